@@ -21,6 +21,11 @@ type Comparer interface {
 	// Compare looks up each step's key, and holds what it finds against the step's row, if that has one. Unchanged
 	// cells, and columns that the target computes, are not compared. No key may come twice.
 	Compare(ctx context.Context, steps []chunk.Step) ([]Found, error)
+	// Read returns, for each encoded key, the stored row's cells of some of the shape's columns, in their order. They
+	// are an encoded row, as the slots would write it, or nil if there is no row. A row that a soft delete has marked
+	// counts. Only the key's own columns find a row, not those that place it, and of several rows the newest is taken.
+	// Columns that the target computes are NULL. All of the answer is held in memory.
+	Read(ctx context.Context, keys [][]byte, columns []int) ([][]byte, error)
 }
 
 // Found is what a table has under one key.

@@ -1,0 +1,16 @@
+package clickhouse
+
+import (
+	"testing"
+
+	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/writertest"
+)
+
+func TestRowsAreReadAsTheyWereWritten(t *testing.T) {
+	db := chtest.NewDatabase(t)
+	db.Exec(t, `CREATE TABLE items (a String, b String, note LowCardinality(Nullable(String)), blob Nullable(String),
+		amount Nullable(Decimal(20, 0)), v UInt64, gone UInt8) ENGINE = ReplacingMergeTree(v, gone) ORDER BY (a, b)`)
+	writertest.CheckRead(t, newTarget(t, db.URL), writer.Name{Table: "items"})
+}
