@@ -2,15 +2,11 @@ package decode
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/fit"
 	"github.com/tailrace-cdc/tailrace/internal/literal"
@@ -154,24 +150,10 @@ var clockFields = []struct {
 	perSecond int64
 }{{"ts_us", 1e6}, {"ts_ms", 1e3}}
 
-// compileClock has the envelope's source read, as far as its time goes, if a column needs that.
-func (d *Decoder) compileClock(p *plan) {
-	at := p.schema.FieldIndex("source")
-	if at < 0 || !slices.ContainsFunc(d.options.Added, func(c AddedColumn) bool { return c.From == fromTime }) {
-		return
-	}
-	source := &p.schema.Fields[at]
-	source.Skip, p.clock = false, at
-	for i := range source.Schema.Fields {
-		member := &source.Schema.Fields[i]
-		member.Skip, member.Optional = member.Name != "ts_us" && member.Name != "ts_ms", true
-	}
-}
-
 // time is when the change was made at the source or, where the event does not say, the record's timestamp.
 func (e *event) time(record *kgo.Record) change.Cell {
 	for _, clock := range clockFields {
-		if count, err := e.sourceInteger(clock.name); err == nil {
+		if count, found := e.source.integer(clock.name); found {
 			seconds, part := literal.Split(count, clock.perSecond)
 			return change.Cell{Int: seconds, Nanos: int32(part * (literal.NanosPerSecond / clock.perSecond))}
 		}
@@ -180,21 +162,4 @@ func (e *event) time(record *kgo.Record) change.Cell {
 		return change.Cell{State: change.Null}
 	}
 	return change.Cell{Int: record.Timestamp.Unix(), Nanos: int32(record.Timestamp.Nanosecond())}
-}
-
-var errNoInteger = errors.New("no such integer")
-
-func (e *event) sourceInteger(name string) (int64, error) {
-	if e.source == nil || e.source.State != change.Value {
-		return 0, errNoInteger
-	}
-	if e.sourceSchema.Type == connect.RawJSON {
-		parts, _ := jsonwire.Split(e.source.Bytes) // one with too many members has no time to give
-		return strconv.ParseInt(string(parts.Get(name)), 10, 64)
-	}
-	at := e.sourceSchema.FieldIndex(name)
-	if at < 0 || e.sourceSchema.Fields[at].Schema.Type != connect.Int64 || e.source.Elems[at].State != change.Value {
-		return 0, errNoInteger
-	}
-	return e.source.Elems[at].Int, nil
 }

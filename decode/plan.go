@@ -48,8 +48,9 @@ type plan struct {
 	fields []field // of the row
 	// Indexes into an envelope's fields, and that of a flattened row's __deleted. They are -1 if there is none.
 	op, before, after, deleted int
-	// clock is the index of an envelope's source if its time is read, and otherwise -1.
-	clock int
+	// sourceAt is the index of an envelope's source, or -1, and originAt has those of the originFields in it.
+	sourceAt int
+	originAt [len(originFields)]int
 
 	avro       *avrowire.Plan
 	registryID registry.ID
@@ -95,7 +96,7 @@ var sourceName = regexp.MustCompile(`^io\.debezium\.connector\.(\w+)\.Source$`)
 
 // compile makes a plan. The source is needed only for an inferred schema, which cannot name it.
 func (d *Decoder) compile(side side, schema *connect.Schema, source logical.Source) (*plan, error) {
-	p := &plan{schema: schema, source: source, op: -1, before: -1, after: -1, deleted: -1, clock: -1, era: d.era}
+	p := &plan{schema: schema, source: source, op: -1, before: -1, after: -1, deleted: -1, sourceAt: -1, era: d.era}
 	switch {
 	case side == keySide && schema.Type != connect.Struct:
 		return p, d.compileScalarKey(p)
@@ -154,7 +155,7 @@ func (d *Decoder) compileEnvelope(p *plan) error {
 			p.source = logical.Source(match[1])
 		}
 	}
-	d.compileClock(p)
+	d.compileSource(p)
 	var row *connect.Schema
 	for _, index := range []int{p.before, p.after} {
 		if index < 0 || fields[index].Schema.Type == connect.Void {

@@ -20,6 +20,7 @@ type shape struct {
 	keyFields []keyField
 	// keyDropped marks an append table that leaves out some of the record's key.
 	keyDropped bool
+	keyFormat  uint64
 
 	// The table starts with sourceColumns of the source's. origins says where each of the rest comes from.
 	sourceColumns int
@@ -39,7 +40,7 @@ const keyRemedy = "name the columns that identify a row with `key: [...]`, or ke
 
 func (d *Decoder) newShape(value, key *plan) (*shape, error) {
 	t := &change.Table{KeyOnly: value == nil && !d.options.Append, Append: d.options.Append, SoftDeletes: d.options.SoftDeletes && !d.options.Append}
-	s := &shape{value: value, key: key, table: t}
+	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key)}
 	for _, p := range []*plan{value, key} {
 		for index := 0; p != nil && index < len(p.fields); index++ {
 			f := &p.fields[index]
@@ -116,6 +117,7 @@ func (d *Decoder) takeKeyFromRecord(s *shape, names []string) error {
 		keyType := s.key.fields[k.field].Type
 		if k.column < 0 {
 			k.column = len(s.table.Columns)
+			s.table.KeyOutsideRow = append(s.table.KeyOutsideRow, k.column)
 			s.table.Columns = append(s.table.Columns, d.columnOf(&s.key.fields[k.field]))
 		}
 		k.rowType = s.table.Columns[k.column].Type

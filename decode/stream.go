@@ -6,7 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/registry"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 )
@@ -19,6 +18,7 @@ type Stream struct {
 	rowPlan *plan
 	shape   *shape
 	topic   []byte
+	source  sourceBlock // the last record's
 	// keepsBefore is the decoder's, as it was when the plans above were compiled.
 	keepsBefore bool
 }
@@ -31,9 +31,7 @@ type event struct {
 	op          []byte // Debezium's letter, or nil if the record is to be skipped
 	row, before []change.Cell
 	tombstone   bool
-	// source is an envelope's, if its time is needed.
-	source       *change.Cell
-	sourceSchema *connect.Schema
+	source      sourceBlock
 }
 
 var opUpdate, opDelete = []byte("u"), []byte("d")
@@ -75,6 +73,7 @@ func (s *Stream) DecodeVersioned(record *kgo.Record, version uint64, c *change.C
 
 func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) error {
 	c.Op, c.Table, c.Cells, c.Before, c.Marks, c.Blank = change.Skip, nil, nil, nil, false, false
+	c.Event, c.Origin, c.Suspicion, s.source = change.NoEvent, change.Origin{}, nil, sourceBlock{}
 	if s.keepsBefore != s.decoder.keepsBefore {
 		*s = Stream{decoder: s.decoder, keepsBefore: true}
 	}
@@ -82,10 +81,10 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if err != nil || e.op == nil {
 		return err
 	}
-	c.Event = e.kind()
+	c.Event, c.Origin, s.source = e.kind(), e.origin(record), e.source
 	d := s.decoder
 	switch {
-	case e.truncates() && d.options.IgnoreTruncates, e.deletes() && d.options.IgnoreDeletes:
+	case e.truncates() && d.options.IgnoreTruncates, e.deletes() && d.options.IgnoreDeletes && c.Origin.KeyChange == change.NoKeyChange:
 		return nil
 	case e.truncates() && !d.options.Append:
 		c.Op = change.Truncate
@@ -104,9 +103,12 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if err := s.findShape(keyPlan); err != nil {
 		return err
 	}
-	c.Table = s.shape.table
+	c.Table, c.Origin.KeyFormat = s.shape.table, s.shape.keyFormat
 	if err := s.fill(c, &e, key); err != nil {
 		return err
+	}
+	if e.deletes() && d.options.IgnoreDeletes {
+		c.Op = change.Skip // its cells name the row from which the key change's other half may need values
 	}
 	if c.Op == change.Delete && c.Table.SoftDeletes {
 		s.shape.soften(c)
@@ -218,8 +220,8 @@ func (s *Stream) openEnvelope(p *plan, envelope []change.Cell) (event, error) {
 		return envelope[index].Elems
 	}
 	e := event{op: envelope[p.op].Bytes, row: row(p.after), before: row(p.before)}
-	if p.clock >= 0 {
-		e.source, e.sourceSchema = &envelope[p.clock], p.schema.Fields[p.clock].Schema
+	if p.sourceAt >= 0 {
+		e.source = sourceBlock{&envelope[p.sourceAt], p}
 	}
 	switch string(e.op) {
 	case "c", "r", "u":

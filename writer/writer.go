@@ -29,6 +29,7 @@ import (
 type Writer interface {
 	DeadLetters
 	Auditor
+	Notes
 	// Positions returns all that is stored for the group, which is nothing while the state tables are missing.
 	Positions(ctx context.Context) (map[offsets.Partition]Stored, error)
 	// Start stores first positions, all or none, and leaves alone any partition that has one. It creates the state
@@ -201,6 +202,13 @@ var ErrTooLarge = errors.New("the write is too large")
 
 // ErrVanished means that a table which the topic has written to is gone. A new one would lack the earlier rows.
 var ErrVanished = errors.New("the table has vanished")
+
+// ErrRefused marks a passing error that the server has answered with a code which is not known to pass. A row may be to
+// blame, so a write that keeps failing this way is narrowed to its record.
+var ErrRefused = errors.New("the server refuses the write")
+
+// ErrLocked marks a passing error of a statement that has given up waiting for another session's lock.
+var ErrLocked = errors.New("another session holds a lock")
 
 // MissingRows means that rows which leave cells unchanged have no stored row to take them from. Nothing was written.
 type MissingRows struct {

@@ -58,7 +58,7 @@ func writeReport(out io.Writer, report *probe.Report, conclusion string) error {
 
 // writeFindings puts the gravest first.
 func writeFindings(text *strings.Builder, indent string, findings change.Findings) {
-	for _, severity := range []change.Severity{change.Block, change.Warning, change.Note} {
+	for _, severity := range []change.Severity{change.Block, change.Suspect, change.Warning, change.Note} {
 		for _, finding := range findings.Of(severity) {
 			fmt.Fprintf(text, "%s%s: %v\n", indent, severity, &change.Fault{Column: finding.Column, Cause: finding.Cause})
 			if finding.Remedy != "" {

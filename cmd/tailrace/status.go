@@ -59,7 +59,11 @@ func describeGroup(group *report.Group) string {
 		if count := topic.DeadLetters; count != nil {
 			letters, hasLetters = fmt.Sprint(*count), hasLetters || *count > 0
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", topic.Table, topic.Topic, strings.ReplaceAll(topic.State, "_", " "), topic.LagRecords, age, letters)
+		state := strings.ReplaceAll(topic.State, "_", " ")
+		if len(topic.Suspect) > 0 {
+			state += ", suspect"
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", topic.Table, topic.Topic, state, topic.LagRecords, age, letters)
 	}
 	if _ = table.Flush(); hasLetters {
 		text.WriteString("\nrows with dead letters may be missing or stale: see `tailrace dlq list`\n")
@@ -74,6 +78,9 @@ func describeGroup(group *report.Group) string {
 				}
 				fmt.Fprintln(&text, problem)
 			}
+		}
+		for _, mark := range topic.Suspect {
+			fmt.Fprintf(&text, "\n%s is suspect: %v\n", topic.Topic, mark)
 		}
 	}
 	return text.String()

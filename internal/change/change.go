@@ -53,13 +53,16 @@ type Change struct {
 	// Marks says that the upsert stands for a soft delete. It leaves the source's cells unchanged, and needs no stored row.
 	Marks bool
 	// Blank says that the upsert appends an event that has no row, so its NULLs are not the source's.
-	Blank bool
-	Arena Arena
+	Blank  bool
+	Origin Origin
+	// Suspicion, if not nil, says that the record is evidence of wrong rows. It is shared between records.
+	Suspicion *Suspicion
+	Arena     Arena
 }
 
 // Release lets go of the record that the change was decoded from.
 func (c *Change) Release() {
-	c.Cells, c.Before = nil, nil
+	c.Cells, c.Before, c.Origin = nil, nil, Origin{}
 	c.Arena.Reset()
 }
 

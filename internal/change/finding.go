@@ -12,10 +12,11 @@ type Severity uint8
 const (
 	Note    Severity = iota // something that a worker will do, such as create the table
 	Warning                 // changes flow, but something may go wrong or be lost
+	Suspect                 // changes flow, but the table may have wrong rows
 	Block                   // no change flows until a person acts
 )
 
-func (s Severity) String() string { return [...]string{"note", "warning", "block"}[s] }
+func (s Severity) String() string { return [...]string{"note", "warning", "suspect", "block"}[s] }
 
 // Finding is something that can be known before changes flow. It never holds a row's value.
 type Finding struct {

@@ -137,6 +137,8 @@ type Table struct {
 	Columns []Column
 	// Key lists the columns that identify a row.
 	Key []int
+	// KeyOutsideRow lists those of them that only the record's key has, such as one that a router has added.
+	KeyOutsideRow []int
 	// KeyedByRow says that the records' own keys do not hold those, so that several rows may have one record key.
 	KeyedByRow bool
 	// KeyOnly marks a table that is known from deletes alone, and so lacks every column but the key's.

@@ -30,6 +30,9 @@ type Config struct {
 	Kafka          Kafka          `key:"kafka"`
 	SchemaRegistry SchemaRegistry `key:"schema_registry"`
 	Events         string         `key:"events" default:"debezium" oneof:"debezium rows"`
+	Backfill       string         `key:"backfill" default:"ask" oneof:"ask default none"`
+	InferTypes     bool           `key:"infer_types" default:"false"`
+	Absent         string         `key:"absent" default:"ask" oneof:"ask set_null keep"`
 	// Placeholder is "" for Debezium's default.
 	Placeholder string     `key:"unavailable_value_placeholder"`
 	Target      Target     `key:"target"`
@@ -81,6 +84,8 @@ type Target struct {
 	Connections int    `key:"connections" default:"4"`
 	// Triggers is "" until the user has chosen, which only tables with triggers or foreign keys call for.
 	Triggers string `key:"triggers" oneof:"skip fire"`
+	// Decimal is ClickHouse's column for a decimal of unknown size, or "" for the default.
+	Decimal string `key:"decimal"`
 }
 
 // IsClickHouse reports whether the URL is ClickHouse's rather than PostgreSQL's.
@@ -93,18 +98,22 @@ func (t Target) IsClickHouse() bool {
 // Table holds the settings of the topics that match Topic. A zero field is one that the entry leaves to earlier
 // entries, so a field whose zero value can be asked for must be a pointer.
 type Table struct {
-	Topic       string   `key:"topic" required:"give the name or glob of the topics that this entry is for"`
-	Name        string   `key:"name"`
-	Events      string   `key:"events" oneof:"debezium rows"`
-	Placeholder string   `key:"unavailable_value_placeholder"`
-	Mode        string   `key:"mode" oneof:"upsert append"`
-	Key         []string `key:"key"`
-	Columns     []Column `key:"columns"`
-	CreateWith  string   `key:"create_with"`
-	Deletes     string   `key:"deletes" oneof:"hard soft ignore"`
-	Truncate    string   `key:"truncate" oneof:"apply ignore"`
-	Include     []string `key:"include"`
-	SQL         SQL      `key:"sql"`
+	Topic        string   `key:"topic" required:"give the name or glob of the topics that this entry is for"`
+	Name         string   `key:"name"`
+	Events       string   `key:"events" oneof:"debezium rows"`
+	Placeholder  string   `key:"unavailable_value_placeholder"`
+	Backfill     string   `key:"backfill" oneof:"ask default none"`
+	InferTypes   *bool    `key:"infer_types"` // never nil in what TableFor returns
+	Absent       string   `key:"absent" oneof:"ask set_null keep"`
+	SourceTables string   `key:"source_tables" oneof:"merge"`
+	Mode         string   `key:"mode" oneof:"upsert append"`
+	Key          []string `key:"key"`
+	Columns      []Column `key:"columns"`
+	CreateWith   string   `key:"create_with"`
+	Deletes      string   `key:"deletes" oneof:"hard soft ignore"`
+	Truncate     string   `key:"truncate" oneof:"apply ignore"`
+	Include      []string `key:"include"`
+	SQL          SQL      `key:"sql"`
 	// ownInclude is set by TableFor, if Include is from an entry that names its topic rather than a glob.
 	ownInclude bool
 }

@@ -74,7 +74,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, *c, Config{
 		Kafka:  Kafka{Brokers: []string{"localhost:9092"}, Group: "g", Topics: []string{"t"}, SessionTimeout: 45 * time.Second},
 		Target: Target{Table: "{schema}.{table}", Create: true, Evolve: true, StateSchema: "tailrace", Connections: 4},
-		Events: "debezium",
+		Events: "debezium", Backfill: "ask", Absent: "ask",
 		Memory: 256 << 20,
 		Spill:  Spill{Directory: os.TempDir(), Threshold: 32 << 20, Limit: 8 << 30},
 		Log:    Log{Format: "text", Level: slog.LevelInfo},
@@ -108,7 +108,7 @@ func TestEveryKey(t *testing.T) {
 				},
 				Target: Target{Table: "copy.{table}", Evolve: true, StateSchema: "état", Connections: 2},
 				Tables: []Table{{Topic: "shop.public.orders", Name: "sales.orders"}},
-				Events: "debezium",
+				Events: "debezium", Backfill: "ask", Absent: "ask",
 				Memory: 1e9,
 				Flush:  Flush{Interval: new(1500 * time.Millisecond)},
 				Spill:  Spill{Directory: "/var/tmp/tailrace", Threshold: -1, Limit: 512 << 20},

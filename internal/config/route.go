@@ -11,7 +11,10 @@ import (
 
 // TableFor returns the topic's settings: the matching entries of tables, merged in order over the defaults.
 func (c *Config) TableFor(topic string) Table {
-	table := Table{Name: c.Target.Table, Events: c.Events, Placeholder: c.Placeholder}
+	table := Table{
+		Name: c.Target.Table, Events: c.Events, Placeholder: c.Placeholder,
+		Backfill: c.Backfill, InferTypes: new(c.InferTypes), Absent: c.Absent,
+	}
 	for _, entry := range c.Tables {
 		if matches(entry.Topic, topic) {
 			if overlay(&table, entry); entry.Include != nil {

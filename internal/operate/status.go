@@ -61,7 +61,7 @@ func (o Operator) oldestWaiting(ctx context.Context, survey *probe.Survey) (map[
 }
 
 func describe(topic *probe.Topic, survey *probe.Survey, waitingSince map[offsets.Partition]time.Time) report.Topic {
-	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String()}
+	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String(), Suspect: probe.DescribeMarks(topic.Name, topic.Marks)}
 	// What the survey finds holds whether or not a worker has told of it.
 	found := report.ProblemOf(topic.Findings.Err())
 	onlyPaused := topic.Paused && len(topic.Findings.Of(change.Block)) == 1 // retention, for one, runs on during a pause

@@ -62,6 +62,7 @@ func (p *Prober) Check(ctx context.Context) *Report {
 			t.Findings = t.Findings.With(samples[name].findings...)
 		}
 	}
+	r.ask(ctx, "the target", s.readMarks)
 	r.collect(s)
 	return r
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/internal/broker"
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/internal/site"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
@@ -49,6 +50,8 @@ type Topic struct {
 	Breaks    map[int32]Break
 	LostTable bool
 	Paused    bool
+	// Marks are the suspect marks that stand. Only Inspect and Check read them.
+	Marks []notes.Mark
 
 	passing error
 	// unread is the block, if any, that kept a first start from seeing whether the table has rows.

@@ -65,7 +65,10 @@ func (p *Prober) Inspect(ctx context.Context, topics ...string) (*Survey, error)
 	}
 	err := s.inspect(ctx, topics)
 	s.noteRefusals()
-	return s, err
+	if err != nil {
+		return s, err
+	}
+	return s, s.readMarks(ctx)
 }
 
 // takeAllAsFirst has the survey see topics as a worker would that started now, and returns their names.

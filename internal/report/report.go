@@ -44,9 +44,11 @@ type Topic struct {
 	LagRecords int64   `json:"lag_records"`
 	LagSeconds float64 `json:"lag_seconds"`
 	// DeadLetters is how many the target has. A worker does not know.
-	DeadLetters *int64      `json:"dead_letters,omitempty"`
-	Problem     *Problem    `json:"problem,omitempty"`
-	Partitions  []Partition `json:"partitions"`
+	DeadLetters *int64   `json:"dead_letters,omitempty"`
+	Problem     *Problem `json:"problem,omitempty"`
+	// Suspect says why the table may have wrong rows.
+	Suspect    []Problem   `json:"suspect,omitempty"`
+	Partitions []Partition `json:"partitions"`
 }
 
 type Partition struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/broker"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/config"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -54,6 +55,7 @@ type Site struct {
 	Registry *decode.Registry // nil without one
 	Target   writer.Writer
 	Traits   writer.Traits
+	Notes    notes.Store
 }
 
 // Load reads a config file. Its error matches ErrConfig.
@@ -87,7 +89,7 @@ func Open(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (s *Sit
 		s.Target.Close()
 		return nil, unusable(err)
 	}
-	s.Traits = s.Target.Traits()
+	s.Traits, s.Notes = s.Target.Traits(), notes.Store{Target: s.Target}
 	return s, nil
 }
 

@@ -57,6 +57,9 @@ type target struct {
 	feeders tableShuttle[feederRow]
 	notes   shuttle[feederRow, struct{}]
 
+	noteReads  shuttle[string, []noteRow]
+	noteWrites shuttle[[]noteRow, struct{}]
+
 	mu     sync.Mutex
 	server *server // nil until it has answered
 }

@@ -20,6 +20,7 @@ type stateTable struct {
 	version, key string
 }
 
+// stateTables are those that every worker needs. The table of notes is created with the first note.
 var stateTables = []stateTable{positionsTable, feedersTable, lettersTable}
 
 func (t *target) stateName(s stateTable) writer.Name {
@@ -108,6 +109,9 @@ func (t *target) ProbeState(ctx context.Context) (change.Findings, error) {
 	if r.findings.Err() != nil {
 		return r.findings, nil
 	}
+	if err := t.probeNotesTable(ctx, &r); err != nil {
+		return nil, err
+	}
 	_, err := t.readPositions(ctx) // for their format
 	err = r.note(err)
 	return r.findings, err
@@ -169,7 +173,7 @@ func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role stri
 		}
 		return err
 	}
-	for _, s := range stateTables {
+	for _, s := range append(slices.Clip(stateTables), notesTable) {
 		creation, err := t.stateScript(ctx, s)
 		if err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ package postgres
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -48,6 +49,8 @@ type target struct {
 	copyFromRows int
 	// guessPause follows a wrong guess, which has cost a write and left an error in the server's log.
 	guessPause time.Duration
+
+	sawNotesTable atomic.Bool
 }
 
 // New returns a writer. It does not connect yet.

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // stateTable is one of the tables in the state schema.
@@ -51,6 +52,7 @@ var stateTables = []stateTable{
 	PRIMARY KEY (target_table, consumer_group, topic)
 )`},
 	lettersTable,
+	notesTable,
 }
 
 func (s state) table(table stateTable) string { return quote(s.schema) + "." + table.name }
@@ -61,6 +63,8 @@ type stateSurvey struct {
 	// missing holds the tables' names, and definitions what follows those in CREATE TABLE.
 	missing, definitions []string
 	blocks               change.Findings
+	// lacksNotes says that the notes table is among the missing. That blocks only where needsNotes is set.
+	lacksNotes, needsNotes bool
 }
 
 func (s state) survey(ctx context.Context, db querier) (found stateSurvey, err error) {
@@ -78,6 +82,7 @@ func (s state) survey(ctx context.Context, db querier) (found stateSurvey, err e
 		switch name := s.table(table); {
 		case errors.Is(err, pgx.ErrNoRows):
 			found.missing, found.definitions = append(found.missing, name), append(found.definitions, table.definition)
+			found.lacksNotes = found.lacksNotes || table == notesTable
 		case err != nil:
 			return found, err
 		case !isOurs:
@@ -112,8 +117,12 @@ func (s stateSurvey) findings() change.Findings {
 	case s.mayCreate:
 		return append(findings, change.Finding{Cause: "the state is missing (" + missing + "), and will be created"})
 	}
-	return append(findings, blockOn("", fmt.Sprintf("the state is missing (%s), and the role %q may not create it", missing, s.role),
-		s.setupRemedy(s.createSQL(onOneLine), missing)))
+	finding := blockOn("", fmt.Sprintf("the state is missing (%s), and the role %q may not create it", missing, s.role),
+		s.setupRemedy(s.createSQL(onOneLine), missing))
+	if s.lacksNotes && len(s.missing) == 1 && !s.needsNotes {
+		finding.Severity, finding.Cause = change.Warning, finding.Cause+writer.WithoutNotes
+	}
+	return append(findings, finding)
 }
 
 func (t *target) createState(ctx context.Context) error {
@@ -121,7 +130,11 @@ func (t *target) createState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := found.findings().Err(); err != nil || found.missing == nil {
+	return t.createMissingState(ctx, found)
+}
+
+func (t *target) createMissingState(ctx context.Context, found stateSurvey) error {
+	if err := found.findings().Err(); err != nil || found.missing == nil || !found.mayCreate {
 		return err
 	}
 	return t.changeSchema(ctx, func(tx pgx.Tx) error {
@@ -134,9 +147,10 @@ func (t *target) createState(ctx context.Context) error {
 	})
 }
 
+const undefinedTable, accessRuleViolation = "42P01", "42"
+
 // explainState drops the error of a query on a state table that has not been created, and finds the remedy of a refusal.
 func (t *target) explainState(ctx context.Context, err error) error {
-	const undefinedTable, accessRuleViolation = "42P01", "42"
 	switch code := codeOf(err); {
 	case code == undefinedTable:
 		return nil

@@ -22,8 +22,8 @@ type Snapshot struct {
 
 // Topic is a topic of which the worker has a partition.
 type Topic struct {
-	Name, Table     string
-	Blocked, Paused bool
+	Name, Table              string
+	Blocked, Paused, Suspect bool
 	// Retention is 0 if it is unknown or has no end.
 	Retention  time.Duration
 	Partitions []Partition
@@ -62,6 +62,7 @@ var (
 	buffered = gauge("buffered_bytes", "Memory taken by changes that wait to be written.")
 	waiting  = gauge("waiting", "1 while the last attempt to use a server has failed.", "server")
 	blocked  = gauge("table_blocked", "1 while a block or a bad record stops some of the table's changes.", "table", "topic")
+	suspect  = gauge("table_suspect", "1 while the table has a suspect mark, and so may have wrong rows.", "table", "topic")
 	paused   = gauge("topic_paused", "1 while an operator has paused the topic.", "topic")
 
 	stopped     = gauge("partition_stopped", "1 while a block, a bad record or a pause stops the partition.", "topic", "partition")
@@ -73,7 +74,9 @@ var (
 )
 
 func (g *gauges) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{lastLoop, buffered, waiting, blocked, paused, stopped, lastCommit, lagRecords, lagSeconds, leftRecords, leftSeconds} {
+	for _, description := range []*prometheus.Desc{
+		lastLoop, buffered, waiting, blocked, suspect, paused, stopped, lastCommit, lagRecords, lagSeconds, leftRecords, leftSeconds,
+	} {
 		descriptions <- description
 	}
 }
@@ -87,6 +90,7 @@ func (g *gauges) Collect(series chan<- prometheus.Metric) {
 	out.add(waiting, flag(snapshot.WaitsForRegistry), "registry")
 	for _, topic := range snapshot.Topics {
 		out.add(blocked, flag(topic.Blocked), topic.Table, topic.Name)
+		out.add(suspect, flag(topic.Suspect), topic.Table, topic.Name)
 		out.add(paused, flag(topic.Paused), topic.Name)
 		for _, p := range topic.Partitions {
 			out.addPartition(topic, p)

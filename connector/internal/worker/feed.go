@@ -21,6 +21,10 @@ type feed struct {
 	bindings      map[*change.Table]*binding
 	binding       task
 
+	// noting stores what must be remembered of a record before it is taken. marked has the suspicions that are stored.
+	noting task
+	marked map[*change.Suspicion]bool
+
 	// probed says that the table has been found fit. Until then foreseen is what would block a change, if one came.
 	probed   bool
 	foreseen *Problem
@@ -42,6 +46,7 @@ func (w *worker) feedOf(topic string) *feed {
 	if f == nil {
 		table := w.TableOf(topic)
 		f = &feed{route: w.Route(topic, table, 0), metrics: w.Metrics.Table(table.String()), bindings: map[*change.Table]*binding{}, pace: firstPace}
+		f.marked = map[*change.Suspicion]bool{}
 		f.decoder = w.NewDecoder(topic, func(column, message string) { w.Log.Warn(message, "topic", topic, "column", column) })
 		w.feeds[topic], w.retentions.retryAt = f, w.now
 	}
@@ -65,7 +70,7 @@ func (f *feed) setTarget(columns []change.Column) {
 
 // waits returns all that the topic's records can be waiting for.
 func (f *feed) waits() []*wait {
-	waits := []*wait{&f.binding.wait}
+	waits := []*wait{&f.binding.wait, &f.noting.wait}
 	for _, p := range f.partitions {
 		if len(p.backlog) > 0 {
 			waits = append(waits, &p.fetchingSchema.wait)

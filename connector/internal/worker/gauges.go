@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/monitor"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 )
 
 // retentionEvery is how soon a topic's new retention shows.
@@ -27,6 +28,7 @@ func (w *worker) snapshot() *monitor.Snapshot {
 	for name, f := range w.feeds {
 		snapshot.WaitsForTarget = snapshot.WaitsForTarget || f.waitsForTarget()
 		topic := monitor.Topic{Name: name, Table: f.route.Table.String(), Retention: f.retention, Partitions: make([]monitor.Partition, len(f.partitions))}
+		topic.Suspect = len(notes.Standing(w.view.marks[name])) > 0
 		for i, p := range f.partitions {
 			snapshot.WaitsForRegistry = snapshot.WaitsForRegistry || (p.fetchingSchema.cause != nil && !p.fetching && p.pending())
 			topic.Partitions[i] = p.snapshot()

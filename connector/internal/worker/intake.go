@@ -139,6 +139,9 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 	if err != nil {
 		return nil, w.refuse(p, record, err)
 	}
+	if !w.markFirst(p, record, w.change.Suspicion) {
+		return nil, false
+	}
 	switch w.change.Op {
 	case change.Skip:
 		return nil, true

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/broker"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
@@ -22,6 +23,7 @@ type view struct {
 	topicsAtStart map[string]bool
 	subscribed    map[string][16]byte // with each topic's id
 	stored        map[offsets.Partition]writer.Stored
+	marks         map[string][]notes.Mark
 }
 
 // survey looks at both sides every few seconds. That finds new topics, keeps lag true while nothing is fetched, and
@@ -43,7 +45,11 @@ func (w *worker) survey() {
 		before := w.idlePositions()
 		w.start(&w.view.target, surveyTimeout, func(ctx context.Context) func() {
 			stored, err := w.Target.Positions(ctx)
+			marks, unread := w.Notes.AllMarks(ctx, "")
 			return func() {
+				if unread == nil { // a refusal is told of when positions are loaded
+					w.sawMarks(marks)
+				}
 				if w.attempted(&w.view.target.wait, "the target", err) {
 					w.view.target.retryAt = w.now.Add(surveyEvery)
 					w.sawPositions(stored, before)

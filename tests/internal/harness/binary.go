@@ -29,6 +29,9 @@ func Install(ctx context.Context, dir string) (string, error) {
 }
 
 var sharedBinary = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("TAILRACE_TEST_BINARY"); path != "" {
+		return path, nil
+	}
 	dir, err := tether.NewDir("tailrace-bin")
 	if err != nil {
 		return "", err

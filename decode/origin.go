@@ -1,0 +1,158 @@
+package decode
+
+import (
+	"bytes"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
+	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
+	"github.com/tailrace-cdc/tailrace/internal/change"
+)
+
+var (
+	// originFields are the members of an envelope's source that are read for every record.
+	originFields = [...]string{"db", "schema", "table", "snapshot"}
+	// positionFields give a change's place in the log of PostgreSQL, MySQL, SQL Server or Oracle, the most significant first.
+	positionFields = []string{"lsn", "file", "pos", "row", "commit_lsn", "change_lsn", "event_serial_no", "scn"}
+)
+
+// compileSource has an envelope's source read, as far as it is of use.
+func (d *Decoder) compileSource(p *plan) {
+	at := p.schema.FieldIndex("source")
+	if at < 0 {
+		return
+	}
+	wanted := slices.Concat(originFields[:], positionFields, []string{"sequence"})
+	if slices.ContainsFunc(d.options.Added, func(c AddedColumn) bool { return c.From == fromTime }) {
+		wanted = append(wanted, "ts_us", "ts_ms")
+	}
+	source := &p.schema.Fields[at]
+	source.Skip, p.sourceAt = false, at
+	for i := range source.Schema.Fields {
+		member := &source.Schema.Fields[i]
+		member.Skip, member.Optional = !slices.Contains(wanted, member.Name), true
+	}
+	for i, name := range originFields {
+		p.originAt[i] = source.Schema.FieldIndex(name)
+	}
+}
+
+// sourceBlock is an envelope's source: a struct or, without a schema, JSON. The zero value has no members.
+type sourceBlock struct {
+	cell *change.Cell
+	plan *plan
+}
+
+func (b sourceBlock) schema() *connect.Schema { return b.plan.schema.Fields[b.plan.sourceAt].Schema }
+
+func (b sourceBlock) isPresent() bool { return b.cell != nil && b.cell.State == change.Value }
+
+// text returns a member that is a string or an integer, or nil.
+func (b sourceBlock) text(name string) []byte {
+	if !b.isPresent() {
+		return nil
+	}
+	text, _ := b.member(name, b.schema().FieldIndex(name))
+	return text
+}
+
+// integer is like text, and does not allocate.
+func (b sourceBlock) integer(name string) (value int64, found bool) {
+	if !b.isPresent() {
+		return 0, false
+	}
+	if at := b.schema().FieldIndex(name); at >= 0 && b.schema().Fields[at].Schema.Type == connect.Int64 {
+		return b.cell.Elems[at].Int, b.cell.Elems[at].State == change.Value
+	}
+	value, err := strconv.ParseInt(string(b.text(name)), 10, 64)
+	return value, err == nil
+}
+
+// member takes the field's index too, which is -1 if the schema has none.
+func (b sourceBlock) member(name string, at int) (text []byte, isNull bool) {
+	schema := b.schema()
+	switch {
+	case schema.Type == connect.RawJSON:
+		return jsonwire.Scalar(b.cell.Bytes, name)
+	case at < 0 || at >= len(b.cell.Elems):
+		return nil, false
+	}
+	switch cell, t := &b.cell.Elems[at], schema.Fields[at].Schema.Type; {
+	case cell.State != change.Value:
+		return nil, cell.State == change.Null
+	case t == connect.Int32 || t == connect.Int64:
+		return strconv.AppendInt(nil, cell.Int, 10), false
+	default:
+		return cell.Bytes, false
+	}
+}
+
+func (e *event) origin(record *kgo.Record) (o change.Origin) {
+	if b := e.source; b.isPresent() {
+		at := &b.plan.originAt
+		o.Database, _ = b.member(originFields[0], at[0])
+		o.Schema, _ = b.member(originFields[1], at[1])
+		o.Table, _ = b.member(originFields[2], at[2])
+		o.Snapshot, o.SnapshotIsNull = b.member(originFields[3], at[3])
+	}
+	for i := range record.Headers {
+		switch key := record.Headers[i].Key; {
+		case key == "__debezium.newkey" && e.deletes() && !e.tombstone:
+			o.KeyChange = change.OldKeyHalf
+		case key == "__debezium.oldkey" && !e.deletes():
+			o.KeyChange = change.NewKeyHalf
+		}
+	}
+	return o
+}
+
+// SourcePosition returns that of the record which was decoded last, whose change must still be as that left it.
+func (s *Stream) SourcePosition() (position change.SourcePosition) {
+	// With its length in front, a number sorts as text.
+	sortable := func(text []byte) string { return fmt.Sprintf("%02d:%s ", len(text), text) }
+	// PostgreSQL's sequence is a JSON array in a string. It starts with the previous commit, or with null before the first.
+	if previous, _, found := bytes.Cut(s.source.text("sequence"), []byte(",")); found {
+		position.Commit = sortable(bytes.Trim(previous, `["\nul `))
+	}
+	for _, name := range positionFields {
+		if text := s.source.text(name); len(text) > 0 {
+			position.Change += sortable(text)
+		}
+	}
+	return position
+}
+
+var keyFormatSeed = maphash.MakeSeed()
+
+// keyFormat hashes all that goes into a key's bytes beside its values.
+func keyFormat(key *plan) uint64 {
+	if key == nil {
+		return 0
+	}
+	format := fmt.Appendf(nil, "%s %v", key.prefix, key.registryID)
+	for _, f := range key.fields {
+		format = strconv.AppendQuote(format, f.name)
+	}
+	return maphash.Bytes(keyFormatSeed, format) | 1
+}
+
+// AppendKey spells a change's key in a way that does not depend on its columns' names, order, widths or encoding. It must
+// come before the cells are fitted to a target.
+func AppendKey(text []byte, c *change.Change) []byte {
+	parts := make([][]byte, 0, len(c.Table.Key))
+	for _, index := range c.Table.Key {
+		if cell := &c.Cells[index]; cell.State != change.Null && cell.State != change.Unchanged && cell.State != change.Malformed {
+			parts = append(parts, canonical(nil, &c.Table.Columns[index].Type, cell))
+		}
+	}
+	slices.SortFunc(parts, bytes.Compare)
+	for _, part := range parts {
+		text = append(append(text, part...), 0)
+	}
+	return text
+}

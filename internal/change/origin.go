@@ -1,0 +1,57 @@
+package change
+
+import (
+	"cmp"
+	"strings"
+)
+
+// Origin is what a record says of where its change comes from. Its bytes point into the record, and are empty where
+// the record does not say.
+type Origin struct {
+	Database, Schema, Table []byte
+	// Snapshot is Debezium's source.snapshot, such as first, true, last or incremental. SnapshotIsNull tells a null
+	// there from a field that is missing.
+	Snapshot       []byte
+	SnapshotIsNull bool
+	// KeyFormat differs between records whose keys would be other bytes for the same values. It is 0 without a key.
+	KeyFormat uint64
+	KeyChange KeyChange
+}
+
+// KeyChange says which half a record is of an update that changed its row's key.
+type KeyChange uint8
+
+// The halves. Debezium sends a delete of the old key, and then a create of the new one.
+const (
+	NoKeyChange KeyChange = iota
+	OldKeyHalf
+	NewKeyHalf
+)
+
+// SourceTable returns the table's full name at the source, or "" if the record does not say.
+func (o *Origin) SourceTable() string {
+	if len(o.Table) == 0 {
+		return ""
+	}
+	var parts []string
+	for _, part := range [][]byte{o.Database, o.Schema, o.Table} {
+		if len(part) > 0 {
+			parts = append(parts, string(part))
+		}
+	}
+	return strings.Join(parts, ".")
+}
+
+// SourcePosition is a change's place in the source's log, as text that sorts in the log's order. It is empty where
+// records do not say.
+type SourcePosition struct {
+	// Commit orders transactions, where Change does not.
+	Commit string
+	// Change is shared by the rows of a snapshot, and by the two halves of a key change.
+	Change string
+}
+
+// Compare orders two positions of one source.
+func (p SourcePosition) Compare(other SourcePosition) int {
+	return cmp.Or(cmp.Compare(p.Commit, other.Commit), cmp.Compare(p.Change, other.Change))
+}

@@ -1,0 +1,49 @@
+package change
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Suspicion is evidence that a table may have wrong rows. It never holds a row's value.
+type Suspicion struct {
+	// Kind, Column and Incident identify it, for clearing and dismissing. Incident tells apart those that can happen more
+	// than once, and is mostly empty.
+	Kind     SuspicionKind `json:"kind"`
+	Column   string        `json:"column,omitempty"`
+	Incident string        `json:"incident,omitempty"`
+	Cause    string        `json:"cause"`
+	Remedy   string        `json:"remedy"`
+}
+
+// SuspicionKind is stored, so its values never change.
+type SuspicionKind string
+
+// The kinds that come from how a log was read. Others are declared where they are raised.
+const (
+	// SkippedRecord has [RecordIncident] as its incident.
+	SkippedRecord    SuspicionKind = "skipped_record"
+	MissedRecords    SuspicionKind = "missed_records"
+	SnapshotOverRows SuspicionKind = "snapshot_over_rows"
+	LostCreate       SuspicionKind = "lost_create"
+)
+
+// RecordIncident names a record within its topic.
+func RecordIncident(partition int32, offset int64) string {
+	return fmt.Sprintf("%d:%d", partition, offset)
+}
+
+// ID is the same for suspicions that are one.
+func (s Suspicion) ID() string {
+	return strings.Join([]string{string(s.Kind), s.Incident, s.Column}, "/")
+}
+
+// Finding returns the suspicion as `check` shows it.
+func (s Suspicion) Finding() Finding {
+	return Finding{Severity: Suspect, Column: s.Column, Cause: s.Cause, Remedy: s.Remedy}
+}
+
+// SnapshotRemedy is the way to set all of a table's rows right.
+func SnapshotRemedy(topic string) string {
+	return "take a new snapshot of the table (docs/snapshots.md), and then run `tailrace prune " + topic + " --before TIME`, with a time just before it began"
+}

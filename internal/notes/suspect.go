@@ -1,0 +1,80 @@
+package notes
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// Mark says that a topic's table may have wrong rows, although replication goes on.
+type Mark struct {
+	change.Suspicion
+	// Since is the time of the evidence. A snapshot that began after it has rewritten the rows in question.
+	Since time.Time `json:"since"`
+	// Dismissed marks are kept, so that the same suspicion is not raised again.
+	Dismissed bool `json:"dismissed,omitempty"`
+}
+
+const marks Kind[Mark] = "suspect"
+
+// Mark raises a suspicion, unless it has been dismissed. It reports whether that is news.
+func (s Store) Mark(ctx context.Context, topic string, suspicion change.Suspicion, since time.Time) (raised bool, err error) {
+	known, err := marks.Of(ctx, s, topic, suspicion.ID())
+	if err != nil || (len(known) > 0 && (known[0].Body.Dismissed || !since.After(known[0].Body.Since))) {
+		return false, err
+	}
+	err = marks.Put(ctx, s, Note[Mark]{Topic: topic, Name: suspicion.ID(), Body: Mark{Suspicion: suspicion, Since: since}})
+	return err == nil && len(known) == 0, err
+}
+
+// AllMarks returns the marks of a topic, or of all if it is empty, by topic. Dismissed ones are among them.
+func (s Store) AllMarks(ctx context.Context, topic string) (map[string][]Mark, error) {
+	stored, err := marks.List(ctx, s, writer.NoteFilter{Topic: topic})
+	all := map[string][]Mark{}
+	for _, note := range stored {
+		all[note.Topic] = append(all[note.Topic], note.Body)
+	}
+	return all, err
+}
+
+// Marks returns a topic's marks that stand.
+func (s Store) Marks(ctx context.Context, topic string) ([]Mark, error) {
+	all, err := s.AllMarks(ctx, topic)
+	return Standing(all[topic]), err
+}
+
+// Standing returns the marks that have not been dismissed.
+func Standing(all []Mark) []Mark {
+	return slices.DeleteFunc(slices.Clone(all), func(m Mark) bool { return m.Dismissed })
+}
+
+// Clear removes those of a topic's standing marks that a remedy has mended, and returns them.
+func (s Store) Clear(ctx context.Context, topic string, mended func(Mark) bool) ([]Mark, error) {
+	standing, err := s.Marks(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	cleared := slices.DeleteFunc(standing, func(m Mark) bool { return !mended(m) })
+	var names []string
+	for _, m := range cleared {
+		names = append(names, m.ID())
+	}
+	return cleared, marks.Remove(ctx, s, topic, names...)
+}
+
+// Dismiss ends a topic's standing marks on an operator's word, and returns them.
+func (s Store) Dismiss(ctx context.Context, topic string) ([]Mark, error) {
+	standing, err := s.Marks(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	var dismissed []Note[Mark]
+	for _, m := range standing {
+		m.Dismissed = true
+		dismissed = append(dismissed, Note[Mark]{Topic: topic, Name: m.ID(), Body: m})
+	}
+	return standing, marks.Put(ctx, s, dismissed...)
+}

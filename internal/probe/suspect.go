@@ -1,0 +1,55 @@
+package probe
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/internal/report"
+)
+
+// Suspect stores a suspect mark, and logs it if it is news.
+func (p *Prober) Suspect(ctx context.Context, log *slog.Logger, topic string, suspicion change.Suspicion, since time.Time) error {
+	raised, err := p.Notes.Mark(ctx, topic, suspicion, since)
+	if raised {
+		attributes := []any{"topic", topic}
+		if suspicion.Column != "" {
+			attributes = append(attributes, "column", suspicion.Column)
+		}
+		log.Warn("table suspect", append(attributes, "cause", suspicion.Cause, "remedy", WithDismiss(suspicion.Remedy, topic))...)
+	}
+	return err
+}
+
+// WithDismiss adds to a suspect mark's remedy the command that clears it.
+func WithDismiss(remedy, topic string) string {
+	return remedy + "  or, if the rows are right as they are: `tailrace dismiss " + topic + "`"
+}
+
+// readMarks gives each topic its standing suspect marks, as findings too.
+func (s *Survey) readMarks(ctx context.Context) error {
+	all, err := s.prober.Notes.AllMarks(ctx, "")
+	if _, toldElsewhere := faultIn(err); toldElsewhere {
+		return nil
+	}
+	for name, t := range s.Topics {
+		t.Marks = notes.Standing(all[name])
+		for _, mark := range t.Marks {
+			finding := mark.Finding()
+			finding.Remedy = WithDismiss(finding.Remedy, name)
+			t.Findings = t.Findings.With(finding)
+		}
+	}
+	return err
+}
+
+// DescribeMarks returns a topic's standing marks as `status` shows them.
+func DescribeMarks(topic string, marks []notes.Mark) (described []report.Problem) {
+	for _, mark := range notes.Standing(marks) {
+		cause := (&change.Fault{Column: mark.Column, Cause: mark.Cause}).Error()
+		described = append(described, report.Problem{Cause: cause, Remedy: WithDismiss(mark.Remedy, topic)})
+	}
+	return described
+}

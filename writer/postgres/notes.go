@@ -1,0 +1,108 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+var notesTable = stateTable{"notes", "SELECT,INSERT,UPDATE,DELETE", `(
+	consumer_group text NOT NULL,
+	kind text NOT NULL,
+	topic text NOT NULL,
+	name text NOT NULL,
+	target_table text NOT NULL,
+	body text NOT NULL,
+	stored_at timestamptz NOT NULL DEFAULT now(),
+	PRIMARY KEY (kind, consumer_group, topic, name)
+)`}
+
+func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) ([]writer.Note, error) {
+	// A query on a missing table would leave an error in the server's log every few seconds.
+	if exists, err := t.hasNotesTable(ctx); err != nil || !exists {
+		return nil, classify(err)
+	}
+	// The arguments are sent as text, so the planner sees which conditions are left.
+	rows, _ := t.pool.Query(ctx, `SELECT consumer_group, topic, kind, name, target_table, body, (extract(epoch FROM stored_at) * 1e6)::bigint
+		FROM `+t.state.table(notesTable)+` WHERE ($1::boolean OR consumer_group = $2) AND $3::text IN ('', topic)
+			AND $4::text IN ('', target_table) AND ($5::text = '' OR kind = $5) AND ($6::text[] IS NULL OR name = ANY ($6))
+		ORDER BY topic, kind, name`, filter.AnyGroup, t.state.group, filter.Topic, filter.Table, filter.Kind, append([]string(nil), filter.Names...))
+	notes, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (note writer.Note, err error) {
+		var storedMicros int64
+		err = row.Scan(&note.Group, &note.Topic, &note.Kind, &note.Name, &note.Table, &note.Body, &storedMicros)
+		note.StoredAt = time.UnixMicro(storedMicros)
+		return note, err
+	})
+	return notes, t.explainState(ctx, err)
+}
+
+// hasNotesTable asks only until the table has been seen.
+func (t *target) hasNotesTable(ctx context.Context) (bool, error) {
+	if t.sawNotesTable.Load() {
+		return true, nil
+	}
+	var exists bool
+	err := t.pool.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+relationByName+")", t.state.schema, notesTable.name).Scan(&exists)
+	t.sawNotesTable.Store(exists)
+	return exists, err
+}
+
+func (t *target) PutNotes(ctx context.Context, notes []writer.Note) error {
+	if len(notes) == 0 {
+		return nil
+	}
+	if exists, err := t.hasNotesTable(ctx); err != nil {
+		return classify(err)
+	} else if !exists {
+		if err := t.createNotesTable(ctx); err != nil {
+			return classify(err)
+		}
+	}
+	c := columnsOf(notes)
+	// Sorted, so that two workers cannot deadlock.
+	_, err := t.pool.Exec(ctx, `INSERT INTO `+t.state.table(notesTable)+` (consumer_group, kind, topic, name, target_table, body)
+		SELECT DISTINCT ON (2, 3, 4) $1::text, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::text[]) ORDER BY 2, 3, 4
+		ON CONFLICT (kind, consumer_group, topic, name) DO UPDATE SET target_table = excluded.target_table, body = excluded.body, stored_at = now()`,
+		t.state.group, c.kinds, c.topics, c.names, c.tables, c.bodies)
+	if codeOf(err) == undefinedTable {
+		t.sawNotesTable.Store(false)
+		return fmt.Errorf("the table %s has been dropped, and will be created again", t.state.table(notesTable))
+	}
+	return t.explainState(ctx, err)
+}
+
+func (t *target) createNotesTable(ctx context.Context) error {
+	found, err := t.state.survey(ctx, t.pool)
+	if err != nil {
+		return err
+	}
+	found.needsNotes = true
+	return t.createMissingState(ctx, found)
+}
+
+func (t *target) RemoveNotes(ctx context.Context, notes []writer.Note) error {
+	if len(notes) == 0 {
+		return nil
+	}
+	c := columnsOf(notes)
+	_, err := t.pool.Exec(ctx, `DELETE FROM `+t.state.table(notesTable)+`
+		WHERE consumer_group = $1 AND (kind, topic, name) IN (SELECT * FROM unnest($2::text[], $3::text[], $4::text[]))`,
+		t.state.group, c.kinds, c.topics, c.names)
+	return t.explainState(ctx, err)
+}
+
+type noteColumns struct {
+	kinds, topics, names, tables, bodies []string
+}
+
+func columnsOf(notes []writer.Note) (c noteColumns) {
+	for _, note := range notes {
+		c.kinds, c.topics, c.names = append(c.kinds, note.Kind), append(c.topics, note.Topic), append(c.names, note.Name)
+		c.tables, c.bodies = append(c.tables, note.Table), append(c.bodies, note.Body)
+	}
+	return c
+}
