@@ -29,6 +29,8 @@ type Options struct {
 	Append bool
 	// SoftDeletes makes a delete mark its row. IgnoreDeletes and IgnoreTruncates skip those events.
 	SoftDeletes, IgnoreDeletes, IgnoreTruncates bool
+	// Absent says what it means that a plain row lacks a field which earlier ones had.
+	Absent Absent
 	// Key names the columns that identify a row, in place of the record's key. They may include one added from $topic.
 	Key []string
 	// Added are the columns that follow the source's.

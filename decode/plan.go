@@ -68,8 +68,10 @@ type field struct {
 	logical.Meaning
 	isPlaceholder func(*change.Cell) bool
 	// unused marks a field that is no column: a flattened row's __deleted, a dropped one, or one of which only nulls are known.
-	unused     bool
-	hasDefault bool
+	unused bool
+	// defaultCell is the schema's default, if it has one that is of the field's type.
+	hasDefault  bool
+	defaultCell *change.Cell
 	// packsBase64 marks text that is declared to be base64, and may stay so if it is large.
 	packsBase64 bool
 }
@@ -248,7 +250,8 @@ func (d *Decoder) compileFields(p *plan, fields []connect.Field) error {
 			return err
 		}
 		compiled.Type.NotNull = !source.Optional && !source.Schema.Inferred
-		compiled.hasDefault = source.HasDefault
+		compiled.setDefault(source.Default)
+		compiled.hasDefault = compiled.hasDefault || source.HasDefault
 		p.fields = append(p.fields, compiled)
 	}
 	return nil

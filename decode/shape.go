@@ -41,6 +41,7 @@ const keyRemedy = "name the columns that identify a row with `key: [...]`, or ke
 func (d *Decoder) newShape(value, key *plan) (*shape, error) {
 	t := &change.Table{KeyOnly: value == nil && !d.options.Append, Append: d.options.Append, SoftDeletes: d.options.SoftDeletes && !d.options.Append}
 	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key)}
+	t.FieldsVary = d.hasOwnFields(value) && (d.options.Append || d.options.Absent != AskAboutAbsent)
 	for _, p := range []*plan{value, key} {
 		for index := 0; p != nil && index < len(p.fields); index++ {
 			f := &p.fields[index]
@@ -63,7 +64,11 @@ func (d *Decoder) newShape(value, key *plan) (*shape, error) {
 }
 
 func (d *Decoder) columnOf(f *field) change.Column {
-	return change.Column{Name: f.name, Type: f.Type, Inferred: f.schema.Inferred && d.declared(f.name) == nil}
+	column := change.Column{Name: f.name, Type: f.Type, Inferred: f.schema.Inferred && d.declared(f.name) == nil, HasDefault: f.hasDefault}
+	if !d.column(f.name).hides() {
+		column.Default = f.defaultCell
+	}
+	return column
 }
 
 func (s *shape) columnIndex(name string) int {

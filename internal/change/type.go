@@ -123,6 +123,10 @@ type Column struct {
 	Pinned bool
 	// Inferred says that the type comes from values without a schema, and so says nothing of the source's.
 	Inferred bool
+	// HasDefault says that the events' schema gives a default, which need not be the source's real one. Default is its
+	// value, unless the column is hashed or the value is none of its type. It is shared, so copy it before changing it.
+	HasDefault bool
+	Default    *Cell
 	// Added marks a column that the source does not have.
 	Added bool
 }
@@ -143,6 +147,8 @@ type Table struct {
 	KeyedByRow bool
 	// KeyOnly marks a table that is known from deletes alone, and so lacks every column but the key's.
 	KeyOnly bool
+	// FieldsVary says that rows may each have other fields, so that a new one beside a missing one is no rename.
+	FieldsVary bool
 	// Append marks a table in which every change is a row of its own.
 	Append bool
 	// SoftDeletes marks a table whose last column is DeletedColumn, and whose deletes are upserts that [Change.Marks].

@@ -9,12 +9,14 @@ import (
 
 var policies = map[string]change.Policy{"set_null": change.SetNull, "clamp": change.Clamp}
 
+var absents = map[string]decode.Absent{"set_null": decode.AbsentIsNull, "keep": decode.AbsentIsKept}
+
 // DecoderOptions says how the topic's records are read. The caller adds the registry, and where warnings go.
 func (t Table) DecoderOptions() decode.Options {
 	options := decode.Options{
 		Rows: t.Events == "rows", Append: t.Mode == "append", Key: t.Key, Placeholder: t.Placeholder,
 		SoftDeletes: t.Deletes == "soft", IgnoreDeletes: t.Deletes == "ignore", IgnoreTruncates: t.Truncate == "ignore",
-		Column: t.columnOptions, Kept: t.keptColumns(),
+		Absent: absents[t.Absent], Column: t.columnOptions, Kept: t.keptColumns(),
 	}
 	for _, entry := range t.Columns {
 		if entry.From != "" && !slices.ContainsFunc(options.Added, func(c decode.AddedColumn) bool { return c.Name == entry.Pattern }) {

@@ -68,7 +68,7 @@ func (t Type) IntegerBits() int {
 // DecimalName is the logical name of a Decimal.
 const DecimalName = "org.apache.kafka.connect.data.Decimal"
 
-// Schema describes a value. Defaults are left out on purpose: a NULL must never become one.
+// Schema describes a value.
 type Schema struct {
 	Type Type
 	// Name is a logical type's, or a struct's.
@@ -90,6 +90,8 @@ type Field struct {
 	Optional bool
 	// HasDefault says that the schema gives a default other than null.
 	HasDefault bool
+	// Default is that default, as JsonConverter spells it. It is only compared with: a NULL must never become one.
+	Default string
 	// Skip tells the wire format to pass over the value, and leave its cell NULL.
 	Skip bool
 	// MayPack lets the wire format leave a large value packed.
@@ -100,6 +102,14 @@ type Field struct {
 
 // IsDefault reports whether the JSON of a schema's "default", which may be missing, gives one.
 func IsDefault(text []byte) bool { return len(text) > 0 && string(text) != "null" }
+
+// Default returns the JSON of a schema's "default", or "" if that is missing or null.
+func Default(text []byte) string {
+	if string(text) == "null" {
+		return ""
+	}
+	return string(text)
+}
 
 // FieldIndex returns the index of a struct's field, or -1.
 func (s *Schema) FieldIndex(name string) int {

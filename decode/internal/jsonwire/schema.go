@@ -87,7 +87,7 @@ func (n *schemaNode) compileFields(depth int) ([]connect.Field, error) {
 		if err != nil {
 			return nil, err
 		}
-		fields[i] = connect.Field{Name: node.Field, Schema: schema, Optional: node.Optional, HasDefault: connect.IsDefault(node.Default)}
+		fields[i] = connect.Field{Name: node.Field, Schema: schema, Optional: node.Optional, Default: connect.Default(node.Default)}
 	}
 	return fields, nil
 }
