@@ -256,7 +256,7 @@ func (p *parser) fields(record *Plan, fields []fieldDeclaration, namespace strin
 		}
 		record.parts = append(record.parts, part)
 		record.Schema.Fields = append(record.Schema.Fields, connect.Field{
-			Name: field.Name, Schema: schema, Optional: part.avroType == avroNull || part.avroType >= avroOptional, HasDefault: connect.IsDefault(field.Default),
+			Name: field.Name, Schema: schema, Optional: part.avroType == avroNull || part.avroType >= avroOptional, Default: connectDefault(field.Default, schema),
 		})
 	}
 	return nil
