@@ -7,7 +7,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 )
 
-var noticeName = regexp.MustCompile(`^io\.debezium\.connector\.\w+\.(Heartbeat|SchemaChangeValue|TransactionMetadataValue|MessageValue)$`)
+var noticeName = regexp.MustCompile(`^io\.debezium\.connector\.\w+\.(Heartbeat|SchemaChangeValue|TransactionMetadataValue|MessageValue|Notification)$`)
 
 // fieldTypes has the physical types that each field may have.
 type fieldTypes map[string][]connect.Type
@@ -28,6 +28,11 @@ var (
 		{
 			fieldTypes{"op": aText, "source": aNest, "message": aNest},
 			fieldTypes{"transaction": orNull(aNest), "ts_ms": orNull(aCount), "ts_us": orNull(aCount), "ts_ns": orNull(aCount)},
+		},
+		{required: fieldTypes{"id": aText, "type": aText, "aggregate_type": aText, "additional_data": orNull(aNest), "timestamp": aCount}},
+		{ // the connector's own history of schemas
+			fieldTypes{"source": aNest, "position": aNest, "tableChanges": aNest},
+			fieldTypes{"databaseName": orNull(aText), "schemaName": orNull(aText), "ddl": orNull(aText), "ts_ms": aCount},
 		},
 	}
 	noticeTimes = fieldTypes{"ts_ms": orNull(aCount), "ts_us": orNull(aCount), "ts_ns": orNull(aCount)}

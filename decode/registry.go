@@ -29,49 +29,55 @@ type Registry struct {
 	client registry.Client
 
 	mu      sync.Mutex
-	schemas map[registry.ID][]string
+	schemas map[schemaName]*registry.Schema
 	bytes   int
+}
+
+// schemaName has the subject too, because one id can mean another schema in each of a registry's contexts.
+type schemaName struct {
+	id      registry.ID
+	subject string
 }
 
 // NewRegistry returns a registry. It does not connect yet.
 func NewRegistry(options RegistryOptions) *Registry {
 	return &Registry{
 		client:  registry.Client{URL: options.URL, HTTP: trust.Registry(options.TLS).Client(), Authorize: options.Authorize, PrefixID: options.PrefixID},
-		schemas: map[registry.ID][]string{},
+		schemas: map[schemaName]*registry.Schema{},
 	}
 }
 
 // Ping tests that the registry answers. A refused login or certificate is a blocking fault; any other error may pass.
 func (r *Registry) Ping(ctx context.Context) error { return r.client.Ping(ctx) }
 
-func (r *Registry) known(id registry.ID) []string {
+func (r *Registry) known(name schemaName) *registry.Schema {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.schemas[id]
+	return r.schemas[name]
 }
 
 // UnknownSchema is the error of a record that can be decoded once its schema has been fetched. Decoding never waits.
 type UnknownSchema struct {
 	registry *Registry
-	id       registry.ID
+	name     schemaName
 }
 
-func (u *UnknownSchema) Error() string { return "schema " + u.id.String() + " from the registry" }
+func (u *UnknownSchema) Error() string { return "schema " + u.name.id.String() + " from the registry" }
 
 // Fetch asks the registry. A failure is not remembered.
 func (u *UnknownSchema) Fetch(ctx context.Context) error {
 	r := u.registry
-	texts, err := r.client.Fetch(ctx, u.id)
+	schema, err := r.client.Fetch(ctx, u.name.id, u.name.subject)
 	if err != nil {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.bytes > maxRegistryBytes {
-		r.schemas, r.bytes = map[registry.ID][]string{}, 0
+		r.schemas, r.bytes = map[schemaName]*registry.Schema{}, 0
 	}
-	r.schemas[u.id] = texts
-	for _, text := range texts {
+	r.schemas[u.name] = schema
+	for _, text := range schema.Texts {
 		r.bytes += len(text)
 	}
 	return nil

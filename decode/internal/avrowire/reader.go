@@ -137,7 +137,7 @@ func (r *reader) read(p *Plan, cell *change.Cell) {
 		cell.Float = float64(math.Float32frombits(binary.LittleEndian.Uint32(r.take(4))))
 	case avroDouble:
 		cell.Float = math.Float64frombits(binary.LittleEndian.Uint64(r.take(8)))
-	case avroBytes, avroFixed:
+	case avroBytes, avroFixed, avroBareBytes:
 		if cell.Bytes = r.bytes(p); p.Schema.Type == connect.Decimal {
 			connect.SetDecimal(cell, cell.Bytes, p.Schema.Scale, r.arena)
 		}
@@ -161,10 +161,13 @@ func (r *reader) read(p *Plan, cell *change.Cell) {
 }
 
 func (r *reader) bytes(p *Plan) []byte {
+	if p.avroType == avroBytes {
+		return r.take(r.long())
+	}
 	if p.avroType == avroFixed {
 		return r.take(int64(p.size))
 	}
-	return r.take(r.long())
+	return r.take(int64(len(r.data) - r.at))
 }
 
 func (r *reader) readRecord(p *Plan, cell *change.Cell) {

@@ -30,6 +30,7 @@ const (
 	avroDouble
 	avroBytes // and strings
 	avroFixed
+	avroBareBytes // all of a datum, without a length
 	avroEnum
 	avroRecord
 	avroArray
@@ -98,6 +99,16 @@ func Compile(schemas ...string) (plan *Plan, err error) {
 		}
 	}
 	return plan, nil
+}
+
+// WithBareBytes returns the plan for a datum that, if its whole schema is bytes, has no length before them.
+func (p *Plan) WithBareBytes() *Plan {
+	if p.avroType != avroBytes || p.Schema.Type == connect.String {
+		return p
+	}
+	bare := *p
+	bare.avroType = avroBareBytes
+	return &bare
 }
 
 func (p *parser) parse(text jsontext.Value, namespace string, depth int) (*Plan, error) {

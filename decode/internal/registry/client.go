@@ -37,18 +37,22 @@ type Client struct {
 
 var apicurioURL = regexp.MustCompile(`/apis/registry/(v[23])/?$`)
 
-// Fetch returns a schema's text, after those of the schemas that it refers to.
-func (c *Client) Fetch(ctx context.Context, id ID) ([]string, error) {
+// Schema is what a registry has under an id.
+type Schema struct {
+	// Texts end with the schema's own, after those of the schemas that it refers to.
+	Texts []string
+	// BareBytes says that a datum which is nothing but bytes has no length before it, as Confluent's serializers write it.
+	BareBytes bool
+
+	encrypted []string // patterns for the names of fields
+}
+
+// Fetch asks for a schema. The subject is the one that a producer gives it by default: TOPIC-key or TOPIC-value.
+func (c *Client) Fetch(ctx context.Context, id ID, subject string) (*Schema, error) {
 	api := apicurioURL.FindStringSubmatch(c.URL)
 	switch {
 	case api == nil && (id.kind == shortPrefixID || id.kind == guid):
-		path := "/schemas/ids/"
-		if id.kind == guid {
-			path = "/schemas/guids/"
-		}
-		f := c.newFetch()
-		err := f.confluent(ctx, path+id.String())
-		return f.texts, err
+		return c.fetchConfluent(ctx, id, subject)
 	case api == nil:
 		return nil, blocked("the records have Apicurio's framing, whose ids Confluent's API does not take", "end schema_registry.url in /apis/registry/v2 or /apis/registry/v3")
 	case id.kind == guid:
@@ -74,7 +78,7 @@ func (c *Client) Ping(ctx context.Context) error {
 }
 
 // fetchEitherID reads a prefix that does not say which kind of id it holds, for as long as that makes no difference.
-func (c *Client) fetchEitherID(ctx context.Context, version string, id ID) ([]string, error) {
+func (c *Client) fetchEitherID(ctx context.Context, version string, id ID) (*Schema, error) {
 	global, globalErr := c.fetchApicurio(ctx, version, "globalIds", id)
 	if globalErr != nil && !errors.Is(globalErr, errUnknown) {
 		return nil, globalErr
@@ -84,17 +88,17 @@ func (c *Client) fetchEitherID(ctx context.Context, version string, id ID) ([]st
 	case err != nil && (globalErr != nil || !errors.Is(err, errUnknown)):
 		return nil, err
 	// That only one of the two is known settles nothing: the registry may be slow to know the other.
-	case err != nil || globalErr != nil || !slices.Equal(global, content):
+	case err != nil || globalErr != nil || !slices.Equal(global.Texts, content.Texts):
 		return nil, blocked(fmt.Sprintf("the records do not say whether %s is a globalId or a contentId, and the two are not the same schema", id),
 			"set schema_registry.prefix_id to global or content, as apicurio.registry.use-id is at the producer (by default global in 2.x, content in 3.x)")
 	}
 	return content, nil
 }
 
-func (c *Client) fetchApicurio(ctx context.Context, version, kind string, id ID) ([]string, error) {
+func (c *Client) fetchApicurio(ctx context.Context, version, kind string, id ID) (*Schema, error) {
 	f, path := c.newFetch(), fmt.Sprintf("/ids/%s/%d", kind, id.number)
 	err := f.apicurio(ctx, version, path, path+"/references")
-	return f.texts, err
+	return &Schema{Texts: f.texts}, err
 }
 
 func blocked(cause, remedy string) error {
@@ -111,36 +115,6 @@ type fetch struct {
 
 func (c *Client) newFetch() *fetch {
 	return &fetch{Client: c, visited: map[string]bool{}, bytesLeft: maxSchemaBytes}
-}
-
-func (f *fetch) confluent(ctx context.Context, path string) error {
-	if f.visited[path] {
-		return nil
-	}
-	var answer struct {
-		Schema     string `json:"schema"`
-		SchemaType string `json:"schemaType"`
-		References []struct {
-			Subject string `json:"subject"`
-			Version int    `json:"version"`
-		} `json:"references"`
-	}
-	body, err := f.get(ctx, path)
-	switch {
-	case err != nil:
-		return err
-	case json.Unmarshal(body, &answer) != nil || answer.Schema == "":
-		return errNotRegistry
-	case answer.SchemaType != "" && answer.SchemaType != "AVRO":
-		return blocked(fmt.Sprintf("the records' schema is of type %.40q", answer.SchemaType), "write the topic as Avro, or as JSON with Kafka's JsonConverter")
-	}
-	for _, reference := range answer.References {
-		if err := f.confluent(ctx, fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(reference.Subject), reference.Version)); err != nil {
-			return err
-		}
-	}
-	f.texts = append(f.texts, answer.Schema)
-	return nil
 }
 
 func (f *fetch) apicurio(ctx context.Context, version, contentPath, referencesPath string) error {

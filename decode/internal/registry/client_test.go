@@ -29,7 +29,11 @@ func fetchFirst(t *testing.T, api string, registry http.Handler) ([]string, erro
 	server := httptest.NewServer(registry)
 	defer server.Close()
 	client := Client{URL: server.URL + api, HTTP: server.Client(), Authorize: func(*http.Request) error { return nil }}
-	return client.Fetch(t.Context(), ID{kind: shortPrefixID, number: 1})
+	schema, err := client.Fetch(t.Context(), ID{kind: shortPrefixID, number: 1}, "items-value")
+	if err != nil {
+		return nil, err
+	}
+	return schema.Texts, nil
 }
 
 func referring(schema, subject string) string {
@@ -47,6 +51,13 @@ func TestFetch(t *testing.T) {
 	}{
 		"references in a circle": {texts: []string{"b", "a", "root"}, answers: answers{
 			byID: referring("root", "a/a"), "/subjects/a%2Fa/versions/1": referring("a", "b"), "/subjects/b/versions/1": referring("b", "a/a"),
+		}},
+		"references in their parent's context": {texts: []string{"own", "shared", "root"}, answers: answers{
+			byID: `{"subject":":.eu:items-value","schema":"root","references":[{"subject":"a","version":1},{"subject":":.all:b","version":1}]}`,
+
+			"/subjects/a/versions/1":       `{"schema":"the default context's"}`,
+			"/subjects/:.eu:a/versions/1":  `{"schema":"own"}`,
+			"/subjects/:.all:b/versions/1": `{"schema":"shared"}`,
 		}},
 		"unknown reference": {answers: answers{byID: referring("root", "a")}, class: change.Passing, complaint: "does not know"},
 		"a web page":        {answers: answers{byID: "<html>"}, class: change.Passing, complaint: "not a schema registry's"},

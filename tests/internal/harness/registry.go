@@ -28,6 +28,7 @@ type Registry struct {
 	authorization string
 	outage        Outage
 	requests      int
+	needsSubjects bool
 }
 
 // Schema is one version of a subject, which Apicurio calls an artifact.
@@ -37,6 +38,8 @@ type Schema struct {
 	// ID is Confluent's id and Apicurio's contentId, which equal texts share. Every version has its own GlobalID.
 	ID, GlobalID int
 	GUID         [16]byte
+	// Extras are further members of Confluent's answer, each after a comma, such as `,"ruleSet":{}`.
+	Extras string
 
 	references []*Schema
 }
@@ -77,7 +80,8 @@ func (r *Registry) Close() { r.server.Close() }
 // ApicurioURL returns the address of Apicurio's API, "v2" or "v3".
 func (r *Registry) ApicurioURL(version string) string { return r.URL + "/apis/registry/" + version }
 
-// Register adds a version to a subject, unless it has one with that text.
+// Register adds a version to a subject, unless it has one with that text. A subject that begins like ":.eu:" is in a
+// context, which has ids of its own.
 func (r *Registry) Register(subject, text string, references ...*Schema) *Schema {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -88,14 +92,46 @@ func (r *Registry) Register(subject, text string, references ...*Schema) *Schema
 		} else if s.Subject == subject {
 			added.Version++
 		}
-		added.ID = max(added.ID, s.ID+1)
+		if s.context() == added.context() {
+			added.ID = max(added.ID, s.ID+1)
+		}
 	}
-	if same := slices.IndexFunc(r.schemas, func(s *Schema) bool { return s.Text == text }); same >= 0 {
+	if same := slices.IndexFunc(r.schemas, func(s *Schema) bool { return s.Text == text && s.context() == added.context() }); same >= 0 {
 		added.ID = r.schemas[same].ID
 	}
 	r.schemas = append(r.schemas, added)
 	return added
 }
+
+// context is empty for the default one.
+func (s *Schema) context() string { return s.Subject[:strings.LastIndexByte(s.Subject, ':')+1] }
+
+// RequireSubjects makes the registry answer 404 where a request names a subject that lacks the id. Confluent's falls back
+// to the default context's schema of that id.
+func (r *Registry) RequireSubjects() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.needsSubjects = true
+}
+
+// serveByID looks for the id under the request's subject in every context, and then under any subject of the default one.
+func (r *Registry) serveByID(w http.ResponseWriter, request *http.Request) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	subject := request.URL.Query().Get("subject")
+	hasID := func(s *Schema) bool { return strconv.Itoa(s.ID) == request.PathValue("id") }
+	at := slices.IndexFunc(r.schemas, func(s *Schema) bool { return hasID(s) && s.Subject == s.context()+subject })
+	if at < 0 && (subject == "" || !r.needsSubjects) {
+		at = slices.IndexFunc(r.schemas, func(s *Schema) bool { return hasID(s) && s.context() == "" })
+	}
+	if at < 0 {
+		http.Error(w, schemaNotFound, http.StatusNotFound)
+		return
+	}
+	_, _ = w.Write(confluentAnswer(r.schemas[at])) // The client notices.
+}
+
+const schemaNotFound = `{"error_code":40403,"message":"Schema not found"}`
 
 // SplitIDs makes the GlobalID of every later schema differ from its ID, so that taking one for the other shows.
 func (r *Registry) SplitIDs() {
@@ -157,7 +193,7 @@ func (r *Registry) routes() *http.ServeMux {
 					return
 				}
 			}
-			http.Error(w, `{"error_code":40403,"message":"Schema not found"}`, http.StatusNotFound)
+			http.Error(w, schemaNotFound, http.StatusNotFound)
 		})
 	}
 	id := func(s *Schema) string { return strconv.Itoa(s.ID) }
@@ -166,7 +202,7 @@ func (r *Registry) routes() *http.ServeMux {
 	guid := func(s *Schema) string {
 		return fmt.Sprintf("%x-%x-%x-%x-%x", s.GUID[:4], s.GUID[4:6], s.GUID[6:8], s.GUID[8:10], s.GUID[10:])
 	}
-	route("/schemas/ids/{name}", id, confluentAnswer)
+	mux.HandleFunc("GET /schemas/ids/{id}", r.serveByID)
 	route("/schemas/guids/{name}", guid, confluentAnswer)
 	route("/subjects/{name}/versions/{version}", subject, confluentAnswer)
 
@@ -191,7 +227,7 @@ func confluentAnswer(s *Schema) []byte {
 		references = append(references, fmt.Sprintf(`{"name":%q,"subject":%[1]q,"version":%d}`, to.Subject, to.Version))
 	}
 	text, _ := json.Marshal(s.Text) // A string always can be.
-	return fmt.Appendf(nil, `{"schema":%s,"references":[%s]}`, text, strings.Join(references, ","))
+	return fmt.Appendf(nil, `{"subject":%q,"schema":%s,"references":[%s]%s}`, s.Subject, text, strings.Join(references, ","), s.Extras)
 }
 
 func apicurioReferences(s *Schema) []byte {
