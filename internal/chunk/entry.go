@@ -96,7 +96,11 @@ func (e *Entry) appendKey(key []byte, c *change.Change, cells []change.Cell, slo
 		if !slot.Places {
 			continue
 		}
-		if cell.State == change.Unchanged || (e.deletes && cell.State == change.Null && slot.NotNull) {
+		if e.deletes && (cell.State == change.Null || cell.State == change.Unchanged) {
+			key = appendLength(key, nullLength) // if no row is there, the target finds it by its key
+			continue
+		}
+		if cell.State == change.Unchanged {
 			return key, change.NoBeforeImage(c.Table.Columns[index].Name)
 		}
 		cell.Unpack()

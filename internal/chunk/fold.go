@@ -37,7 +37,6 @@ func (p pick) record() *record { return &p.chunk.records[p.index] }
 const (
 	sawRecord = 1 << iota
 	sawDelete
-	sawRowBeforeDelete
 	sawBirth
 )
 
@@ -78,8 +77,6 @@ func (n *Net) add(c *Chunk) {
 			n.Whole.add(c, i, int(r.size))
 		case r.kind == partialRow && seen[r.key] == 0:
 			n.Partial.add(c, i, int(r.size))
-		case r.kind != deletion && seen[r.key]&sawDelete != 0:
-			seen[r.key] |= sawRowBeforeDelete
 		}
 		if seen[r.key] |= sawRecord; r.event == change.Snapshotted || r.event == change.Inserted {
 			seen[r.key] |= sawBirth
@@ -122,9 +119,11 @@ type Record struct {
 	Key []byte
 	// MovedTo is, for a delete, the identity under which the same Kafka record goes on to put the row, if it does.
 	MovedTo []byte
-	// FollowsDelete says of a partial row, and FollowsRow of a delete, what the chunk holds of its key before it.
-	FollowsDelete, FollowsRow bool
-	Deletes                   bool
+	// FollowsDelete says of a partial row that the chunk holds a delete of its key before it.
+	FollowsDelete bool
+	Deletes       bool
+	// Event is the one that the change came from. That of a repair is Snapshotted, even if it deletes.
+	Event change.Event
 	// Marks says that the row stands for a soft delete. If it is partial and there is no stored row, nothing is written.
 	// No other partial row may take cells from a stored row that is marked.
 	Marks bool
@@ -134,7 +133,7 @@ type Record struct {
 func (c *Changes) Record(i int) Record {
 	p := c.picks[i]
 	r := p.record()
-	record := Record{Version: r.version, Key: p.chunk.index.key(r.key), FollowsDelete: p.history&sawDelete != 0, FollowsRow: p.history&sawRowBeforeDelete != 0}
+	record := Record{Version: r.version, Key: p.chunk.index.key(r.key), FollowsDelete: p.history&sawDelete != 0, Event: r.event}
 	record.Deletes, record.Marks = r.kind == deletion, r.marks
 	if next := int(p.index) + 1; r.kind == deletion && next < p.chunk.end && p.chunk.records[next].offset == r.offset {
 		record.MovedTo = p.chunk.index.key(p.chunk.records[next].key)

@@ -114,7 +114,7 @@ func TestClickHouseNonKeyOrderNeedsBeforeImages(t *testing.T) {
 	stories := []story{
 		{name: "update", records: []message{created, visits.update(1, second.members())}, rows: kept, blocks: []string{"REPLICA IDENTITY FULL"}},
 		{name: "rows", settings: asRows, records: []message{visits.flat(1, first.members())}, blocks: []string{"before"}},
-		{name: "invented values", records: []message{created, visits.event("d", 1, rowJSON(1, visit{}.members()), "null")}, rows: kept, blocks: []string{"REPLICA IDENTITY FULL"}},
+		{name: "invented values", records: []message{created, visits.event("d", 1, rowJSON(1, visit{}.members()), "null")}},
 		{name: "never there", records: []message{created, visits.event("d", 2, rowJSON(2, second.members()), "null"), visits.tombstone(2)}, rows: kept},
 	}
 	for i := range stories {
@@ -158,7 +158,7 @@ func TestClickHouseDeletesThatWouldNotLast(t *testing.T) {
 		},
 		{
 			name: "another partition", definition: laidOut(visitColumns, "PARTITION BY day ORDER BY id"),
-			records: []message{visits.create(1, first.members()), invented}, rows: []string{first.row(1)}, blocks: []string{"REPLICA IDENTITY FULL"},
+			records: []message{visits.create(1, first.members()), invented},
 		},
 		{
 			name: "blank refused", definition: laidOut(visitColumns+", n UInt32 MATERIALIZED toUInt32(note)", "ORDER BY id"),

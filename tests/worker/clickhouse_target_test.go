@@ -201,3 +201,8 @@ func (d *clickHouseTarget) problem(p harness.Partition) string {
 	d.t.Helper()
 	return d.Text(d.t, fmt.Sprintf("SELECT max(problem) FROM tailrace_positions FINAL WHERE topic = '%s' AND partition = %d FORMAT TSVRaw", p.Topic, p.Number))
 }
+
+// clickHouseWithProfile is a database on a server of its own, whose default profile has these elements.
+func clickHouseWithProfile(t *testing.T, profile string) *clickHouseTarget {
+	return clickHouseAt(t, chtest.NewDatabaseOn(t, chtest.NewServer(t, localch.Options{Profile: profile})))
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
@@ -27,7 +28,8 @@ type table struct {
 	kept     []column
 	warnings change.Findings
 	// extended is the binding once the table has gained columns.
-	extended *atomic.Pointer[table]
+	extended     *atomic.Pointer[table]
+	strayWarning *sync.Once
 }
 
 type boundColumn struct {

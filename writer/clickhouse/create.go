@@ -111,6 +111,10 @@ func createTableSQL(name writer.Name, shape *change.Table, engine, clauses strin
 	if !shape.SoftDeletes {
 		arguments, own = arguments+", "+deletedColumn, own+", "+deletedColumn+" UInt8"
 	}
+	if keywords["ORDER"] > 0 && !shape.Append && !shape.SoftDeletes {
+		// A snapshot's rows are looked up by key alone. Where keys rise, this spares the first one from reading the table.
+		own += ", INDEX tailrace_key (" + quoteAll(key) + ") TYPE minmax GRANULARITY 1"
+	}
 	if keywords["ENGINE"] == 0 {
 		head = strings.TrimSpace(fmt.Sprintf("ENGINE = %s(%s) %s", engine, arguments, head))
 	}

@@ -12,10 +12,11 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/chunk"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// verdict is what an error code means to us. Codes without one are passing.
+// verdict is what an error code means to us. Codes without one are passing, and [writer.ErrRefused].
 type verdict struct {
 	class  change.Class
 	cause  string
@@ -23,14 +24,15 @@ type verdict struct {
 }
 
 const (
-	cannotParseText    = 6
-	readAfterEnd       = 32
-	unknownTable       = 60
-	unknownDatabase    = 81
-	readOnlyUser       = 164
-	violatedConstraint = 469
-	tooManyParts       = 252
-	quorumIsBusy       = 286
+	cannotParseText     = 6
+	readAfterEnd        = 32
+	unknownTable        = 60
+	unknownDatabase     = 81
+	readOnlyUser        = 164
+	violatedConstraint  = 469
+	memoryLimitExceeded = 241
+	tooManyParts        = 252
+	quorumIsBusy        = 286
 )
 
 const (
@@ -58,6 +60,11 @@ var verdicts = func() map[int32]verdict {
 	add(verdict{change.BadRecord, "a CHECK constraint refuses the row", "change the constraint so that it takes the value"}, violatedConstraint)
 	add(verdict{change.Passing, "merges are behind, so inserts are slowed down", ""}, tooManyParts)
 	add(verdict{change.Passing, "too few replicas are up for a quorum", ""}, 285)
+	add(verdict{change.Passing, "the server is short of memory", ""}, 173, memoryLimitExceeded)
+	add(verdict{change.Passing, "the server's disk is full or failing", ""}, 74, 75, 76, 94, 95, 243, 499)
+	add(verdict{change.Passing, "the server is busy, or the user's quota is used up", ""}, 159, 160, 201, 202, 439, 473, 517, 692, 745)
+	add(verdict{change.Passing, "the request was cut off", ""}, 3, readAfterEnd, 33, 209, 210, 236, 394, 1000)
+	add(verdict{change.Passing, "a replica or its Keeper is not ready", ""}, 242, 244, 254, 265, 279, quorumIsBusy, 289, 319, 667, 733, 999)
 	return byCode
 }()
 
@@ -68,11 +75,15 @@ const withMessage, withoutMessage disclosure = true, false
 
 var (
 	nativePortAnswer = regexp.MustCompile(`Port \d+ is for clickhouse-client program(?:\s+You must use port (\d+))?`)
+	queryMemoryLimit = regexp.MustCompile(`Query memory limit|Memory limit \(for query\)`)
 	constraintName   = regexp.MustCompile("Constraint (`(?:[^`\\\\]|\\\\.)*`) for table")
 )
 
 // classify gives an error its class, and strips it of row values. It is the one place that reads error codes.
 func classify(err error, show disclosure) error {
+	if _, classified := errors.AsType[*serverError](err); classified {
+		return err
+	}
 	exception, ok := errors.AsType[*driver.Exception](err)
 	if !ok {
 		return classifyTransport(err)
@@ -81,7 +92,7 @@ func classify(err error, show disclosure) error {
 	if exception.Code == tooManyParts && strings.Contains(exception.Message, "Too many partitions") {
 		return fmt.Errorf("%w: it has more partitions than max_partitions_per_insert_block", writer.ErrTooLarge)
 	}
-	v := verdicts[exception.Code]
+	v, listed := verdicts[exception.Code]
 	// A default or a view that cannot parse an empty string shares its code with a request that was cut off.
 	if exception.Code == readAfterEnd && strings.Contains(exception.Message, "while executing 'FUNCTION") {
 		v = verdicts[cannotParseText]
@@ -102,7 +113,35 @@ func classify(err error, show disclosure) error {
 	if match := constraintName.FindStringSubmatch(exception.Message); match != nil && exception.Code == violatedConstraint {
 		details += ", constraint " + match[1]
 	}
-	return &change.Fault{Class: v.class, Cause: fmt.Sprintf("%s (%s)", v.cause, details), Remedy: v.remedy}
+	return &serverError{&change.Fault{Class: v.class, Cause: fmt.Sprintf("%s (%s)", v.cause, details), Remedy: v.remedy}, exception.Code, listed}
+}
+
+// serverError is a fault that the server has answered with. Of its exception it keeps the code, and not the message.
+type serverError struct {
+	fault  *change.Fault
+	code   int32
+	listed bool
+}
+
+func (e *serverError) Error() string { return e.fault.Error() }
+
+func (e *serverError) Unwrap() []error {
+	causes := []error{e.fault, &driver.Exception{Code: e.code}}
+	if !e.listed {
+		causes = append(causes, writer.ErrRefused)
+	}
+	return causes
+}
+
+// smallerWriteHelps reports whether a write has failed for want of memory. If the whole server is short of it, a single
+// record is not to blame, and waits.
+func smallerWriteHelps(err error, chunks []*chunk.Chunk) bool {
+	exception, ok := errors.AsType[*driver.Exception](err)
+	if !ok || exception.Code != memoryLimitExceeded {
+		return false
+	}
+	isOneRecord := len(chunks) == 1 && chunks[0].Len() <= 2 // a row that moves is two changes
+	return !isOneRecord || queryMemoryLimit.MatchString(exception.Message)
 }
 
 func classifyTransport(err error) error {

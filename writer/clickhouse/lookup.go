@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strings"
 
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
@@ -74,19 +73,45 @@ func (c *storedCell) writeTo(sink *bufio.Writer) (err error) {
 	return err
 }
 
-// lookUp returns the answer at its first row.
-func (t *table) lookUp(ctx context.Context, q *question) (*lookup, error) {
+// condition selects the rows that agree with the identities for which another condition holds.
+func (q *question) condition(chosen string) string {
+	attached := make([]string, q.width)
+	for i := range attached {
+		attached[i] = fmt.Sprint("k", i)
+	}
+	return fmt.Sprintf("(%s) IN (SELECT %s FROM %s WHERE %s)", quoteAll(q.names()), quoteAll(attached), attachedTable, chosen)
+}
+
+func (q *question) names() (names []string) {
+	for _, index := range q.table.identity[:q.width] {
+		names = append(names, q.table.columns[index].Name)
+	}
+	return names
+}
+
+// ask runs a query that has the question's identities attached, and returns its RowBinary unread.
+func (t *table) ask(ctx context.Context, q *question, sql string) (*lookup, error) {
 	if err := t.target.refuseRowPolicy(ctx, t.name); err != nil {
 		return nil, err
 	}
-	var names, attached, structure []string
+	var structure string
 	for i, index := range t.identity[:q.width] {
-		names, attached = append(names, t.columns[index].Name), append(attached, fmt.Sprint("k", i))
-		structure = append(structure, attached[i]+" "+t.columns[index].Type)
+		structure += fmt.Sprintf("k%d %s, ", i, t.columns[index].Type)
 	}
-	live := func(condition string) string {
-		return fmt.Sprintf("FROM %s FINAL WHERE (%s) IN (SELECT %s FROM %s WHERE %s)", qualified(t.name), quoteAll(names), quoteAll(attached), attachedTable, condition)
+	ctx, err := t.target.with(ctx, t.settings(), driver.Settings{"allow_suspicious_low_cardinality_types": 1})
+	if err != nil {
+		return nil, err
 	}
+	body, err := t.target.conn.QueryFormat(attach(ctx, attachment{structure + "required UInt8", q.identities}), "RowBinary", sql)
+	if err != nil {
+		return nil, err
+	}
+	return &lookup{body: body, reader: bufio.NewReaderSize(body, 32<<10)}, nil
+}
+
+// lookUp returns the answer at its first row.
+func (t *table) lookUp(ctx context.Context, q *question) (*lookup, error) {
+	live := func(chosen string) string { return "FROM " + qualified(t.name) + " FINAL WHERE " + q.condition(chosen) }
 	found, marked := "0", "0"
 	if t.shape.SoftDeletes {
 		marked = isSet(t.columns[len(t.columns)-1].column)
@@ -95,23 +120,19 @@ func (t *table) lookUp(ctx context.Context, q *question) (*lookup, error) {
 		found = "assumeNotNull((SELECT count() " + live("required") + " AND NOT " + marked + "))"
 	}
 	// Cells come as strings of their own RowBinary, to be written back without being understood.
-	l := &lookup{cells: make([]storedCell, len(t.columns)+1), newLog: q.newLog, wanted: slices.Clone(q.wanted)}
-	sql := fmt.Sprintf("SELECT toUInt64(%s), %s, toUInt8(%s), formatRow('RowBinary', %s)", found, quote(t.version.Name), marked, quoteAll(names[:q.keyWidth]))
+	wanted, key := slices.Clone(q.wanted), quoteAll(q.names()[:q.keyWidth])
+	sql := fmt.Sprintf("SELECT toUInt64(%s), %s, toUInt8(%s), formatRow('RowBinary', %s)", found, quote(t.version.Name), marked, key)
 	for _, index := range q.wanted {
 		sql += ", formatRow('RowBinary', " + quote(t.columns[index].Name) + ")"
 	}
 	if q.withKept && len(t.kept) > 0 {
-		sql, l.wanted = sql+", formatRow('RowBinary', "+quoteAll(namesOf(t.kept))+")", append(l.wanted, len(t.columns))
+		sql, wanted = sql+", formatRow('RowBinary', "+quoteAll(namesOf(t.kept))+")", append(wanted, len(t.columns))
 	}
-	ctx, err := t.target.with(ctx, t.settings(), driver.Settings{"allow_suspicious_low_cardinality_types": 1})
+	l, err := t.ask(ctx, q, sql+" "+live("true"))
 	if err != nil {
 		return nil, err
 	}
-	ctx = attach(ctx, attachment{strings.Join(structure, ", ") + ", required UInt8", q.identities})
-	if l.body, err = t.target.conn.QueryFormat(ctx, "RowBinary", sql+" "+live("true")); err != nil {
-		return nil, err
-	}
-	l.reader = bufio.NewReaderSize(l.body, 32<<10)
+	l.cells, l.newLog, l.wanted = make([]storedCell, len(t.columns)+1), q.newLog, wanted
 	if err := l.next(); err != nil {
 		l.close()
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
@@ -52,7 +53,10 @@ func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Ta
 
 // inspect writes nothing. The shape may be nil.
 func (t *target) inspect(ctx context.Context, route writer.Route, shape *change.Table, who actor) (*inspection, error) {
-	p := &inspection{table: &table{target: t, route: route, name: t.resolve(route.Table), shape: shape, extended: new(atomic.Pointer[table])}, actor: who}
+	p := &inspection{actor: who, table: &table{
+		target: t, route: route, name: t.resolve(route.Table), shape: shape,
+		extended: new(atomic.Pointer[table]), strayWarning: new(sync.Once),
+	}}
 	return p, p.note(p.run(ctx))
 }
 

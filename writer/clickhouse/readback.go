@@ -36,7 +36,7 @@ func (h heir) required() bool { return h.partial && !h.record().Marks }
 var errChanging = errors.New("stored rows changed while they were being read")
 
 // readBack fails before anything is inserted if a required row has no stored one.
-func (t *table) readBack(ctx context.Context, net *chunk.Net) (*readBack, error) {
+func (t *table) readBack(ctx context.Context, net *chunk.Net, strays []stray) (*readBack, error) {
 	r, q := &readBack{waiting: map[string][]heir{}}, t.newQuestion(len(t.identity), len(t.shape.Key))
 	q.newLog = net.NewLog
 	orphans, err := r.addPartial(t, q, &net.Partial)
@@ -47,6 +47,9 @@ func (t *table) readBack(ctx context.Context, net *chunk.Net) (*readBack, error)
 		r.addWhole(t, q, net)
 	}
 	if len(r.waiting) > 0 {
+		for _, s := range strays {
+			q.add(s.identity, false)
+		}
 		if err := r.open(ctx, t, q); err != nil {
 			return nil, err
 		}

@@ -2,105 +2,187 @@ package clickhouse
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
+	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/chunk"
 )
 
 // Where columns beside the key decide a row's place, chunks are keyed by all of them. A change to one is then a delete
 // of the row at its old place, taken from the event's before-image, and a row at the new.
+//
+// Events do not always say where the old row is. A snapshot has no before-image, one that follows a skipped change names
+// a place that the row never reached, and Debezium invents those of deletes unless the replica identity is FULL. So each
+// write checks the places that it is told, and looks up by key the rows that are not there.
 
-// retirementVersion is the version of a delete. If the same record puts the row in a new place that may sort the same,
-// as when only its partition differs, the two would tie. The delete then takes the version just below.
-func (t *table) retirementVersion(deletes *chunk.Changes, i int) uint64 {
-	record := deletes.Record(i)
-	if record.MovedTo == nil {
-		return record.Version
+// retirementVersion is the version with which a record deletes a row at one place, if it puts it at another or, where
+// that is nil, nowhere. If the two places may sort the same, as when only the partition differs, the delete and the row
+// would tie. The delete then takes the version just below.
+func (t *table) retirementVersion(version uint64, from, to []byte) uint64 {
+	if to == nil {
+		return version
 	}
 	for at, index := range t.identity {
-		if slices.Contains(t.sorted, t.columns[index].Name) &&
-			!bytes.Equal(t.appendKeyPart(nil, record.Key, at, at+1), t.appendKeyPart(nil, record.MovedTo, at, at+1)) {
-			return record.Version
+		c := &t.columns[index]
+		isFloat := c.holds.Kind == change.Float32 || c.holds.Kind == change.Float64 // whose two zeros sort the same
+		if !isFloat && slices.Contains(t.sorted, c.Name) && !bytes.Equal(t.appendKeyPart(nil, from, at, at+1), t.appendKeyPart(nil, to, at, at+1)) {
+			return version
 		}
 	}
-	return record.Version - 1
+	return version - 1
 }
 
-// unmatchedDeletes returns the deletes that find no row at the place which their before-image gives. Debezium invents
-// the values of a PostgreSQL delete unless the replica identity is FULL, and nothing in the event says so.
-func (t *table) unmatchedDeletes(ctx context.Context, deletes *chunk.Changes) ([]int, error) {
+// history is what one write holds of a key.
+type history struct {
+	first, last chunk.Record
+	// arrives says that the first record brings the row from another key.
+	arrives bool
+	// lacksBefore says that some record is of a kind which never tells where an old row is.
+	lacksBefore bool
+}
+
+// stray is an old row that no record of the write replaces or deletes.
+type stray struct {
+	place
+	*history
+}
+
+// findStrays returns the rows, stored or in the write, that would be left beside their key's last state.
+func (t *table) findStrays(ctx context.Context, chunks []*chunk.Chunk, net *chunk.Net) ([]stray, error) {
 	if !t.NeedsBefore() {
 		return nil, nil
 	}
-	var doubtful []int
-	for i := range deletes.Len() {
-		if record := deletes.Record(i); record.MovedTo == nil && !record.FollowsRow {
-			doubtful = append(doubtful, i)
-		}
-	}
-	matched, err := t.withOlderRow(ctx, len(t.identity), deletes, doubtful)
-	return slices.DeleteFunc(doubtful, func(i int) bool { return matched[i] }), err
-}
-
-// requireNoSurvivors blocks if a key whose delete is unmatched has a row in some other place. It asks before the insert,
-// after which the delete might hide that row for a while. The query cannot always use the table's index, but only
-// deletes of rows that were never there, or replays, make it necessary.
-func (t *table) requireNoSurvivors(ctx context.Context, net *chunk.Net, unmatched []int) error {
-	if len(unmatched) == 0 {
-		return nil
-	}
-	// The stored row of a key that this write also moves or deletes is that change's to retire.
-	deletes, survives := map[string]int{}, false
-	for i := range net.Deleted.Len() {
-		deletes[t.keyOf(net.Deleted.Record(i).Key)]++
-	}
-	rowVersions := map[string]uint64{}
-	for i := range net.Whole.Len() {
-		if record := net.Whole.Record(i); deletes[t.keyOf(record.Key)] > 0 {
-			rowVersions[t.keyOf(record.Key)] = min(record.Version, cmp.Or(rowVersions[t.keyOf(record.Key)], record.Version))
-		}
-	}
-	unmatched = slices.DeleteFunc(unmatched, func(i int) bool {
-		record := net.Deleted.Record(i)
-		version, hasRow := rowVersions[t.keyOf(record.Key)]
-		survives = survives || (hasRow && version < record.Version)
-		return deletes[t.keyOf(record.Key)] > 1
-	})
-	stored, err := t.withOlderRow(ctx, len(t.shape.Key), &net.Deleted, unmatched)
-	if err == nil && (survives || len(stored) > 0) {
-		return blocked(t.places[0], fmt.Sprintf("a delete does not hold the row's real values of %q, which the table's ORDER BY, PARTITION BY or TTL uses", t.places),
-			"have the source send whole before-images (REPLICA IDENTITY FULL), and delete the row from the table yourself; or order the table by its key alone")
-	}
-	return err
-}
-
-// withOlderRow returns those of the chosen deletes for which a live row of a lower version agrees in the first columns
-// of its identity.
-func (t *table) withOlderRow(ctx context.Context, width int, deletes *chunk.Changes, chosen []int) (map[int]bool, error) {
-	if len(chosen) == 0 {
-		return nil, nil
-	}
-	q, byKey, result := t.newQuestion(width, width), map[string][]int{}, map[int]bool{}
-	for _, i := range chosen {
-		identity := deletes.Record(i).Key
-		key := string(t.appendKeyPart(nil, identity, 0, width))
-		q.add(identity, false)
-		byKey[key] = append(byKey[key], i)
-	}
-	rows, err := t.lookUp(ctx, q)
+	histories := t.historiesOf(chunks)
+	unplaced, err := t.unplacedKeys(ctx, histories)
 	if err != nil {
 		return nil, err
 	}
-	defer rows.close()
-	return result, rows.each(func() error {
-		for _, i := range byKey[string(rows.key)] {
-			if rows.version < deletes.Record(i).Version {
-				result[i] = true
+	stored, err := t.livePlaces(ctx, len(t.shape.Key), unplaced)
+	if err != nil {
+		return nil, err
+	}
+	var strays []stray
+	for _, p := range t.untouched(stored, net) {
+		h := histories[t.keyOf(p.identity)]
+		if h != nil && p.version <= h.last.Version {
+			strays = append(strays, stray{p, h})
+		}
+	}
+	for _, rows := range []*chunk.Changes{&net.Whole, &net.Partial} {
+		for i := range rows.Len() {
+			record := rows.Record(i)
+			h := histories[t.keyOf(record.Key)]
+			if !bytes.Equal(record.Key, h.last.Key) {
+				strays = append(strays, stray{place{identity: record.Key}, h})
 			}
+		}
+	}
+	return strays, nil
+}
+
+func (t *table) historiesOf(chunks []*chunk.Chunk) map[string]*history {
+	records := chunk.InOrder(chunks)
+	histories := make(map[string]*history, records.Len())
+	var movedTo []byte
+	for i := range records.Len() {
+		record := records.Record(i)
+		arrives := movedTo != nil
+		movedTo = record.MovedTo
+		if record.Deletes && record.Event == change.Snapshotted {
+			continue // a repair's, which removes one row and says nothing of the key
+		}
+		key := t.keyOf(record.Key)
+		h := histories[key]
+		switch {
+		case h == nil:
+			h = &history{first: record, last: record, arrives: arrives}
+			histories[key] = h
+		case record.Version >= h.last.Version:
+			h.last = record
+		case record.Version < h.first.Version: // from the key's former partition
+			h.first, h.arrives = record, arrives
+		}
+		h.lacksBefore = h.lacksBefore || t.lacksBefore(record.Event)
+	}
+	return histories
+}
+
+// lacksBefore reports whether an event can meet an old row of its key without saying where that is.
+func (t *table) lacksBefore(event change.Event) bool {
+	return event == change.Snapshotted || event == change.Tombstoned || (event == change.Inserted && t.route.IgnoreDeletes)
+}
+
+// unplacedKeys returns an identity of each key whose stored row may be anywhere. An insert has none, and an update or a
+// delete says where it is, which the table's index can confirm.
+func (t *table) unplacedKeys(ctx context.Context, histories map[string]*history) (unplaced [][]byte, err error) {
+	var claimed [][]byte
+	for _, h := range histories {
+		switch {
+		case t.lacksBefore(h.first.Event) || (h.arrives && t.route.IgnoreDeletes):
+			unplaced = append(unplaced, h.first.Key)
+		case h.first.Event != change.Inserted && !h.arrives:
+			claimed = append(claimed, h.first.Key)
+		}
+	}
+	stored, err := t.livePlaces(ctx, len(t.identity), claimed)
+	if err != nil {
+		return nil, err
+	}
+	// A row that is not older is a replay's. The first attempt may have ended before it had retired the key's strays.
+	confirmed := make(map[*history]bool, len(stored))
+	for _, p := range stored {
+		h := histories[t.keyOf(p.identity)]
+		if h != nil && p.version < h.first.Version {
+			confirmed[h] = true
+		}
+	}
+	for _, identity := range claimed {
+		if !confirmed[histories[t.keyOf(identity)]] {
+			unplaced = append(unplaced, identity)
+		}
+	}
+	return unplaced, nil
+}
+
+// untouched leaves out the places at which the write has a row or a delete.
+func (t *table) untouched(places []place, net *chunk.Net) []place {
+	if len(places) == 0 || len(t.unsentPlaces()) > 0 {
+		return places
+	}
+	touched := map[string]bool{}
+	for _, changes := range []*chunk.Changes{&net.Deleted, &net.Whole, &net.Partial} {
+		for i := range changes.Len() {
+			touched[string(changes.Record(i).Key)] = true
+		}
+	}
+	return slices.DeleteFunc(places, func(p place) bool { return touched[string(p.identity)] })
+}
+
+// retire deletes strays. It follows the write's rows, which may have taken cells from them.
+func (t *table) retire(ctx context.Context, strays []stray) error {
+	if len(strays) == 0 {
+		return nil
+	}
+	if slices.ContainsFunc(strays, func(s stray) bool { return !s.lacksBefore }) {
+		t.strayWarning.Do(func() { t.warnOfStrays(ctx) })
+	}
+	return t.insert(ctx, t.unsentPlaces(), func(out *rowWriter) error {
+		for _, s := range strays {
+			var movedTo []byte
+			if !s.last.Deletes {
+				movedTo = s.last.Key
+			}
+			out.writeDelete(s.identity, t.retirementVersion(s.last.Version, s.identity, movedTo))
+			_, _ = out.sink.Write(s.unsent)
 		}
 		return nil
 	})
+}
+
+func (t *table) warnOfStrays(ctx context.Context) {
+	t.target.options.Log.WarnContext(ctx, "a row was not where its event's before-image says, because an earlier change was skipped, "+
+		"became a dead letter or was compacted away, or because the source invents before-images; it was found by its key, which is slower",
+		"topic", t.route.Topic, "table", t.name.String(), "column", t.places[0],
+		"remedy", "if no change is missing, have the source send whole before-images (for PostgreSQL, REPLICA IDENTITY FULL)")
 }

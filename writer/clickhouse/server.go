@@ -32,7 +32,7 @@ var pinned = driver.Settings{
 	// A JSON column must not take a string for a date, and spell it another way.
 	"input_format_try_infer_dates": 0, "input_format_try_infer_datetimes": 0,
 	// What is read is whole, fresh, and final across partitions.
-	"do_not_merge_across_partitions_select_final": 0, "apply_deleted_mask": 1,
+	"do_not_merge_across_partitions_select_final": 0, "apply_deleted_mask": 1, "final": 0,
 	"read_overflow_mode": "throw", "result_overflow_mode": "throw", "set_overflow_mode": "throw", "timeout_overflow_mode": "throw",
 	"transform_null_in": 1,
 }

@@ -187,17 +187,19 @@ func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role stri
 		}
 		statements = append(statements, creation...)
 	}
+	created := map[writer.Name][]change.Column{}
 	for _, plan := range plans {
 		p, err := t.inspect(ctx, plan.Route, plan.Shape, asSetup)
+		if errors.Is(err, writer.ErrVanished) {
+			continue // a new table would hide that the earlier rows are gone
+		}
 		if err == nil {
 			err = grant(p.name)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("table %s: %w", p.name, err)
 		}
-		for _, step := range p.steps {
-			statements = append(statements, step.Statement)
-		}
+		statements = append(statements, p.setupStatements(created)...)
 	}
 	seen := map[string]bool{} // tables share databases, and topics may share tables
 	return slices.DeleteFunc(append(statements, grants...), func(statement string) bool {
@@ -205,6 +207,26 @@ func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role stri
 		seen[statement] = true
 		return repeated
 	}), nil
+}
+
+// setupStatements adds to a table that an earlier plan creates the columns which that lacks. created has those so far.
+func (p *inspection) setupStatements(created map[writer.Name][]change.Column) (statements []string) {
+	have, shared := created[p.name]
+	if shared && len(p.steps) > 0 {
+		for _, c := range p.shape.Columns {
+			if !slices.ContainsFunc(have, func(other change.Column) bool { return strings.EqualFold(other.Name, c.Name) }) {
+				statements, created[p.name] = append(statements, alterations{p.table}.Add([]change.Column{c})), append(created[p.name], c)
+			}
+		}
+		return statements
+	}
+	if !p.found.exists() && len(p.steps) > 0 {
+		created[p.name] = slices.Clone(p.shape.Columns)
+	}
+	for _, step := range p.steps {
+		statements = append(statements, step.Statement)
+	}
+	return statements
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

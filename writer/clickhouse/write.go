@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -25,7 +26,20 @@ func (t *table) Write(ctx context.Context, chunks []*chunk.Chunk) error {
 		return err
 	}
 	net := chunk.Fold(chunks)
-	return t.explain(ctx, awaitQuorum(ctx, func() error { return t.apply(ctx, net) }))
+	err = awaitQuorum(ctx, func() error {
+		strays, err := t.findStrays(ctx, chunks, net)
+		if err == nil {
+			err = t.apply(ctx, net, strays)
+		}
+		if err == nil {
+			err = t.retire(ctx, strays)
+		}
+		return err
+	})
+	if smallerWriteHelps(err, chunks) {
+		return fmt.Errorf("%w: the server runs out of memory for it (code %d)", writer.ErrTooLarge, memoryLimitExceeded)
+	}
+	return t.explain(ctx, err)
 }
 
 // awaitQuorum repeats a write: a replicated table takes one quorum insert at a time, and another worker's is soon over.
@@ -43,15 +57,8 @@ func awaitQuorum(ctx context.Context, write func() error) error {
 	}
 }
 
-func (t *table) apply(ctx context.Context, net *chunk.Net) error {
-	unmatched, err := t.unmatchedDeletes(ctx, &net.Deleted)
-	if err != nil {
-		return err
-	}
-	if err := t.requireNoSurvivors(ctx, net, unmatched); err != nil {
-		return err
-	}
-	stored, err := t.readBack(ctx, net)
+func (t *table) apply(ctx context.Context, net *chunk.Net, strays []stray) error {
+	stored, err := t.readBack(ctx, net, strays)
 	if err != nil {
 		return err
 	}
@@ -186,15 +193,16 @@ func (w *rowWriter) writeRow(row chunk.Row, stored []storedCell, version uint64)
 
 func (w *rowWriter) writeDeletes(deletes *chunk.Changes) {
 	for i := range deletes.Len() {
-		w.writeDelete(deletes.Record(i), w.retirementVersion(deletes, i))
+		record := deletes.Record(i)
+		w.writeDelete(record.Key, w.retirementVersion(record.Version, record.Key, record.MovedTo))
 	}
 }
 
-func (w *rowWriter) writeDelete(record chunk.Record, version uint64) {
+func (w *rowWriter) writeDelete(identity []byte, version uint64) {
 	w.writeHead(version, 1)
 	for i := range w.columns {
 		if at := slices.Index(w.identity, i); at >= 0 {
-			_, _ = w.sink.Write(w.appendKeyPart(w.sink.AvailableBuffer(), record.Key, at, at+1))
+			_, _ = w.sink.Write(w.appendKeyPart(w.sink.AvailableBuffer(), identity, at, at+1))
 		} else {
 			_, _ = w.sink.Write(w.columns[i].blank)
 		}
@@ -206,8 +214,8 @@ func (t *table) appendKeyPart(dst, key []byte, from, to int) []byte {
 	for i, field := range chunk.Fields(key) {
 		switch {
 		case i < from || i >= to:
-		case field.IsNull():
-			dst = append(dst, 1)
+		case field.IsNull(): // a delete that does not know its row's place has one even for a column that is not Nullable
+			dst = append(dst, t.columns[t.identity[i]].blank...)
 		case t.columns[t.identity[i]].holds.NotNull:
 			dst = append(dst, field.Value()...)
 		default:
@@ -219,16 +227,28 @@ func (t *table) appendKeyPart(dst, key []byte, from, to int) []byte {
 
 // explain classifies the error of a write. The server checks names and types, so an altered table is found here.
 func (t *table) explain(ctx context.Context, err error) error {
-	fault, ok := errors.AsType[*change.Fault](classify(err, withoutMessage))
+	classified := classify(err, withoutMessage)
+	fault, ok := errors.AsType[*change.Fault](classified)
 	if !ok || fault.Class == change.Passing {
-		return classify(err, withoutMessage)
+		return classified
 	}
 	if now, err := t.target.readTable(ctx, t.name); err == nil && now.Definition != t.found.Definition {
 		return writer.ErrStale
 	}
 	if exception, ok := errors.AsType[*driver.Exception](err); ok && exception.Code == violatedConstraint {
 		fault.Column = t.constrainedColumns(exception.Message)
-		fault.Remedy += ", and so that it ends in OR " + quote(t.deleted.Name) + ", since a delete is a row of blank values"
+		fault.Remedy += t.constraintAdvice()
 	}
-	return fault
+	return classified
+}
+
+// constraintAdvice says how a CHECK can let deletes pass.
+func (t *table) constraintAdvice() string {
+	switch {
+	case t.route.Append:
+		return ""
+	case t.route.SoftDeletes:
+		return "; if the row is a deleted one, end the constraint in OR " + quote(change.DeletedColumn)
+	}
+	return ", and so that it ends in OR " + quote(t.deleted.Name) + ", since a delete is a row of blank values"
 }
