@@ -30,6 +30,7 @@ type Writer interface {
 	DeadLetters
 	Auditor
 	Notes
+	Columns
 	// Positions returns all that is stored for the group, which is nothing while the state tables are missing.
 	Positions(ctx context.Context) (map[offsets.Partition]Stored, error)
 	// Start stores first positions, all or none, and leaves alone any partition that has one. It creates the state
@@ -119,6 +120,10 @@ type Route struct {
 	Former []string
 	// Nulls are columns for which a NULL has arrived that they refuse. Bind relaxes those that it may.
 	Nulls []string
+	// Withheld are columns that must not be added to the table, since nobody has said what its rows hold there.
+	Withheld []string
+	// Hidden are the columns whose stored values in the clear must not be written again.
+	Hidden []HiddenColumn
 	// CreateWith holds the user's clauses for a created table.
 	CreateWith string
 	// UpsertSQL and DeleteSQL are the user's own statements. With them the table need not exist.

@@ -79,6 +79,9 @@ func (p *planner) wasSent(name string) bool {
 
 // formerNames returns the columns that a missing one may be under another name.
 func (p *planner) formerNames(missing []int, unwritten []Column) (olds []Column) {
+	if p.shape.FieldsVary {
+		return nil
+	}
 	var gained, wasWritten bool
 	for _, index := range missing {
 		if column := p.shape.Columns[index]; !column.Added {

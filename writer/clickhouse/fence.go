@@ -1,0 +1,58 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	driver "github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
+)
+
+// A fence is a constraint that the server checks for each insert, so it also stops a worker that froze just before
+// sending one. An insert lists in its log_comment the fences that its table had when it was bound, and is refused by any
+// other. Inserts that do not start their comment as Tailrace's do pass every fence.
+
+const fenceComment = "tailrace:"
+
+var fenceToken = regexp.MustCompile(`CONSTRAINT tailrace_fence_(\d+) CHECK`)
+
+// fences is the comment of an insert that knows all of the table's fences.
+func (r relation) fences() string {
+	comment := fenceComment
+	for _, match := range fenceToken.FindAllStringSubmatch(r.Definition, -1) {
+		comment += " " + match[1]
+	}
+	return comment
+}
+
+func (t *table) fenceSettings() driver.Settings {
+	return driver.Settings{"log_comment": t.found.fences()}
+}
+
+func (t *target) Fence(ctx context.Context, name writer.Name, token int64) error {
+	name = t.resolve(name)
+	found, err := t.readTable(ctx, name)
+	if err != nil || !found.exists() || strings.Contains(found.fences(), fmt.Sprint(token)) {
+		return err
+	}
+	statement := fmt.Sprintf("ALTER TABLE %[1]s ADD CONSTRAINT IF NOT EXISTS tailrace_fence_%[2]d "+
+		"CHECK NOT startsWith(getSetting('log_comment'), '%[3]s') OR position(getSetting('log_comment'), '%[2]d') > 0",
+		qualified(name), token, fenceComment)
+	forbidden := evolve.EvolveIsOff
+	if t.options.Evolve {
+		lacking, err := t.lacking(ctx, qualified(name), "ALTER ADD CONSTRAINT")
+		if err != nil {
+			return err
+		}
+		if lacking == nil {
+			return t.exec(ctx, statement)
+		}
+		forbidden = lacksPrivilege(lacking)
+	}
+	return blocked("", "the table needs a constraint that refuses the inserts which other workers still have in hand, and "+forbidden,
+		statement+";")
+}
