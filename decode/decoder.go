@@ -7,6 +7,9 @@
 // The schema of a key or a value is compiled into a plan (plan.go), whether it came inline (json.go), from a
 // registry (avro.go) or was inferred (infer.go). A key's plan and a value's plan together give the shape of a change
 // (shape.go), whose columns are then mapped to the target's (mapping.go, hash.go, added.go).
+//
+// Where records do not say enough, the decoder blocks (absent.go, guess.go, kept.go) or raises a suspicion (losses.go,
+// defaults.go). What it must know of earlier records for that is stored in the target (memory.go).
 package decode
 
 import (
@@ -31,6 +34,8 @@ type Options struct {
 	SoftDeletes, IgnoreDeletes, IgnoreTruncates bool
 	// Absent says what it means that a plain row lacks a field which earlier ones had.
 	Absent Absent
+	// InferTypes lets columns be created from how Debezium's values look.
+	InferTypes bool
 	// Key names the columns that identify a row, in place of the record's key. They may include one added from $topic.
 	Key []string
 	// Added are the columns that follow the source's.
@@ -45,6 +50,10 @@ type Options struct {
 	Placeholder string
 	// Registry has the schemas of Avro records. It may be nil.
 	Registry *Registry
+	// Memory may be nil, unless Applies says that the changes will be written. The decoder then stores there what it
+	// learns, and raises suspicions.
+	Memory  Memory
+	Applies bool
 	// Warn is told once of each thing that is read in a way which the user should know of. It may be nil.
 	Warn func(column, message string)
 }
@@ -106,6 +115,11 @@ type Decoder struct {
 	warned cache[[2]string, bool]
 	// seen has the source's columns so far, and whether each is hidden.
 	seen cache[string, bool]
+
+	history fieldHistory
+	proofs  cache[string, bool]
+	// fullIdentity says that the last update had its old row.
+	fullIdentity bool
 }
 
 // New returns a decoder.
@@ -119,18 +133,23 @@ func New(options Options) *Decoder {
 	return &Decoder{
 		options: options, placeholder: logical.NewPlaceholder(cmp.Or(options.Placeholder, logical.DefaultPlaceholder)),
 		learned: cache[string, *connect.Schema]{}, plans: cache[planID, *plan]{}, shapes: cache[[2]*plan, *shape]{},
-		warned: cache[[2]string, bool]{}, seen: cache[string, bool]{}, claimed: cache[string, bool]{},
+		warned: cache[[2]string, bool]{}, seen: cache[string, bool]{}, claimed: cache[string, bool]{}, proofs: cache[string, bool]{},
 	}
 }
 
 // SetTarget tells the decoder the columns of the table that exists, which give types to records without schemas, and
 // how many partitions the topic has.
 func (d *Decoder) SetTarget(columns []change.Column, partitions int) {
+	d.ordered = partitions == 1
+	d.setColumns(columns)
+}
+
+func (d *Decoder) setColumns(columns []change.Column) {
 	target := map[string]change.Type{}
 	for _, column := range columns {
 		target[column.Name] = column.Type
 	}
-	if d.ordered = partitions == 1; !reflect.DeepEqual(target, d.target) {
+	if !reflect.DeepEqual(target, d.target) {
 		d.target = target
 		d.era++
 		clear(d.learned)

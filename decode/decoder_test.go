@@ -25,7 +25,7 @@ func (r reading) want(t *testing.T, part string, records ...string) (got string)
 	t.Helper()
 	var warnings string
 	decoder := decode.New(decode.Options{
-		Rows: !r.envelopes, Key: r.key, Warn: func(_, message string) { warnings += " warning: " + message },
+		Rows: !r.envelopes, Key: r.key, InferTypes: true, Warn: func(_, message string) { warnings += " warning: " + message },
 		Column: func(name string) decode.ColumnOptions {
 			return decode.ColumnOptions{Type: map[string]string{"v": r.declared}[name]}
 		},
@@ -80,19 +80,21 @@ func TestFlatRowsKeyedByTheConfig(t *testing.T) {
 	byV := reading{key: []string{"v"}}
 	byV.want(t, "may hold an invented value", keyOne+`{"id":1,"v":0,"__deleted":"true"}`)
 	byV.want(t, stored("integer", "0"), `{"v":0} => {"id":1,"v":0,"__deleted":"true"}`)
-	if got := byV.want(t, "several partitions", ` => {"v":1}`, ` => {"v":2}`); strings.Count(got, "warning") != 1 {
-		t.Errorf("want one warning in: %s", got)
-	}
+	byV.want(t, "blocked: the records have no key and the topic has several partitions", ` => {"v":1}`)
 }
 
 func TestRowsThatResembleDebeziumsRecords(t *testing.T) {
 	for _, row := range []string{
 		`{"op":"login","source":"web","message":"hi"}`, `{"op":"m","source":{},"message":{},"user":"x"}`, `{"op":"add","source":{"app":"web"}}`,
-		`{"ts_ms":"noon"}`, `{"status":"open","id":1,"event_count":2,"data_collections":[]}`, `{"source":"a","databaseName":"b","ddl":"c","tableChanges":1}`,
+		`{"ts_ms":1}`, `{"ts_ms":"noon"}`, `{"status":"open","id":1,"event_count":2,"data_collections":[]}`, `{"source":"a","databaseName":"b","ddl":"c","tableChanges":1}`,
 	} {
 		reading{}.want(t, fmt.Sprint(change.Upsert, ` "`), keyOne+row)
 	}
-	reading{}.want(t, fmt.Sprint(change.Skip, " warning: records are skipped"), keyOne+`{"ts_ms":1}`)
+	for _, key := range []string{`{"serverName":"shop"}`, `Struct{serverName=shop}`} {
+		if got := (reading{}).want(t, "", key+` => {"ts_ms":1}`); got != fmt.Sprint(change.Skip) {
+			t.Errorf("a heartbeat with the key %s is read as %s", key, got)
+		}
+	}
 	reading{}.want(t, "are Debezium's envelopes", keyOne+`{"before":null,"after":null,"source":{},"op":"d"}`)
 }
 

@@ -52,6 +52,7 @@ func variedDecoder(flags, declared, existing uint8) *decode.Decoder {
 		column.Drop = name == "id" && flags>>6 == 3
 		return column
 	}}
+	options.InferTypes, options.Absent = true, decode.AbsentIsKept // a record's outcome must not depend on those before it
 	if flags&128 != 0 {
 		options.SoftDeletes, options.Added = true, []decode.AddedColumn{{Name: "doc", From: "$row"}, {Name: "at", From: "$time"}}
 	}

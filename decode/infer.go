@@ -73,7 +73,7 @@ func (d *Decoder) inferSchema(side side, payload []byte, beside *plan) (*connect
 		outline.Fields = append(outline.Fields, connect.Field{Name: part.Name, Schema: inferToken(part.Value, change.Type{})})
 	}
 	switch enveloped := d.isEnvelope(outline); {
-	case side == valueSide && (isNotice(outline) || enveloped == d.options.Rows):
+	case side == valueSide && (d.isNotice(outline) || enveloped == d.options.Rows):
 		return outline, "", nil // it is skipped or refused
 	case side == valueSide && enveloped:
 		return d.inferEnvelope(outline, parts)

@@ -24,6 +24,7 @@ func withV(options decode.Options, v decode.ColumnOptions) decode.Options {
 func decodeOne(t *testing.T, options decode.Options, record *kgo.Record) *change.Change {
 	t.Helper()
 	var c change.Change
+	options.InferTypes = true
 	decoder := decode.New(options)
 	decoder.SetTarget(nil, 1)
 	must(t, decoder.NewStream().Decode(record, &c))
@@ -127,27 +128,4 @@ func TestTimeWithoutSchemas(t *testing.T) {
 func TestRowHasNullsOfUnknownType(t *testing.T) {
 	options := decode.Options{Rows: true, Added: []decode.AddedColumn{{Name: "v", From: "$row"}}}
 	wantOutcome(t, decodeOne(t, options, keyed(`{"a":null,"b":[1]}`)), stored("json", `{"a":null,"b":[1],"id":1}`))
-}
-
-func TestRisks(t *testing.T) {
-	zero := synth.Int(0)
-	columns := []synth.Column{
-		synth.IntegerColumn("required").Default(zero), synth.IntegerColumn("plain").Nullable(),
-		synth.IntegerColumn("a").Default(zero).Nullable(), synth.IntegerColumn("b").Default(zero).Nullable(), synth.IntegerColumn("v").Default(zero).Nullable(),
-		synth.TextColumn("texts").Array(), synth.DateColumn("dates").Array(), synth.UUIDColumn("ids").Array(), synth.BigintColumn("longs").Array(),
-		synth.DoubleColumn("c").Array(), synth.TimestampColumn("d").Array(), synth.SmallintColumn("e").Array(),
-	}
-	row := make(synth.Row, len(columns))
-	for i := range row {
-		row[i] = synth.Null()
-	}
-	risks := decodeOne(t, withV(decode.Options{Append: true}, decode.ColumnOptions{Drop: true}), synth.NewTable("a.b.c", nil, columns...).Create(row)).Table.Risks
-	if len(risks) != 2 {
-		t.Fatalf("the risks are %v", risks)
-	}
-	for i, want := range [][3]string{{"a", `likewise "b"`, "replace.null.with.default=false"}, {"c", `likewise "d", "e"`, "REPLICA IDENTITY FULL"}} {
-		if risk := risks[i]; risk.Column != want[0] || !strings.HasSuffix(risk.Cause, want[1]) || !strings.Contains(risk.Remedy, want[2]) {
-			t.Errorf("got %+v, want %q", risk, want)
-		}
-	}
 }

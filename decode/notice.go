@@ -1,8 +1,11 @@
 package decode
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 )
@@ -19,7 +22,6 @@ var (
 	// noticeShapes tell the same records where they have no name: each has all of the required fields, and no others
 	// than the optional ones.
 	noticeShapes = []struct{ required, optional fieldTypes }{
-		{required: fieldTypes{"ts_ms": aCount}},
 		{
 			fieldTypes{"source": aNest, "databaseName": orNull(aText), "ddl": orNull(aText), "tableChanges": aNest},
 			fieldTypes{"schemaName": orNull(aText), "ts_ms": aCount, "ts_us": aCount, "ts_ns": aCount},
@@ -50,9 +52,23 @@ func (f fieldTypes) count(schema *connect.Schema) (count int) {
 	return count
 }
 
-func isNotice(schema *connect.Schema) bool {
+// looksLikeHeartbeat is true of a plain row too, if its only field is such a time.
+func looksLikeHeartbeat(schema *connect.Schema) bool {
+	return schema.Name == "" && len(schema.Fields) == 1 && schema.Fields[0].Name == "ts_ms" && schema.Fields[0].Schema.Type == connect.Int64
+}
+
+// isNotice tells a heartbeat from a row by its key, which under any converter of text names the server.
+func (p *plan) isNotice(record *kgo.Record) bool {
+	return p.role == noticeRole || (looksLikeHeartbeat(p.schema) && bytes.Contains(record.Key, []byte("serverName")))
+}
+
+// isNotice reports whether all records of a schema are about no row.
+func (d *Decoder) isNotice(schema *connect.Schema) bool {
 	if schema.Name != "" {
 		return noticeName.MatchString(schema.Name)
+	}
+	if looksLikeHeartbeat(schema) {
+		return !d.options.Rows
 	}
 	for _, notice := range noticeShapes {
 		if count := notice.required.count(schema); count == len(notice.required) && count+notice.optional.count(schema) == len(schema.Fields) {

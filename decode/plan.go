@@ -48,6 +48,8 @@ type plan struct {
 	fields []field // of the row
 	// Indexes into an envelope's fields, and that of a flattened row's __deleted. They are -1 if there is none.
 	op, before, after, deleted int
+	// oldRow is the index of an envelope's before, if it matters whether that is null, and otherwise -1.
+	oldRow int
 	// sourceAt is the index of an envelope's source, or -1, and originAt has those of the originFields in it.
 	sourceAt int
 	originAt [len(originFields)]int
@@ -72,6 +74,8 @@ type field struct {
 	// defaultCell is the schema's default, if it has one that is of the field's type.
 	hasDefault  bool
 	defaultCell *change.Cell
+	// unknownType is a logical name which says that the values are encoded, in a way that is not known.
+	unknownType string
 	// packsBase64 marks text that is declared to be base64, and may stay so if it is large.
 	packsBase64 bool
 }
@@ -98,7 +102,7 @@ var sourceName = regexp.MustCompile(`^io\.debezium\.connector\.(\w+)\.Source$`)
 
 // compile makes a plan. The source is needed only for an inferred schema, which cannot name it.
 func (d *Decoder) compile(side side, schema *connect.Schema, source logical.Source) (*plan, error) {
-	p := &plan{schema: schema, source: source, op: -1, before: -1, after: -1, deleted: -1, sourceAt: -1, era: d.era}
+	p := &plan{schema: schema, source: source, op: -1, before: -1, after: -1, deleted: -1, oldRow: -1, sourceAt: -1, era: d.era}
 	switch {
 	case side == keySide && schema.Type != connect.Struct:
 		return p, d.compileScalarKey(p)
@@ -107,10 +111,8 @@ func (d *Decoder) compile(side side, schema *connect.Schema, source logical.Sour
 		return p, d.compileFields(p, schema.Fields)
 	case schema.Type != connect.Struct:
 		return nil, errors.New("it is neither an object nor a record")
-	case isNotice(schema):
-		if p.role = noticeRole; schema.Name == "" && d.options.Rows {
-			d.warn("", "records are skipped because they have just the fields of Debezium's heartbeats, schema changes, transactions or messages; if they are rows, add a field or send a named schema")
-		}
+	case d.isNotice(schema):
+		p.role = noticeRole
 		return p, nil
 	case d.isEnvelope(schema) && d.options.Rows:
 		return nil, blocked("", "the records are Debezium's envelopes, but `events` is rows", "set `events: debezium`, for all topics or in this one's entry under tables")
@@ -186,7 +188,28 @@ func (d *Decoder) compileEnvelope(p *plan) error {
 			d.allowPacking(p, fields[index].Schema)
 		}
 	}
+	d.compileOldRow(p)
 	return nil
+}
+
+// compileOldRow has an envelope's before read just far enough to tell it from null, if watchToast needs that.
+func (d *Decoder) compileOldRow(p *plan) {
+	at := p.schema.FieldIndex("before")
+	if at < 0 || !d.options.Applies || !slices.ContainsFunc(p.fields, func(f field) bool { return d.lacksPlaceholder(p, &f) }) {
+		return
+	}
+	p.oldRow = at
+	before := &p.schema.Fields[at]
+	before.Skip = false
+	switch {
+	case p.before >= 0:
+	case p.schema.Inferred:
+		before.Schema = inferred(connect.RawJSON)
+	case before.Schema != p.schema.Fields[p.after].Schema: // Avro has one struct for both
+		for i := range before.Schema.Fields {
+			before.Schema.Fields[i].Skip, before.Schema.Fields[i].Optional = true, true
+		}
+	}
 }
 
 // allowPacking spares the large values of a row from being copied, wherever the decoder has no need to look at them.
@@ -251,11 +274,13 @@ func (d *Decoder) compileFields(p *plan, fields []connect.Field) error {
 		}
 		compiled.Type.NotNull = !source.Optional && !source.Schema.Inferred
 		compiled.setDefault(source.Default)
-		compiled.hasDefault = compiled.hasDefault || source.HasDefault
 		p.fields = append(p.fields, compiled)
 	}
 	return nil
 }
+
+// encodingName matches the families of logical types whose physical values mean little by themselves.
+var encodingName = regexp.MustCompile(`^(io\.debezium\.(time|data)|org\.apache\.kafka\.connect\.data|avro)\.`)
 
 func (d *Decoder) compileField(name string, schema *connect.Schema, source logical.Source) (field, error) {
 	if d.drops(name) {
@@ -263,7 +288,10 @@ func (d *Decoder) compileField(name string, schema *connect.Schema, source logic
 	}
 	f := field{name: name, schema: schema, isPlaceholder: d.placeholder.Recognizer(schema, source)}
 	interpreter := logical.Interpreter{Source: source, Unknown: func(logicalName string) {
-		d.warn(name, fmt.Sprintf("the logical type %.200q is unknown, so its values are stored as their physical type", logicalName))
+		if encodingName.MatchString(logicalName) {
+			f.unknownType = logicalName
+		}
+		d.warn(name, fmt.Sprintf("the logical type %.200q is unknown, so its values are read as their physical type", logicalName))
 	}}
 	if declared := d.declared(name); declared != nil {
 		var possible bool

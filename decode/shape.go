@@ -27,6 +27,14 @@ type shape struct {
 	origins       []string
 	hashers       []*hasher
 	row           *rowWriter // nil unless a column is added from $row
+
+	guesses guesses
+	losses  losses
+	// suspicion, if not nil, is one that every change of the shape raises.
+	suspicion *change.Suspicion
+	// absences is nil unless rows choose their fields. filled marks a shape that has NULLs for fields which its rows lack.
+	absences *absences
+	filled   bool
 }
 
 type keyField struct {
@@ -38,9 +46,10 @@ type keyField struct {
 
 const keyRemedy = "name the columns that identify a row with `key: [...]`, or keep every event as a row with `mode: append`, in the topic's entry under tables"
 
-func (d *Decoder) newShape(value, key *plan) (*shape, error) {
+// newShape gives the shape a NULL column for each of the lacked fields.
+func (d *Decoder) newShape(value, key *plan, lacked []string) (*shape, error) {
 	t := &change.Table{KeyOnly: value == nil && !d.options.Append, Append: d.options.Append, SoftDeletes: d.options.SoftDeletes && !d.options.Append}
-	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key)}
+	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key), guesses: guesses{era: -1}, filled: lacked != nil}
 	t.FieldsVary = d.hasOwnFields(value) && (d.options.Append || d.options.Absent != AskAboutAbsent)
 	for _, p := range []*plan{value, key} {
 		for index := 0; p != nil && index < len(p.fields); index++ {
@@ -56,11 +65,31 @@ func (d *Decoder) newShape(value, key *plan) (*shape, error) {
 	if err := d.findKey(s); err != nil {
 		return nil, err
 	}
+	if err := d.addNulls(s, lacked); err != nil {
+		return nil, err
+	}
 	if err := d.mapColumns(s); err != nil || value == nil {
 		return s, err
 	}
-	t.Risks = append(d.risksOf(value), d.missingKept(t.SourceNames)...)
+	if err := d.watch(s); err != nil {
+		return nil, err
+	}
 	return s, d.refuseExposure(t.SourceNames)
+}
+
+// watch prepares for what a shape's records may fail to say.
+func (d *Decoder) watch(s *shape) error {
+	names := s.table.SourceNames
+	missing := d.missingKept(names)
+	s.losses, s.table.Risks = d.findLosses(s), warnOfMissing(missing)
+	switch {
+	case d.options.Append:
+	case d.hasOwnFields(s.value):
+		s.absences = &absences{sightedFrom: map[int32]int64{}, era: -1}
+	case !s.value.schema.Inferred || s.value.before < 0: // a delete's before may have just the key
+		s.suspicion = d.suspectRename(missing, names)
+	}
+	return d.refuseMisspelt(missing, names)
 }
 
 func (d *Decoder) columnOf(f *field) change.Column {

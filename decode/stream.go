@@ -21,6 +21,14 @@ type Stream struct {
 	source  sourceBlock // the last record's
 	// keepsBefore is the decoder's, as it was when the plans above were compiled.
 	keepsBefore bool
+
+	pending *Pending
+	// recalled says that the fields of earlier rows have been read. lacks has those that the last row lacked, each ended by NUL.
+	recalled bool
+	lacks    []byte
+	// describedFor is the offset after the record for which the table was last looked at again.
+	describedFor int64
+	witness      witness
 }
 
 // NewStream returns a stream that shares the decoder's plans.
@@ -31,7 +39,9 @@ type event struct {
 	op          []byte // Debezium's letter, or nil if the record is to be skipped
 	row, before []change.Cell
 	tombstone   bool
-	source      sourceBlock
+	// hasOldRow says that the envelope's before is not null, where that is of use.
+	hasOldRow bool
+	source    sourceBlock
 }
 
 var opUpdate, opDelete = []byte("u"), []byte("d")
@@ -56,7 +66,8 @@ func (e *event) kind() change.Event {
 	return change.Updated
 }
 
-// Decode reads a record into c, whose cells then point into the record. Its error is a fault or an [UnknownSchema].
+// Decode reads a record into c, whose cells then point into the record. Its error is a fault, an [UnknownSchema] or a
+// [Pending].
 func (s *Stream) Decode(record *kgo.Record, c *change.Change) error {
 	return s.DecodeVersioned(record, 0, c)
 }
@@ -74,6 +85,11 @@ func (s *Stream) DecodeVersioned(record *kgo.Record, version uint64, c *change.C
 func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) error {
 	c.Op, c.Table, c.Cells, c.Before, c.Marks, c.Blank = change.Skip, nil, nil, nil, false, false
 	c.Event, c.Origin, c.Suspicion, s.source = change.NoEvent, change.Origin{}, nil, sourceBlock{}
+	if s.pending != nil {
+		if err := s.settle(); err != nil {
+			return err
+		}
+	}
 	if s.keepsBefore != s.decoder.keepsBefore {
 		*s = Stream{decoder: s.decoder, keepsBefore: true}
 	}
@@ -103,9 +119,18 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if err := s.findShape(keyPlan); err != nil {
 		return err
 	}
+	if err := s.admit(record, &e); err != nil {
+		return err
+	}
 	c.Table, c.Origin.KeyFormat = s.shape.table, s.shape.keyFormat
 	if err := s.fill(c, &e, key); err != nil {
 		return err
+	}
+	if d.options.Applies {
+		c.Suspicion = s.shape.suspicion
+		if err := s.watchLosses(record, &e, c); err != nil {
+			return err
+		}
 	}
 	if e.deletes() && d.options.IgnoreDeletes {
 		c.Op = change.Skip // its cells name the row from which the key change's other half may need values
@@ -117,6 +142,17 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 		c.Before = nil // the old key stays, as it does when the source sends a delete and an insert
 	}
 	return s.finish(c, &e, record, version)
+}
+
+// admit blocks a record that does not say enough to be written. It may give the stream a shape with more columns.
+func (s *Stream) admit(record *kgo.Record, e *event) error {
+	if err := s.refuseGuesses(record); err != nil {
+		return err
+	}
+	if s.shape.absences == nil || e.deletes() {
+		return nil
+	}
+	return s.followFields(record)
 }
 
 // fill sets a change's operation, and its cells in the source's columns.
@@ -195,7 +231,7 @@ func (s *Stream) readKey(record *kgo.Record, arena *change.Arena) (*plan, []chan
 func (s *Stream) readEvent(record *kgo.Record, arena *change.Arena) (event, error) {
 	root := &arena.Cells(1)[0]
 	p, err := s.read(valueSide, record, record.Value, root, arena)
-	if err != nil || (p != nil && p.role == noticeRole) {
+	if err != nil || (p != nil && p.isNotice(record)) {
 		return event{}, err
 	}
 	if p != nil && (len(p.fields) > 0 || p.role == rowRole) {
@@ -220,6 +256,7 @@ func (s *Stream) openEnvelope(p *plan, envelope []change.Cell) (event, error) {
 		return envelope[index].Elems
 	}
 	e := event{op: envelope[p.op].Bytes, row: row(p.after), before: row(p.before)}
+	e.hasOldRow = p.oldRow >= 0 && envelope[p.oldRow].State != change.Null
 	if p.sourceAt >= 0 {
 		e.source = sourceBlock{&envelope[p.sourceAt], p}
 	}
@@ -238,12 +275,12 @@ func (s *Stream) openEnvelope(p *plan, envelope []change.Cell) (event, error) {
 }
 
 func (s *Stream) findShape(key *plan) (err error) {
-	if s.shape != nil && s.shape.value == s.rowPlan && s.shape.key == key {
+	if s.shape != nil && s.shape.value == s.rowPlan && s.shape.key == key && !s.shape.filled {
 		return nil
 	}
 	d, id := s.decoder, [2]*plan{s.rowPlan, key}
 	if s.shape = d.shapes[id]; s.shape == nil {
-		if s.shape, err = d.newShape(s.rowPlan, key); err == nil {
+		if s.shape, err = d.newShape(s.rowPlan, key, nil); err == nil {
 			d.shapes.put(id, s.shape, maxCached)
 		} else {
 			s.shape = nil
@@ -274,9 +311,9 @@ func (s *Stream) fillKeyedByRow(c *change.Change, e *event) error {
 	d := s.decoder
 	changesRow := e.deletes() || (!d.options.Rows && e.op[0] == 'u')
 	switch {
-	case changesRow && s.shape.key == nil && !d.ordered:
+	case (changesRow || d.options.Rows) && s.shape.key == nil && !d.ordered: // a flat row does not say whether it is an update
 		return blocked("", "the records have no key and the topic has several partitions, so a row's changes are in no order",
-			"have Debezium key the records (message.key.columns), give the topic one partition, or use `mode: append`")
+			"use `mode: append`, give the topic one partition, or have the producer key the records (Debezium's message.key.columns)")
 	case changesRow && e.before == nil:
 		return badRecord("", "the event does not say which key the row had before it")
 	case e.deletes():
@@ -284,8 +321,6 @@ func (s *Stream) fillKeyedByRow(c *change.Change, e *event) error {
 		return nil
 	case changesRow:
 		c.Before = s.shape.cells(e.before, &c.Arena)
-	case d.options.Rows && s.shape.key == nil && !d.ordered:
-		d.warn("", "the records have no key and the topic has several partitions, so an older row may overwrite a newer one; key the records, or give the topic one partition")
 	}
 	c.Op, c.Cells = change.Upsert, s.shape.cells(e.row, &c.Arena)
 	return nil

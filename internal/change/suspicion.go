@@ -14,6 +14,9 @@ type Suspicion struct {
 	Incident string        `json:"incident,omitempty"`
 	Cause    string        `json:"cause"`
 	Remedy   string        `json:"remedy"`
+	// Unless, if set, names a proof that the evidence is harmless. One that comes later withdraws the mark, unless that is Lasting.
+	Unless  string `json:"-"`
+	Lasting bool   `json:"-"`
 }
 
 // SuspicionKind is stored, so its values never change.

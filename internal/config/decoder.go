@@ -16,7 +16,8 @@ func (t Table) DecoderOptions() decode.Options {
 	options := decode.Options{
 		Rows: t.Events == "rows", Append: t.Mode == "append", Key: t.Key, Placeholder: t.Placeholder,
 		SoftDeletes: t.Deletes == "soft", IgnoreDeletes: t.Deletes == "ignore", IgnoreTruncates: t.Truncate == "ignore",
-		Absent: absents[t.Absent], Column: t.columnOptions, Kept: t.keptColumns(),
+		InferTypes: *t.InferTypes || t.SQL.Upsert != "", // the user's own statements create no columns
+		Absent:     absents[t.Absent], Column: t.columnOptions, Kept: t.keptColumns(),
 	}
 	for _, entry := range t.Columns {
 		if entry.From != "" && !slices.ContainsFunc(options.Added, func(c decode.AddedColumn) bool { return c.Name == entry.Pattern }) {

@@ -16,23 +16,39 @@ type Mark struct {
 	Since time.Time `json:"since"`
 	// Dismissed marks are kept, so that the same suspicion is not raised again.
 	Dismissed bool `json:"dismissed,omitempty"`
+	// Awaits are the proofs that together withdraw the mark, if any can.
+	Awaits []string `json:"awaits,omitempty"`
 }
 
 const marks Kind[Mark] = "suspect"
 
-// Mark raises a suspicion, unless it has been dismissed. It reports whether that is news.
+// Mark raises a suspicion, unless it has been dismissed or answered. It reports whether that is news.
 func (s Store) Mark(ctx context.Context, topic string, suspicion change.Suspicion, since time.Time) (raised bool, err error) {
-	known, err := marks.Of(ctx, s, topic, suspicion.ID())
-	if err != nil || (len(known) > 0 && (known[0].Body.Dismissed || !since.After(known[0].Body.Since))) {
+	proved, err := s.proved(ctx, []string{suspicion.Unless})
+	if err != nil || proved[suspicion.Unless] {
 		return false, err
 	}
-	err = marks.Put(ctx, s, Note[Mark]{Topic: topic, Name: suspicion.ID(), Body: Mark{Suspicion: suspicion, Since: since}})
+	known, err := s.listMarks(ctx, writer.NoteFilter{Topic: topic, Names: []string{suspicion.ID()}})
+	if err != nil {
+		return false, err
+	}
+	mark := Mark{Suspicion: suspicion, Since: since, Awaits: awaitedAfter(suspicion, known)}
+	if len(known) > 0 {
+		old := known[0].Body
+		if old.Dismissed || (!since.After(old.Since) && slices.Equal(mark.Awaits, old.Awaits)) {
+			return false, nil
+		}
+		if old.Since.After(since) {
+			mark.Since = old.Since
+		}
+	}
+	err = marks.Put(ctx, s, Note[Mark]{Topic: topic, Name: suspicion.ID(), Body: mark})
 	return err == nil && len(known) == 0, err
 }
 
 // AllMarks returns the marks of a topic, or of all if it is empty, by topic. Dismissed ones are among them.
 func (s Store) AllMarks(ctx context.Context, topic string) (map[string][]Mark, error) {
-	stored, err := marks.List(ctx, s, writer.NoteFilter{Topic: topic})
+	stored, err := s.listMarks(ctx, writer.NoteFilter{Topic: topic})
 	all := map[string][]Mark{}
 	for _, note := range stored {
 		all[note.Topic] = append(all[note.Topic], note.Body)

@@ -63,7 +63,7 @@ func newestRecords(t *Topic, number int32) broker.Range {
 func (p *Prober) sample(ctx context.Context, topics map[string]*Topic, windows ...window) (map[string]*sample, error) {
 	samples := map[string]*sample{}
 	for name, t := range topics {
-		samples[name] = &sample{decoder: p.NewDecoder(name, nil)}
+		samples[name] = &sample{decoder: p.NewProbeDecoder(name)}
 		samples[name].decoder.SetTarget(t.Columns, t.Route.Partitions)
 	}
 	readTo := map[offsets.Partition]int64{}

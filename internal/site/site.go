@@ -131,26 +131,50 @@ func (s *Site) Route(topic string, table writer.Name, partitions int) writer.Rou
 	}
 }
 
-// NewDecoder returns a decoder of a topic's records. warn may be nil.
+// NewDecoder returns a decoder for comparing a topic's records with its table. warn may be nil.
 func (s *Site) NewDecoder(topic string, warn func(column, message string)) *decode.Decoder {
-	options := s.Config.TableFor(topic).DecoderOptions()
-	options.Registry, options.Warn = s.Registry, warn
+	options := s.decoderOptions(topic)
+	options.Warn, options.InferTypes = warn, true // old records may have columns that the table has since lost
 	return decode.New(options)
 }
 
-// DecodeWaiting decodes a record, and waits for its schemas if they have to be fetched. An error that is no fault is
-// the registry's.
+// NewProbeDecoder returns a decoder that blocks where a worker's would, and stores nothing.
+func (s *Site) NewProbeDecoder(topic string) *decode.Decoder {
+	return decode.New(s.decoderOptions(topic))
+}
+
+// NewWorkerDecoder returns a decoder whose changes will be written, and which stores what it learns of the topic.
+func (s *Site) NewWorkerDecoder(topic string, warn func(column, message string)) *decode.Decoder {
+	options := s.decoderOptions(topic)
+	options.Warn, options.Applies, options.Memory = warn, true, topicMemory{Site: s, topic: topic, applies: true}
+	return decode.New(options)
+}
+
+func (s *Site) decoderOptions(topic string) decode.Options {
+	options := s.Config.TableFor(topic).DecoderOptions()
+	options.Registry, options.Memory = s.Registry, topicMemory{Site: s, topic: topic}
+	return options
+}
+
+// DecodeWaiting decodes a record, and waits for its schemas and notes if they have to be fetched. An error that is no
+// fault is the registry's or the target's.
 func DecodeWaiting(ctx context.Context, stream *decode.Stream, record *kgo.Record, version uint64, c *change.Change) error {
 	if c.Op = change.Skip; record.Attrs.IsControl() {
 		return nil
 	}
 	for {
 		err := stream.DecodeVersioned(record, version, c)
-		unknown, ok := errors.AsType[*decode.UnknownSchema](err)
-		if !ok {
+		unknown, isUnknown := errors.AsType[*decode.UnknownSchema](err)
+		pending, isPending := errors.AsType[*decode.Pending](err)
+		switch {
+		case isUnknown:
+			err = unknown.Fetch(ctx)
+		case isPending:
+			err = pending.Run(ctx)
+		default:
 			return AsFault(err)
 		}
-		if err := unknown.Fetch(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 	}

@@ -47,7 +47,7 @@ func (w *worker) feedOf(topic string) *feed {
 		table := w.TableOf(topic)
 		f = &feed{route: w.Route(topic, table, 0), metrics: w.Metrics.Table(table.String()), bindings: map[*change.Table]*binding{}, pace: firstPace}
 		f.marked = map[*change.Suspicion]bool{}
-		f.decoder = w.NewDecoder(topic, func(column, message string) { w.Log.Warn(message, "topic", topic, "column", column) })
+		f.decoder = w.NewWorkerDecoder(topic, func(column, message string) { w.Log.Warn(message, "topic", topic, "column", column) })
 		w.feeds[topic], w.retentions.retryAt = f, w.now
 	}
 	return f

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -169,11 +170,17 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 	return nil, false
 }
 
-// refuse stops the partition just before a record, unless all that the record lacks is its schema. It returns true if
-// the record is to be taken as a dead letter instead.
+// refuse stops the partition just before a record, unless all that the record lacks is its schema or a note. It returns
+// true if the record is to be taken as a dead letter instead.
 func (w *worker) refuse(p *partition, record *kgo.Record, err error) bool {
 	if unknown, ok := errors.AsType[*decode.UnknownSchema](err); ok {
 		w.fetchSchema(p, record.Offset, unknown)
+		return false
+	}
+	if pending, ok := errors.AsType[*decode.Pending](err); ok {
+		w.prepare(&p.fetchingSchema, jobTimeout, p, record.Offset, pending.Error(), func(ctx context.Context) (func(), error) {
+			return func() {}, pending.Run(ctx)
+		})
 		return false
 	}
 	fault, _ := errors.AsType[*change.Fault](site.AsFault(err))

@@ -88,9 +88,7 @@ type Field struct {
 	Name     string
 	Schema   *Schema
 	Optional bool
-	// HasDefault says that the schema gives a default other than null.
-	HasDefault bool
-	// Default is that default, as JsonConverter spells it. It is only compared with: a NULL must never become one.
+	// Default is the schema's, as JsonConverter spells it, or empty. A NULL must never become it.
 	Default string
 	// Skip tells the wire format to pass over the value, and leave its cell NULL.
 	Skip bool
@@ -99,9 +97,6 @@ type Field struct {
 	// Label is the name and its colon as JSON first spelt them. The reader keeps it.
 	Label string
 }
-
-// IsDefault reports whether the JSON of a schema's "default", which may be missing, gives one.
-func IsDefault(text []byte) bool { return len(text) > 0 && string(text) != "null" }
 
 // Default returns the JSON of a schema's "default", or "" if that is missing or null.
 func Default(text []byte) string {

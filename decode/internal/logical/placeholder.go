@@ -5,6 +5,7 @@ import (
 	"crypto/md5" //nolint:gosec // it is how Debezium derives a UUID, and protects nothing
 	"encoding/base64"
 	"encoding/hex"
+	"math"
 	"slices"
 	"strings"
 
@@ -121,6 +122,11 @@ func LacksPlaceholder(schema *connect.Schema, t change.Type, declared *Declared)
 		return schema.Type == connect.String && declared.name != "hex"
 	case t.Kind == change.Vector, t.Kind == change.Geometry, t.Kind == change.Bits && !t.Padded, schema.Name == SparseVectorName:
 		return true
+	case schema.Inferred && t.Kind == change.Array: // without a schema, the type is the column's
+		if t.Elem.Kind == change.Integer {
+			return t.Elem.Max <= math.MaxInt16
+		}
+		return !slices.Contains([]change.Kind{change.Text, change.Bytes, change.JSON, change.UUID, change.Date}, t.Elem.Kind)
 	case schema.Type != connect.Array:
 		return false
 	}

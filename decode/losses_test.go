@@ -1,0 +1,34 @@
+package decode_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/synth"
+)
+
+func TestEachTypeWithoutAPlaceholderIsSuspectInTurn(t *testing.T) {
+	columns := []synth.Column{
+		synth.BigintColumn("id"), synth.IntegerColumn("plain").Nullable(),
+		synth.TextColumn("texts").Array().Nullable(), synth.DateColumn("dates").Array().Nullable(),
+		synth.UUIDColumn("ids").Array().Nullable(), synth.BigintColumn("longs").Array().Nullable(),
+		synth.DoubleColumn("a").Array().Nullable(), synth.TimestampColumn("b").Array().Nullable(), synth.SmallintColumn("c").Array().Nullable(),
+		synth.DoubleColumn("v").Array().Nullable(),
+	}
+	row := slices.Repeat(synth.Row{synth.Null()}, len(columns))
+	row[0] = synth.Int(1)
+	update := synth.NewTable("a.b.c", []string{"id"}, columns...).Update(row)
+	update.Headers = nil // they would have the decoder store a note
+	stream := decode.New(withV(decode.Options{Applies: true}, decode.ColumnOptions{Drop: true})).NewStream()
+	var suspects []string
+	for range 4 {
+		var c change.Change
+		must(t, stream.Decode(update, &c))
+		suspects = append(suspects, c.Suspicion.Column)
+	}
+	if want := []string{"a", "b", "c", "a"}; !slices.Equal(suspects, want) {
+		t.Errorf("the suspects are %q, want %q", suspects, want)
+	}
+}
