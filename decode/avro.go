@@ -12,10 +12,6 @@ import (
 
 var schemaHeaders = [...]*registry.Headers{keySide: registry.HeadersOf("key"), valueSide: registry.HeadersOf("value")}
 
-func (s *Stream) readAvro(side side, id registry.ID, datum []byte, cell *change.Cell, arena *change.Arena) (*plan, error) {
-	return s.readDatum(side, "", id, datum, cell, arena)
-}
-
 // readDatum reads a key's or a value's Avro into a cell, and returns its plan.
 func (s *Stream) readDatum(side side, topic string, id registry.ID, datum []byte, cell *change.Cell, arena *change.Arena) (*plan, error) {
 	p := s.last[side]

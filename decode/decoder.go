@@ -117,7 +117,9 @@ type Decoder struct {
 	seen cache[string, bool]
 
 	history fieldHistory
-	proofs  cache[string, bool]
+	// proofs are those that have been stored, and suspicions those of replaced NULLs, by column and proof.
+	proofs     cache[string, bool]
+	suspicions cache[[2]string, *change.Suspicion]
 	// fullIdentity says that the last update had its old row.
 	fullIdentity bool
 }
@@ -133,7 +135,8 @@ func New(options Options) *Decoder {
 	return &Decoder{
 		options: options, placeholder: logical.NewPlaceholder(cmp.Or(options.Placeholder, logical.DefaultPlaceholder)),
 		learned: cache[string, *connect.Schema]{}, plans: cache[planID, *plan]{}, shapes: cache[[2]*plan, *shape]{},
-		warned: cache[[2]string, bool]{}, seen: cache[string, bool]{}, claimed: cache[string, bool]{}, proofs: cache[string, bool]{},
+		warned: cache[[2]string, bool]{}, seen: cache[string, bool]{}, claimed: cache[string, bool]{},
+		proofs: cache[string, bool]{}, suspicions: cache[[2]string, *change.Suspicion]{},
 	}
 }
 

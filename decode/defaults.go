@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 )
@@ -108,7 +109,7 @@ func (s *Stream) watchDefaults(record *kgo.Record, c *change.Change, hasRow bool
 	}
 	if suspect != nil {
 		if suspect.suspicion == nil || suspect.suspicion.Unless != w.name {
-			suspect.suspicion = s.shape.value.replacedNull(record.Topic, suspect.field.name, w)
+			suspect.suspicion = s.replacedNull(record.Topic, suspect.field.name, w)
 		}
 		watch.raise(suspect, c)
 	}
@@ -130,22 +131,30 @@ func (s *Stream) noteProof(w *witness) error {
 	}, func() { d.proofs.put(name, true, maxCached) })
 }
 
-func (p *plan) replacedNull(topic, column string, w *witness) *change.Suspicion {
+// replacedNull returns one and the same suspicion to all streams, by which the worker knows that it has stored it.
+func (s *Stream) replacedNull(topic, column string, w *witness) *change.Suspicion {
+	d, p, id := s.decoder, s.shape.value, [2]string{column, w.name}
+	if known := d.suspicions[id]; known != nil {
+		return known
+	}
 	setting := "value.converter.replace.null.with.default=false"
 	if p.avro != nil {
 		setting = "value.converter.ignore.default.for.nullables=true (Apicurio's converter 2.6 ignores it: use JSON)"
 	}
-	proof := "its next change to any table clears this mark"
+	proof := "the connector's next change to any table clears this mark"
 	if p.role == rowRole {
 		setting += ", and replace.null.with.default=false on the transform that flattens"
 		proof = "a NULL in this column clears this mark"
 	}
-	remedy := "give the connector " + setting + "; take a new snapshot of the table (docs/snapshots.md); and run `tailrace dismiss " + topic + "`"
+	remedy := "give the connector " + setting + "; " + change.SnapshotRemedy(topic) +
+		"  or, if the connector has had that setting all along or the column is never NULL, run `tailrace dismiss " + topic + "`"
 	if !w.saysFalse {
-		remedy += "  or, if the connector has had that setting all along, dismiss it now: until it restarts, " + proof + " too"
+		remedy += " (with the setting, " + proof + ", unless the connector restarts first)"
 	}
-	return &change.Suspicion{
+	suspicion := &change.Suspicion{
 		Kind: replacedNull, Column: column, Unless: w.name, Lasting: w.saysFalse, Remedy: remedy,
 		Cause: "it is nullable, and has arrived equal to its default, which the connector's converter may have sent in place of NULL",
 	}
+	d.suspicions.put(id, suspicion, connect.MaxFields)
+	return suspicion
 }

@@ -93,15 +93,15 @@ func (s *Stream) watchToast(topic string, e *event, c *change.Change) {
 			suspect = column
 		}
 	}
-	if suspect == nil || (c.Suspicion != nil && suspect.suspicion != nil) {
+	if suspect == nil {
 		return
 	}
 	if suspect.suspicion == nil {
 		suspect.suspicion = &change.Suspicion{
 			Kind: lostToast, Column: suspect.field.name,
 			Cause: "an update has NULL for it, which for this type is also how Debezium sends a large (TOAST) value that has not changed",
-			Remedy: "at the source, run ALTER TABLE ... REPLICA IDENTITY FULL; take a new snapshot of the table (docs/snapshots.md); " +
-				"and run `tailrace dismiss " + topic + "`  or, if the table's rows stay under 2 kB, dismiss it now",
+			Remedy: "at the source, run ALTER TABLE ... REPLICA IDENTITY FULL; " + change.SnapshotRemedy(topic) +
+				"  or, if the table's rows stay under 2 kB, run `tailrace dismiss " + topic + "`",
 		}
 	}
 	watch.raise(suspect, c)

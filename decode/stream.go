@@ -21,6 +21,8 @@ type Stream struct {
 	source  sourceBlock // the last record's
 	// keepsBefore is the decoder's, as it was when the plans above were compiled.
 	keepsBefore bool
+	// afterDelete is the offset that follows the last delete, where its tombstone is.
+	afterDelete int64
 
 	pending *Pending
 	// recalled says that the fields of earlier rows have been read. lacks has those that the last row lacked, each ended by NUL.
@@ -76,6 +78,9 @@ func (s *Stream) Decode(record *kgo.Record, c *change.Change) error {
 func (s *Stream) DecodeVersioned(record *kgo.Record, version uint64, c *change.Change) error {
 	c.Arena.Reset()
 	err := s.decode(record, version, c)
+	if err != nil && isSignal(record) {
+		c.Op, c.Event, err = change.Skip, change.NoEvent, nil
+	}
 	if !c.Arena.Pad(0) {
 		return badRecord("", fmt.Sprintf("the record needs more than %d MiB of zeros, long field names and long enum symbols to be written out, which is the limit", change.MaxPadding>>20))
 	}
@@ -110,7 +115,11 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if err != nil {
 		return err
 	}
-	if e.tombstone && !d.options.Rows && (d.options.Append || s.keepsBefore || !d.keyIdentifies(keyPlan)) {
+	followsDelete := record.Offset > 0 && record.Offset == s.afterDelete // else compaction may have taken the delete
+	if e.deletes() && !e.tombstone {
+		s.afterDelete = record.Offset + 1
+	}
+	if e.tombstone && !d.options.Rows && (d.options.Append || (s.keepsBefore && followsDelete) || !d.keyIdentifies(keyPlan)) {
 		return nil // the delete just before it has said all there is to say
 	}
 	if e.tombstone && !d.keyIdentifies(keyPlan) && !d.options.Append {
@@ -160,7 +169,7 @@ func (s *Stream) fill(c *change.Change, e *event, key []change.Cell) error {
 	switch d := s.decoder; {
 	case d.options.Append:
 		return s.fillAppended(c, e, key)
-	case s.keepsBefore && (d.options.Rows || (e.before == nil && (e.deletes() || e.op[0] == 'u'))):
+	case s.keepsBefore && (d.options.Rows || (e.before == nil && e.op[0] == 'u')):
 		return change.NoBeforeImage("")
 	case len(s.shape.keyFields) == 0:
 		return s.fillKeyedByRow(c, e)
@@ -193,7 +202,7 @@ func (s *Stream) read(side side, record *kgo.Record, data []byte, cell *change.C
 	var p *plan
 	id, datum, err := schemaHeaders[side].Unframe(record.Headers, data)
 	if err == nil && id != (registry.ID{}) {
-		p, err = s.readAvro(side, id, datum, cell, arena)
+		p, err = s.readDatum(side, record.Topic, id, datum, cell, arena)
 	} else if err == nil {
 		p, err = s.readJSON(side, data, cell, arena)
 	}
