@@ -41,6 +41,10 @@ func TestFlattenedEventsAndSideTopics(t *testing.T) {
 				if deleteMode != envelopes {
 					config["events"] = "rows"
 				}
+				if !schemas {
+					harness.Command(t, config, "run", "--drain").Want(t, 10, "a decimal looks like text", "infer_types: true")
+					config["infer_types"] = "true"
+				}
 				harness.Drain(t, config)
 				wantEqualTables(t, source, target, "items")
 

@@ -208,7 +208,7 @@ func TestMappingWithoutSchemas(t *testing.T) {
 
 func TestSoftDeletesWithoutSchemas(t *testing.T) {
 	inEachBatching(t, func(s *scene, apply func(...*kgo.Record)) {
-		s.mapTables("*, deletes: soft, columns: {place: {from: $offset}}", "flat, events: rows")
+		s.mapTables("*, infer_types: true, deletes: soft, columns: {place: {from: $offset}}", "flat, events: rows")
 		var bare origin
 		flat, enveloped := s.items("flat", 1).Topic(), s.items("enveloped", 1).Topic()
 		apply(bare.tombstone(9).record(flat), bare.flat(1, `"name":"a"`).record(flat), bare.flat(2, `"name":"b"`).record(flat),

@@ -83,7 +83,8 @@ func TestPlainRows(t *testing.T) {
 			rows: []string{"1|7"}, pauses: []string{"plainest spelling", "type: text"},
 		},
 		{
-			name: "orphan and a partial row", postgresOnly: true, settings: asRows, existing: []string{"body text", "n int", "m int"}, pauses: orphanError,
+			name: "orphan and a partial row", postgresOnly: true, settings: asRows + ", absent: keep", existing: []string{"body text", "n int", "m int"},
+			pauses:  orphanError,
 			records: []message{origin{}.flat(1, unchangedBody+`,"n":2,"m":1`), origin{}.flat(1, `"m":3`)},
 		},
 		{
@@ -147,6 +148,10 @@ func TestKeylessTables(t *testing.T) {
 		{name: "unknown key", settings: "key: [title]", records: life(o), blocks: []string{`"column":"title"`}},
 		{name: "NULL in the key", settings: "key: [name]", records: []message{o.create(1, `"name":null`)}, pauses: []string{"the key has no value"}},
 		{name: "no before", settings: "key: [id]", records: []message{o.update(1, `"name":"a"`)}, pauses: []string{"which key the row had"}},
+		{
+			name: "flat in several partitions", settings: asRows + ", key: [id]", partitions: 2, blocks: []string{"in no order"},
+			records: []message{bare.flat(1, `"name":"a"`)}, settled: appended("flat_in_several_partitions", "1|a|u"),
+		},
 		{name: "several partitions", settings: "key: [id]", partitions: 2, records: life(o), rows: []string{"1|a", "2|b"}, blocks: []string{"in no order"}},
 	})
 }
@@ -176,5 +181,7 @@ func TestSideTopics(t *testing.T) {
 		records := []message{{side.key, inline(side.schema, side.payload)}, {side.key, side.payload}, {side.key, side.payload}}
 		stories = append(stories, story{name: name, records: records}, story{name: name + " among rows", settings: asRows, records: records})
 	}
-	tellTogether(t, stories)
+	tellTogether(t, append(stories, story{
+		name: "row like a heartbeat", settings: asRows, rows: []string{"5|1"}, records: []message{{`{"id":1}`, `{"ts_ms":5}`}},
+	}))
 }

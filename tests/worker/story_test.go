@@ -20,6 +20,8 @@ type story struct {
 	postgresOnly bool
 	// settings go into the topic's entry under tables.
 	settings string
+	// strictTypes leaves infer_types at its default. Otherwise a story of envelopes without schemas has it set.
+	strictTypes bool
 	// existing are the columns, beside the key id, of a table that is there beforehand.
 	existing []string
 	// definition, in its place, is all that follows the name in its CREATE TABLE.
@@ -89,6 +91,9 @@ func (s *scene) telling(stories []story) telling {
 func (s telling) configure() {
 	var entries []string
 	for _, y := range s.stories {
+		if !y.strictTypes && slices.ContainsFunc(y.records, func(m message) bool { return strings.HasPrefix(m.value, `{"before":`) }) {
+			y.settings = "infer_types: true, " + y.settings
+		}
 		entries = append(entries, fmt.Sprintf("{topic: %s, %s}", y.topic(), y.settings))
 	}
 	s.config["tables"] = "[" + strings.Join(entries, ", ") + "]"
@@ -201,7 +206,7 @@ func (s telling) conclude() string {
 	return log
 }
 
-var configLine = regexp.MustCompile("`((?:columns|events|mode): [^`]+)`")
+var configLine = regexp.MustCompile("`((?:absent|columns|events|mode): [^`]+)`")
 
 // settle pastes the config lines that a log offers, as an operator would, and checks that they mend their stories.
 func (s telling) settle(log string) {
@@ -217,7 +222,8 @@ func (s telling) settle(log string) {
 		if key, _, _ := strings.Cut(line[1], ":"); y.settings != "" && !strings.HasPrefix(y.settings, key) {
 			line[1] += ", " + y.settings
 		}
-		s.stories[i], pasted = story{name: y.name, settings: line[1], rows: y.settled, differs: y.differs}, true
+		s.stories[i] = story{name: y.name, settings: line[1], strictTypes: y.strictTypes, records: y.records, rows: y.settled, differs: y.differs}
+		pasted = true
 	}
 	if pasted {
 		s.configure()
