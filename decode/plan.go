@@ -279,8 +279,9 @@ func (d *Decoder) compileFields(p *plan, fields []connect.Field) error {
 	return nil
 }
 
-// encodingName matches the families of logical types whose physical values mean little by themselves.
-var encodingName = regexp.MustCompile(`^(io\.debezium\.(time|data)|org\.apache\.kafka\.connect\.data|avro)\.`)
+// encodingName matches the families of logical types whose physical values mean little by themselves. Any other
+// name is a note on a value that is whole without it, as Avro's specification has it.
+var encodingName = regexp.MustCompile(`^(io\.debezium\.(time|data)\.|org\.apache\.kafka\.connect\.data\.|avro\.big-decimal$)`)
 
 func (d *Decoder) compileField(name string, schema *connect.Schema, source logical.Source) (field, error) {
 	if d.drops(name) {
