@@ -72,12 +72,12 @@ func TestPostgresRuleOnDeleteBlocks(t *testing.T) {
 func TestPostgresCheckWarnsOfTablesThatCanGoWrong(t *testing.T) {
 	s := newPostgresScene(t)
 	s.mapTables("history, mode: append", "kept, deletes: ignore")
-	s.target.exec(`CREATE UNLOGGED TABLE fleeting (id bigint PRIMARY KEY, name text); CREATE TABLE kept (id bigint PRIMARY KEY, name text UNIQUE);
+	s.target.exec(`CREATE TABLE kept (id bigint PRIMARY KEY, name text UNIQUE);
 		CREATE TABLE history (id bigint, name text, _op text, _topic text, _partition integer, _offset bigint)`)
-	for _, name := range []string{"fleeting", "history", "kept"} {
+	for _, name := range []string{"history", "kept"} {
 		s.items(name, 1).insert(0, 0, 1)
 	}
-	warnings := []string{"is unlogged", "is read again", "keeps its value"}
+	warnings := []string{"is read again", "keeps its value"}
 	report := harness.Command(t, s.config, "check").Want(t, 0, warnings...)
 	s.applyAll(report.Stdout)
 	s.target.exec("ALTER TABLE kept DROP CONSTRAINT kept_name_key")

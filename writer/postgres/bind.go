@@ -45,7 +45,7 @@ func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Tab
 			err = s.findings.Err()
 		}
 		if err != nil {
-			return nil, classify(err)
+			return nil, t.explainLock(ctx, err, lockedOut{table: route.Table})
 		}
 		if len(s.steps) == 0 {
 			s.table.warnings = append(s.findings.Of(change.Warning), done...)
@@ -53,7 +53,7 @@ func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Tab
 		}
 		made, err := t.takeSteps(ctx, route, shape)
 		if err != nil {
-			return nil, classify(err)
+			return nil, t.explainLock(ctx, err, lockedOut{table: route.Table, alters: true})
 		}
 		done = append(done, made...)
 	}

@@ -201,7 +201,7 @@ func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
 		return tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+table.ownRows(qualified(name))+")").Scan(&hasRows)
 	})
 	if codeOf(err) != insufficientPrivilege {
-		return hasRows, classify(err)
+		return hasRows, t.explainLock(ctx, err, lockedOut{table: name})
 	}
 	schema, err := readNamespace(ctx, t.pool, schemaOf(name))
 	if err != nil {

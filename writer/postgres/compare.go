@@ -27,14 +27,22 @@ func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.T
 		return nil, writer.ErrStale
 	}
 	s.table.layout, err = t.readLayout(ctx, route.Table)
+	if err == nil && s.table.mayDivertRows() { // such rows would look missing, and a repair would add them again
+		return nil, blocked("", "a trigger may send the table's rows to the tables that inherit from it, so where they should be is not known",
+			"compare it with the source yourself, or partition it with PARTITION BY")
+	}
 	return s.table, classify(err)
 }
 
 func (t *target) CountRows(ctx context.Context, name writer.Name) (count int64, err error) {
+	table, err := readRelation(ctx, t.pool, name)
+	if err != nil {
+		return 0, classify(err)
+	}
 	err = t.withLockTimeout(ctx, func(tx pgx.Tx) error {
-		return tx.QueryRow(ctx, "SELECT count(*) FROM "+qualified(name)).Scan(&count)
+		return tx.QueryRow(ctx, "SELECT count(*) FROM "+table.ownRows(qualified(name))).Scan(&count)
 	})
-	return count, classify(err)
+	return count, t.explainLock(ctx, err, lockedOut{table: name})
 }
 
 // Compare has the server compare, since only that knows what its types make of a value.
@@ -52,7 +60,7 @@ func (t *table) Compare(ctx context.Context, steps []chunk.Step) ([]writer.Found
 		}
 		return nil
 	}
-	return found, classify(t.target.transact(ctx, func(p *pipeline) error {
+	err := t.target.transact(ctx, func(p *pipeline) error {
 		p.queue("SET TRANSACTION READ ONLY", nil, nil)
 		p.queue("SET LOCAL extra_float_digits = 3", nil, nil)
 		if !t.hasKeyIndex() { // one pass over the table for all the keys, rather than one for each
@@ -61,7 +69,8 @@ func (t *table) Compare(ctx context.Context, steps []chunk.Step) ([]writer.Found
 		err := p.queueArrays(ctx, t.compareSQL(), t.partialWires(), &comparedRows{table: t, steps: steps}, note)
 		t.requireUnaltered(p)
 		return err
-	}))
+	})
+	return found, t.target.explainLock(ctx, err, lockedOut{table: t.route.Table})
 }
 
 func (t *table) hasKeyIndex() bool {
@@ -81,7 +90,8 @@ func (t *table) compareSQL() string {
 		}
 		return fmt.Sprintf("CASE WHEN get_bit(s.c%d, %d) = 1 THEN 'f' WHEN %s THEN 't' ELSE 'f' END", count, i, t.differs(i))
 	})
-	sql := fmt.Sprintf("SELECT %s, array_to_string(ARRAY[%s], '') FROM %s t, %s WHERE %s", t.partialNumber(), differences, t.name, unnested(upTo(count+3)), t.keysMatch())
+	sql := fmt.Sprintf("SELECT %s, array_to_string(ARRAY[%s], '') FROM %s t, %s WHERE %s",
+		t.partialNumber(), differences, t.ownRows(), unnested(upTo(count+3)), t.keysMatch())
 	for _, i := range t.shape.Key {
 		// Under citext or a loose collation, a deleted key can be equal to one that lives on in another spelling.
 		if t.columns[i].holds.Kind == change.Text {

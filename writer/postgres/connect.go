@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -21,21 +22,33 @@ import (
 var errBadURL = errors.New("target.url is not usable: write postgres://user@host:5432/database, with special characters percent-encoded, and check its parameters and the files that they name")
 
 func newPool(options Options) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig(options.URL)
+	config, err := parseURL(options.URL)
+	if err != nil {
+		return nil, err
+	}
+	config.MaxConns = int32(options.Connections) + 1
+	config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error { return options.renewLogin(&conn.Config) }
+	return pgxpool.NewWithConfig(context.Background(), config)
+}
+
+// parseURL also reads the files that the URL names.
+func parseURL(address string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(address)
+	if err == nil && config.ConnConfig.RuntimeParams["hostaddr"] != "" && isSocketFolder(config.ConnConfig.Host) {
+		// The URL has no host, and the default one would be reached without TLS.
+		config, err = pgxpool.ParseConfig(withParameter(address, "host", config.ConnConfig.RuntimeParams["hostaddr"]))
+	}
 	if err != nil {
 		return nil, errBadURL
 	}
-	config.MaxConns = int32(options.Connections) + 1
-	conn := config.ConnConfig
+	conn := &config.ConnConfig.Config
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 10*time.Second)
+	if err := honourClientParameters(conn); err != nil {
+		return nil, err
+	}
 	conn.RuntimeParams["client_encoding"] = "UTF8"
-	if conn.RuntimeParams["application_name"] == "" {
-		conn.RuntimeParams["application_name"] = "tailrace"
-	}
-	if conn.ConnectTimeout == 0 {
-		conn.ConnectTimeout = 10 * time.Second
-	}
-	config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error { return options.renewLogin(&conn.Config) }
-	return pgxpool.NewWithConfig(context.Background(), config)
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "tailrace")
+	return config, nil
 }
 
 // renewLogin parses the URL again, which reads the files that it names, and lays the other options over it.
@@ -51,12 +64,11 @@ func (o Options) renewLogin(conn *pgconn.Config) error {
 	if secured {
 		address = withParameter(address, "sslmode", "verify-full")
 	}
-	fresh, err := pgconn.ParseConfig(address)
+	fresh, err := parseURL(address)
 	if err != nil {
-		return errBadURL
+		return err
 	}
-	conn.User, conn.Password = fresh.User, fresh.Password
-	conn.Host, conn.Port, conn.TLSConfig, conn.Fallbacks = fresh.Host, fresh.Port, fresh.TLSConfig, fresh.Fallbacks
+	*conn = fresh.ConnConfig.Config
 	if o.Password != nil {
 		if conn.Password, err = o.Password(); err != nil {
 			return err

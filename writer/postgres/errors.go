@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // verdict is what an SQLSTATE means to us.
@@ -46,6 +47,7 @@ const (
 	mendValue = "change the column or its constraint so that it takes the value"
 	mendKey   = "it goes on once the other rows are written; if they never are, set `triggers: skip` under target, or drop the foreign key"
 	mendIndex = "it goes on once the other row gives the value up; if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
+	mendURL   = "correct or remove it in target.url, which takes libpq's parameters and the server's settings, but not a JDBC driver's"
 	mendTable = "mend the table; the server's log has the details"
 )
 
@@ -63,6 +65,8 @@ var verdicts = map[string]verdict{
 	uniqueViolation:       {change.Blocked, "a unique index is violated", mendIndex},
 	exclusionViolation:    {change.Blocked, "an exclusion constraint is violated", mendIndex},
 	"23514":               {change.BadRecord, "a CHECK constraint refuses the row", mendValue},
+	"25P03":               {class: change.Passing},
+	"25P04":               {class: change.Passing},
 	"25006":               {change.Blocked, "", "point target.url at the primary, or make the database writable"},
 	"27":                  {change.Blocked, "a trigger has changed a row that the same write changes", "mend the trigger, or set `triggers: skip` under target"},
 	"2D":                  {change.Blocked, "a procedure ends the transaction", "take COMMIT and ROLLBACK out of it"},
@@ -81,6 +85,7 @@ var verdicts = map[string]verdict{
 	"55006":               {class: change.Passing},
 	lockNotAvailable:      {change.Passing, "another session holds a lock on the table or on its position", ""},
 	"57":                  {class: change.Passing},
+	"58":                  {class: change.Passing},
 	"P0":                  {change.BadRecord, "a trigger or a function refuses the row", "mend it; the server's log has its message"},
 }
 
@@ -97,6 +102,10 @@ func classify(err error) error {
 	}
 	if server.Routine == findPartition {
 		v = verdict{change.Blocked, "the table has no partition for a row", "create the partition"}
+	}
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	if connecting && refusesSetting(server) {
+		v, known = verdict{change.Blocked, "the database refuses a parameter of the connection: " + server.Message, mendURL}, true
 	}
 	if server.Code == pastLimit && slices.Contains(wraparoundGuards, server.Routine) {
 		v = verdict{change.Passing, "the server has run out of transaction ids, and takes no writes until it is vacuumed", ""}
@@ -119,10 +128,36 @@ func classify(err error) error {
 	if server.ConstraintName != "" {
 		details = append(details, "constraint "+quote(server.ConstraintName))
 	}
-	return &change.Fault{
+	fault := &change.Fault{
 		Class: v.class, Column: server.ColumnName, Remedy: v.remedy, Clash: slices.Contains(clashes, server.Code),
 		Cause: fmt.Sprintf("%s (%s)", v.cause, strings.Join(details, ", ")),
 	}
+	switch {
+	case server.Code == lockNotAvailable:
+		return passing(fault, writer.ErrLocked)
+	case !known && !connecting:
+		return passing(fault, writer.ErrRefused)
+	}
+	return fault
+}
+
+// passingFault is a fault that also matches one of the writer's errors.
+type passingFault struct {
+	fault *change.Fault
+	kind  error
+}
+
+func passing(fault *change.Fault, kind error) error { return passingFault{fault, kind} }
+
+func (p passingFault) Error() string { return p.fault.Error() }
+
+func (p passingFault) Unwrap() []error { return []error{p.fault, p.kind} }
+
+// refusesSetting knows the answers to a connection that asks for an unknown setting, or gives one a wrong value.
+func refusesSetting(server *pgconn.PgError) bool {
+	const undefinedObject, invalidName, invalidValue, cannotChange = "42704", "42602", "22023", "55P02"
+	return slices.Contains([]string{undefinedObject, invalidName, invalidValue, cannotChange}, server.Code) ||
+		server.Code == protocolViolation && strings.HasPrefix(server.Message, "unsupported startup parameter") // PgBouncer's
 }
 
 // sizeVerdict knows the refusals of a value for its size, one of which has only the code of an internal error.

@@ -23,10 +23,15 @@ func (t *table) explain(ctx context.Context, err error, net *chunk.Net) error {
 		return err
 	}
 	if fault.Class == change.Passing {
-		return fault
+		return t.target.explainLock(ctx, err, lockedOut{table: t.route.Table, topic: t.route.Topic})
 	}
 	if err := t.target.try(ctx, t.requireUnaltered); errors.Is(err, writer.ErrStale) {
 		return err
+	}
+	if server.Code == uniqueViolation || server.Code == exclusionViolation {
+		fault.Remedy += "  or, if the source has deleted the row that is in the way, delete it here: the server's log has its value. " +
+			"If there may be many, drop the index until a new snapshot is applied and `tailrace prune " + t.route.Topic +
+			" --before TIME` has removed them (docs/snapshots.md)"
 	}
 	switch {
 	case server.Code == noMatchingUniqueIndex:

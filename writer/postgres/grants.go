@@ -139,7 +139,18 @@ func (t *target) writeSetup(ctx context.Context, plans []writer.Plan, role strin
 	return append(script, grant...), err
 }
 
-// neededSkippingGrant is empty for a role that is known to have the right, since only a superuser could run it.
+// startsAsReplicaSQL asks whether a role's sessions have the setting from their start, which is how hosted servers allow
+// it. The role's own setting outranks the database's, and both the server's.
+const startsAsReplicaSQL = `SELECT coalesce(
+	(SELECT lower(split_part(setting, '=', 2)) = 'replica' FROM pg_db_role_setting, unnest(setconfig) setting
+		WHERE setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = $1))
+			AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+			AND split_part(setting, '=', 1) = 'session_replication_role'
+		ORDER BY setrole = 0, setdatabase = 0 LIMIT 1),
+	(SELECT reset_val = 'replica' AND source IN ('configuration file', 'command line')
+		FROM pg_settings WHERE name = 'session_replication_role'))`
+
+// neededSkippingGrant is empty for a role that is known to have the right or the setting, since only a superuser could run it.
 func (t *target) neededSkippingGrant(ctx context.Context, role string) ([]string, error) {
 	var own, canAsk, has bool
 	err := t.pool.QueryRow(ctx, `SELECT current_user = $1, to_regclass('pg_catalog.pg_parameter_acl') IS NOT NULL
@@ -152,6 +163,9 @@ func (t *target) neededSkippingGrant(ctx context.Context, role string) ([]string
 		has = lacking == nil
 	case canAsk:
 		err = t.pool.QueryRow(ctx, "SELECT has_parameter_privilege($1::name, 'session_replication_role', 'SET')", role).Scan(&has)
+	}
+	if err == nil && !has && !own {
+		err = t.pool.QueryRow(ctx, startsAsReplicaSQL, role).Scan(&has)
 	}
 	if err != nil || has {
 		return nil, err

@@ -42,6 +42,8 @@ type trigger struct {
 	Cascades bool
 	// Referred says that a foreign key ends in the table, and SelfReferring that it starts there too.
 	Referred, SelfReferring bool
+	// Intercepts says that it runs before each row is inserted, and so can store the row elsewhere.
+	Intercepts bool
 }
 
 // treeSQL lists table $1 and its partitions. Unlike pg_partition_tree, it locks none.
@@ -51,7 +53,7 @@ const treeSQL = `WITH RECURSIVE tree (id) AS (SELECT $1::oid UNION SELECT inhrel
 const triggersSQL = treeSQL + `SELECT format('%I.%I', nspname, relname), coalesce(k.conname, tgname), k.oid IS NOT NULL,
 		tgenabled IN ('O', 'A'), tgenabled IN ('R', 'A'),
 		k.oid IS NOT NULL AND proname ~ '_(check|noaction)_', k.oid IS NOT NULL AND proname ~ '_(cascade|setnull|setdefault)_del',
-		k.oid IS NOT NULL AND proname ~ '_del$', k.oid IS NOT NULL AND tgconstrrelid IN (TABLE tree)
+		k.oid IS NOT NULL AND proname ~ '_del$', k.oid IS NOT NULL AND tgconstrrelid IN (TABLE tree), tgtype & 7 = 7
 	FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_proc p ON p.oid = tgfoid
 		LEFT JOIN pg_constraint k ON k.oid = tgconstraint AND contype = 'f'
 	WHERE tgrelid IN (TABLE tree) AND (k.oid IS NOT NULL OR NOT tgisinternal) ORDER BY 1, 2`

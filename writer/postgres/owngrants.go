@@ -18,6 +18,9 @@ func (o *ownSQL) explain(ctx context.Context, err error) error {
 	if !ok {
 		return err
 	}
+	if fault.Class == change.Passing {
+		return o.target.explainLock(ctx, err, lockedOut{table: o.route.Table, topic: o.route.Topic})
+	}
 	if grant := o.target.grantFor(ctx, err, slices.Concat(o.upserts, o.deletes)...); grant != "" {
 		fault.Remedy = grant
 	}

@@ -84,12 +84,14 @@ func (t *target) Close() {
 // lockTimeout keeps one locked table from holding every connection for long.
 const lockTimeout = "10s"
 
+// ddlLock is the key of the advisory lock for changes of schema. It spells "tailrace".
+const ddlLock int64 = 0x7461696c72616365
+
 // changeSchema runs DDL while no other worker does, since even CREATE ... IF NOT EXISTS fails in a race. The lock is
 // taken first, so what apply then reads from the catalog includes the other workers' changes.
 func (t *target) changeSchema(ctx context.Context, apply func(pgx.Tx) error) error {
 	return t.withLockTimeout(ctx, func(tx pgx.Tx) error {
-		const ddlLock = 0x7461696c72616365 // "tailrace"
-		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", int64(ddlLock)); err != nil {
+		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", ddlLock); err != nil {
 			return err
 		}
 		return apply(tx)

@@ -34,7 +34,7 @@ func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Ta
 	}
 	s, err := t.probe(ctx, route, shape)
 	if err != nil {
-		return nil, classify(err)
+		return nil, t.explainLock(ctx, err, lockedOut{table: route.Table})
 	}
 	return s.findings, nil
 }

@@ -54,7 +54,7 @@ func (t *table) probeStorage(ctx context.Context) (findings change.Findings, err
 			WHERE c.oid IN (TABLE tree) AND relkind = 'r' AND relpersistence = 'u' ORDER BY 1),
 		ARRAY(SELECT rulename::text FROM pg_rewrite WHERE ev_class = $1::oid AND ev_type = '4' AND ev_enabled = 'O' ORDER BY 1)`, l.oid).Scan(&unlogged, &rules)
 	if len(unlogged) > 0 {
-		findings = append(findings, caution("the table is unlogged, so a crash or a failover empties it, while its positions stay", script(unlogged)))
+		findings = append(findings, blocking("the table is unlogged, so a crash or a failover empties it, while its positions stay", script(unlogged)))
 	}
 	if !l.skips && t.target.options.Triggers != "fire" && !t.route.Append {
 		for _, rule := range rules {
@@ -62,11 +62,16 @@ func (t *table) probeStorage(ctx context.Context) (findings change.Findings, err
 				fmt.Sprintf("ALTER TABLE %s DISABLE RULE %s;  or, to run it, set `triggers: fire` under target", t.name, quote(rule))))
 		}
 	}
-	if t.found.alone && l.hasParts && l.hasFiring(func(g trigger) bool { return !g.ForeignKey }) {
+	if t.mayDivertRows() {
 		findings = append(findings, caution("updates and deletes spare the tables that inherit from this one, so they miss any row that a trigger sends there",
 			"if a trigger does so, partition the table with PARTITION BY, or write it with `sql:` in the topic's entry under tables"))
 	}
 	return findings, err
+}
+
+// mayDivertRows reports whether a trigger could put the table's rows into one that inherits from it.
+func (t *table) mayDivertRows() bool {
+	return t.found.alone && t.layout.hasParts && t.layout.hasFiring(func(g trigger) bool { return g.Intercepts })
 }
 
 func (t *target) probeTriggers(ctx context.Context, l layout) (findings change.Findings, err error) {

@@ -11,7 +11,7 @@ import (
 )
 
 func (t *target) Truncate(ctx context.Context, route writer.Route, move writer.Move) error {
-	return classify(t.truncate(ctx, route, move))
+	return t.explainLock(ctx, t.truncate(ctx, route, move), lockedOut{table: route.Table, alters: true, topic: route.Topic})
 }
 
 func (t *target) truncate(ctx context.Context, route writer.Route, move writer.Move) error {

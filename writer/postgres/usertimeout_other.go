@@ -1,0 +1,8 @@
+//go:build !linux
+
+package postgres
+
+import "net"
+
+// setUserTimeout does nothing, as in libpq, where the system has no TCP_USER_TIMEOUT.
+func setUserTimeout(*net.Dialer, int) {}
