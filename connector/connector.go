@@ -106,8 +106,10 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	if err != nil {
 		return site.Mark(fmt.Errorf("http.listen: %w\nhint:  choose another address; port 0 picks a free one", err), ErrConfig)
 	}
+	prober := probe.New(servers)
+	prober.Log = log
 	setup := worker.Setup{
-		Prober: probe.New(servers), Spill: store, Log: log,
+		Prober: prober, Spill: store, Log: log,
 		Metrics: monitor.NewMetrics(options.Version, store), Health: &monitor.Health{StuckAfter: monitor.StuckAfter},
 	}
 	server := monitor.Serve(listener, setup.Metrics, setup.Health, settings.HTTP.Profiling)

@@ -39,6 +39,11 @@ func Missing(settings config.Kafka, topics map[string]*Topic) *change.Fault {
 	return nil
 }
 
+// errNoTopicIDs enforces the oldest version of Kafka. Without an id, a topic that has been created again looks like the old
+// one, and its first records would be passed over.
+var errNoTopicIDs = change.Blocking("Kafka gives its topics no ids, so a topic that is deleted and created again would lose records unnoticed",
+	"use Kafka 2.8 or newer, with an inter.broker.protocol.version of at least 2.8")
+
 // Topics describes the existing topics that the config asks for.
 func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 	request := kmsg.NewPtrMetadataRequest()
@@ -57,6 +62,9 @@ func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 		err := kerr.ErrorForCode(found.ErrorCode)
 		if found.Topic == nil || !c.settings.Wants(*found.Topic) || errors.Is(err, kerr.UnknownTopicOrPartition) {
 			continue
+		}
+		if err == nil && found.TopicID == [16]byte{} {
+			return nil, errNoTopicIDs
 		}
 		log := offsets.Log{TopicID: found.TopicID, PartitionCount: int32(len(found.Partitions))}
 		topics[*found.Topic] = &Topic{Logs: slices.Repeat([]offsets.Log{log}, len(found.Partitions)), StableOffsets: make([]int64, len(found.Partitions)), Err: Classify(err)}

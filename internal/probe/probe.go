@@ -11,6 +11,7 @@ package probe
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -27,11 +28,13 @@ import (
 // Prober is safe for concurrent use.
 type Prober struct {
 	*site.Site
+	// Log hears of the suspect marks that Claim raises.
+	Log    *slog.Logger
 	hiding hiding
 }
 
 func New(s *site.Site) *Prober {
-	return &Prober{Site: s, hiding: newHiding(s.Config)}
+	return &Prober{Site: s, Log: slog.New(slog.DiscardHandler), hiding: newHiding(s.Config)}
 }
 
 // Topic is all that has been found out about one topic.
@@ -50,6 +53,8 @@ type Topic struct {
 	Breaks    map[int32]Break
 	LostTable bool
 	Paused    bool
+	// Overlaps says that another topic feeds a partition of the table, or its parent, so that either's rows may be old.
+	Overlaps bool
 	// Marks are the suspect marks that stand. Only Inspect and Check read them.
 	Marks []notes.Mark
 

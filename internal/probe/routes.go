@@ -19,11 +19,13 @@ func (s *Survey) findTables(ctx context.Context) {
 		table := s.prober.TableOf(topic)
 		routed[table] = append(routed[table], topic)
 	}
+	byTable := s.prober.groupByTable(topics)
 	s.prober.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
 		t.note(s.judgeRivals(t, routed[t.Route.Table], topics))
 		if err := s.describe(ctx, t, routed); err != nil {
 			return err
 		}
+		t.note(s.prober.judgePartitions(ctx, t, byTable))
 		err := s.judgeTable(t)
 		t.LostTable = err != nil
 		return err
@@ -80,6 +82,11 @@ func (s *Survey) judgeTable(t *Topic) error {
 		return Vanished(t.Name)
 	}
 	return nil
+}
+
+// feedsNoTable reports whether a topic is one of Debezium's side topics: by its records or, if they do not tell, by its name.
+func (s *sample) feedsNoTable(topic string, all []string) bool {
+	return s.records == s.skipped && looksLikeSideTopic(topic, all)
 }
 
 // looksLikeSideTopic reports whether a topic is named like one of Debezium's that have no rows, and so feed no table.

@@ -43,6 +43,9 @@ func (p *Prober) Claim(ctx context.Context, topics []string, atStart map[string]
 	if err := s.read(ctx); err != nil {
 		return s, err
 	}
+	if err := s.adoptTopicIDs(ctx, topics); err != nil {
+		return s, err
+	}
 	if err := s.inspect(ctx, topics); err != nil {
 		return s, err
 	}
@@ -50,7 +53,8 @@ func (p *Prober) Claim(ctx context.Context, topics []string, atStart map[string]
 		return s, err
 	}
 	p.forEach(ctx, s.Topics, s.renewNote)
-	return s, nil
+	p.forEach(ctx, s.Topics, s.markReplacedTable)
+	return s, s.markTwinSnapshots(ctx)
 }
 
 // Inspect surveys some topics or, if none is named, all that the config asks for. It writes nothing.
