@@ -36,7 +36,7 @@ func openTarget(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (
 		}
 		return clickhouse.New(clickhouse.Options{
 			URL: url, Username: username, Password: password, TLS: files, Group: settings.Kafka.Group, Connections: target.Connections, Log: log,
-			CreateTables: target.Create, Evolve: target.Evolve,
+			CreateTables: target.Create, Evolve: target.Evolve, Decimal: target.Decimal,
 		})
 	}
 	return postgres.New(postgres.Options{

@@ -17,12 +17,20 @@ const (
 	unclamped = "<none>"
 )
 
+// largestDecimal is that of the default target.decimal.
+var largestDecimal = strings.Repeat("9", 52) + "." + strings.Repeat("9", 24)
+
 // An unheldValue is one of everyPGType's that its created ClickHouse column cannot hold.
 type unheldValue struct{ column, value, clamped string }
 
 // unheldValues has one NULL array, but no array can be NULL.
 var unheldValues = []unheldValue{
 	{"amount", "NaN", unclamped},
+	{"free", "NaN", unclamped},
+	{"free", "1e-40", "0"},
+	{"free", "1e60", largestDecimal},
+	{"free", "Infinity", largestDecimal},
+	{"free", "-Infinity", "-" + largestDecimal},
 	{"day", "0044-03-15 BC", firstDay},
 	{"day", "21016-11-04", lastDay},
 	{"day", "infinity", lastDay},
@@ -77,6 +85,8 @@ func (c pgColumn) inClickHouse(mode pgMode) (arriving pgColumn, policy string) {
 	if strings.HasSuffix(c.sqlType, "[]") || (c.sqlType == "hstore" && mode.has(hstoreMap)) {
 		policy = "clamp"
 	}
+	// A column has one policy, and only set_null takes every value.
+	needsNull := slices.ContainsFunc(unheldValues, func(u unheldValue) bool { return u.column == c.name && u.clamped == unclamped })
 	for _, value := range c.values {
 		at := slices.IndexFunc(unheldValues, func(u unheldValue) bool { return u.column == c.name && u.value == value })
 		outline, isOutline := pgOutlines[value]
@@ -88,7 +98,7 @@ func (c pgColumn) inClickHouse(mode pgMode) (arriving pgColumn, policy string) {
 		case at < 0:
 		case c.name == "moment_ms" && value == "infinity" && mode.has(timeStructured): // whose events do not tell of the three digits
 			arriving.sqlType, value = "timestamp", lastMoment
-		case unheldValues[at].clamped == unclamped:
+		case needsNull:
 			value, policy = null, "set_null"
 		default:
 			value, policy = unheldValues[at].clamped, "clamp"

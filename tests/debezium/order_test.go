@@ -77,40 +77,35 @@ func TestRowsMoveWithTheirSortingAndPartitionKeys(t *testing.T) {
 	atOnce.drainAndCompare(t, source, "orders")
 }
 
-func TestSortingKeyWithoutBeforeImagesBlocks(t *testing.T) {
-	cases := []struct{ table, change, cause string }{
-		{"updated", "UPDATE updated SET status = 'sent', note = '' WHERE id = 1", "the event does not hold their old values"},
-		{"deleted", "DELETE FROM deleted WHERE id = 1", "a delete does not hold the row's real values"},
-	}
+// Under the default replica identity an update has no before-image, and that of a delete is invented.
+func TestSortingKeyWithoutBeforeImages(t *testing.T) {
 	source := pgtest.NewDatabase(t)
-	for _, c := range cases {
-		createOrders(t, source, c.table, "DEFAULT")
-	}
+	createOrders(t, source, "updated", "DEFAULT")
+	createOrders(t, source, "deleted", "DEFAULT")
 	capture := harness.CapturePostgres(t, source, nil)
 	capture.WaitStreaming(t)
 	capture.WaitCaughtUp(t)
-	var stepped []replica
-	for _, c := range cases {
-		r := laidOutReplica(t, capture.Topic("public."+c.table))
-		r.drainAndCompare(t, source, c.table)
-		stepped = append(stepped, r)
-		source.Exec(t, c.change)
+	// The row that is changed is in the table for one replica, and in the same write for the other.
+	replicas := map[string][]replica{}
+	for _, table := range []string{"updated", "deleted"} {
+		stepped, atOnce := laidOutReplica(t, capture.Topic("public."+table)), laidOutReplica(t, capture.Topic("public."+table))
+		stepped.drainAndCompare(t, source, table)
+		atOnce.config["flush.interval"] = "1h"
+		replicas[table] = []replica{stepped, atOnce}
 	}
+	source.Exec(t, "UPDATE updated SET status = 'sent', note = '' WHERE id = 1; DELETE FROM deleted WHERE id = 1")
 	capture.WaitCaughtUp(t)
 
-	for i, c := range cases {
-		// The row that is changed is in the table for one, and in the same write for the other.
-		atOnce := laidOutReplica(t, capture.Topic("public."+c.table))
-		atOnce.config["flush.interval"] = "1h"
-		for name, r := range map[string]replica{"stepped": stepped[i], "at once": atOnce} {
-			t.Run(c.table+"/"+name, func(t *testing.T) {
-				for range 2 { // A restart must not get past it either.
-					r.drainUntilStopped(t).WaitLog(t, "topic blocked", c.cause, "REPLICA IDENTITY FULL")
-				}
-				if stored, rows := r.stored(t), r.count(t, c.table+" WHERE status != 'paid'"); stored > 20 || rows > 0 {
-					t.Errorf("the positions have passed %d records, of which 20 come before the change, and %d rows have moved", stored, rows)
-				}
-			})
+	for _, r := range replicas["deleted"] {
+		r.drainAndCompare(t, source, "deleted")
+	}
+	for _, r := range replicas["updated"] {
+		for range 2 { // A restart must not get past it either.
+			r.drainUntilStopped(t).WaitLog(t, "topic blocked", "the event does not hold their old values", "REPLICA IDENTITY FULL")
+		}
+		stored, rows := r.stored(t), r.count(t, "updated WHERE status != 'paid'")
+		if stored > 20 || rows > 0 {
+			t.Errorf("the positions have passed %d records, of which 20 come before the change, and %d rows have moved", stored, rows)
 		}
 	}
 }
@@ -143,7 +138,9 @@ func TestNewestChangeWins(t *testing.T) {
 			INSERT INTO orders SELECT id, 'new', '2024-02-01 00:00+00', 3 FROM generate_series(18, 27) id;
 			COMMIT`)
 	})
-	source.Exec(t, "UPDATE orders SET total = 4 WHERE id % 2 = 0; INSERT INTO orders VALUES (30, 'new', '2024-02-01 00:00+00', 4)") // seen by no connector
+	// No connector sees these, which also move rows to other places.
+	source.Exec(t, `UPDATE orders SET total = 4, status = 'held' WHERE id % 2 = 0; UPDATE orders SET created = '2024-05-01' WHERE id % 5 = 0;
+		INSERT INTO orders VALUES (30, 'new', '2024-02-01 00:00+00', 4)`)
 	t.Run("second snapshot", func(t *testing.T) {
 		snapshotAndRun(t, "UPDATE orders SET status = 'done', total = 5 WHERE id % 3 = 0; DELETE FROM orders WHERE id % 4 = 0")
 	})

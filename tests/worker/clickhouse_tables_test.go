@@ -46,7 +46,7 @@ func TestClickHouseCreatedTable(t *testing.T) {
 		{synth.RealColumn, synth.Real(1), "Float32"},
 		{synth.DoubleColumn, synth.Double(1), "Float64"},
 		{func(name string) synth.Column { return synth.DecimalColumn(name, 76, 4) }, synth.Decimal(1), "Decimal(76, 4)"},
-		{func(name string) synth.Column { return synth.DecimalColumn(name, 77, 4) }, synth.Decimal(1), "String"},
+		{func(name string) synth.Column { return synth.DecimalColumn(name, 77, 4) }, synth.Decimal(1), "Decimal(76, 4)"},
 		{synth.BytesColumn, synth.Bytes(nil), "String"},
 		{synth.JSONColumn, synth.Text("1"), "String"},
 		{synth.UUIDColumn, synth.UUID([16]byte{}), "UUID"},
@@ -95,7 +95,11 @@ func TestClickHouseCreateWith(t *testing.T) {
 	}
 	s.telling(stories).together()
 	for name, c := range cases {
-		equal(t, name, s.target.definition(name), laidOut("id Int64, n Nullable(Int32)", c.want))
+		want := laidOut("id Int64, n Nullable(Int32)", c.want)
+		if strings.Contains(c.want, "ORDER BY (n, id)") {
+			want = strings.Replace(want, versionColumns, versionColumns+", INDEX tailrace_key id TYPE minmax GRANULARITY 1", 1)
+		}
+		equal(t, name, strings.Replace(s.target.definition(name), "tailrace_key (id)", "tailrace_key id", 1), want)
 	}
 }
 
@@ -109,7 +113,21 @@ func TestClickHousePrintedTableCanBePasted(t *testing.T) {
 	i.check()
 }
 
-func TestClickHouseWarnsOfATableWithoutFsync(t *testing.T) {
+func TestClickHouseTableIsMadeToSyncItsInserts(t *testing.T) {
+	s := newClickHouseScene(t)
+	i := s.items("items", 1)
+	s.target.exec("CREATE TABLE items %s", laidOut("id Int64, name String", "ORDER BY id"))
+	i.insert(0, 0, 1)
+	s.config["target.evolve"] = "false"
+	holds(t, verdict(t, s.drain(exitBlocked)), "power failure", synced, "fsync_after_insert = 0")
+	holds(t, s.command("setup", "--print").Want(t, 0).Stdout, "MODIFY SETTING "+synced)
+	s.config["target.evolve"] = "true"
+	lacks(t, s.drain(0), "WARN")
+	holds(t, s.target.definition("items"), synced)
+	i.check()
+}
+
+func TestClickHouseWarnsOfATableWithFsyncTurnedOff(t *testing.T) {
 	s := newClickHouseScene(t)
 	i := s.items("items", 1)
 	s.target.create(i.table, "name text")

@@ -60,12 +60,15 @@ func (d *clickHouseTarget) exec(format string, args ...any) {
 	d.Exec(d.t, fmt.Sprintf(format, args...))
 }
 
+// unsizedDecimal is the default of target.decimal.
+const unsizedDecimal = "Decimal(76, 24)"
+
 // clickHouseTypes has the counterparts of PostgreSQL's types. One that is not listed is taken to be ClickHouse's own.
 var clickHouseTypes = map[string]string{
 	"boolean": "Bool", "smallint": "Int16", "int": "Int32", "integer": "Int32", "bigint": "Int64", "real": "Float32", "float8": "Float64",
 	"uuid": "UUID", "inet": "IPv6", "date": "Date32", "timestamp": "DateTime64(6, 'UTC')", "timestamptz": "DateTime64(6, 'UTC')",
 	"timestamp with time zone": "DateTime64(6, 'UTC')", "timestamp without time zone": "DateTime64(6, 'UTC')",
-	"text": "String", "numeric": "String", "bytea": "String", "jsonb": "String", "xml": "String", "interval": "String",
+	"text": "String", "numeric": unsizedDecimal, "bytea": "String", "jsonb": "String", "xml": "String", "interval": "String",
 	"time without time zone": "String", "time": "Time64(6)",
 }
 
@@ -105,7 +108,7 @@ func (d *clickHouseTarget) create(table string, columns ...string) {
 	for _, column := range columns {
 		all = append(all, clickHouseColumn(column))
 	}
-	d.exec("CREATE TABLE %s (%s, %s) %s ORDER BY id", table, strings.Join(all, ", "), versionColumns, replacing)
+	d.exec("CREATE TABLE %s (%s, %s) %s ORDER BY id SETTINGS fsync_after_insert = 0", table, strings.Join(all, ", "), versionColumns, replacing)
 }
 
 func (d *clickHouseTarget) insertItem(table string, id int64, name string) {
@@ -174,7 +177,7 @@ func (d *clickHouseTarget) rows(table string) (rows []string) {
 		cells := strings.Split(line, "\t")
 		for i, cell := range cells {
 			cell = tsvEscapes.Replace(cell)
-			if strings.Contains(types[i], "Time64") {
+			if strings.Contains(types[i], "Time64") || strings.Contains(types[i], unsizedDecimal) {
 				cell = trailingZeros.ReplaceAllString(cell, "$1")
 			}
 			if strings.HasPrefix(types[i], "Array") {

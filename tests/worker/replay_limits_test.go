@@ -67,7 +67,7 @@ func TestClickHouseReplayKeepsALetterThatMayHaveMovedItsRow(t *testing.T) {
 		s.produce(m.record(y.topic()))
 	}
 	s.drain(0)
-	s.wantRows(s.table(y), first.row(1), last.row(1))
+	s.wantRows(s.table(y), last.row(1))
 	s.command("dlq", "replay").Want(t, exitBlocked, "kept: 1", "[0]@1")
 }
 

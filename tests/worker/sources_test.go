@@ -16,6 +16,7 @@ func TestSQLServerAndOracleTypes(t *testing.T) {
 	ownWay := map[string]struct{ column, want string }{
 		"sqlserver nvarchar": {"String", "ä "}, "oracle number2": {"Int8", "-99"},
 		"oracle negative scale": {"numeric(22,0)", "500"}, "oracle scale above precision": {"numeric(5,5)", "0.00012"},
+		"sqlserver money as text": {"numeric", "1.5"}, "oracle number as text": {"numeric", "-0.1"},
 		"oracle date":     {"timestamp", "0000-01-01 00:00:00"},
 		"oracle duration": {"String", "P0M0DT-25H-0M-0.000001S"}, "oracle interval": {"String", "P-42M0DT-0H-0M-0.5S"},
 	}

@@ -29,17 +29,30 @@ func (p *inspection) planChanges(ctx context.Context, offered []column) (evolve.
 		})
 	}
 	plan := evolve.Decide(existing, p.route, p.shape)
-	if len(plan.Steps) == 0 || p.actor == asSetup {
+	if len(plan.Steps) == 0 {
 		return plan, nil
 	}
-	if existing.Forbidden = evolve.EvolveIsOff; p.target.options.Evolve {
-		lacking, err := p.target.lacking(ctx, qualified(p.name), rightsFor(plan.Steps)...)
-		if lacking == nil {
-			return plan, err
-		}
-		existing.Forbidden = lacksPrivilege(lacking)
+	forbidden, err := p.whyNotAlter(ctx, rightsFor(plan.Steps)...)
+	if forbidden == "" {
+		return plan, err
 	}
+	existing.Forbidden = forbidden
 	return evolve.Decide(existing, p.route, p.shape), nil
+}
+
+// whyNotAlter returns "" if the actor may change the table in a way that needs these rights.
+func (p *inspection) whyNotAlter(ctx context.Context, rights ...string) (string, error) {
+	switch {
+	case p.actor == asSetup:
+		return "", nil
+	case !p.target.options.Evolve:
+		return evolve.EvolveIsOff, nil
+	}
+	lacking, err := p.target.lacking(ctx, qualified(p.name), rights...)
+	if lacking == nil {
+		return "", err
+	}
+	return lacksPrivilege(lacking), nil
 }
 
 // retypes cannot be misled by a name, which has its spaces escaped.
@@ -97,7 +110,7 @@ func (a alterations) Add(columns []change.Column) string {
 	parts := make([]string, len(columns))
 	for i, c := range columns {
 		c.Type.NotNull = a.shape.SoftDeletes && c.Name == change.DeletedColumn // older rows are not deleted
-		parts[i] = "ADD COLUMN IF NOT EXISTS " + quote(c.Name) + " " + typeFor(c.Type)
+		parts[i] = "ADD COLUMN IF NOT EXISTS " + quote(c.Name) + " " + typeFor(a.target.decimal.bound(c.Type))
 	}
 	return "ALTER TABLE " + qualified(a.name) + " " + strings.Join(parts, ", ")
 }
@@ -148,9 +161,16 @@ func (t *table) retypeRemedy(c column, typeName string) string {
 	return modifyColumnSQL(t.name, c, typeName) + ";"
 }
 
-// widenRemedy is empty for a column that has the type which the events ask for.
+// widenRemedy is empty if no type would hold more of the events' values.
 func (t *table) widenRemedy(c column, event, stored change.Type) string {
+	// A decimal of unknown size gets a String only once no Decimal is left to try.
+	bounded := defaultDecimal.bound(event)
+	if widerType(bounded, stored) != typeFor(stored) {
+		event = bounded
+	}
 	switch wider := widerType(event, stored); {
+	case wider == c.Type && c.Places == 0 && isTimestamp(stored) && stored.Scale < 9:
+		return t.finerRemedy(c, stored)
 	case wider == c.Type:
 		return ""
 	case c.Places == 1 || castKeeps(stored, holdingBoth(event, stored)):
@@ -159,6 +179,21 @@ func (t *table) widenRemedy(c column, event, stored change.Type) string {
 	ddl := alterations{t}
 	return "no cast keeps the stored values, so set them aside, and fill the older rows by snapshotting the table again: " +
 		script([]string{ddl.Rename(c.Name, "former_"+c.Name), ddl.Add([]change.Column{{Name: c.Name, Type: event}})})
+}
+
+func isTimestamp(t change.Type) bool {
+	return t.Kind == change.Timestamp || t.Kind == change.TimestampTZ
+}
+
+// finerRemedy is for timestamps with more digits than their events have announced. Seven is SQL Server's most, and nine Oracle's.
+func (t *table) finerRemedy(c column, stored change.Type) string {
+	const condition = "if the value has more digits of a second"
+	if stored.Scale < 7 {
+		stored.Scale = 7
+		return condition + ": " + t.retypeRemedy(c, typeFor(stored))
+	}
+	stored.Scale = 9
+	return condition + ", and all of the column's lie between the years 1678 and 2261: " + t.retypeRemedy(c, typeFor(stored))
 }
 
 // castKeeps reports whether stored values outlast MODIFY COLUMN to a type from holdingBoth. Between unrelated kinds
@@ -219,7 +254,8 @@ func (t *table) rebuildRemedy() string {
 		from += " SETTINGS max_partitions_per_insert_block = 0"
 		caveat = "if the fault is in create_with, which the new table follows, correct that first; "
 	}
-	statements := []string{strings.Replace(createTableSQL(successor, t.shape, "ReplacingMergeTree", t.route.CreateWith), " IF NOT EXISTS", "", 1)}
+	creation := createTableSQL(successor, t.shape, t.target.decimal, "ReplacingMergeTree", t.route.CreateWith)
+	statements := []string{strings.Replace(creation, " IF NOT EXISTS", "", 1)}
 	if copied != nil {
 		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s", qualified(successor), quoteAll(copied), quoteAll(sources), from))
 	}

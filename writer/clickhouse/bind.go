@@ -82,7 +82,8 @@ func (t *table) current(ctx context.Context) (*table, error) {
 	if now, err = t.target.readRelation(ctx, t.name); err != nil {
 		return nil, err
 	}
-	if now.EngineFull != t.found.EngineFull || slices.ContainsFunc(t.found.Columns, func(c column) bool { return !slices.Contains(now.Columns, c) }) {
+	columnChanged := slices.ContainsFunc(t.found.Columns, func(c column) bool { return !slices.Contains(now.Columns, c) })
+	if now.EngineFull != t.found.EngineFull || now.fences() != t.found.fences() || columnChanged {
 		return nil, writer.ErrStale
 	}
 	extended := *t
@@ -99,7 +100,7 @@ func (t *table) keptColumns() (kept []column) {
 		names, _ := namesIn(c.Default)
 		follows := !t.shape.KeyOnly && slices.ContainsFunc(t.found.Columns, func(other column) bool { return uses(names, other) })
 		isWritten := t.owns(c) || slices.ContainsFunc(t.columns, func(bound boundColumn) bool { return bound.Name == c.Name })
-		if c.stored() && !isWritten && !follows && !t.shape.Append {
+		if c.stored() && !isWritten && !follows && !t.shape.Append && !t.drops(c) {
 			kept = append(kept, c)
 		}
 	}
@@ -117,9 +118,21 @@ func (t *table) slotFor(s *server, index int, to column) (codec, change.Slot, er
 	}
 	convert, possible := fit.Compile(from.Type, c.holds)
 	if !possible {
-		return c, slot, fit.Mismatch(from, c.holds, slot)
+		return c, slot, mismatch(from, to, c.holds, slot)
 	}
 	slot.Fit, slot.Append, slot.AppendKey, slot.Head = fit.Chain(convert, c.check), c.write, c.write, c.head
 	slot.NotNull, slot.EmptyForNull = c.holds.NotNull, c.holds.Elem != nil
 	return c, slot, nil
+}
+
+// mismatch is the fault of a column that takes no value of the events' type. If the column has only the server's time
+// zone against it, naming UTC changes no stored instant.
+func mismatch(from change.Column, to column, holds change.Type, slot change.Slot) error {
+	err := fit.Mismatch(from, holds, slot)
+	fault, isFault := errors.AsType[*change.Fault](err)
+	if isFault && from.Type.Kind == change.Timestamp && holds.Kind == change.TimestampTZ && !zoneArgument.MatchString(to.Type) {
+		fault.Cause += ", since it would show them in the server's time zone"
+		fault.Remedy = slot.Widen + "  or " + fault.Remedy
+	}
+	return err
 }

@@ -38,9 +38,11 @@ type Options struct {
 	Group string
 	// CreateTables and Evolve allow the writer to create missing tables, and to add and widen the columns of others.
 	CreateTables, Evolve bool
+	// Decimal is the column for a decimal of unknown size, as in decimal(38,9), or "" for the default.
+	Decimal string
 	// Connections is how many writes run at once.
 	Connections int
-	// Log hears of the tables that are created.
+	// Log hears of the tables that are created, and of rows that are not where their events say.
 	Log *slog.Logger
 }
 
@@ -49,6 +51,7 @@ type target struct {
 	options  Options
 	user     string
 	database string
+	decimal  decimalSize
 	synced   atomic.Bool // the replica has once had all positions
 	burying  sync.Mutex  // held from counting dead letters to adding one
 
@@ -78,6 +81,10 @@ func New(options Options) (writer.Writer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("target.url: %w", err)
 	}
+	decimal, err := parseDecimalSize(options.Decimal)
+	if err != nil {
+		return nil, err
+	}
 	// No database is named to the driver: it would refuse to connect while that is missing.
 	settings := &driver.Options{
 		Protocol: driver.HTTP, DialTimeout: 10 * time.Second, ReadTimeout: time.Hour, // every call has its own deadline
@@ -97,7 +104,7 @@ func New(options Options) (writer.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &target{conn: conn, options: options, database: strings.Trim(address.Path, "/"), user: user}
+	t := &target{conn: conn, options: options, database: strings.Trim(address.Path, "/"), user: user, decimal: decimal}
 	if t.database == "" {
 		t.database = "default"
 	}

@@ -1,11 +1,13 @@
 package clickhouse
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/fit"
@@ -161,13 +163,16 @@ func dayRange(wide bool) (first, last int64) {
 	return firstDay, lastDay
 }
 
+var namesOfUTC = []string{"UTC", "UCT", "Universal", "Zulu", "GMT", "GMT0", "GMT+0", "GMT-0", "Greenwich"}
+
 func (s *server) temporal(name string, digits int, arguments []string) (codec, bool) {
 	// Values are instants. In a column with another zone, a time that had no zone would show a different clock.
-	kind := change.Timestamp
-	if len(arguments) > 0 {
-		if zone := arguments[len(arguments)-1]; zone[0] == '\'' && !slices.Contains([]string{"UTC", "Etc/UTC", "GMT"}, unquote(zone)) {
-			kind = change.TimestampTZ
-		}
+	kind, zone := change.Timestamp, cmp.Or(s.zone, "UTC")
+	if last := len(arguments) - 1; last >= 0 && arguments[last][0] == '\'' {
+		zone = unquote(arguments[last])
+	}
+	if !slices.Contains(namesOfUTC, strings.TrimPrefix(zone, "Etc/")) {
+		kind = change.TimestampTZ
 	}
 	perSecond := int64(math.Pow10(digits))
 	tickNanos := literal.NanosPerSecond / perSecond

@@ -11,11 +11,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-const (
-	maxDecimalDigits = 76
-	// textDigits are the fractional digits for timestamps in text, which does not say how many it can have.
-	textDigits = 6
-)
+// textDigits are the fractional digits for timestamps whose type does not say how many they can have.
+const textDigits = 6
 
 // typeFor returns a type that holds every value of t exactly. That is String wherever no other type does.
 func typeFor(t change.Type) string {
@@ -65,18 +62,19 @@ func scalarFor(t change.Type) string {
 	return "String"
 }
 
-// columnType is like typeFor, for a column whose policy may put a NULL where the source never would.
-func columnType(shape *change.Table, index int) string {
-	t := shape.Columns[index].Type
+// columnType is like typeFor, for a column whose policy may put a NULL where the source never would. It
+// keeps every number a number.
+func columnType(shape *change.Table, index int, decimal decimalSize) string {
+	t := decimal.bound(shape.Columns[index].Type)
 	t.NotNull = (t.NotNull && shape.Columns[index].Invalid != change.SetNull && !shape.Append) || slices.Contains(shape.Key, index)
 	return typeFor(t)
 }
 
 // createTableSQL adds to the user's clauses the engine, the order and the settings that they leave out.
-func createTableSQL(name writer.Name, shape *change.Table, engine, clauses string) string {
+func createTableSQL(name writer.Name, shape *change.Table, decimal decimalSize, engine, clauses string) string {
 	var columns, key []string
 	for index, c := range shape.Columns {
-		columns = append(columns, quote(c.Name)+" "+columnType(shape, index))
+		columns = append(columns, quote(c.Name)+" "+columnType(shape, index, decimal))
 	}
 	for _, index := range shape.Key {
 		key = append(key, shape.Columns[index].Name)

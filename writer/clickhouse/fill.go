@@ -45,7 +45,7 @@ func (t *target) FillScript(ctx context.Context, name writer.Name, fill writer.F
 	}
 	c, exists := found.column(fill.Column.Name)
 	if !exists {
-		c = addedColumn(fill.Column)
+		c = t.addedColumn(fill.Column)
 	}
 	values, err := t.spell(ctx, []column{c}, []change.Column{fill.Column}, [][]string{{fill.Value}})
 	if err != nil {
@@ -68,9 +68,9 @@ func (t *target) FillScript(ctx context.Context, name writer.Name, fill writer.F
 	return []string{update, setDefault}, err
 }
 
-func addedColumn(from change.Column) column {
+func (t *target) addedColumn(from change.Column) column {
 	from.Type.NotNull = false
-	return column{Name: from.Name, Type: typeFor(from.Type)}
+	return column{Name: from.Name, Type: typeFor(t.decimal.bound(from.Type))}
 }
 
 func (t *target) exceptSQL(ctx context.Context, found relation, fill writer.Fill) (string, error) {

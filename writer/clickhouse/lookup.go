@@ -123,10 +123,14 @@ func (t *table) lookUp(ctx context.Context, q *question) (*lookup, error) {
 	wanted, key := slices.Clone(q.wanted), quoteAll(q.names()[:q.keyWidth])
 	sql := fmt.Sprintf("SELECT toUInt64(%s), %s, toUInt8(%s), formatRow('RowBinary', %s)", found, quote(t.version.Name), marked, key)
 	for _, index := range q.wanted {
-		sql += ", formatRow('RowBinary', " + quote(t.columns[index].Name) + ")"
+		cell := quote(t.columns[index].Name)
+		if q.withKept { // the cells are for a new version
+			cell = t.copySQL(t.columns[index].column)
+		}
+		sql += ", formatRow('RowBinary', " + cell + ")"
 	}
 	if q.withKept && len(t.kept) > 0 {
-		sql, wanted = sql+", formatRow('RowBinary', "+quoteAll(namesOf(t.kept))+")", append(wanted, len(t.columns))
+		sql, wanted = sql+", formatRow('RowBinary', "+t.copySQL(t.kept...)+")", append(wanted, len(t.columns))
 	}
 	l, err := t.ask(ctx, q, sql+" "+live("true"))
 	if err != nil {

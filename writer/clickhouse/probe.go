@@ -92,7 +92,7 @@ func (p *inspection) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := p.checkDurability(ctx); err != nil || p.shape == nil {
+	if err := p.checkDurability(ctx, engineErr == nil); err != nil || p.shape == nil {
 		return err
 	}
 	return p.matchColumns(ctx, engineErr == nil)
@@ -168,7 +168,7 @@ func (p *inspection) planCreateStatements(ctx context.Context, databaseEngine, f
 	if onReplicas || databaseEngine == "Replicated" {
 		engine = "Replicated" + engine
 	}
-	statements := []string{createTableSQL(p.name, p.shape, engine, p.route.CreateWith)}
+	statements := []string{createTableSQL(p.name, p.shape, p.target.decimal, engine, p.route.CreateWith)}
 	if onReplicas && databaseEngine != "Replicated" && topLevelWords(p.route.CreateWith)["ENGINE"] == 0 {
 		return blocked("", "the table does not exist, and it must be on every replica, as the positions are",
 			"on each replica, or with ON CLUSTER, and with your replication path: "+script(statements))
@@ -191,24 +191,6 @@ func (p *inspection) planCreateStatements(ctx context.Context, databaseEngine, f
 	return nil
 }
 
-// checkDurability sees to it that a position is never more durable than its rows.
-func (p *inspection) checkDurability(ctx context.Context) error {
-	onReplicas, err := p.target.stateIsReplicated(ctx)
-	switch {
-	case err != nil || p.found.shared():
-	case onReplicas && !p.found.replicated():
-		p.add(change.Block, "", "the positions are replicated and this table is not, so another replica could have a position without its rows",
-			"make the table a ReplicatedReplacingMergeTree, or write it with a worker whose target.url names another database")
-	case p.found.replicated() && !onReplicas:
-		p.add(change.Warning, "", "the table is replicated and the positions are not, so a worker that moves to another replica starts anew",
-			"make tailrace_positions replicated too, as docs/clickhouse.md shows")
-	case !p.found.replicated() && !p.found.enables("fsync_after_insert"):
-		p.add(change.Warning, "", "the table does not sync its inserts, so a power failure can lose rows whose position survives",
-			"ALTER TABLE "+qualified(p.name)+" MODIFY SETTING fsync_after_insert = 1, fsync_part_directory = 1;")
-	}
-	return err
-}
-
 // matchColumns finds each of the shape's columns in the table, and how to write it.
 func (p *inspection) matchColumns(ctx context.Context, engineFits bool) error {
 	if p.refuseNames(slices.DeleteFunc(slices.Clone(p.shape.Columns), func(c change.Column) bool {
@@ -222,7 +204,7 @@ func (p *inspection) matchColumns(ctx context.Context, engineFits bool) error {
 	if err != nil {
 		return err
 	}
-	p.findings, p.steps = append(p.findings, plan.Findings...), plan.Steps
+	p.findings, p.steps = append(p.findings, plan.Findings...), append(p.steps, plan.Steps...)
 
 	inTarget := *p.shape // under the table's names, which may differ in letter case
 	inTarget.Columns = slices.Clone(p.shape.Columns)

@@ -47,9 +47,11 @@ type server struct {
 	settings driver.Settings
 	// wideDates and wideTimestamps say that Date32 and DateTime64 run from the year 0 to 9999, not from 1900 to 2299.
 	wideDates, wideTimestamps bool
+	// zone is that of a DateTime which names none.
+	zone string
 }
 
-const probeSQL = `SELECT (SELECT groupArray(name) FROM system.settings) AS settings,
+const probeSQL = `SELECT (SELECT groupArray(name) FROM system.settings) AS settings, timezone() AS zone,
 	(SELECT groupArray(toString(d)) FROM ` + attachedTable + `) = ['0000-01-01', '9999-12-31'] AS dates,
 	toString(fromUnixTimestamp64Milli(toInt64(-62167219200000), 'UTC')) = '0000-01-01 00:00:00.000'
 		AND toString(fromUnixTimestamp64Milli(toInt64(253402300799000), 'UTC')) = '9999-12-31 23:59:59.000' AS timestamps`
@@ -66,13 +68,14 @@ func (t *target) probe(ctx context.Context) (*server, error) {
 	}
 	answers, err := readRows[struct {
 		Settings   []string `json:"settings"`
+		Zone       string   `json:"zone"`
 		Dates      int      `json:"dates"`
 		Timestamps int      `json:"timestamps"`
 	}](attach(ctx, farDates), t.conn, probeSQL)
 	if err != nil || len(answers) != 1 {
 		return nil, classify(fmt.Errorf("ask the server about itself: %w", err), withMessage)
 	}
-	known = &server{settings: driver.Settings{}, wideDates: answers[0].Dates == 1, wideTimestamps: answers[0].Timestamps == 1}
+	known = &server{settings: driver.Settings{}, zone: answers[0].Zone, wideDates: answers[0].Dates == 1, wideTimestamps: answers[0].Timestamps == 1}
 	for _, name := range answers[0].Settings {
 		if value, ok := pinned[name]; ok {
 			known.settings[name] = value

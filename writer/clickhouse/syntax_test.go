@@ -27,7 +27,7 @@ func FuzzSyntax(f *testing.F) {
 		new(server).codecFor(text, change.Type{})
 		_ = new(layout).readEngine(relation{Engine: "ReplacingMergeTree", EngineFull: text, SortingKey: text}, writer.Route{})
 		namesIn(text)
-		createTableSQL(writer.Name{Schema: "d", Table: "t"}, shape, "ReplacingMergeTree", text)
+		createTableSQL(writer.Name{Schema: "d", Table: "t"}, shape, defaultDecimal, "ReplacingMergeTree", text)
 	})
 }
 

@@ -108,7 +108,7 @@ func (t *table) settings() driver.Settings {
 }
 
 func (t *table) insert(ctx context.Context, kept []column, produce func(*rowWriter) error) error {
-	ctx, err := t.target.with(ctx, t.settings(), driver.Settings{"wait_end_of_query": 1})
+	ctx, err := t.target.with(ctx, t.settings(), t.fenceSettings(), driver.Settings{"wait_end_of_query": 1})
 	if err != nil {
 		return err
 	}

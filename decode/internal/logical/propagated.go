@@ -15,13 +15,15 @@ import (
 type sourceType struct {
 	name          string // in lower case; empty if the events do not say
 	length, scale int
+	hasScale      bool
 }
 
 func propagatedType(schema *connect.Schema) sourceType {
 	const prefix = "__debezium.source.column."
 	t := sourceType{name: strings.ToLower(schema.Parameters[prefix+"type"])}
 	t.length, _ = strconv.Atoi(schema.Parameters[prefix+"length"])
-	t.scale, _ = strconv.Atoi(schema.Parameters[prefix+"scale"])
+	scale, err := strconv.Atoi(schema.Parameters[prefix+"scale"])
+	t.scale, t.hasScale = scale, err == nil
 	if t.length == math.MaxInt32 || t.length < 0 {
 		t.length = 0
 	}
@@ -36,7 +38,36 @@ func (t sourceType) element() sourceType {
 
 func (t sourceType) is(names ...string) bool {
 	word, _, _ := strings.Cut(t.name, " ") // as in DECIMAL UNSIGNED
+	word, _, _ = strings.Cut(word, "(")    // as in SQL Server's numeric() identity
 	return slices.Contains(names, word)
+}
+
+func (t sourceType) isUnsigned64() bool { return strings.HasPrefix(t.name, "bigint unsigned") }
+
+// decimal is the type of a number that arrives as text.
+func (t sourceType) decimal() change.Type {
+	const (
+		largestPrecision = 1000 // PostgreSQL reports a numeric without one as far longer
+		floatingScale    = -127 // Oracle's, for a NUMBER without one
+	)
+	isFixed := t.is("numeric", "decimal", "dec", "fixed") || (t.is("number") && t.hasScale && t.scale != floatingScale)
+	if !isFixed || t.length == 0 || t.length > largestPrecision || t.scale > t.length {
+		return kindOf(change.Decimal)
+	}
+	return change.Type{Kind: change.Decimal, Precision: t.length, Scale: t.scale}
+}
+
+// secondDigits returns how many digits of a second a timestamp without a unit can have, or 0 if it is six at most.
+func (in Interpreter) secondDigits(source sourceType) int {
+	const sqlServerDigits = 7
+	switch {
+	case in.Source == PostgreSQL || in.Source.isMySQL():
+		return 0
+	case source.scale > sqlServerDigits:
+		return min(source.scale, 9)
+	}
+	// Oracle can have nine, but a target that keeps those cannot hold the year 9999, which is far more common.
+	return sqlServerDigits
 }
 
 // ErrEncodedBinary means that a binary column comes as text, and only the connector's config says in which encoding.
@@ -48,15 +79,15 @@ func (in Interpreter) refine(m Meaning, schema *connect.Schema, source sourceTyp
 	switch {
 	case isPlainText && source.is("bytea", "binary", "varbinary", "blob", "tinyblob", "mediumblob", "longblob", "image", "raw"):
 		return m, ErrEncodedBinary
-	case isPlainText && source.is("numeric", "decimal", "number", "money", "smallmoney"):
-		m = spelled(kindOf(change.Decimal))
-		const largestPrecision = 1000 // PostgreSQL reports a numeric without one as far longer
-		if source.is("numeric", "decimal") && source.length <= largestPrecision && source.scale <= source.length {
-			m.Type.Precision, m.Type.Scale = source.length, source.scale
-		}
+	case isPlainText && source.is("numeric", "decimal", "dec", "fixed", "number", "decfloat", "float", "money", "smallmoney"):
+		m = spelled(source.decimal())
+	case schema.Type == connect.Decimal && m.Type.Precision == 0 && schema.Scale == 0 && (in.Source.isMySQL() || source.isUnsigned64()):
+		m.Type = unsigned64().Type // the one decimal that those connectors send without a precision
+	case (m.Type.Kind == change.Timestamp || m.Type.Kind == change.TimestampTZ) && m.Type.Scale == 0 && !schema.Inferred:
+		m.Type.Scale = in.secondDigits(source)
 	case isPlainText && source.is("varchar", "nvarchar", "varchar2", "nvarchar2", "char", "nchar", "bpchar"):
 		m.Type.Length, m.Type.Padded = source.length, source.is("bpchar")
-	case schema.Type == connect.Int64 && schema.Name == "" && strings.HasPrefix(source.name, "bigint unsigned"):
+	case schema.Type == connect.Int64 && schema.Name == "" && source.isUnsigned64():
 		m = unsigned64()
 	case m.Type.Kind == change.Bits && source.is("varbit"):
 		m = bits(0)
