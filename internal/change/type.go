@@ -127,6 +127,8 @@ type Column struct {
 	// value, unless the column is hashed or the value is none of its type. It is shared, so copy it before changing it.
 	HasDefault bool
 	Default    *Cell
+	// Unhashed is the column as it was before hashing, or nil if it is not hashed.
+	Unhashed *Column
 	// Added marks a column that the source does not have.
 	Added bool
 }

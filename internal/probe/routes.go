@@ -86,7 +86,7 @@ func (s *Survey) judgeTable(t *Topic) error {
 
 // feedsNoTable reports whether a topic is one of Debezium's side topics: by its records or, if they do not tell, by its name.
 func (s *sample) feedsNoTable(topic string, all []string) bool {
-	return s.records == s.skipped && looksLikeSideTopic(topic, all)
+	return s.records == s.skipped && (s.notices > 0 || looksLikeSideTopic(topic, all))
 }
 
 // looksLikeSideTopic reports whether a topic is named like one of Debezium's that have no rows, and so feed no table.

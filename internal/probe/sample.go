@@ -30,6 +30,8 @@ type sample struct {
 	truncates bool
 	// skipped counts the records that are about no row.
 	records, skipped int
+	// notices counts those of them that are Debezium's own, such as heartbeats.
+	notices int
 
 	decoder *decode.Decoder
 	streams map[int32]*decode.Stream
@@ -116,6 +118,9 @@ func (p *Prober) take(ctx context.Context, t *Topic, s *sample, record *kgo.Reco
 	case isFault:
 	case c.Op == change.Skip:
 		s.skipped++
+		if c.Event == change.NoEvent {
+			s.notices++
+		}
 	case c.Op == change.Truncate:
 		s.truncates = s.truncates || pending
 		fault = JudgeTruncate(t.Route, broker.PartitionOf(record), record.Offset)
