@@ -12,6 +12,9 @@ CREATE TABLE orders (
     placed_at timestamptz NOT NULL DEFAULT now()
 );
 
+-- Debezium would create it too, but would then give each partition of a partitioned table a topic for its changes.
+CREATE PUBLICATION dbz_publication FOR ALL TABLES WITH (publish_via_partition_root = true);
+
 INSERT INTO customers (name, country)
 SELECT 'Customer ' || n, (ARRAY['DE', 'JP', NULL])[1 + n % 3] FROM generate_series(1, 100) AS n;
 

@@ -53,6 +53,11 @@ func TestComposePipelineWithoutDocker(t *testing.T) {
 	role := harness.UniqueName("debezium")
 	_, preparation, _ := strings.Cut(guide, "```sql")
 	preparation, _, _ = strings.Cut(preparation, "```")
+	_, publication, _ := strings.Cut(preparation, "CREATE PUBLICATION")
+	if !strings.Contains(read("shop.sql"), publication) {
+		t.Errorf("the compose file's source lacks the guide's publication, %s", publication)
+	}
+	source.Exec(t, "DROP PUBLICATION dbz_publication")
 	source.Exec(t, strings.ReplaceAll(preparation, "debezium", role))
 	settings["database.user"], settings["database.password"] = role, "secret"
 	capture := harness.CapturePostgres(t, source, settings)

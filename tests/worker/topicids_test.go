@@ -32,7 +32,7 @@ func TestOldestKafkaShowsARecreatedTopic(t *testing.T) {
 	i.insert(0, 0, 3)
 	s.drain(0)
 	s.recreate(i)
-	i.insert(0, 3, 8)
+	i.insertAfresh(0, 3, 8)
 	holds(t, verdict(t, s.drain(exitBlocked)), "deleted and created again")
 	i.without(3, 8).check()
 }
@@ -46,7 +46,7 @@ func TestPositionWithoutATopicIDTakesOne(t *testing.T) {
 	s.tamper(s.positionsTable(), "topic_id = '00000000-0000-0000-0000-000000000000'", "true")
 	s.drain(0)
 	s.recreate(i)
-	i.insert(0, 3, 8)
+	i.insertAfresh(0, 3, 8)
 	holds(t, verdict(t, s.drain(exitBlocked)), "deleted and created again")
 	i.without(3, 8).check()
 }
