@@ -53,6 +53,27 @@ func TestPartitionedSourceTable(t *testing.T) {
 	}
 }
 
+// The settings are those that the manual gives for partitions and for inheritance.
+func TestSnapshotsThatSendEachRowOnce(t *testing.T) {
+	t.Parallel()
+	source, target := pgtest.NewDatabase(t), pgtest.NewDatabase(t)
+	const tables = partitionedOrders + "; CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent)"
+	target.Exec(t, tables)
+	source.Exec(t, tables+`; INSERT INTO orders VALUES (1, 'old'), (101, 'old'); INSERT INTO parent VALUES (1); INSERT INTO child VALUES (2), (3);
+		CREATE PUBLICATION dbz_publication FOR ALL TABLES WITH (publish_via_partition_root = true)`)
+	capture := harness.CapturePostgres(t, source, map[string]string{
+		"table.exclude.list":                  "public.orders_.*",
+		"snapshot.select.statement.overrides": "public.parent",
+
+		"snapshot.select.statement.overrides.public.parent": "SELECT * FROM ONLY public.parent",
+	})
+	capture.WaitStreaming(t)
+	source.Exec(t, "UPDATE orders SET v = 'new'; DELETE FROM child WHERE id = 2")
+	capture.WaitCaughtUp(t)
+	harness.Drain(t, harness.NewConfig(harness.Kafka(t), target.URL, capture.Topic("public.*")))
+	wantEqualTables(t, source, target, "orders", "parent", "child")
+}
+
 func TestNotificationTopicIsSkipped(t *testing.T) {
 	t.Parallel()
 	for _, schemas := range []bool{true, false} {

@@ -118,14 +118,15 @@ func (p *clientParameters) limitTLSVersions(conn *pgconn.Config) {
 	}
 }
 
-// server is the ways to connect to one host and port, such as with TLS and then without.
+// server is the ways to connect to one host and port: with TLS, without it, or both.
 type server []pgconn.FallbackConfig
 
 func serversOf(conn *pgconn.Config) []server {
 	servers := []server{{{Host: conn.Host, Port: conn.Port, TLSConfig: conn.TLSConfig}}}
 	for _, way := range conn.Fallbacks {
 		last := &servers[len(servers)-1]
-		if (*last)[0].Host == way.Host && (*last)[0].Port == way.Port {
+		first := (*last)[0]
+		if len(*last) == 1 && first.Host == way.Host && first.Port == way.Port && (first.TLSConfig == nil) != (way.TLSConfig == nil) {
 			*last = append(*last, *way)
 		} else {
 			servers = append(servers, server{*way})
@@ -160,9 +161,6 @@ func (p *clientParameters) placeAtAddresses(servers []server) []server {
 		return servers
 	}
 	addresses := strings.Split(list, ",")
-	if len(servers) == 1 { // one name, repeated for each address
-		servers = slices.Repeat(servers, len(addresses))
-	}
 	if len(addresses) != len(servers) {
 		p.refuse("hostaddr", "must have one address for each host")
 		return servers
@@ -175,7 +173,6 @@ func (p *clientParameters) placeAtAddresses(servers []server) []server {
 		if err != nil || isSocketFolder(servers[i][0].Host) {
 			p.refuse("hostaddr", "must hold IP addresses, for hosts that are no Unix sockets")
 		}
-		servers[i] = slices.Clone(servers[i])
 		for way := range servers[i] {
 			servers[i][way].Host = address
 		}
