@@ -13,11 +13,11 @@ type Break uint8
 
 // The breaks, and the lack of one.
 const (
-	Intact        Break = iota
-	Recreated           // the topic was deleted and made again
-	Truncated           // records that were applied are gone, so their offsets will be used again
-	Expired             // retention has removed records that were not applied
-	Repartitioned       // keys may have moved to other partitions
+	Intact    Break = iota
+	Recreated       // the topic was deleted and made again
+	Truncated       // records that were applied are gone, so their offsets will be used again
+	Expired         // retention has removed records that were not applied
+	Compacted       // compaction has removed records that were not applied, at a cost; only reading the log shows it
 )
 
 // PositionAt returns a first position in the log.
@@ -42,8 +42,6 @@ func (l Log) Check(p Position) Break {
 		return Truncated
 	case p.NextOffset < l.StartOffset:
 		return Expired
-	case p.PartitionCount != l.PartitionCount:
-		return Repartitioned
 	}
 	return Intact
 }

@@ -53,6 +53,9 @@ func (p Position) After(offset int64, leaderEpoch int32, timestampMillis int64) 
 	return p
 }
 
+// Millis is the timestamp that the last version stands for: about that of the last record applied, or 0.
+func (p Position) Millis() int64 { return int64(p.LastVersion >> offsetBits) }
+
 // MovedTo returns the position at another offset of the same log. A record that is read again gets no higher a version
 // than it had, so that it cannot overwrite a newer one.
 func (p Position) MovedTo(nextOffset int64) Position {

@@ -71,7 +71,7 @@ func TestCheck(t *testing.T) {
 	}
 	for position, want := range map[Position]Break{
 		log.PositionAt(10): Intact, log.PositionAt(20): Intact, other(0, 3): Intact,
-		log.PositionAt(9): Expired, log.PositionAt(21): Truncated, other(2, 3): Recreated, other(1, 2): Repartitioned,
+		log.PositionAt(9): Expired, log.PositionAt(21): Truncated, other(2, 3): Recreated, other(1, 2): Intact,
 	} {
 		if got := log.Check(position); got != want {
 			t.Errorf("%+v: got %d, want %d", position, got, want)

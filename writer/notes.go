@@ -37,13 +37,14 @@ type NoteFilter struct {
 	AnyGroup           bool
 	Topic, Table, Kind string
 	Names              []string
+	StoredBefore       time.Time
 }
 
 // Passes reports whether the filter, as the writer of a group applies it, chooses a note.
 func (f NoteFilter) Passes(note Note, group string) bool {
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return (f.AnyGroup || note.Group == group) && is(f.Topic, note.Topic) && is(f.Table, note.Table) && is(f.Kind, note.Kind) &&
-		(len(f.Names) == 0 || slices.Contains(f.Names, note.Name))
+		(len(f.Names) == 0 || slices.Contains(f.Names, note.Name)) && (f.StoredBefore.IsZero() || note.StoredAt.Before(f.StoredBefore))
 }
 
 // WithoutNotes ends the warning that the table of notes is missing and may not be created.

@@ -66,7 +66,7 @@ type Writer interface {
 	RunScript(ctx context.Context, statements []string) error
 	// Truncate deletes the rows from before the record that the move passes, whose version is To's LastVersion. Of the
 	// position, of errors and of stale workers, all holds that does for [Table.Write]. A missing table has no rows.
-	Truncate(ctx context.Context, route Route, move Move) error
+	Truncate(ctx context.Context, route Route, only RowsWith, move Move) error
 	// Advance moves positions whose rows, if they have any, are written. It returns the partitions that it has not moved,
 	// because some stored position was not the move's From.
 	Advance(ctx context.Context, moves []Move) (stale []offsets.Partition, err error)
@@ -124,10 +124,17 @@ type Route struct {
 	Withheld []string
 	// Hidden are the columns whose stored values in the clear must not be written again.
 	Hidden []HiddenColumn
+	// StillWorking, if not nil, is called now and then while Bind sees that a long statement of its own is running.
+	StillWorking func()
 	// CreateWith holds the user's clauses for a created table.
 	CreateWith string
 	// UpsertSQL and DeleteSQL are the user's own statements. With them the table need not exist.
 	UpsertSQL, DeleteSQL string
+}
+
+// RowsWith chooses the rows that have a text in a column. The zero value chooses all rows.
+type RowsWith struct {
+	Column, Text string
 }
 
 // Plan is a route and the shape of its newest changes, which is nil if it is not known.
@@ -185,6 +192,8 @@ type Stored struct {
 	// Problem is what was last reported, and ReportedAt when, by the target's clock.
 	Problem    string
 	ReportedAt time.Time
+	// Gone, in what an amendment returns, removes the state of a partition that the topic no longer has.
+	Gone bool
 }
 
 // OfTopic returns the states of one topic's partitions, by number.

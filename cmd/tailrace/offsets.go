@@ -95,13 +95,16 @@ func movesOf(configPath *string, unneeded string, run func(context.Context, oper
 			}
 			var text strings.Builder
 			for _, move := range moves {
-				from := "no position"
-				if move.From >= 0 {
-					from = strconv.FormatInt(move.From, 10)
-				}
-				fmt.Fprintf(&text, "%s: %s -> %d\n", move.Partition, from, move.To)
+				fmt.Fprintf(&text, "%s: %s -> %s\n", move.Partition, describeOffset(move.From), describeOffset(move.To))
 			}
 			return text.String(), err
 		})
 	}
+}
+
+func describeOffset(offset int64) string {
+	if offset < 0 {
+		return "no position"
+	}
+	return strconv.FormatInt(offset, 10)
 }

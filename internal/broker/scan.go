@@ -30,13 +30,17 @@ func PartitionOf(record *kgo.Record) offsets.Partition {
 
 // Scan reads ranges of partitions outside the group.
 func (c *Cluster) Scan(ctx context.Context, ranges map[offsets.Partition]Range, visit Visitor) error {
+	return c.scan(ctx, ranges, kgo.ReadCommitted(), visit)
+}
+
+func (c *Cluster) scan(ctx context.Context, ranges map[offsets.Partition]Range, isolation kgo.IsolationLevel, visit Visitor) error {
 	left := maps.Clone(ranges)
 	maps.DeleteFunc(left, func(_ offsets.Partition, r Range) bool { return r.From >= r.To })
 	if len(left) == 0 {
 		return nil
 	}
 	sizer := newFetchSizer(c.scanBytes)
-	client, err := kgo.NewClient(append(c.readOptions(sizer), kgo.ConsumePartitions(beginnings(left)))...)
+	client, err := kgo.NewClient(append(c.readOptions(sizer), kgo.FetchIsolationLevel(isolation), kgo.ConsumePartitions(beginnings(left)))...)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ const (
 	NaN
 	PlusInfinity
 	MinusInfinity
+	Encoded   // Bytes is a chunk's field, which the target has given and takes as it is
 	Malformed // the event's value is not one of its type; Bytes may hold the nearest text that is
 )
 
@@ -58,6 +59,16 @@ type Change struct {
 	// Suspicion, if not nil, says that the record is evidence of wrong rows. It is shared between records.
 	Suspicion *Suspicion
 	Arena     Arena
+}
+
+// LeavesUnchanged reports whether the change is an upsert from the source that leaves some value out.
+func (c *Change) LeavesUnchanged() bool {
+	for i := range c.Cells {
+		if c.Cells[i].State == Unchanged {
+			return c.Op == Upsert && !c.Marks
+		}
+	}
+	return false
 }
 
 // Release lets go of the record that the change was decoded from.

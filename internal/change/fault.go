@@ -28,6 +28,9 @@ type Fault struct {
 	Clash bool
 	// Paused marks a block that an operator has asked for.
 	Paused bool
+	// Unexplained marks a bad record that the target keeps refusing with a code which may not be the record's fault. It
+	// never becomes a dead letter.
+	Unexplained bool
 	// NeedsNull marks a bad record whose only fault is a NULL for a column that is NOT NULL.
 	NeedsNull bool
 }

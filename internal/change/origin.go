@@ -1,6 +1,7 @@
 package change
 
 import (
+	"bytes"
 	"cmp"
 	"strings"
 )
@@ -27,6 +28,15 @@ const (
 	OldKeyHalf
 	NewKeyHalf
 )
+
+// IsIncremental reports whether a snapshot's row is read beside the stream of changes, which has then missed nothing.
+func (o *Origin) IsIncremental() bool { return string(o.Snapshot) == "incremental" }
+
+// BeginsSnapshot reports whether the row is marked as its table's first in a snapshot.
+func (o *Origin) BeginsSnapshot() bool { return bytes.HasPrefix(o.Snapshot, []byte("first")) }
+
+// EndsSnapshot reports whether the row is marked as its table's last in a snapshot.
+func (o *Origin) EndsSnapshot() bool { return bytes.HasPrefix(o.Snapshot, []byte("last")) }
 
 // SourceTable returns the table's full name at the source, or "" if the record does not say.
 func (o *Origin) SourceTable() string {

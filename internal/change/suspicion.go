@@ -29,6 +29,7 @@ const (
 	MissedRecords    SuspicionKind = "missed_records"
 	SnapshotOverRows SuspicionKind = "snapshot_over_rows"
 	LostCreate       SuspicionKind = "lost_create"
+	DeletedTopic     SuspicionKind = "deleted_topic"
 )
 
 // RecordIncident names a record within its topic.

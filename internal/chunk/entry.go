@@ -134,7 +134,7 @@ func (e *Entry) fit(c *change.Change, cell *change.Cell, index int, slot *change
 		misfit = isNull
 	case cell.State == change.Unchanged && slot.NeedsValue:
 		misfit = isUnchanged
-	case cell.State != change.Null && cell.State != change.Unchanged:
+	case cell.State != change.Null && cell.State != change.Unchanged && cell.State != change.Encoded:
 		misfit = slot.Fit(cell, &c.Arena)
 	}
 	if misfit == nil {
@@ -167,6 +167,8 @@ func (e *Entry) encodeRow(c *change.Change, slots []change.Slot) error {
 			e.row = appendLength(e.row, nullLength)
 		case change.Unchanged:
 			e.row, e.hasUnchanged = appendLength(e.row, unchangedLength), true
+		case change.Encoded:
+			e.row = append(e.row, cell.Bytes...)
 		default:
 			if len(cell.Bytes) > change.LargeBytes && slot.Head != nil {
 				e.appendLarge(cell, slot)

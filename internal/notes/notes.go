@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
@@ -85,4 +86,13 @@ func (k Kind[T]) Remove(ctx context.Context, s Store, topic string, names ...str
 		notes[i] = writer.Note{Topic: topic, Kind: string(k), Name: name}
 	}
 	return s.Target.RemoveNotes(ctx, notes)
+}
+
+// Inherit copies a topic's notes from the group whose table this one takes over.
+func (s Store) Inherit(ctx context.Context, topic, group string) error {
+	all, err := s.Target.ListNotes(ctx, writer.NoteFilter{AnyGroup: true, Topic: topic})
+	if err != nil {
+		return err
+	}
+	return s.Target.PutNotes(ctx, slices.DeleteFunc(all, func(note writer.Note) bool { return note.Group != group }))
 }

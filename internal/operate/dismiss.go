@@ -2,6 +2,7 @@ package operate
 
 import (
 	"context"
+	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/internal/site"
@@ -9,7 +10,15 @@ import (
 
 // Dismiss clears a topic's suspect marks, and returns them.
 func (o Operator) Dismiss(ctx context.Context, name string) ([]notes.Mark, error) {
-	if _, err := o.findTopic(ctx, name); err != nil {
+	survey, err := o.Inspect(ctx, name)
+	if err != nil {
+		return nil, site.Failure("Kafka or the target", err)
+	}
+	if mark, deleted := survey.Deleted[name]; deleted {
+		if _, err := o.Notes.Mark(ctx, name, mark.Suspicion, time.Now()); err != nil {
+			return nil, site.Failure("the target", err)
+		}
+	} else if _, err := o.findTopic(ctx, name); err != nil {
 		return nil, err
 	}
 	marks, err := o.Notes.Dismiss(ctx, name)

@@ -45,26 +45,44 @@ func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Mov
 			return nil, site.Failure("Kafka", err)
 		}
 	}
+	destinations := map[int32]int64{}
+	for index, log := range topic.Kafka.Logs {
+		offset, found := atTime[int32(index)]
+		if to.Earliest {
+			offset = log.StartOffset
+		} else if !found {
+			offset = log.EndOffset
+		}
+		destinations[int32(index)] = offset
+	}
+	if err := o.noteReset(ctx, topic, destinations); err != nil {
+		return nil, site.Failure("the target", err)
+	}
 	return o.amend(ctx, name, func(stored states) (states, error) {
-		amended := states{}
-		for index, log := range topic.Kafka.Logs {
-			number := int32(index)
-			offset, found := atTime[number]
-			if to.Earliest {
-				offset = log.StartOffset
-			} else if !found {
-				offset = log.EndOffset
-			}
+		amended := goneStates(stored, topic)
+		for number, offset := range destinations {
+			log := topic.Kafka.Logs[number]
 			state, started := stored[number]
 			if broken := topic.Breaks[number]; started && broken.Kind != offsets.Recreated {
 				state.Position = goOn(state.Position, log, broken).MovedTo(offset)
 			} else {
 				state.Position = log.Succeeding(state.Position, offset)
 			}
-			amended[number] = accepted(state, topic)
+			amended[number] = accepted(state, topic, stored, number)
 		}
 		return amended, nil
 	})
+}
+
+// goneStates removes the positions of partitions that only a former topic of the name had.
+func goneStates(stored states, topic *probe.Topic) states {
+	gone := states{}
+	for number := range stored {
+		if int(number) >= len(topic.Kafka.Logs) {
+			gone[number] = writer.Stored{Gone: true}
+		}
+	}
+	return gone
 }
 
 // Accept lets a topic go on from the nearest records that its changed log has, and into the table that there is.
@@ -79,8 +97,11 @@ func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 	if err := o.refuseReusedCoordinates(ctx, topic); err != nil {
 		return nil, err
 	}
+	if err := o.noteAccept(ctx, topic); err != nil {
+		return nil, site.Failure("the target", err)
+	}
 	return o.amend(ctx, name, func(stored states) (states, error) {
-		amended := states{}
+		amended := goneStates(stored, topic)
 		for index, log := range topic.Kafka.Logs {
 			number := int32(index)
 			state, started := stored[number]
@@ -91,7 +112,7 @@ func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 				return nil, refuse("another command has changed the topic's positions meanwhile", "see `tailrace status`, and run this again if it is still needed")
 			}
 			state.Position = goOn(state.Position, log, topic.Breaks[number])
-			amended[number] = accepted(state, topic)
+			amended[number] = accepted(state, topic, stored, number)
 		}
 		return amended, nil
 	})
@@ -109,7 +130,12 @@ func goOn(position offsets.Position, log offsets.Log, broken probe.Break) offset
 	return position
 }
 
-func accepted(state writer.Stored, topic *probe.Topic) writer.Stored {
+func accepted(state writer.Stored, topic *probe.Topic, all states, number int32) writer.Stored {
+	if topic.Breaks[number].Kind == offsets.Recreated { // its keys may have been in any partition of the former topic
+		for _, other := range all {
+			state.Position.LastVersion = max(state.Position.LastVersion, other.Position.LastVersion, other.Position.FloorVersion)
+		}
+	}
 	if topic.LostTable {
 		state.Table = ""
 	}

@@ -26,7 +26,7 @@ type Operator struct {
 	*probe.Prober
 }
 
-// Move is what a command has done to one position. From is -1 if there was none.
+// Move is what a command has done to one position. From is -1 if there was none, and To if there is none now.
 type Move struct {
 	Partition offsets.Partition
 	From, To  int64
@@ -77,6 +77,9 @@ func (o Operator) amend(ctx context.Context, topic string, decide func(states) (
 				move := Move{Partition: offsets.Partition{Topic: topic, Number: number}, From: -1, To: amended[number].Position.NextOffset}
 				if before, started := stored[number]; started {
 					move.From = before.Position.NextOffset
+				}
+				if amended[number].Gone {
+					move.To = -1
 				}
 				moves = append(moves, move)
 			}

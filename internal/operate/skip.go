@@ -42,6 +42,9 @@ func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) 
 			return nil, err
 		}
 		if next == offset {
+			if err := o.noteSkip(ctx, id, state.Position.TopicID, offset); err != nil {
+				return nil, err
+			}
 			return o.passOver(ctx, id, state.Position, offset)
 		}
 		if time.Now().After(deadline) {

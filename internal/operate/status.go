@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/internal/broker"
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/internal/probe"
 	"github.com/tailrace-cdc/tailrace/internal/report"
 	"github.com/tailrace-cdc/tailrace/internal/site"
@@ -42,6 +43,12 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 			described.DeadLetters = new(letters[name])
 		}
 		group.Topics = append(group.Topics, described)
+	}
+	for _, name := range slices.Sorted(maps.Keys(survey.Deleted)) {
+		group.Topics = append(group.Topics, report.Topic{
+			Topic: name, Table: o.TableOf(name).String(), State: report.Deleted, DeadLetters: new(letters[name]),
+			Suspect: probe.DescribeMarks(name, []notes.Mark{survey.Deleted[name]}), Partitions: []report.Partition{},
+		})
 	}
 	return group, nil
 }

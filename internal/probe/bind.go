@@ -2,11 +2,9 @@ package probe
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -34,37 +32,4 @@ func (p *Prober) Bind(ctx context.Context, route writer.Route, shape *change.Tab
 		err = p.Target.NoteFeeder(ctx, route.Table, f.own)
 	}
 	return table, told, err
-}
-
-const ignoreTruncates = "set `truncate: ignore` in the topic's entry under tables"
-
-// JudgeTruncate blocks a truncate that is in no order with the changes of other partitions.
-func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64) *change.Fault {
-	if route.Partitions == 1 {
-		return nil
-	}
-	return change.Blocking(
-		fmt.Sprintf("the source has truncated the table, and the topic has %d partitions, so it is not known which rows came before that", route.Partitions),
-		WithSkip("delete the rows that the source no longer has, and "+ignoreTruncates, partition, offset))
-}
-
-// Truncate empties a table, unless it has rows of other topics.
-func (p *Prober) Truncate(ctx context.Context, route writer.Route, move writer.Move) error {
-	f, err := p.readFeeders(ctx, route)
-	if err != nil {
-		return err
-	}
-	if err := p.judgeSharedTruncate(route, f); err != nil {
-		return err
-	}
-	return p.Target.Truncate(ctx, route, move)
-}
-
-func (p *Prober) judgeSharedTruncate(route writer.Route, f feeders) error {
-	if len(f.others) == 0 {
-		return nil
-	}
-	return change.Blocking(
-		fmt.Sprintf("the source has truncated the table, which other topics feed too, such as %s of the group %q", f.others[0].Topic, f.others[0].Group),
-		"delete this source's rows, and "+ignoreTruncates+p.orForget(route, f.others[0]))
 }

@@ -63,6 +63,11 @@ func (p *Prober) Check(ctx context.Context) *Report {
 		}
 	}
 	r.ask(ctx, "the target", s.readMarks)
+	for _, name := range slices.Sorted(maps.Keys(s.Deleted)) {
+		finding := s.Deleted[name].Finding()
+		finding.Cause, finding.Remedy = name+": "+finding.Cause, WithDismiss(finding.Remedy, name)
+		r.Findings = append(r.Findings, finding)
+	}
 	r.collect(s)
 	return r
 }
@@ -159,6 +164,9 @@ func (s *Survey) probeTable(ctx context.Context, t *Topic, sample *sample) error
 		return err
 	}
 	t.Findings = t.Findings.With(p.judgeFeeders(route, f)...)
+	if err := p.checkSourceTables(ctx, t, sample.sourceTables); err != nil {
+		return err
+	}
 	if sample.truncates {
 		t.note(p.judgeSharedTruncate(route, f))
 	}

@@ -29,8 +29,9 @@ import (
 type Prober struct {
 	*site.Site
 	// Log hears of the suspect marks that Claim raises.
-	Log    *slog.Logger
-	hiding hiding
+	Log      *slog.Logger
+	hiding   hiding
+	unstored unstoredSourceTables
 }
 
 func New(s *site.Site) *Prober {
@@ -57,8 +58,12 @@ type Topic struct {
 	Overlaps bool
 	// Marks are the suspect marks that stand. Only Inspect and Check read them.
 	Marks []notes.Mark
+	// Compactions say what compaction has removed, by partition.
+	Compactions map[int32]notes.Compaction
 
 	passing error
+	// foundEmpty says that a first start has seen no row in the table.
+	foundEmpty bool
 	// unread is the block, if any, that kept a first start from seeing whether the table has rows.
 	unread change.Finding
 }

@@ -37,9 +37,9 @@ func paused(topic, by string) *change.Fault {
 	return change.Blocking("paused by "+by, "`tailrace resume "+topic+"`")
 }
 
+// changedLog returns nil for a log that is intact.
 func changedLog(partition offsets.Partition, kind offsets.Break, position offsets.Position, log offsets.Log) *change.Fault {
-	accept := acceptCommand(partition.Topic)
-	keepOrRefill := "to keep the table's rows, and go on with the records that the log has now: " + accept +
+	keepOrRefill := "to keep the table's rows, and go on with the records that the log has now: " + acceptCommand(partition.Topic) +
 		"  or, to fill the table again from the topic, empty it and run: " + refillCommand(partition.Topic)
 	switch kind {
 	case offsets.Recreated:
@@ -49,9 +49,11 @@ func changedLog(partition offsets.Partition, kind offsets.Break, position offset
 	case offsets.Expired:
 		return change.Blocking(
 			fmt.Sprintf("retention has passed the position: offsets %d to %d of partition %d are gone", position.NextOffset, log.StartOffset-1, partition.Number),
-			"to go on without them (then snapshot the table again): "+accept)
+			goOnWithout(partition.Topic))
 	}
-	return change.Blocking(
-		fmt.Sprintf("the topic had %d partitions and now has %d, so a key's changes may be out of order", position.PartitionCount, log.PartitionCount),
-		"to go on all the same (then snapshot the table again): "+accept)
+	return nil
+}
+
+func goOnWithout(topic string) string {
+	return "to go on without them, with the table suspect until a new snapshot: " + acceptCommand(topic)
 }

@@ -26,8 +26,9 @@ type sample struct {
 	// shapes are those of the sampled records that are still to be applied, oldest first, and then the newest of all.
 	shapes []seenShape
 	// findings are about the records that are still to be applied.
-	findings  change.Findings
-	truncates bool
+	findings     change.Findings
+	truncates    bool
+	sourceTables []SourceTableID
 	// skipped counts the records that are about no row.
 	records, skipped int
 	// notices counts those of them that are Debezium's own, such as heartbeats.
@@ -126,6 +127,10 @@ func (p *Prober) take(ctx context.Context, t *Topic, s *sample, record *kgo.Reco
 		fault = JudgeTruncate(t.Route, broker.PartitionOf(record), record.Offset)
 	case showsColumns(c):
 		s.saw(seenShape{c.Table, version}, pending)
+	}
+	isRow := err == nil && (c.Op == change.Upsert || c.Op == change.Delete)
+	if isRow && pending && len(c.Origin.Table) > 0 && !slices.Contains(s.sourceTables, SourceTableOf(c)) {
+		s.sourceTables = append(s.sourceTables, SourceTableOf(c))
 	}
 	if fault != nil && pending {
 		s.note(record, fault, buried)

@@ -58,6 +58,9 @@ func (s *Survey) storeStarts(ctx context.Context) (err error) {
 	if len(s.starts)+len(s.refusals) == 0 {
 		return nil
 	}
+	if err := s.noteStarts(ctx); err != nil {
+		return err
+	}
 	if err := s.prober.Target.Start(ctx, s.starts); err != nil {
 		return err
 	}
@@ -153,6 +156,7 @@ func (s *Survey) chooseFor(ctx context.Context, t *Topic, inherited map[offsets.
 		case hasRows:
 			return nil, change.Blocking("there is no stored position, and the table already has rows", "empty the table, or "+choices)
 		}
+		t.foundEmpty = true
 	}
 	t.Start = start
 	return starts, nil

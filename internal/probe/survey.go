@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/internal/broker"
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
@@ -19,6 +20,9 @@ const patience = 20 * time.Second
 type Survey struct {
 	Topics map[string]*Topic
 	Stored map[offsets.Partition]writer.Stored
+
+	// Deleted has the marks of the topics that a glob asks for and that are gone. Only Inspect and Check read them.
+	Deleted map[string]notes.Mark
 
 	prober *Prober
 	// all has every topic that the config asks for, and atStart those that were there when the process began.
@@ -96,6 +100,9 @@ func (s *Survey) read(ctx context.Context) (err error) {
 // inspect writes nothing.
 func (s *Survey) inspect(ctx context.Context, names []string) error {
 	s.list(names)
+	if err := s.readCompactions(ctx); err != nil {
+		return err
+	}
 	if err := s.checkLogs(ctx); err != nil {
 		return err
 	}
@@ -147,11 +154,15 @@ func (s *Survey) checkLogs(ctx context.Context) error {
 			} else if broken.Kind == offsets.Recreated {
 				broken.NearestOffset = log.StartOffset
 			}
-			if broken.Kind == offsets.Intact || (broken.Kind == offsets.Repartitioned && !s.prober.NeedsStablePartitions(t.Name)) {
+			fault := changedLog(id, broken.Kind, position, log)
+			if known := t.Compactions[number]; broken.Kind == offsets.Intact && known.Loss != "" {
+				broken.Kind, fault = offsets.Compacted, compacted(id, known)
+			}
+			if broken.Kind == offsets.Intact {
 				continue
 			}
 			if t.Breaks[number] = broken; len(t.Breaks) == 1 {
-				t.note(changedLog(id, broken.Kind, position, log))
+				t.note(fault)
 			}
 		}
 	}

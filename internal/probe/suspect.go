@@ -34,6 +34,9 @@ func (s *Survey) readMarks(ctx context.Context) error {
 	if _, toldElsewhere := faultIn(err); toldElsewhere {
 		return nil
 	}
+	if err == nil && s.all != nil {
+		s.Deleted = DeletedTopics(s.prober.Config.Kafka, s.all, s.Stored, all)
+	}
 	for name, t := range s.Topics {
 		t.Marks = notes.Standing(all[name])
 		for _, mark := range t.Marks {

@@ -34,6 +34,7 @@ const (
 	Behind   = "behind"
 	Paused   = "paused"
 	Blocked  = "blocked" // wholly, or in a partition
+	Deleted  = "deleted"
 )
 
 // Topic sums up its partitions, and has the first one's problem.

@@ -117,11 +117,6 @@ func (s *Site) NamesTable(topic string) bool {
 	return !strings.Contains(s.Config.TableFor(topic).Name, "{")
 }
 
-// NeedsStablePartitions reports whether a key that moves to another partition could be overwritten from its old one.
-func (s *Site) NeedsStablePartitions(topic string) bool {
-	return !s.Traits.Versioned && s.Config.TableFor(topic).Mode != "append"
-}
-
 // Route says how a topic is written to a table.
 func (s *Site) Route(topic string, table writer.Name, partitions int) writer.Route {
 	settings := s.Config.TableFor(topic)

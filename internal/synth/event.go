@@ -29,7 +29,9 @@ func (t *Table) Update(row Row) *kgo.Record { return t.event('u', row, nil, row)
 
 // Delete is the event of a DELETE. It takes only the key from row. Like the real connector it fills the
 // rest of before with nulls, and with invented values where the column is NOT NULL.
-func (t *Table) Delete(row Row) *kgo.Record {
+func (t *Table) Delete(row Row) *kgo.Record { return t.event('d', row, t.deleted(row), nil) }
+
+func (t *Table) deleted(row Row) Row {
 	t.mustFit(row)
 	before := make(Row, len(t.columns))
 	for i, c := range t.columns {
@@ -42,7 +44,7 @@ func (t *Table) Delete(row Row) *kgo.Record {
 			before[i] = c.invented
 		}
 	}
-	return t.event('d', row, before, nil)
+	return before
 }
 
 // Truncate is the event of a TRUNCATE. It has no key.
@@ -68,19 +70,32 @@ func (t *Table) Tombstone(row Row) *kgo.Record {
 }
 
 // ChangeKey is the three records of an UPDATE that changes the key: a delete, its tombstone and a create.
-// They lack the headers in which the real connector repeats the other key.
+// Unlike those of [Table.UpdateKey], they lack the headers that link them.
 func (t *Table) ChangeKey(before, after Row) []*kgo.Record {
 	return []*kgo.Record{t.Delete(before), t.Tombstone(before), t.Create(after)}
 }
 
+// place is where in the source's log an event is from. A snapshot's rows share one, and have a marker.
+type place struct {
+	change   int64
+	snapshot string
+}
+
 func (t *Table) event(op byte, keyed, before, after Row) *kgo.Record {
+	if op == 'r' {
+		return t.eventAt(place{snapshot: "true"}, op, keyed, before, after)
+	}
+	return t.eventAt(place{change: t.changes.Add(1)}, op, keyed, before, after)
+}
+
+func (t *Table) eventAt(at place, op byte, keyed, before, after Row) *kgo.Record {
 	const envelopeBytes = 512
 	record := t.Tombstone(keyed)
 	now := time.Now()
 	b := t.begin(t.valuePrefix, keyed, t.all, envelopeBytes)
 	b = t.appendRow(append(b, `{"before":`...), before, t.all)
 	b = t.appendRow(append(b, `,"after":`...), after, t.all)
-	b = t.appendSource(append(b, `,"source":`...), op == 'r', now)
+	b = t.appendSource(append(b, `,"source":`...), at, now)
 	record.Value = fmt.Appendf(b, `,"transaction":null,"op":"%c","ts_ms":%d,"ts_us":%d,"ts_ns":%d}}`,
 		op, now.UnixMilli(), now.UnixMicro(), now.UnixNano())
 	return record
@@ -107,11 +122,11 @@ func (t *Table) appendRow(b []byte, row Row, columns []int) []byte {
 	return append(b, '}')
 }
 
-func (t *Table) appendSource(b []byte, snapshot bool, now time.Time) []byte {
-	// A snapshot's rows share one position, and no commit precedes them.
-	change, previousCommit, inSnapshot := int64(0), "null", `"true"`
-	if !snapshot {
-		change, inSnapshot = t.changes.Add(1), "null"
+func (t *Table) appendSource(b []byte, at place, now time.Time) []byte {
+	// No commit precedes a snapshot's rows.
+	change, previousCommit, inSnapshot := at.change, "null", quote(at.snapshot)
+	if at.snapshot == "" {
+		inSnapshot = "null"
 		previousCommit = fmt.Sprintf(`\"%d\"`, firstLSN+(change-1)*walBytesPerChange)
 	}
 	lsn := firstLSN + change*walBytesPerChange

@@ -30,7 +30,7 @@ type Table struct {
 
 	keyPrefix, valuePrefix string // everything before the payload
 	origin                 string // the fields of the source block that name the table
-	changes                atomic.Int64
+	changes                *atomic.Int64
 }
 
 // NewTable describes the table behind a topic named server.schema.table. With no key columns its events
@@ -41,7 +41,7 @@ func NewTable(topic string, key []string, columns ...Column) *Table {
 	if len(parts) != 3 {
 		panic(fmt.Sprintf("synth: topic %q is not of the form server.schema.table", topic))
 	}
-	t := &Table{topic: topic, server: parts[0], schema: parts[1], name: parts[2], columns: columns}
+	t := &Table{topic: topic, server: parts[0], schema: parts[1], name: parts[2], columns: columns, changes: &atomic.Int64{}}
 	for i, c := range columns {
 		t.all = append(t.all, i)
 		t.labels = append(t.labels, quote(c.name)+":")

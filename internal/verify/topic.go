@@ -94,7 +94,7 @@ func (t *topic) followRetention(ctx context.Context) error {
 		return err
 	}
 	for number, position := range t.stored {
-		if broken := found.Logs[number].Check(position); broken != offsets.Intact && broken != offsets.Repartitioned {
+		if broken := found.Logs[number].Check(position); broken != offsets.Intact {
 			return writer.ErrStale
 		}
 	}

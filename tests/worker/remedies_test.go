@@ -92,26 +92,6 @@ func TestAnotherTableNameBlocks(t *testing.T) {
 	i.check()
 }
 
-func TestPostgresAddedPartitionsBlock(t *testing.T) {
-	s := newPostgresScene(t)
-	i := s.items("items", 1)
-	i.insert(0, 0, 5)
-	w := s.run()
-	s.catchUp()
-	added, err := s.broker.Admin.UpdatePartitions(t.Context(), 2, i.Topic())
-	must(t, err)
-	must(t, added.Error())
-	i.insertAfresh(1, 5, 8)
-	blocked := s.waitEvent(w, "topic blocked", i.Topic(), "had 1 partitions and now has 2")
-	s.command("check").Want(t, exitBlocked, "now has 2", blocked["remedy"])
-	i.without(5, 8).check()
-
-	s.paste(blocked["remedy"])
-	i.insert(0, 8, 10)
-	s.waitPositions(harness.Offsets{i.partition(0): 7, i.partition(1): 3})
-	i.check()
-}
-
 // Without a policy for it, a delete would find no row and report no error.
 func TestPostgresRowSecurityBlocks(t *testing.T) {
 	s := newPostgresScene(t)

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -78,6 +79,9 @@ func (t *target) noteCondition(filter writer.NoteFilter) string {
 		if part[1] != "" {
 			condition += " AND " + part[0] + " = " + quoteText(part[1])
 		}
+	}
+	if !filter.StoredBefore.IsZero() {
+		condition += fmt.Sprintf(" AND toUnixTimestamp64Micro(stored_at) < %d", filter.StoredBefore.UnixMicro())
 	}
 	return "(" + condition + ")"
 }

@@ -51,7 +51,7 @@ func TestStalledRequestEndsWithItsContextAndIsPassing(t *testing.T) {
 			if _, err := w.Bind(ctx, numbersRoute, numbersOf(16)); err != nil {
 				return err
 			}
-			return w.Truncate(ctx, numbersRoute, writer.Move{})
+			return w.Truncate(ctx, numbersRoute, writer.RowsWith{}, writer.Move{})
 		},
 	} {
 		for answered := int32(0); ; answered++ {

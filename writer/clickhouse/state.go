@@ -3,7 +3,6 @@ package clickhouse
 import (
 	"bytes"
 	"context"
-	"maps"
 	"time"
 
 	driver "github.com/ClickHouse/clickhouse-go/v2"
@@ -62,6 +61,9 @@ func (r positionRow) position() offsets.Position {
 		FloorOffset: r.FloorOffset, FloorVersion: r.FloorVersion, TopicID: r.TopicID, PartitionCount: r.PartitionCount,
 	}
 }
+
+// isGone marks the row of a partition that the topic no longer has, which takes no right but INSERT.
+func (r positionRow) isGone() bool { return r.PartitionCount == 0 }
 
 func (t *target) rowOf(partition offsets.Partition, p offsets.Position, targetTable string) positionRow {
 	return positionRow{
@@ -125,11 +127,18 @@ func (t *target) Positions(ctx context.Context) (map[offsets.Partition]writer.St
 	if err != nil {
 		return nil, err
 	}
+	return storedOf(rows), nil
+}
+
+func storedOf(rows map[offsets.Partition]positionRow) map[offsets.Partition]writer.Stored {
 	stored := make(map[offsets.Partition]writer.Stored, len(rows))
 	for id, row := range rows {
+		if row.isGone() {
+			continue
+		}
 		stored[id] = writer.Stored{Position: row.position(), Table: row.TargetTable, Paused: row.Paused, Problem: row.Problem, ReportedAt: time.UnixMicro(row.UpdatedMicros)}
 	}
-	return stored, nil
+	return stored
 }
 
 // syncOnce waits for a replica that has not caught up. It could show no position, and a first one would be chosen.
@@ -155,7 +164,8 @@ func (t *target) Start(ctx context.Context, positions map[offsets.Partition]offs
 	}
 	var rows []positionRow
 	for id, position := range positions {
-		if _, started := stored[id]; !started {
+		if former, started := stored[id]; !started || former.isGone() {
+			position.Generation = former.Generation // and so outranks a row that marks the partition as gone
 			rows = append(rows, t.rowOf(id, position, ""))
 		}
 	}
@@ -202,12 +212,11 @@ func (t *target) Report(ctx context.Context, problems map[offsets.Partition]stri
 // Amend inserts rows of the next generation, which outrank all that workers still have in hand. What a worker has stored
 // since the rows were read is lost, and is written again under the same versions.
 func (t *target) Amend(ctx context.Context, topic string, amend func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
-	all, err := t.Positions(ctx)
+	all, err := t.readPositions(ctx)
 	if err != nil {
 		return err
 	}
-	stored := writer.OfTopic(all, topic)
-	amended, err := amend(maps.Clone(stored))
+	amended, err := amend(writer.OfTopic(storedOf(all), topic))
 	if err != nil || len(amended) == 0 {
 		return err
 	}
@@ -216,8 +225,12 @@ func (t *target) Amend(ctx context.Context, topic string, amend func(map[int32]w
 	}
 	var rows []positionRow
 	for number, s := range amended {
-		row := t.rowOf(offsets.Partition{Topic: topic, Number: number}, s.Position, s.Table)
-		row.Generation, row.Paused = stored[number].Position.Generation+1, s.Paused
+		if s.Gone {
+			s = writer.Stored{}
+		}
+		id := offsets.Partition{Topic: topic, Number: number}
+		row := t.rowOf(id, s.Position, s.Table)
+		row.Generation, row.Paused = all[id].Generation+1, s.Paused
 		rows = append(rows, row)
 	}
 	return writeState(ctx, t, positionsTable, rows)

@@ -16,7 +16,7 @@ import (
 // Truncate deletes each older row as a delete event would. TRUNCATE TABLE has no version: a replay of it would take
 // newer rows too, and a worker that woke up with older ones would put them back. An attempt that is cut short leaves
 // less for the next. The position is left to Advance.
-func (t *target) Truncate(ctx context.Context, route writer.Route, move writer.Move) error {
+func (t *target) Truncate(ctx context.Context, route writer.Route, only writer.RowsWith, move writer.Move) error {
 	p, err := t.inspect(ctx, route, nil, asSetup) // for which a missing table is no fault
 	if err == nil {
 		err = p.findings.Err()
@@ -24,7 +24,7 @@ func (t *target) Truncate(ctx context.Context, route writer.Route, move writer.M
 	if err != nil || !p.found.exists() {
 		return err
 	}
-	statement, err := p.truncateSQL(move.To.LastVersion)
+	statement, err := p.truncateSQL(only, move.To.LastVersion)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (t *target) Truncate(ctx context.Context, route writer.Route, move writer.M
 	return err
 }
 
-func (t *table) truncateSQL(version uint64) (string, error) {
+func (t *table) truncateSQL(only writer.RowsWith, version uint64) (string, error) {
 	flag, condition := t.deleted, ""
 	if t.route.SoftDeletes {
 		at := slices.IndexFunc(t.found.Columns, func(c column) bool { return c.Name == change.DeletedColumn })
@@ -49,6 +49,9 @@ func (t *table) truncateSQL(version uint64) (string, error) {
 		}
 		flag = t.found.Columns[at]
 		condition = " AND NOT " + isSet(flag)
+	}
+	if only.Column != "" {
+		condition += " AND " + quote(only.Column) + " = " + quoteText(only.Text)
 	}
 	// A hard delete needs only the values that the server looks at: in its keys, TTL, constraints and defaults.
 	_, expressions, _ := strings.Cut(t.found.Definition, ", CONSTRAINT ")

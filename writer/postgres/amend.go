@@ -45,6 +45,10 @@ func (t *target) Amend(ctx context.Context, topic string, amend func(map[int32]w
 }
 
 func (s state) store(ctx context.Context, tx pgx.Tx, id offsets.Partition, stored writer.Stored) error {
+	if stored.Gone {
+		_, err := tx.Exec(ctx, `DELETE FROM `+s.positions+` WHERE (consumer_group, topic, partition) = ($1, $2, $3)`, s.group, id.Topic, id.Number)
+		return err
+	}
 	const columns = "next_offset, leader_epoch, last_version, floor_offset, floor_version, topic_id, partition_count, target_table, paused"
 	const values = "$5, $6, $7, $8, $9, $10, $11, nullif($12, ''), nullif($13, '')"
 	p := stored.Position

@@ -74,6 +74,11 @@ func (t *target) takeSteps(ctx context.Context, route writer.Route, shape *chang
 		if _, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '2s'"); err != nil {
 			return err
 		}
+		stop, err := t.whileWorking(ctx, tx, route.StillWorking)
+		if err != nil {
+			return err
+		}
+		defer stop()
 		for _, step := range s.steps {
 			if _, err := tx.Exec(ctx, step.Statement); err != nil {
 				return err

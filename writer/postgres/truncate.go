@@ -10,11 +10,11 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-func (t *target) Truncate(ctx context.Context, route writer.Route, move writer.Move) error {
-	return t.explainLock(ctx, t.truncate(ctx, route, move), lockedOut{table: route.Table, alters: true, topic: route.Topic})
+func (t *target) Truncate(ctx context.Context, route writer.Route, only writer.RowsWith, move writer.Move) error {
+	return t.explainLock(ctx, t.truncate(ctx, route, only, move), lockedOut{table: route.Table, alters: true, topic: route.Topic})
 }
 
-func (t *target) truncate(ctx context.Context, route writer.Route, move writer.Move) error {
+func (t *target) truncate(ctx context.Context, route writer.Route, only writer.RowsWith, move writer.Move) error {
 	if hasOwnSQL(route) {
 		return blocked("", "the source's table was truncated, and `sql` has no statement for that",
 			"remove the rows yourself, then set `truncate: ignore` in the topic's entry under tables")
@@ -25,7 +25,7 @@ func (t *target) truncate(ctx context.Context, route writer.Route, move writer.M
 	}
 	var statement string
 	if l.oid != 0 && !route.Append {
-		if statement, err = t.truncation(ctx, route, l); err != nil {
+		if statement, err = t.truncation(ctx, route, only, l); err != nil {
 			return err
 		}
 	}
@@ -36,7 +36,11 @@ func (t *target) truncate(ctx context.Context, route writer.Route, move writer.M
 			return err
 		}
 		l.begin(p)
-		p.queue(statement, nil, nil)
+		var arguments [][]byte
+		if only.Column != "" {
+			arguments = [][]byte{[]byte(only.Text)}
+		}
+		p.queue(statement, arguments, nil)
 		return nil
 	})
 	t.evictIfLocked(ctx, err, route.Topic, []writer.Move{move})
@@ -44,7 +48,8 @@ func (t *target) truncate(ctx context.Context, route writer.Route, move writer.M
 }
 
 // truncation probes the table, which no write may have done yet, and returns the statement that empties it.
-func (t *target) truncation(ctx context.Context, route writer.Route, l layout) (string, error) {
+// That takes the text of the chosen rows as its argument, unless all are chosen.
+func (t *target) truncation(ctx context.Context, route writer.Route, only writer.RowsWith, l layout) (string, error) {
 	s, err := t.probe(ctx, route, nil)
 	if err == nil {
 		err = s.findings.Err()
@@ -53,23 +58,27 @@ func (t *target) truncation(ctx context.Context, route writer.Route, l layout) (
 		return "", err
 	}
 	name, rows := s.table.name, s.table.ownRows()
-	if route.SoftDeletes {
-		at := slices.Index(l.stored, change.DeletedColumn)
-		if at < 0 {
-			at = slices.IndexFunc(l.stored, func(column string) bool { return strings.EqualFold(column, change.DeletedColumn) })
+	chosen := "true"
+	if only.Column != "" {
+		chosen = quote(only.Column) + " = $1"
+		if at := indexInAnyCase(l.stored, only.Column); at >= 0 {
+			chosen = quote(l.stored[at]) + " = $1"
 		}
+	}
+	if route.SoftDeletes {
+		at := indexInAnyCase(l.stored, change.DeletedColumn)
 		if at < 0 {
 			return "", blocked(change.DeletedColumn, "the table lacks the column in which a truncate marks its rows",
 				fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s boolean DEFAULT false;", name, change.DeletedColumn))
 		}
-		return fmt.Sprintf("UPDATE %s SET %s = '1' WHERE %s", rows, quote(l.stored[at]), unmarked(quote(l.stored[at]))), nil
+		return fmt.Sprintf("UPDATE %s SET %s = '1' WHERE %s AND %s", rows, quote(l.stored[at]), unmarked(quote(l.stored[at])), chosen), nil
 	}
 	// TRUNCATE refuses a table that another refers to, even with triggers skipped, and CASCADE would empty that one too.
 	var referredTo bool
 	err = t.pool.QueryRow(ctx, treeSQL+`SELECT EXISTS (SELECT FROM pg_constraint WHERE confrelid IN (TABLE tree) AND conrelid NOT IN (TABLE tree))`,
 		l.oid).Scan(&referredTo)
 	privilege := "TRUNCATE"
-	if referredTo || l.hasParts && s.table.found.alone { // one that inherits may refer to it too
+	if only.Column != "" || referredTo || l.hasParts && s.table.found.alone { // one that inherits may refer to it too
 		privilege = "DELETE"
 	}
 	switch {
@@ -78,8 +87,16 @@ func (t *target) truncation(ctx context.Context, route writer.Route, l layout) (
 	case privilege == "TRUNCATE" && l.mayTruncate:
 		return "TRUNCATE " + rows, nil
 	case l.mayDelete:
-		return "DELETE FROM " + rows, nil
+		return "DELETE FROM " + rows + " WHERE " + chosen, nil
 	}
 	return "", blocked("", fmt.Sprintf("the source has truncated the table, and the role %s lacks the privilege %s on it", l.role, privilege),
 		fmt.Sprintf("GRANT %s ON %s TO %s;  or, to keep the rows, set `truncate: ignore` in the topic's entry under tables", privilege, name, l.role))
+}
+
+// indexInAnyCase prefers the exact name.
+func indexInAnyCase(columns []string, name string) int {
+	if at := slices.Index(columns, name); at >= 0 {
+		return at
+	}
+	return slices.IndexFunc(columns, func(column string) bool { return strings.EqualFold(column, name) })
 }

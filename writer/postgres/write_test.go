@@ -147,12 +147,12 @@ func TestRepeatedTruncateSparesLaterRows(t *testing.T) {
 	u.add(change.Upsert, "1", "a", "before")
 	u.must(u.write(t.Context()))
 	move := writer.Move{Partition: u.open.Partition, From: u.open.To, To: u.open.To.After(u.open.To.NextOffset, 0, 0)}
-	u.must(u.writer.Truncate(t.Context(), u.route, move))
+	u.must(u.writer.Truncate(t.Context(), u.route, writer.RowsWith{}, move))
 	u.open = chunk.New(move.Partition, move.To, u.store)
 	u.add(change.Upsert, "2", "b", "after")
 	u.must(u.write(t.Context()))
 
-	if err := u.writer.Truncate(t.Context(), u.route, move); !errors.Is(err, writer.ErrStale) {
+	if err := u.writer.Truncate(t.Context(), u.route, writer.RowsWith{}, move); !errors.Is(err, writer.ErrStale) {
 		t.Errorf("the repeated truncate returns %v, want it stale", err)
 	}
 	if got := storedUsers(t, db); !slices.Equal(got, []string{"2 b after"}) {

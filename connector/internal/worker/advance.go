@@ -29,7 +29,7 @@ func (w *worker) advance() {
 				move.Table = p.feed.route.Table
 			}
 			moves, owners = append(moves, move), append(owners, p)
-			awaited = awaited || p.overdue || p.phase != reading || w.reachesGoal(p, p.written)
+			awaited = awaited || p.feed.awaited || p.overdue || p.phase != reading || w.reachesGoal(p, p.written)
 		}
 	}
 	roundIsOver := w.now.Sub(w.advancedAt) >= w.flushInterval()*9/10 && (w.writes == 0 || w.now.Sub(w.advancedAt) >= 2*w.flushInterval())

@@ -1,7 +1,9 @@
 package worker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -26,7 +28,7 @@ const (
 	maxBindings = 32
 	maxTold     = 256
 	// bindTimeout leaves time to widen a column, which can rewrite its table.
-	bindTimeout = 10 * time.Minute
+	bindTimeout = 24 * time.Hour
 )
 
 // bind has the target prepare for the shape of the record that leads to a position. The record waits in its
@@ -34,10 +36,21 @@ const (
 func (w *worker) bind(p *partition, after offsets.Position, shape *change.Table, nulls []string) {
 	f, route := p.feed, p.feed.route
 	route.Nulls = nulls
-	// A server that has stalled is soon given up on. Work that is merely long gets more time with each attempt.
-	timeout := min(jobTimeout<<min(f.binding.failures, 5), bindTimeout)
-	w.prepare(&f.binding, timeout, p, after.NextOffset-1, "table "+route.Table.String(), func(ctx context.Context) (func(), error) {
+	// A server that has stalled is soon given up on. Work that is merely long goes on while the target says that it does.
+	silence := jobTimeout << min(f.binding.failures, 4)
+	w.prepare(&f.binding, bindTimeout, p, after.NextOffset-1, "table "+route.Table.String(), func(ctx context.Context) (func(), error) {
+		ctx, giveUp := context.WithCancelCause(ctx)
+		defer giveUp(nil)
+		timer := time.AfterFunc(silence, func() { giveUp(context.DeadlineExceeded) })
+		defer timer.Stop()
+		route.StillWorking = func() {
+			timer.Reset(silence)
+			w.mail.post(func() { w.attempted(&f.binding.wait, "", nil) })
+		}
 		table, findings, err := w.Bind(ctx, route, shape, after.LastVersion)
+		if errors.Is(err, context.Canceled) {
+			return nil, cmp.Or(context.Cause(ctx), err)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -30,7 +30,7 @@ type burial struct {
 
 // buries reports whether a record with this fault becomes a dead letter.
 func (w *worker) buries(fault *change.Fault) bool {
-	return w.Config.DeadLetter.Enabled && fault.Class == change.BadRecord
+	return w.Config.DeadLetter.Enabled && fault.Class == change.BadRecord && !fault.Unexplained
 }
 
 func (w *worker) newBurial(p *partition, record *kgo.Record, after offsets.Position, fault *change.Fault) *burial {

@@ -65,16 +65,18 @@ func (w *worker) settleClaim(survey *probe.Survey, partitions []*partition, clai
 				refreshed[p.feed] = true
 				// A fresh start often follows a change to the table.
 				clear(p.feed.bindings)
+				p.feed.sourceTables = map[probe.SourceTableID]bool{}
 				p.feed.route = topic.Route
 				p.feed.setTarget(topic.Columns)
 			}
-			w.begin(p)
+			w.begin(p, topic)
 		}
 	}
 	w.attempted(&w.claims.wait, "positions", passing)
 }
 
-func (w *worker) begin(p *partition) {
+func (w *worker) begin(p *partition, topic *probe.Topic) {
+	p.order, p.admit, p.takenMillis = newOrderState(p), newAdmitState(topic.Compactions[p.id.Number]), p.stored.Millis()
 	p.phase, p.taken, p.stream, p.writtenBefore = seeking, p.stored, p.feed.decoder.NewStream(), w.status.written
 	p.waiting.standIn, p.overdue = nil, p.overdue && p.stored.NextOffset < p.endOffset
 	// A problem at a record is over once the position is past it, or once there is no record left to try.

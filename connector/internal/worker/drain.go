@@ -36,6 +36,7 @@ type drainState struct {
 	unstartable map[string]error
 	committed   map[offsets.Partition]int64
 	commits     task
+	reachedAt   time.Time
 }
 
 func (w *worker) checkDrain() {
@@ -65,26 +66,54 @@ func (w *worker) checkDrain() {
 		}
 	}
 	if ownDone && othersDone {
-		w.stop(errors.Join(problems...))
+		w.endDrain(errors.Join(problems...))
 	} else if ownDone {
 		w.watchOthers()
 	}
 }
 
+// endDrain stops after a last look for key changes whose create never came.
+func (w *worker) endDrain(result error) {
+	goal := &w.drainGoal
+	if goal.reachedAt.IsZero() {
+		goal.reachedAt = w.now
+	}
+	if len(w.feeds) == 0 || !w.sweptAt.Before(goal.reachedAt) {
+		w.stop(result)
+		return
+	}
+	w.sweeps.retryAt = w.now
+	w.sweepKeyChanges()
+}
+
 func (w *worker) outOfPatience() error {
-	sides := []*wait{&w.view.kafka.wait, &w.view.login, &w.view.target.wait, &w.group, &w.claims.wait, &w.advances.wait, &w.commits.wait, &w.drainGoal.commits.wait}
+	sides := []*wait{&w.view.kafka.wait, &w.view.login, &w.view.target.wait, &w.group, &w.claims.wait, &w.advances.wait, &w.commits.wait, &w.drainGoal.commits.wait, &w.views.wait}
 	for _, f := range w.feeds {
 		sides = append(sides, f.waits()...)
+		if f.waitsForTarget() {
+			sides = append(sides, &f.writing)
+		}
 	}
 	for _, side := range sides {
 		if fault, ok := errors.AsType[*change.Fault](side.cause); ok && fault.Class == change.Blocked {
 			return &Problem{Fault: *fault, Offset: noOffset}
 		}
 		if side.cause != nil && w.now.Sub(side.since) >= w.Drain.Patience {
-			return fmt.Errorf("%w: waited %s for %s: %w\nhint:  check its address in the config, or raise --patience", site.ErrUnreachable, w.Drain.Patience, side.what, side.cause)
+			return fmt.Errorf("%w: waited %s for %s: %w\nhint:  %s, or raise --patience",
+				site.ErrUnreachable, w.Drain.Patience, side.what, side.cause, remedyOfWait(side.cause))
 		}
 	}
 	return nil
+}
+
+func remedyOfWait(cause error) string {
+	if errors.Is(cause, writer.ErrLocked) {
+		return "end the transaction that holds the lock"
+	}
+	if _, answered := errors.AsType[*change.Fault](cause); answered {
+		return "mend what the server reports"
+	}
+	return "check its address in the config"
 }
 
 // knowsGoal fixes the goal as soon as both sides have answered in full.

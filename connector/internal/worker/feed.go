@@ -6,6 +6,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/internal/monitor"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/probe"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -24,6 +25,10 @@ type feed struct {
 	// noting stores what must be remembered of a record before it is taken. marked has the suspicions that are stored.
 	noting task
 	marked map[*change.Suspicion]bool
+	// sourceTables are those whose records have been admitted.
+	sourceTables map[probe.SourceTableID]bool
+	// awaited says that a partition waits for a position of the topic to be stored, so nothing should linger.
+	awaited bool
 
 	// probed says that the table has been found fit. Until then foreseen is what would block a change, if one came.
 	probed   bool

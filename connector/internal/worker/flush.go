@@ -88,7 +88,7 @@ func (w *worker) ready(p *partition) *batch {
 		return p.open
 	}
 	linger := w.flushInterval()
-	if p.overdue && !p.unsaved() {
+	if p.feed.awaited || (p.overdue && !p.unsaved()) {
 		linger = 0
 	}
 	if p.taken.NextOffset < p.stableOffset {
@@ -152,10 +152,10 @@ func (w *worker) startWrite(job *write) {
 		apply = job.binding.table.Write
 	} else if burial := job.members[0].batch.burial; burial != nil {
 		apply = w.bury(burial)
-	} else if route := job.feed.route; job.members[0].batch.truncates {
+	} else if route, first := job.feed.route, job.members[0].batch; first.truncates {
 		timeout = truncateTimeout
 		apply = func(ctx context.Context, chunks []*chunk.Chunk) error {
-			return w.Truncate(ctx, route, writer.MovesOf(chunks)[0])
+			return w.Truncate(ctx, route, first.sourceTable, writer.MovesOf(chunks)[0])
 		}
 	}
 	w.writes++

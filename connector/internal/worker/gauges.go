@@ -39,6 +39,11 @@ func (w *worker) snapshot() *monitor.Snapshot {
 		topic.Blocked = topic.Blocked && !topic.Paused // as `tailrace status` has it
 		snapshot.Topics = append(snapshot.Topics, topic)
 	}
+	for name := range w.view.deleted {
+		if w.feeds[name] == nil {
+			snapshot.Topics = append(snapshot.Topics, monitor.Topic{Name: name, Table: w.TableOf(name).String(), Suspect: true})
+		}
+	}
 	return snapshot
 }
 

@@ -104,6 +104,9 @@ func (w *worker) take(p *partition, record *kgo.Record) bool {
 		p.recover(w.now) // the client has rewound by itself
 		return false
 	}
+	if len(p.order.waits) > 0 || p.order.wantsView || !w.passesGap(p, record) {
+		return false
+	}
 	after := p.taken.After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli())
 	bound, ok := w.encode(p, record, after)
 	if !ok || !w.makeRoom(p, bound, record) {
@@ -120,7 +123,10 @@ func (w *worker) take(p *partition, record *kgo.Record) bool {
 	} else if len(w.nulled)+len(w.entry.Replaced) > 0 {
 		p.open.noteReplaced(record.Offset, append(w.nulled, w.entry.Replaced...))
 	}
-	p.taken = after
+	p.taken, p.takenMillis = after, record.Timestamp.UnixMilli()
+	if len(p.admit.keyChanges) > 0 {
+		delete(p.admit.keyChanges, record.Offset)
+	}
 	// A clash is tried again with the records after it, which may undo it.
 	if p.problem != nil && record.Offset >= p.problem.Offset && !p.problem.Clash {
 		p.open.alone = true // a probe: try this record before reading on
@@ -140,12 +146,14 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 	if err != nil {
 		return nil, w.refuse(p, record, err)
 	}
-	if !w.markFirst(p, record, w.change.Suspicion) {
+	if !w.admits(p, record) {
 		return nil, false
 	}
 	switch w.change.Op {
 	case change.Skip:
-		return nil, true
+		if w.change.Table == nil || w.change.Origin.KeyChange != change.OldKeyHalf {
+			return nil, true
+		}
 	case change.Truncate:
 		fault := probe.JudgeTruncate(p.feed.route, p.id, record.Offset)
 		return nil, fault == nil || w.refuse(p, record, fault)
@@ -154,6 +162,16 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 	if bound = p.feed.bindings[shape]; bound == nil {
 		w.bind(p, after, shape, nil)
 		return nil, false
+	}
+	if !w.inOrder(p, record, after) {
+		return nil, false
+	}
+	ready, err := w.prepareKeyChange(p, record, bound)
+	if err != nil {
+		return nil, w.refuse(p, record, err)
+	}
+	if !ready || w.change.Op == change.Skip {
+		return nil, ready
 	}
 	if err = w.entry.Encode(&w.change, bound.slots); err == nil {
 		return bound, true
@@ -202,6 +220,9 @@ func (w *worker) makeRoom(p *partition, bound *binding, record *kgo.Record) bool
 	switch open := p.open; {
 	case open == nil:
 		p.open = &batch{Chunk: chunk.New(p.id, p.taken, w.Spill), openedAt: w.now, firstTimestamp: record.Timestamp, truncates: truncates, alone: alone}
+		if truncates {
+			p.open.sourceTable = w.change.Origin.SourceTable()
+		}
 	case open.alone || alone || (bound != nil && open.binding != nil && (open.binding != bound || !open.Admits(&w.entry))):
 		return false // the chunk is written first
 	}

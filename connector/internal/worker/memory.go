@@ -60,8 +60,14 @@ func (w *worker) spillLost(p *partition, err error) {
 // neither spilled nor written, and Kafka still has them.
 func (w *worker) dropStuckBacklogs() {
 	for _, p := range w.partitions {
-		if len(p.backlog) > 0 && (p.feed.binding.cause != nil || p.feed.writing.cause != nil || p.fetchingSchema.cause != nil) {
+		failing := p.feed.binding.cause != nil || p.feed.writing.cause != nil || p.feed.noting.cause != nil || p.fetchingSchema.cause != nil ||
+			(p.order.wantsView && w.views.cause != nil)
+		switch {
+		case len(p.backlog) == 0:
+		case failing:
 			p.recover(w.now.Add(longestBackoff))
+		case len(p.order.waits) > 0: // the partitions that it waits for need the room
+			p.phase, p.backlog, p.backlogBytes = seeking, nil, 0
 		}
 	}
 }

@@ -61,6 +61,9 @@ func (w *worker) writeFailed(job *write, err error, timedOut bool) {
 		current = append(current, m.partition)
 	}
 	fault := w.faultOf(f, err)
+	if fault == nil && errors.Is(err, writer.ErrRefused) && len(current) > 0 {
+		fault = w.countRefusal(current, err)
+	}
 	missing, hasMissing := errors.AsType[*writer.MissingRows](err)
 	var settle func(*partition)
 	switch {
@@ -96,6 +99,26 @@ func (w *worker) writeFailed(job *write, err error, timedOut bool) {
 	}
 	for _, p := range current {
 		settle(p)
+	}
+}
+
+// refusalsBeforeNarrowing is how often a write may be refused without a known cause before a row is taken to be that.
+const refusalsBeforeNarrowing = 3
+
+// countRefusal returns a fault once the batches have been refused often enough. Their halves inherit the count.
+func (w *worker) countRefusal(partitions []*partition, err error) *change.Fault {
+	lasting := false
+	for _, p := range partitions {
+		p.sealed[0].refusals++
+		lasting = lasting || p.sealed[0].refusals >= refusalsBeforeNarrowing || (p.problem != nil && p.problem.Unexplained)
+	}
+	if !lasting {
+		return nil
+	}
+	w.attempted(&partitions[0].feed.writing, "", nil)
+	return &change.Fault{
+		Class: change.BadRecord, Unexplained: true, Cause: "the write keeps failing: " + err.Error(),
+		Remedy: "the server's log has the message; mend the trigger, view or setting that it names",
 	}
 }
 

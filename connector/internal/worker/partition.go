@@ -52,6 +52,12 @@ type partition struct {
 	startOffset, endOffset, stableOffset int64
 	waiting                              lagState
 
+	// takenMillis is the timestamp of the last record in a chunk.
+	takenMillis int64
+	// order and admit are made anew with the stream, each time that the partition begins to read.
+	order *orderState
+	admit *admitState
+
 	stream       *decode.Stream
 	backlog      []*kgo.Record // polled, but waiting for a binding or for room
 	backlogBytes int64
@@ -82,6 +88,10 @@ type batch struct {
 	alone bool
 	// truncates says that the batch is one record, which empties the table.
 	truncates bool
+	// sourceTable is that of a truncate.
+	sourceTable string
+	// refusals counts the writes in a row that the target has refused without a known cause.
+	refusals int
 	// burial, if not nil, says that the batch is one record, which becomes a dead letter.
 	burial *burial
 	// replaced are the values that gave way to a policy. They are counted once they are written.
@@ -100,7 +110,11 @@ func (b *batch) noteReplaced(offset int64, columns []int) {
 }
 
 func (p *partition) holdsChanges() bool {
-	return p.open != nil || len(p.sealed) > 0 || p.writing != nil || p.unsaved()
+	return p.holdsUnwritten() || p.unsaved()
+}
+
+func (p *partition) holdsUnwritten() bool {
+	return p.open != nil || len(p.sealed) > 0 || p.writing != nil
 }
 
 func (p *partition) uncommitted() bool {
@@ -116,6 +130,7 @@ func (p *partition) dropUnwritten() {
 		p.open.Close()
 	}
 	p.open, p.sealed, p.backlog, p.backlogBytes = nil, nil, nil, 0
+	p.order = &orderState{}
 	p.round++
 }
 
@@ -142,7 +157,8 @@ func (w *worker) assign(assigned []offsets.Partition) {
 	w.attempted(&w.group, "", nil)
 	w.revoke(slices.DeleteFunc(slices.Clone(assigned), func(id offsets.Partition) bool { return w.partitions[id] == nil }))
 	for _, id := range assigned {
-		p := &partition{id: id, feed: w.feedOf(id.Topic), committedOffset: -1, overdue: w.Traits.Versioned && w.Config.Flush.Interval == nil}
+		p := &partition{id: id, feed: w.feedOf(id.Topic), committedOffset: -1, order: &orderState{}}
+		p.overdue = w.Traits.Versioned && w.Config.Flush.Interval == nil
 		p.feed.partitions = append(p.feed.partitions, p)
 		w.partitions[id] = p
 	}
@@ -191,7 +207,7 @@ func (w *worker) steerFetching() {
 			if p.phase == seeking {
 				seeks[p.id], p.phase = p.taken, reading
 			}
-			wanted := w.takesRecords(p, blocked) && len(p.backlog) == 0 && !w.memory.pressed && !w.isFull(p)
+			wanted := w.takesRecords(p, blocked) && len(p.backlog) == 0 && len(p.order.waits) == 0 && !w.memory.pressed && !w.isFull(p)
 			if wanted && !p.fetching {
 				resume = append(resume, p.id)
 			} else if !wanted && p.fetching {

@@ -90,7 +90,7 @@ func (w *worker) logStatus() {
 
 // state names the first reason, if there is any, why something does not move.
 func (w *worker) state() string {
-	waits := []*wait{&w.view.target.wait, &w.view.kafka.wait, &w.view.login, &w.group, &w.claims.wait, &w.advances.wait, &w.searches.wait}
+	waits := []*wait{&w.view.target.wait, &w.view.kafka.wait, &w.view.login, &w.group, &w.claims.wait, &w.advances.wait, &w.searches.wait, &w.views.wait}
 	for _, topic := range slices.Sorted(maps.Keys(w.feeds)) {
 		waits = append(append(waits, w.feeds[topic].waits()...), &w.feeds[topic].writing)
 	}
@@ -122,6 +122,9 @@ func (w *worker) state() string {
 
 func (w *worker) busyState() string {
 	for _, id := range slices.SortedFunc(maps.Keys(w.partitions), offsets.Partition.Compare) {
+		if waits := w.partitions[id].order.waits; len(waits) > 0 {
+			return fmt.Sprintf("replicating; %s waits for earlier records of partition %d, since keys may have moved", id, waits[0].Partition)
+		}
 		topic := w.view.topics[id.Topic]
 		log, known := logOf(topic, id)
 		if !known {

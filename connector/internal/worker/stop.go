@@ -90,6 +90,7 @@ func (w *worker) halt(p *partition, offset int64, fault *change.Fault) {
 		w.Metrics.Retry(fault.Class)
 	}
 	p.amendments.forgetFaults()
+	p.order = &orderState{}
 	p.phase, p.problem, p.backlog, p.backlogBytes = halted, problem, nil, 0
 	pause := time.Duration(p.probes+1) * time.Second
 	if fault.Clash {
@@ -141,7 +142,7 @@ func (p *partition) obstacle() *Problem {
 	if p.problem != nil && !p.problem.tentative {
 		return p.problem
 	}
-	return cmp.Or(p.feed.block(), p.feed.foreseen)
+	return cmp.Or(p.feed.block(), p.feed.foreseen, p.order.heldUp)
 }
 
 // reportProblems stores beside each position why it does not move.

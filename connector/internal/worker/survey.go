@@ -24,6 +24,7 @@ type view struct {
 	subscribed    map[string][16]byte // with each topic's id
 	stored        map[offsets.Partition]writer.Stored
 	marks         map[string][]notes.Mark
+	deleted       map[string]notes.Mark
 }
 
 // survey looks at both sides every few seconds. That finds new topics, keeps lag true while nothing is fetched, and
@@ -78,7 +79,7 @@ func (w *worker) sawTopics(topics map[string]*broker.Topic) {
 		}
 		p.startOffset, p.endOffset = log.StartOffset, max(p.endOffset, log.EndOffset)
 		// The other breaks make a fetch fail. Here they could be false, since the survey may be older than the position.
-		if p.phase == reading && (!p.stored.InTopic(log.TopicID) || (p.stored.PartitionCount < log.PartitionCount && w.NeedsStablePartitions(id.Topic))) {
+		if p.phase == reading && (!p.stored.InTopic(log.TopicID) || p.order.partitions < log.PartitionCount) {
 			p.recover(w.now)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/internal/probe"
 )
 
 // markFirst reports whether the suspicion that a record gives, if any, is stored. Otherwise it has that done, and the
@@ -19,15 +20,17 @@ func (w *worker) markFirst(p *partition, record *kgo.Record, suspicion *change.S
 		return true
 	}
 	since := record.Timestamp
-	w.prepare(&f.noting, jobTimeout, p, record.Offset, "the notes of "+p.id.Topic, func(ctx context.Context) (func(), error) {
+	return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
 		return func() { f.marked[suspicion] = true }, w.Suspect(ctx, w.Log, p.id.Topic, *suspicion, since)
 	})
-	return false
 }
 
 // sawMarks forgets the suspicions whose marks a remedy has cleared, so that new evidence raises them again.
 func (w *worker) sawMarks(marks map[string][]notes.Mark) {
 	w.view.marks = marks
+	if w.view.topics != nil {
+		w.view.deleted = probe.DeletedTopics(w.Config.Kafka, w.view.topics, w.view.stored, marks)
+	}
 	for topic, f := range w.feeds {
 		maps.DeleteFunc(f.marked, func(suspicion *change.Suspicion, _ bool) bool {
 			return !slices.ContainsFunc(marks[topic], func(m notes.Mark) bool { return m.ID() == suspicion.ID() })

@@ -13,6 +13,9 @@
 //	gauges.go    /metrics                    lag.go        how far behind a partition is
 //	advance.go   positions -> target         lookahead.go  unchanged cells without a row
 //	commit.go    positions -> Kafka          drain.go      when --drain is over
+//	order.go     keys that change partition  keychange.go  rows that change their key
+//	admit.go     notes before a record       gaps.go       offsets that compaction took
+//	suspect.go   suspect marks
 package worker
 
 import (
@@ -25,6 +28,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/broker"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/internal/order"
 	"github.com/tailrace-cdc/tailrace/internal/probe"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
@@ -67,10 +71,11 @@ type worker struct {
 	joined     bool
 
 	// Reused for every record.
-	change  change.Change
-	entry   chunk.Entry
-	nulled  []int         // the columns that an amendment has set to NULL
-	refusal *change.Fault // why the record becomes a dead letter, if it does
+	change   change.Change
+	entry    chunk.Entry
+	subjects []order.Subject
+	nulled   []int         // the columns that an amendment has set to NULL
+	refusal  *change.Fault // why the record becomes a dead letter, if it does
 
 	memory     memoryState
 	writes     int // in flight
@@ -83,6 +88,9 @@ type worker struct {
 	reports    task
 	searches   task
 	idleProbes task
+	views      task
+	sweeps     task
+	sweptAt    time.Time // when the last sweep that is over began
 	group      wait
 	status     statusState
 	drainGoal  drainState
@@ -128,6 +136,7 @@ func (w *worker) turn() {
 	w.Metrics.Spend(awaited, w.now.Sub(polledAt))
 
 	w.mail.deliver()
+	w.followWaits()
 	w.takeBacklogs()
 	w.takeFetches(fetches)
 	w.relieveMemory()
@@ -138,6 +147,8 @@ func (w *worker) turn() {
 		w.survey()
 		w.probeStopped()
 		w.continueSearches()
+		w.readViews()
+		w.sweepKeyChanges()
 		w.claim()
 		w.probeIdle()
 		w.reportProblems()

@@ -41,6 +41,26 @@ func Dial(t testing.TB, addresses []string, options ...kgo.Opt) *Broker {
 	return b
 }
 
+// Redial returns a connection that knows of the partitions that have been added, and of topics that were created again.
+func (b *Broker) Redial(t testing.TB) *Broker {
+	t.Helper()
+	fresh := Dial(t, b.Addresses)
+	fresh.Embedded = b.Embedded
+	return fresh
+}
+
+// Configure changes a topic's settings.
+func (b *Broker) Configure(t testing.TB, topic string, settings map[string]string) {
+	t.Helper()
+	var changes []kadm.AlterConfig
+	for name, value := range settings {
+		changes = append(changes, kadm.AlterConfig{Name: name, Value: &value})
+	}
+	answers, err := b.Admin.AlterTopicConfigs(t.Context(), changes, topic)
+	must(t, err)
+	must(t, answers[0].Err)
+}
+
 // Client returns a new client, closed when the test ends. It produces each record to the partition that it names.
 func (b *Broker) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 	t.Helper()

@@ -1,0 +1,185 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/internal/keychange"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/internal/order"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// keyChangesAtOnce is how many of a partition's fetched key changes one job prepares.
+const keyChangesAtOnce = 256
+
+// keyChange is what has been prepared for one half of a key change.
+type keyChange struct {
+	// oldRow is nil if none has been found. final says that its delete had been applied when it was looked for.
+	oldRow *notes.OldRow
+	final  bool
+}
+
+// prepareKeyChange reports whether the record in w.change, if it is half of a key change, may be taken now. It then has
+// the values that the source left out. Its error is a fault of the record.
+func (w *worker) prepareKeyChange(p *partition, record *kgo.Record, bound *binding) (ready bool, err error) {
+	c := &w.change
+	if (c.Origin.KeyChange == change.NoKeyChange && c.Event != change.Inserted) || c.Table.Append {
+		return true, nil
+	}
+	needsOldRow := c.Origin.KeyChange != change.OldKeyHalf && c.LeavesUnchanged()
+	if c.Origin.KeyChange == change.NoKeyChange && !needsOldRow {
+		return true, nil
+	}
+	position := p.stream.SourcePosition()
+	if c.Origin.KeyChange == change.NoKeyChange || position.Change == "" {
+		return true, w.refuseOtherRow(p, needsOldRow)
+	}
+	prepared := p.admit.keyChanges[record.Offset]
+	switch {
+	case prepared == nil && c.Origin.KeyChange == change.OldKeyHalf && p.holdsUnwritten():
+		return false, nil // the old row is read from the table, which must have all that came before
+	case prepared == nil:
+		return w.noteKeyChanges(p, record, bound, false), nil
+	case needsOldRow && prepared.oldRow == nil && !prepared.final:
+		if p.order.partitions > 1 {
+			if _, applied := w.awaitEarlier(p, record, []order.Subject{order.KeyChangeSubject(position)}, true); !applied {
+				return false, nil
+			}
+		}
+		return w.noteKeyChanges(p, record, bound, true), nil
+	case needsOldRow && prepared.oldRow != nil:
+		keychange.Fill(c, bound.slots, prepared.oldRow)
+	}
+	return true, w.refuseOtherRow(p, needsOldRow && c.LeavesUnchanged())
+}
+
+// refuseOtherRow keeps a create from taking values from a deleted row that has stayed under its key. Where deletes
+// remove rows, one that is there comes from an earlier delivery of the same create, and is right.
+func (w *worker) refuseOtherRow(p *partition, lacksValues bool) error {
+	c, route := &w.change, p.feed.route
+	if !lacksValues || (!route.IgnoreDeletes && !route.SoftDeletes) {
+		return nil
+	}
+	for i, column := range c.Table.Columns {
+		if c.Cells[i].State != change.Unchanged {
+			continue
+		}
+		if column.Invalid != change.SetNull {
+			return orphanFault(column, "drop this record")
+		}
+		c.Cells[i], w.nulled = change.Cell{State: change.Null}, append(w.nulled, i)
+	}
+	return nil
+}
+
+// noteKeyChanges has a job prepare the record's key change, and those after it in the backlog that do not depend on the
+// records in between.
+func (w *worker) noteKeyChanges(p *partition, record *kgo.Record, bound *binding, final bool) bool {
+	if !p.feed.noting.due(w.now) {
+		return false
+	}
+	halves, prepared := w.upcomingHalves(p, bound), p.admit.keyChanges
+	table, _ := bound.table.(writer.Comparer) // the user's own statements have no table to read
+	batch := keychange.Batch{Topic: p.id.Topic, Table: table, Shape: bound.shape, Halves: halves}
+	offset := record.Offset
+	return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
+		oldRows, err := batch.Prepare(ctx, w.Notes)
+		if err != nil {
+			return nil, fmt.Errorf("prepare a key change: %w", err)
+		}
+		return func() {
+			for i, oldRow := range oldRows {
+				prepared[halves[i].Offset] = &keyChange{oldRow: oldRow, final: final && halves[i].Offset == offset}
+			}
+		}, nil
+	})
+}
+
+// upcomingHalves starts with the backlog's first record.
+func (w *worker) upcomingHalves(p *partition, bound *binding) (halves []keychange.Half) {
+	var c change.Change
+	ahead, touched := p.feed.decoder.NewStream(), map[string]bool{}
+	tableIsCurrent := !p.holdsUnwritten()
+	for i, record := range p.backlog[:min(len(p.backlog), 4*keyChangesAtOnce)] {
+		isCurrent := tableIsCurrent && !touched[string(record.Key)]
+		touched[string(record.Key)] = true
+		known := p.admit.keyChanges[record.Offset]
+		if known != nil && i > 0 && (known.oldRow != nil || !hasHeader(record, "__debezium.oldkey")) {
+			continue
+		}
+		if record.Key == nil && !record.Attrs.IsControl() {
+			tableIsCurrent = false // a truncate
+		}
+		if record.Value == nil || (!hasHeader(record, "__debezium.newkey") && !hasHeader(record, "__debezium.oldkey")) {
+			continue
+		}
+		stream := ahead
+		if i == 0 {
+			stream = p.stream
+		}
+		if stream.Decode(record, &c) != nil || c.Table == nil || (i > 0 && c.Table != bound.shape) || len(halves) == keyChangesAtOnce {
+			break
+		}
+		if c.Origin.KeyChange == change.NoKeyChange || (c.Origin.KeyChange == change.OldKeyHalf && !isCurrent) {
+			continue
+		}
+		position := stream.SourcePosition()
+		half := keychange.Half{KeyChangeHalf: notes.KeyChangeHalf{
+			ID: position.Change, Half: c.Origin.KeyChange, Partition: record.Partition, Offset: record.Offset, At: record.Timestamp,
+			NeedsOldRow: c.Origin.KeyChange == change.NewKeyHalf && c.LeavesUnchanged(),
+		}}
+		// Only PostgreSQL leaves values out, and only its positions have a commit.
+		if c.Origin.KeyChange == change.OldKeyHalf && position.Commit != "" {
+			half.OldKey = encodedKey(&c, bound.slots)
+		}
+		halves = append(halves, half)
+	}
+	return halves
+}
+
+func hasHeader(record *kgo.Record, key string) bool {
+	return slices.ContainsFunc(record.Headers, func(header kgo.RecordHeader) bool { return header.Key == key })
+}
+
+// encodedKey returns nil for a key that the table cannot have.
+func encodedKey(c *change.Change, slots []change.Slot) []byte {
+	var entry chunk.Entry
+	c.Op, c.Marks, c.Before = change.Delete, false, nil
+	if entry.Encode(c, slots) != nil {
+		return nil
+	}
+	return entry.Steps(nil)[0].Key
+}
+
+// sweepKeyChanges looks now and then for key changes that are over, and for those whose create never came.
+func (w *worker) sweepKeyChanges() {
+	if !w.sweeps.due(w.now) || len(w.feeds) == 0 {
+		return
+	}
+	var topics []string
+	for topic := range w.feeds {
+		if w.partitions[offsets.Partition{Topic: topic}] != nil { // one worker for each topic
+			topics = append(topics, topic)
+		}
+	}
+	began := w.now
+	w.start(&w.sweeps, jobTimeout, func(ctx context.Context) func() {
+		err := keychange.Sweep(ctx, w.Prober, w.Log, topics)
+		return func() {
+			w.sweeps.retryAt, w.sweptAt = w.now.Add(sweepEvery), began
+			if err != nil {
+				w.Log.Debug("could not look at the key changes", "cause", err.Error()) // the outage is told of elsewhere
+			}
+		}
+	})
+}
+
+const sweepEvery = 5 * time.Second

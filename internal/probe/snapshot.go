@@ -1,0 +1,162 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/internal/broker"
+	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// SnapshotStart is the first record that a partition has met of a snapshot.
+type SnapshotStart struct {
+	Route     writer.Route
+	Columns   []change.Column
+	Partition offsets.Partition
+	Offset    int64
+	At        time.Time
+	// Position is the snapshot's in the source's log, which all of its records share.
+	Position string
+	// Replayed says that the record has been applied before a rewind, so the table's rows may be the snapshot's own.
+	Replayed bool
+}
+
+// NoteSnapshot judges a snapshot once, before any of its records is written. A snapshot has no deletes, so rows that were
+// there before it stay even if the source has lost them: the table is then suspect. One into an empty table mends all.
+func (p *Prober) NoteSnapshot(ctx context.Context, log *slog.Logger, start SnapshotStart) error {
+	route := start.Route
+	if start.Position == "" || route.Append || route.IgnoreDeletes || route.UpsertSQL != "" {
+		return nil
+	}
+	// In this order, rows that another partition has written of the snapshot cannot be taken for earlier ones.
+	stored, err := p.Target.Positions(ctx)
+	if err != nil {
+		return err
+	}
+	hasRows, err := p.hasOwnRows(ctx, route, writer.OfTopic(stored, route.Topic))
+	if err != nil {
+		return err
+	}
+	if judged, err := notes.Snapshots.Of(ctx, p.Notes, route.Topic, start.Position); err != nil || len(judged) > 0 {
+		return err
+	}
+	around, err := p.lookAround(ctx, start, writer.OfTopic(stored, route.Topic))
+	switch {
+	case err != nil:
+	case around.hasEarlierRows || (hasRows && !start.Replayed && !around.isUnderWay):
+		err = p.Suspect(ctx, log, route.Topic, snapshotOverRows(start, around.began), around.began)
+	case !hasRows && !around.isUnderWay && !around.mayBeCut:
+		_, err = p.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool {
+			return slices.Contains([]change.SuspicionKind{change.SkippedRecord, change.MissedRecords, change.SnapshotOverRows, change.LostCreate}, m.Kind)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return notes.Snapshots.PutIfAllowed(ctx, p.Notes, notes.Note[struct{}]{Topic: route.Topic, Name: start.Position})
+}
+
+// hasOwnRows overlooks the rows of a shared table to which the topic has not written.
+func (p *Prober) hasOwnRows(ctx context.Context, route writer.Route, stored map[int32]writer.Stored) (bool, error) {
+	hasRows, err := p.Target.HasRows(ctx, route.Table)
+	if err != nil || !hasRows {
+		return false, err
+	}
+	for _, state := range stored {
+		if state.Table != "" {
+			return true, nil
+		}
+	}
+	others, err := p.OtherFeeders(ctx, route)
+	return len(others) == 0, err
+}
+
+func snapshotOverRows(start SnapshotStart, began time.Time) change.Suspicion {
+	at := began.UTC().Format("2006-01-02T15:04:05.000Z")
+	return change.Suspicion{
+		Kind: change.SnapshotOverRows, Incident: start.Position,
+		Cause:  fmt.Sprintf("a snapshot began at %s over rows that were there already, and it does not delete those that the source no longer has", at),
+		Remedy: fmt.Sprintf("once the snapshot is over: `tailrace prune %s --before %s`", start.Route.Topic, at),
+	}
+}
+
+// surroundings are what the records around the topic's positions show of a snapshot.
+type surroundings struct {
+	// began is the earliest timestamp among its records.
+	began time.Time
+	// hasEarlierRows says that rows from before it have yet to be written, and isUnderWay that some of its own have been passed.
+	hasEarlierRows, isUnderWay bool
+	// mayBeCut says that retention may have taken its first records.
+	mayBeCut bool
+}
+
+func (p *Prober) lookAround(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (surroundings, error) {
+	found, name := surroundings{began: start.At}, start.Route.Topic
+	if start.Route.Partitions == 1 && start.Offset == 0 {
+		return found, nil
+	}
+	from, err := p.readingBegins(ctx, start, stored)
+	if err != nil {
+		return found, err
+	}
+	topics, err := p.Kafka.Topics(ctx)
+	if err != nil {
+		return found, err
+	}
+	ranges, streams := map[offsets.Partition]broker.Range{}, map[int32]*decode.Stream{}
+	decoder := p.NewDecoder(name, nil)
+	decoder.SetTarget(start.Columns, start.Route.Partitions)
+	for id, log := range (&Topic{Name: name, Kafka: topics[name]}).logs() {
+		next := max(from[id.Number], log.StartOffset)
+		ranges[id] = broker.Range{From: max(next-1, log.StartOffset), To: min(next+sampledOffsets, topics[name].StableOffsets[id.Number])}
+		streams[id.Number], found.mayBeCut = decoder.NewStream(), found.mayBeCut || (next > 0 && next == log.StartOffset)
+	}
+	var c change.Change
+	err = p.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+		stream := streams[record.Partition]
+		if site.DecodeWaiting(ctx, stream, record, 0, &c) != nil || c.Op != change.Upsert || c.Marks {
+			return true, nil
+		}
+		isOwn, isPassed := c.Event == change.Snapshotted && stream.SourcePosition().Change == start.Position, record.Offset < from[record.Partition]
+		switch {
+		case isOwn && isPassed:
+			found.isUnderWay = true
+		case isOwn && record.Timestamp.Before(found.began):
+			found.began = record.Timestamp
+		case !isOwn && !isPassed && cmp.Or(record.Timestamp.Compare(start.At), cmp.Compare(stream.SourcePosition().Change, start.Position)) < 0:
+			found.hasEarlierRows = true
+		}
+		return isPassed || !isOwn, nil
+	})
+	return found, err
+}
+
+// readingBegins returns the offsets from which records can have left rows that the table does not show apart: the
+// positions or, in a replay, where the rewind has put them.
+func (p *Prober) readingBegins(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (map[int32]int64, error) {
+	from := map[int32]int64{}
+	for number, state := range stored {
+		from[number] = state.Position.NextOffset
+	}
+	if !start.Replayed {
+		return from, nil
+	}
+	history, err := p.Notes.History(ctx, start.Route.Topic)
+	for _, entry := range history {
+		if entry.Action == notes.Reset {
+			from = entry.Offsets
+		}
+	}
+	return from, err
+}
