@@ -7,6 +7,7 @@
 //	model_test.go     what a table may hold   link_test.go                   the network to the database
 //	target_test.go    the two databases       storm_test.go                  the loop that drives them all
 //	holdup_test.go    how long a frozen worker or a locked table holds things up
+//	moving_test.go    a table whose keys move, and whose records get lost; movingfaults_test.go has its faults
 //	rollout_test.go   workers replaced one by one
 package chaos_test
 

@@ -42,6 +42,11 @@ var kinds = []kind{
 	{"database restart", 2, restartDatabase, nil, "the database"},
 	{"pause and resume", 2, pauseAndResume, nil, "the operator"},
 	{"rewind", 3, rewind, nil, "the operator"},
+	{"key schema change", 5, changeKeySchema, nil, ""},
+	{"added partition", 2, addPartition, nil, ""},
+	{"compaction", 2, compact, nil, "the operator"},
+	{"reset", 4, reset, nil, "the operator"},
+	{"verify --repair", 8, repair, nil, "verify"},
 }
 
 func anyWorker(*worker) bool { return true }
@@ -97,7 +102,7 @@ func (f *fault) freeze() bool {
 		}
 	}
 	return len(owned) > 0 && f.until(func() bool {
-		return !slices.ContainsFunc(owned, func(p harness.Partition) bool { return f.positions[p] <= unseen[p] })
+		return !slices.ContainsFunc(owned, func(p harness.Partition) bool { return unseen[p] > 0 && f.positions[p] <= unseen[p] })
 	})
 }
 
@@ -174,12 +179,20 @@ func restartDatabase(f *fault) bool {
 	return true
 }
 
-// command runs one of the operator's to its end, and reports whether it could reach the servers.
-func (f *fault) command(args ...string) bool {
-	const exitUnreachable = 12
+const exitUnreachable = 12
+
+// run runs one of the operator's commands to its end, while the storm goes on.
+func (f *fault) run(args ...string) harness.Result {
 	process := harness.Start(f.t, nil, append(args, "-c", f.config.Write(f.t))...)
-	f.until(func() bool { return !process.Running() })
-	result := process.Result(f.t)
+	for range mostMisses {
+		f.until(func() bool { return !process.Running() })
+	}
+	return process.Result(f.t)
+}
+
+// command reports whether one could reach the servers.
+func (f *fault) command(args ...string) bool {
+	result := f.run(args...)
 	if result.Code != exitUnreachable {
 		result.Want(f.t, 0)
 	}
@@ -193,17 +206,21 @@ func pauseAndResume(f *fault) bool {
 	}
 	paused := f.command("pause", m.Topic())
 	f.last(10)
-	for attempts := 1; !f.command("resume", m.Topic()); attempts++ {
+	f.resumeTopic(m.Topic())
+	return paused
+}
+
+func (f *fault) resumeTopic(topic string) {
+	for attempts := 1; !f.until(f.serversAreUp) || !f.command("resume", topic); attempts++ {
 		if attempts == mostMisses {
-			f.t.Fatalf("%s cannot be resumed", m.Topic())
+			f.t.Fatalf("%s cannot be resumed", topic)
 		}
 	}
-	return paused
 }
 
 // rewind spares the append table: without a key, it would rightly get its rows again.
 func rewind(f *fault) bool {
-	if !f.until(func() bool { return !f.databaseDown && !f.brokerDown }) {
+	if !f.until(f.serversAreUp) {
 		return false
 	}
 	f.checkPositions()

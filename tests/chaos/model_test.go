@@ -19,8 +19,10 @@ type model struct {
 	*source
 	table   string
 	appends bool
-	keys    map[string]*history
-	logs    [partitionsPerTopic][]entry
+	// versionsVary says that a repair, or a key's move, may write a row again under another version.
+	versionsVary bool
+	keys         map[string]*history
+	logs         [partitionsPerTopic][]entry
 	// amendedRecords is how long each log was when an operator last set its position. Up to there, the position may have gone back.
 	amendedRecords [partitionsPerTopic]int
 	amending       bool

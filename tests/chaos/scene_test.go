@@ -82,6 +82,9 @@ func (s *scene) start(w *worker) *worker {
 // checkLog fails on what no passing fault may cause.
 func (s *scene) checkLog(w *worker) {
 	for line := range strings.Lines(w.Log(s.t)) {
+		if strings.Contains(line, movingName) && (strings.Contains(line, "compaction has passed") || strings.Contains(line, "waits for earlier records")) {
+			continue // the faults of that table call for these
+		}
 		for _, banned := range []string{private, "topic blocked", "partition paused"} {
 			if strings.Contains(line, banned) {
 				s.t.Fatalf("%s has logged: %s", w, line)

@@ -32,6 +32,9 @@ const (
 // which gets a turn in every tick.
 type storm struct {
 	*scene
+	orders *movingTable
+	// lostRows counts those that were wrong at a calm, under a suspect mark.
+	lostRows     int
 	kafka        *harness.KafkaServer
 	transactions *kgo.Client
 	workers      []*worker
@@ -64,6 +67,8 @@ func newStorm(t *testing.T, target target) *storm {
 	t.Logf("seed %d; to repeat: go test -count 1 -timeout 0 ./tests/chaos -v -run '^%s$' -seed %[1]d -faults %[3]d", *seed, t.Name(), *faultCount)
 	broker, kafka := harness.NewKafka(t)
 	s := &storm{scene: newScene(t, broker, target), kafka: kafka, writesSeen: map[*worker]int64{}, struck: map[string]int{}}
+	s.orders = newMovingTable(s.scene)
+	s.orders.produce(s.scene, s.orders.mixed(100))
 	s.transactions = broker.Client(t, kgo.TransactionalID("source"), kgo.TransactionTimeout(5*harness.Patience))
 	s.config["kafka.session_timeout"] = "2s"
 	if target.rowsRunAhead {
@@ -97,9 +102,11 @@ func (s *storm) run() {
 	s.began = time.Now()
 	defer s.report()
 	s.settle()
+	s.settleMoving()
 	for faults := range slices.Chunk(s.deal(), faultsPerCalm) {
 		s.weather(faults)
 		s.settle()
+		s.settleMoving()
 	}
 	for _, w := range s.workers {
 		s.checkLog(w)
@@ -131,6 +138,7 @@ func (s *storm) feed() {
 		return
 	}
 	s.produceMixed(changesPerTick)
+	s.orders.produce(s.scene, s.orders.mixed(changesPerTick))
 	for i, m := range s.models() {
 		if m.bursts++; m.bursts%ticksPerBulk == 20+i*ticksPerBulk/2 {
 			s.produce(m, m.bulk())
@@ -201,13 +209,14 @@ func (s *storm) check() {
 	s.checkPositions()
 	if began := time.Now(); began.After(s.compareAt) {
 		s.compare()
+		s.compareMoving()
 		s.compareAt = time.Now().Add(5 * time.Since(began))
 	}
 }
 
 func (s *storm) report() {
 	var text strings.Builder
-	total, records := 0, 0
+	total, records := 0, s.orders.records
 	for _, k := range kinds {
 		total += s.struck[k.name]
 		fmt.Fprintf(&text, "\n%5d  %s", s.struck[k.name], k.name)
@@ -217,8 +226,8 @@ func (s *storm) report() {
 			records += len(log)
 		}
 	}
-	s.t.Logf("seed %d: %d faults struck and %d missed in %s, over %d records and %d comparisons of both tables%s",
-		*seed, total, s.missed, time.Since(s.began).Round(time.Second), records, s.comparisons, &text)
+	s.t.Logf("seed %d: %d faults struck and %d missed in %s, over %d records and %d comparisons; losses left %d rows wrong under a suspect mark%s",
+		*seed, total, s.missed, time.Since(s.began).Round(time.Second), records, s.comparisons, s.lostRows, &text)
 }
 
 func (f *fault) note(what string) {

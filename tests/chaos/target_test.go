@@ -126,10 +126,13 @@ func (c clickHouse) snapshot(ctx context.Context, group string, m *model) (posit
 		cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
 		version, row := cells[0], keyedRow{cells[1], cells[2]}
 		// A replay folds away the old rows that it reads, so a higher version would seldom show in any other way.
-		if before, seen := c.versions[row]; seen && before != version {
+		if before, seen := c.versions[row]; seen && before != version && !m.versionsVary {
 			return nil, nil, fmt.Errorf("%s: key %s has had %q under version %s, and has it under %s", m.table, row.Key, row.Row, before, version)
 		}
-		c.versions[row], rows = version, append(rows, row)
+		if !m.versionsVary {
+			c.versions[row] = version
+		}
+		rows = append(rows, row)
 	}
 	return positions, rows, nil
 }

@@ -107,6 +107,7 @@ func (s *KafkaServer) format(options KafkaOptions) error {
 		"group.min.session.timeout.ms":     "1000",
 		"broker.heartbeat.interval.ms":     "500",
 		"broker.session.timeout.ms":        "4000",
+		"log.cleaner.backoff.ms":           "500",
 		"log.cleaner.dedupe.buffer.size":   "4194304",
 	}, options.Settings)
 	if err != nil {
