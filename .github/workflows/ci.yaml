@@ -22,6 +22,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          fetch-depth: 0 # the tests of upgrades build the first release
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"

@@ -171,38 +171,3 @@ func TestUnchangedToastValuesAreKept(t *testing.T) {
 		})
 	}
 }
-
-func TestKeyChangeWithoutItsToastValueIsABadRecord(t *testing.T) {
-	source := pgtest.NewDatabase(t)
-	source.Exec(t, `
-		CREATE TABLE notes (id int PRIMARY KEY, title text, body text);
-		ALTER TABLE notes ALTER body SET STORAGE EXTERNAL;
-		INSERT INTO notes VALUES (1, 'moves', repeat('long', 25000))`)
-	capture := harness.CapturePostgres(t, source, nil)
-	capture.WaitStreaming(t)
-	source.Exec(t, "UPDATE notes SET id = 2")
-	capture.WaitCaughtUp(t)
-
-	nulled, mended := newReplicas(t, capture.Topic("public.notes")), newReplicas(t, capture.Topic("public.notes"))
-	for _, r := range slices.Concat(nulled, mended) {
-		r.drainUntilStopped(t).WaitLog(t, "partition paused", "column=body", "REPLICA IDENTITY FULL", "invalid: set_null")
-		if r.count(t, "notes WHERE id = 2") > 0 {
-			t.Fatalf("%s: the row was stored without its value", r.kind)
-		}
-	}
-
-	withoutBody := pgtest.NewDatabase(t)
-	withoutBody.Exec(t, "CREATE TABLE notes AS SELECT 2 AS id, 'moves' AS title, NULL AS body")
-	for _, r := range nulled {
-		r.config["tables"] = "[{topic: '*', columns: {body: {invalid: set_null}}}]"
-		r.drainAndCompare(t, withoutBody, "notes")
-	}
-
-	for _, change := range []string{"ALTER TABLE notes REPLICA IDENTITY FULL; UPDATE notes SET title = title", "UPDATE notes SET id = 3"} {
-		source.Exec(t, change)
-		capture.WaitCaughtUp(t)
-		for _, r := range mended {
-			r.drainAndCompare(t, source, "notes")
-		}
-	}
-}

@@ -166,6 +166,17 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="TailraceIdleTableBlocked", severity="warning", job="a", topic="t", table="x"}', value: 1}]
 
+  - name: a suspect mark that stands warns, and one that is soon cleared does not
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_table_suspect{job="a", topic="t", table="x"}', values: 1x30}
+      - {series: 'tailrace_table_suspect{job="a", topic="u", table="y"}', values: 1x5 0x25}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 14m}
+      - expr: *fired
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="TailraceTableSuspect", severity="warning", job="a", topic="t", table="x"}', value: 1}]
+
   - name: one partition stalls while another moves
     interval: 1m
     input_series:

@@ -87,6 +87,16 @@ groups:
           summary: The next change to {{ $labels.table }} will be blocked.
           runbook: docs/monitoring.md#tailraceidletableblocked
 
+      # The wait lets a snapshot end, after which `prune` clears its mark.
+      - alert: TailraceTableSuspect
+        expr: max by (namespace, job, topic, table) (max_over_time(tailrace_table_suspect[2m])) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The table {{ $labels.table }} may have wrong rows.
+          runbook: docs/monitoring.md#tailracetablesuspect
+
       # For the stalls that no other alert explains.
       - alert: TailracePartitionStalled
         expr: |
