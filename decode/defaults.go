@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -36,6 +37,9 @@ func (f *field) setDefault(text string) {
 	f.Convert(&cell, &arena)
 	if cell.State != change.Malformed {
 		f.defaultCell = &cell
+	}
+	if cell.State == change.Value {
+		f.defaultText = canonical(nil, &f.Type, &cell)
 	}
 }
 
@@ -100,7 +104,7 @@ func (s *Stream) watchDefaults(record *kgo.Record, c *change.Change, hasRow bool
 		switch cell := &c.Cells[column.index]; {
 		case cell.State == change.Null:
 			proves = true
-		case column.precedes(suspect) && column.field.isDefault(cell):
+		case column.precedes(suspect) && column.field.isDefault(cell, &c.Arena):
 			suspect = column
 		}
 	}
@@ -116,8 +120,14 @@ func (s *Stream) watchDefaults(record *kgo.Record, c *change.Change, hasRow bool
 	return nil
 }
 
-func (f *field) isDefault(cell *change.Cell) bool {
-	return f.defaultCell != nil && cell.Packing == change.Plain && sameValue(&f.Type, cell, f.defaultCell)
+func (f *field) isDefault(cell *change.Cell, arena *change.Arena) bool {
+	switch {
+	case f.defaultCell == nil || cell.State != f.defaultCell.State || cell.Packing != change.Plain:
+		return false
+	case cell.State != change.Value:
+		return true
+	}
+	return bytes.Equal(canonical(arena.Spare(), &f.Type, cell), f.defaultText)
 }
 
 func (s *Stream) noteProof(w *witness) error {
@@ -141,15 +151,14 @@ func (s *Stream) replacedNull(topic, column string, w *witness) *change.Suspicio
 	if p.avro != nil {
 		setting = "value.converter.ignore.default.for.nullables=true (Apicurio's converter 2.6 ignores it: use JSON)"
 	}
-	proof := "the connector's next change to any table clears this mark"
+	proof := "its next change to any table clears this mark"
 	if p.role == rowRole {
 		setting += ", and replace.null.with.default=false on the transform that flattens"
 		proof = "a NULL in this column clears this mark"
 	}
-	remedy := "give the connector " + setting + "; " + change.SnapshotRemedy(topic) +
-		"  or, if the connector has had that setting all along or the column is never NULL, run `tailrace dismiss " + topic + "`"
+	remedy := "give the connector " + setting + "; " + change.SnapshotRemedy(topic)
 	if !w.saysFalse {
-		remedy += " (with the setting, " + proof + ", unless the connector restarts first)"
+		remedy += "  or, if it has had that setting all along and has not restarted since, wait: " + proof
 	}
 	suspicion := &change.Suspicion{
 		Kind: replacedNull, Column: column, Unless: w.name, Lasting: w.saysFalse, Remedy: remedy,

@@ -71,8 +71,8 @@ func (d *Decoder) suspectRename(missing, names []string) *change.Suspicion {
 	return &change.Suspicion{
 		Kind: includedColumnGone, Column: missing[gone],
 		Cause: "the table has this column and the events do not, and `include` may be leaving it out under a new name",
-		Remedy: "if the source has renamed it, include the new name with a `name` for this column, and take a new snapshot " +
-			"(docs/snapshots.md); then, or if it has not, run `tailrace dismiss` for the topic",
+		Remedy: "if the source has renamed it, include the new name, give that this column as its `name`, and take a new snapshot " +
+			"(docs/snapshots.md)",
 	}
 }
 

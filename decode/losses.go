@@ -99,9 +99,9 @@ func (s *Stream) watchToast(topic string, e *event, c *change.Change) {
 	if suspect.suspicion == nil {
 		suspect.suspicion = &change.Suspicion{
 			Kind: lostToast, Column: suspect.field.name,
-			Cause: "an update has NULL for it, which for this type is also how Debezium sends a large (TOAST) value that has not changed",
-			Remedy: "at the source, run ALTER TABLE ... REPLICA IDENTITY FULL; " + change.SnapshotRemedy(topic) +
-				"  or, if the table's rows stay under 2 kB, run `tailrace dismiss " + topic + "`",
+			Cause: "an update has NULL for it, which for this type is also how Debezium sends an unchanged value " +
+				"of a row past about 2 kB (TOAST)",
+			Remedy: "at the source, run ALTER TABLE ... REPLICA IDENTITY FULL; " + change.SnapshotRemedy(topic),
 		}
 	}
 	watch.raise(suspect, c)

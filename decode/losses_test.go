@@ -9,6 +9,17 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/synth"
 )
 
+func TestWatchingDefaultsDoesNotAllocate(t *testing.T) {
+	table := synth.NewTable("a.b.c", []string{"id"}, synth.BigintColumn("id"),
+		synth.DoubleColumn("a").Default(synth.Raw("1.5")).Nullable(), synth.IntegerColumn("b").Default(synth.Int(7)).Nullable())
+	record := table.Read(synth.Row{synth.Int(1), synth.Raw("2.5"), synth.Int(7)})
+	stream := decode.New(decode.Options{Applies: true}).NewStream()
+	var c change.Change
+	if count := testing.AllocsPerRun(100, func() { must(t, stream.Decode(record, &c)) }); count > 0 || c.Suspicion.Column != "b" {
+		t.Errorf("a record takes %v allocations, and raises %+v", count, c.Suspicion)
+	}
+}
+
 func TestEachTypeWithoutAPlaceholderIsSuspectInTurn(t *testing.T) {
 	columns := []synth.Column{
 		synth.BigintColumn("id"), synth.IntegerColumn("plain").Nullable(),

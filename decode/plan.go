@@ -71,9 +71,10 @@ type field struct {
 	isPlaceholder func(*change.Cell) bool
 	// unused marks a field that is no column: a flattened row's __deleted, a dropped one, or one of which only nulls are known.
 	unused bool
-	// defaultCell is the schema's default, if it has one that is of the field's type.
+	// defaultCell is the schema's default, if it has one that is of the field's type, and defaultText its canonical form.
 	hasDefault  bool
 	defaultCell *change.Cell
+	defaultText []byte
 	// unknownType is a logical name which says that the values are encoded, in a way that is not known.
 	unknownType string
 	// packsBase64 marks text that is declared to be base64, and may stay so if it is large.

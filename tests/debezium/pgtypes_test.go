@@ -137,6 +137,7 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 			t.Errorf("the blocks asked for %v, want %v", asked, mode.declared)
 		}
 		p.wantValues(t, source, target, mode)
+		harness.Command(t, config, "dismiss", topic).Want(t, 0) // the updates have NULL in types without a placeholder
 		harness.Command(t, config, "verify").Want(t, 0, "(100%)")
 	})
 	if mode.has(noValueSchema) {
