@@ -7,12 +7,9 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
 )
 
-// useParameters has the workers connect to a host, or to the target's if it is empty, with more in their URL's query.
-func (s postgresScene) useParameters(host, parameters string) {
+// useParameters has the workers connect with this query in their URL.
+func (s postgresScene) useParameters(parameters string) {
 	address := parseURL(s.t, s.target.URL)
-	if host != "" {
-		address.Host = host + ":" + address.Port()
-	}
 	address.RawQuery = parameters
 	s.config["target.url"] = strconv.Quote(address.String())
 }
@@ -21,9 +18,9 @@ func TestPostgresHonoursLibpqParameters(t *testing.T) {
 	s := newPostgresScene(t)
 	i := s.items("items", 1)
 	i.insert(0, 0, 2)
-	// The name is reserved and never resolves, so only hostaddr can lead to the server.
-	s.useParameters("db.invalid", "hostaddr="+parseURL(t, s.target.URL).Hostname()+
-		"&keepalives=1&keepalives_idle=30&keepalives_interval=5&keepalives_count=3&tcp_user_timeout=20000&gssencmode=disable"+
+	// The host is a folder without a socket, so only hostaddr can lead to the server.
+	s.useParameters("host=" + t.TempDir() + "&hostaddr=" + parseURL(t, s.target.URL).Hostname() +
+		"&keepalives=1&keepalives_idle=30&keepalives_interval=5&keepalives_count=3&tcp_user_timeout=20000&gssencmode=disable" +
 		"&load_balance_hosts=random&sslcompression=0&ssl_min_protocol_version=TLSv1.3&fallback_application_name=copier")
 	s.run()
 	s.catchUp()
@@ -39,12 +36,12 @@ func TestPostgresRefusesOtherParametersByName(t *testing.T) {
 		"gssencmode": "require", "sslcrl": "revoked.pem", "oauth_client_secret": private, "replication": "database",
 		"keepalives_idle": "soon", "load_balance_hosts": "always", "hostaddr": "localhost",
 	} {
-		s.useParameters("", name+"="+value)
+		s.useParameters(name + "=" + value)
 		lacks(t, s.command("check", "--offline").Want(t, exitUsage, "target.url: the parameter "+name).Stderr, private)
 	}
 	// Only the server knows its own settings.
 	for name, value := range map[string]string{"currentSchema": "public", "work_mem": "plenty"} {
-		s.useParameters("", name+"="+value)
+		s.useParameters(name + "=" + value)
 		lacks(t, s.command("check").Want(t, exitBlocked, name, "remove it in target.url").Stdout, "mend the table")
 	}
 }
