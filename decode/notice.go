@@ -10,7 +10,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 )
 
-var noticeName = regexp.MustCompile(`^io\.debezium\.connector\.\w+\.(Heartbeat|SchemaChangeValue|TransactionMetadataValue|MessageValue|Notification)$`)
+var noticeName = regexp.MustCompile(
+	`^io\.debezium\.connector\.\w+\.(Heartbeat|SchemaChangeValue|TransactionMetadataValue|MessageValue|Notification)$`)
 
 // fieldTypes has the physical types that each field may have.
 type fieldTypes map[string][]connect.Type

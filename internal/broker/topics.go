@@ -41,7 +41,8 @@ func Missing(settings config.Kafka, topics map[string]*Topic) *change.Fault {
 
 // errNoTopicIDs enforces the oldest version of Kafka. Without an id, a topic that has been created again looks like the old
 // one, and its first records would be passed over.
-var errNoTopicIDs = change.Blocking("Kafka gives its topics no ids, so a topic that is deleted and created again would lose records unnoticed",
+var errNoTopicIDs = change.Blocking(
+	"Kafka gives its topics no ids, so a topic that is deleted and created again would lose records unnoticed",
 	"use Kafka 2.8 or newer, with an inter.broker.protocol.version of at least 2.8")
 
 // Topics describes the existing topics that the config asks for.

@@ -59,7 +59,8 @@ func TestSnapshotsThatSendEachRowOnce(t *testing.T) {
 	source, target := pgtest.NewDatabase(t), pgtest.NewDatabase(t)
 	const tables = partitionedOrders + "; CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent)"
 	target.Exec(t, tables)
-	source.Exec(t, tables+`; INSERT INTO orders VALUES (1, 'old'), (101, 'old'); INSERT INTO parent VALUES (1); INSERT INTO child VALUES (2), (3);
+	source.Exec(t, tables+`; INSERT INTO orders VALUES (1, 'old'), (101, 'old');
+		INSERT INTO parent VALUES (1); INSERT INTO child VALUES (2), (3);
 		CREATE PUBLICATION dbz_publication FOR ALL TABLES WITH (publish_via_partition_root = true)`)
 	capture := harness.CapturePostgres(t, source, map[string]string{
 		"table.exclude.list":                  "public.orders_.*",

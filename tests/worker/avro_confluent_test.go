@@ -19,7 +19,8 @@ func TestAvroSchemaIsTakenFromItsContext(t *testing.T) {
 	for context, column := range columns {
 		a := &avroTopic{items: s.items(column, 1), registry: registry}
 		a.key = a.writerUnder(context+a.Topic()+"-key", avroKey)
-		a.value = a.writerUnder(context+a.Topic()+"-value", avroEnvelope(avroRow(fmt.Sprintf(`{"name":%q,"type":"string"}`, column)), avroSource))
+		row := avroRow(fmt.Sprintf(`{"name":%q,"type":"string"}`, column))
+		a.value = a.writerUnder(context+a.Topic()+"-value", avroEnvelope(row, avroSource))
 		equal(t, "the id", a.value.schema.ID, 2)
 		s.produce(a.event("c", 1, fmt.Sprintf(`%q:"x"`, column)))
 	}
@@ -58,7 +59,9 @@ func TestAvroEncryptedFieldBlocksUntilDropped(t *testing.T) {
 	inScenes(t, map[string]sealed{
 		"tagged in the schema":   {tagged, `"c2VhbGVk"`, byTag},
 		"tagged in the metadata": {`"type":"string"`, `"c2VhbGVk"`, byTag + `,"metadata":{"tags":{"**.ss*":["PII"]}}`},
-		"a part of the column":   {`"type":{"type":"record","name":"Card","fields":[{"name":"digits",` + tagged + `}]}`, `{"digits":"c2VhbGVk"}`, byTag},
+		"a part of the column": {
+			`"type":{"type":"record","name":"Card","fields":[{"name":"digits",` + tagged + `}]}`, `{"digits":"c2VhbGVk"}`, byTag,
+		},
 	}, func(s *scene, c sealed) {
 		a := s.avroItems(nil)
 		a.value = a.writer("value", avroEnvelope(avroRow(avroItemFields+`,{"name":"ssn",`+c.field+`}`), avroSource))

@@ -24,7 +24,8 @@ func TestPostgresTopicsOfATableAndItsPartitionBlock(t *testing.T) {
 	s := newPostgresScene(t)
 	s.target.exec(partitionedOrders)
 	s.snapshotPartitioned()
-	report := s.command("check").Want(t, exitBlocked, `"!shop.public.orders_high", "!shop.public.orders_low"  or, if it has not: "!shop.public.orders"`)
+	report := s.command("check").Want(t, exitBlocked,
+		`"!shop.public.orders_high", "!shop.public.orders_low"  or, if it has not: "!shop.public.orders"`)
 	equal(t, "the number of blocked topics", strings.Count(report.Stdout, "feed a table and its partition"), 3)
 	holds(t, verdict(t, s.drain(exitBlocked)), "publish_via_partition_root")
 	s.wantRows("orders")

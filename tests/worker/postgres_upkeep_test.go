@@ -47,8 +47,8 @@ func TestPostgresSetupNeedsNoGrantForARoleThatSkipsTriggersAlready(t *testing.T)
 	owner, database := "owner_"+worker, pgx.Identifier{s.target.Pool.Config().ConnConfig.Database}.Sanitize()
 	s.target.create("items", "name text")
 	s.target.exec(shoutTrigger, "items")
-	s.target.exec("CREATE ROLE %s LOGIN; ALTER DATABASE %s OWNER TO %[1]s; ALTER SCHEMA public OWNER TO %[1]s; ALTER TABLE items OWNER TO %[1]s",
-		owner, database)
+	s.target.exec(`CREATE ROLE %s LOGIN; ALTER DATABASE %s OWNER TO %[1]s;
+		ALTER SCHEMA public OWNER TO %[1]s; ALTER TABLE items OWNER TO %[1]s`, owner, database)
 	asOwner := *s.scene
 	asOwner.config = withSetting(s.config, "target.username", owner)
 
@@ -67,6 +67,7 @@ func TestPostgresLastingClashNamesItsRecordAndPrune(t *testing.T) {
 	s.drain(0)
 	// The delete of row 1 was lost.
 	s.produce(i.Create(item(2, "a")), i.Create(item(3, private)), i.Create(item(4, "b")))
-	holds(t, verdict(t, s.drain(exitBlocked)), i.Topic()+"[0]@2", "one_name", "the source has deleted", "tailrace prune "+i.Topic(), "docs/snapshots.md")
+	holds(t, verdict(t, s.drain(exitBlocked)), i.Topic()+"[0]@2", "one_name",
+		"the source has deleted", "tailrace prune "+i.Topic(), "docs/snapshots.md")
 	s.wantRows("items", "1|"+private, "2|a")
 }

@@ -3,7 +3,8 @@ package worker_test
 import "testing"
 
 const (
-	notification = `{"id":"3ffed8fb","type":"STARTED","aggregate_type":"Initial Snapshot","additional_data":{"connector_name":"shop"},"timestamp":1}`
+	notification = `{"id":"3ffed8fb","type":"STARTED","aggregate_type":"Initial Snapshot",
+		"additional_data":{"connector_name":"shop"},"timestamp":1}`
 
 	notificationSchema = `{"type":"struct","name":"io.debezium.connector.common.Notification","fields":[{"type":"string","field":"id"},
 		{"type":"string","field":"type"},{"type":"string","field":"aggregate_type"},
@@ -22,7 +23,8 @@ func TestNotificationsSignalsAndSchemaHistoryAreSkipped(t *testing.T) {
 				{"shop", `{"type":"execute-snapshot","data":{"data-collections":["public.items"],"type":"blocking"}}`},
 				{"shop", `{"id":"7","type":"pause-snapshot"}`}, {"shop", `{"type":"log","data":{"message":"hello"}}`},
 			},
-			"past": {{"", `{"source":{"server":"shop"},"position":{"file":"b.1","pos":4},"ts_ms":1,"databaseName":"","ddl":"SET a=1","tableChanges":[]}`}},
+			"past": {{"", `{"source":{"server":"shop"},"position":{"file":"b.1","pos":4},"ts_ms":1,
+				"databaseName":"","ddl":"SET a=1","tableChanges":[]}`}},
 		} {
 			topic := "shop.side." + name
 			s.broker.CreateTopic(s.t, topic, 1)

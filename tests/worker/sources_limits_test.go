@@ -26,8 +26,9 @@ func TestSQLServerAndOracleLimits(t *testing.T) {
 			rows: []string{"1|9999-12-31 23:59:59.999999"},
 		},
 		{
-			name: "last datetime2 as text", postgresOnly: true, records: created("sqlserver", "string"+time+"IsoTimestamp", `"9999-12-31T23:59:59.9999999Z"`),
-			pauses: []string{"invalid: clamp"}, settled: []string{"1|9999-12-31 23:59:59.999999"},
+			name: "last datetime2 as text", postgresOnly: true,
+			records: created("sqlserver", "string"+time+"IsoTimestamp", `"9999-12-31T23:59:59.9999999Z"`),
+			pauses:  []string{"invalid: clamp"}, settled: []string{"1|9999-12-31 23:59:59.999999"},
 		},
 		{name: "unchanged nvarchar max", records: untouched("sqlserver"), rows: []string{"1|2|long"}},
 		{name: "unchanged clob", records: untouched("oracle"), rows: []string{"1|2|long"}},

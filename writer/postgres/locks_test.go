@@ -58,7 +58,8 @@ func TestLockErrorNamesTheHolder(t *testing.T) {
 
 func TestOnlyUnlistedCodesAreRefusals(t *testing.T) {
 	for code, want := range map[string]bool{
-		"ZZ001": true, internalError: true, "25P03": false, "40001": false, "57P01": false, "58030": false, "P0001": false, lockNotAvailable: false,
+		"ZZ001": true, internalError: true,
+		"25P03": false, "40001": false, "57P01": false, "58030": false, "P0001": false, lockNotAvailable: false,
 	} {
 		if got := errors.Is(classify(&pgconn.PgError{Code: code}), writer.ErrRefused); got != want {
 			t.Errorf("SQLSTATE %s is a refusal: %t, want %t", code, got, want)
