@@ -76,6 +76,7 @@ func (p pgTable) wantInClickHouse(t *testing.T, mode pgMode, topic string) {
 		p.insert(t, expected, batch)
 	}
 	r.wantEqual(t, expected, p.name)
+	harness.Command(t, r.config, "dismiss", topic).Want(t, 0) // the updates have NULL in types without a placeholder
 	harness.Command(t, r.config, "verify").Want(t, 0, "(100%)")
 }
 
