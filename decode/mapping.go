@@ -28,6 +28,10 @@ func (d *Decoder) mapColumns(s *shape) error {
 		}
 		if options.Pepper != nil {
 			s.hashers = append(s.hashers, newHasher(i, column.Type, options.Pepper))
+			column.Unhashed = new(*column)
+			if i < len(s.rowFields) {
+				column.Unhashed.Default = s.value.fields[s.rowFields[i]].defaultCell
+			}
 			column.Type, column.Inferred = hashType(column.Type.NotNull), false
 		}
 		if options.Name != "" {
@@ -117,8 +121,7 @@ func (d *Decoder) refuseExposure(names []string) error {
 		_, seen := d.seen[name]
 		options := d.column(name)
 		if _, exists := d.target[cmp.Or(options.Name, name)]; lost >= 0 && !seen && !exists && !options.hides() && !options.Named {
-			return blocked(name, fmt.Sprintf("it is new, and the events lack the hidden column %q, so it may be that column under another name", hidden[lost]),
-				"to hide it too, set "+change.ColumnSetting(name, "drop: true")+", or give it a `hash`; to write it as it is, set `drop: false` there")
+			return MayBeHidden(name, hidden[lost])
 		}
 	}
 	for _, name := range names {
@@ -126,3 +129,22 @@ func (d *Decoder) refuseExposure(names []string) error {
 	}
 	return nil
 }
+
+// MayBeHidden is the fault of a column that has appeared in events which have lost a hidden one.
+func MayBeHidden(name, hidden string) *change.Fault {
+	return &change.Fault{
+		Class: change.Blocked, Column: name,
+		Cause:  fmt.Sprintf("it is new, and the events lack the hidden column %q, so it may be that column under another name", hidden),
+		Remedy: "to hide it too, set " + change.ColumnSetting(name, "drop: true") + ", or give it a `hash`; to write it as it is, set `drop: false` there",
+	}
+}
+
+// Hash returns what a hashed column gets for a value.
+func Hash(t *change.Type, value change.Cell, pepper []byte) string {
+	cells := []change.Cell{value}
+	newHasher(0, *t, pepper).replace(cells, new(change.Arena))
+	return string(cells[0].Bytes)
+}
+
+// HashType is the type of hashes.
+func HashType() change.Type { return hashType(false) }

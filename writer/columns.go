@@ -10,6 +10,8 @@ import (
 // Columns is the part of a [Writer] that deals with what one column holds in all rows. Columns have the names that
 // their table spells.
 type Columns interface {
+	// ShowsRows is like [Writer.HasRows], but does not count the rows that a versioned target keeps of deleted keys.
+	ShowsRows(ctx context.Context, name Name) (bool, error)
 	// InspectColumn looks at a column that exists. It may read the whole table.
 	InspectColumn(ctx context.Context, name Name, column string) (ColumnState, error)
 	// Fill adds a column if it is missing, gives it a default, and puts that into the rows that lack a value. So rows that
@@ -27,7 +29,7 @@ type Columns interface {
 // ColumnState is what a column holds. A blank is NULL or, where a column has neither NULL nor a default, the zero that
 // the server puts in its place.
 type ColumnState struct {
-	Computed bool
+	Computed, Nullable bool
 	// Default is the expression as the server spells it, or empty.
 	Default            string
 	HasBlank, HasValue bool
@@ -50,6 +52,11 @@ type Fill struct {
 	// Except has the rows whose NULL is an event's, each as the text of the columns in Key.
 	Key    []change.Column
 	Except [][]string
+}
+
+// Swap says that the source may have dropped Column, and renamed Successor to that. Aside is a name for the dropped one.
+type Swap struct {
+	Column, Successor, Aside string
 }
 
 // HiddenColumn is one whose values are dropped or hashed.

@@ -122,6 +122,8 @@ type Route struct {
 	Nulls []string
 	// Withheld are columns that must not be added to the table, since nobody has said what its rows hold there.
 	Withheld []string
+	// Swap, if not nil, is a change at the source that the table must follow first.
+	Swap *Swap
 	// Hidden are the columns whose stored values in the clear must not be written again.
 	Hidden []HiddenColumn
 	// StillWorking, if not nil, is called now and then while Bind sees that a long statement of its own is running.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 )
 
 // HidingRule is a drop or a hash, as one entry of tables gives it.
@@ -39,6 +41,28 @@ func (c *Config) HidingRules() []HidingRule {
 func (t Table) Exposes(name string) bool {
 	options := t.columnOptions(name)
 	return !options.Drop && options.Pepper == nil && !options.Named
+}
+
+// HidingOf says how one of the source's columns is kept from the target.
+func (t Table) HidingOf(name string) notes.Hiding {
+	switch column := t.Column(name); {
+	case column.drops():
+		return notes.Dropped
+	case !t.includes(name):
+		return notes.Unlisted
+	case column.Hash.IsSet():
+		return notes.Hashed
+	}
+	return notes.Shown
+}
+
+// PepperOf returns the secret of a hashed column.
+func (t Table) PepperOf(name string) []byte { return t.columnOptions(name).Pepper }
+
+// Shows reports whether a setting that has the column's very name undoes the way in which it was hidden.
+func (t Table) Shows(name string, hidden notes.Hiding) bool {
+	undrops := slices.ContainsFunc(t.Columns, func(c Column) bool { return c.Pattern == name && c.Drop != nil && !*c.Drop })
+	return undrops || (hidden == notes.Unlisted && slices.Contains(t.Include, name))
 }
 
 // Hides reports whether some of what the topic's records hold may be meant to stay out of the target.

@@ -1,35 +1,175 @@
 package probe
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
+	"math"
+	"reflect"
 	"slices"
+	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Bind prepares for writing the shape of the record with this version, unless the probe finds a block. It returns the
-// warnings, and the notes of what it has changed.
+// Bound is a shape that is ready to be written.
+type Bound struct {
+	writer.Table
+	// Findings are the warnings, and the notes of what has been changed.
+	Findings change.Findings
+	// Outdates says that the topic's other shapes must be bound again if they come back, since that would be evidence.
+	Outdates bool
+
+	lastVersion  uint64
+	snapshotOnly bool
+}
+
+// Covers reports whether the binding holds for a record. It does not if the record shows that an older shape is back, or
+// that not only a snapshot has the shape's columns.
+func (b *Bound) Covers(version uint64, event change.Event) bool {
+	return (version <= b.lastVersion && (!b.snapshotOnly || event == change.Snapshotted)) || event == change.Tombstoned
+}
+
+// Bind is [Prober.BindAt] for a record that is applied out of its order.
 func (p *Prober) Bind(ctx context.Context, route writer.Route, shape *change.Table, version uint64) (writer.Table, change.Findings, error) {
-	f, err := p.readFeeders(ctx, route)
+	bound, err := p.BindAt(ctx, slog.New(slog.DiscardHandler), route, shape, Sighting{Partition: anyPartition, Version: version})
 	if err != nil {
 		return nil, nil, err
+	}
+	return bound.Table, bound.Findings, nil
+}
+
+// BindAt prepares for writing a record's shape, unless the probe finds a block. The log hears of suspect marks.
+func (p *Prober) BindAt(ctx context.Context, log *slog.Logger, route writer.Route, shape *change.Table, seen Sighting) (*Bound, error) {
+	r, f, err := p.openReview(ctx, route, shape, seen)
+	if err != nil {
+		return nil, err
 	}
 	unmatched, err := p.judgeHiding(ctx, route.Topic, shape)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if err := slices.Concat(p.judgeFeeders(route, f), unmatched).Err(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	route.Former = f.own.Columns
-	table, err := p.Target.Bind(ctx, route, shape)
+	if err := r.keepHidden(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.prepareColumns(ctx); err != nil {
+		return nil, err
+	}
+	table, err := p.Target.Bind(ctx, r.route, shape)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	told := slices.Concat(table.Warnings(), shape.Risks, f.follow(shape, version, table.Warnings()))
-	if !f.stored {
-		err = p.Target.NoteFeeder(ctx, route.Table, f.own)
+	if err := p.noteBoundTable(ctx, route); err != nil {
+		return nil, err
 	}
-	return table, told, err
+	if err := r.remember(ctx, log, f); err != nil {
+		return nil, err
+	}
+	// Only now can a worker that has begun to hide a column see that it must fence this one.
+	if _, err := r.judgeHidden(ctx); err != nil {
+		return nil, err
+	}
+	return r.bound(table), r.findings.Err()
+}
+
+// keepHidden stores what the config hides or shows again, and blocks what it would expose.
+func (r *review) keepHidden(ctx context.Context) error {
+	if !r.history.stored && r.history.Newest != nil && r.Config.TableFor(r.route.Topic).Hides() {
+		// An earlier release has written the table, and only the log still knows what that one hid.
+		if err := r.HideColumns(ctx, []string{r.route.Topic}); err != nil {
+			return err
+		}
+	}
+	if err := r.hide(ctx, r.route, r.shape.SourceNames); err != nil {
+		return err
+	}
+	shown, err := r.judgeHidden(ctx)
+	if err := cmp.Or(err, r.findings.Err()); err != nil {
+		return err
+	}
+	return r.storeHidden(ctx, r.route, shown)
+}
+
+// prepareColumns reviews the shape, and gives older rows the values that are known.
+func (r *review) prepareColumns(ctx context.Context) error {
+	if err := r.run(ctx); err != nil {
+		return err
+	}
+	if len(r.unfilled) > 0 && r.history.Newest == nil {
+		// Without an earlier shape, a column that is then added by hand would seem to have been there all along.
+		earlier := r.columns
+		earlier.Newest = slices.DeleteFunc(slices.Clone(earlier.Newest), func(c notes.Column) bool { return slices.Contains(r.unfilled, c.Name) })
+		if err := r.storeHistory(ctx, r.route, earlier); err != nil {
+			return err
+		}
+	}
+	if r.route.Withheld == nil {
+		return nil
+	}
+	findings, err := r.probe(ctx)
+	if err := cmp.Or(err, findings.Err()); err != nil {
+		return err
+	}
+	for _, fill := range r.fills {
+		if err := r.Fill(ctx, r.route.Table, fill); err != nil {
+			return err
+		}
+	}
+	r.route.Withheld = nil
+	return nil
+}
+
+// remember stores the history last, since the evidence for the rest is in how the shape differs from it.
+func (r *review) remember(ctx context.Context, log *slog.Logger, f feeders) error {
+	since := time.Now()
+	if r.seen.Version != 0 {
+		since = time.UnixMilli(int64(r.seen.Version >> tickBits))
+	}
+	for _, mark := range r.marks {
+		if err := r.Suspect(ctx, log, r.route.Topic, mark, since); err != nil {
+			return err
+		}
+	}
+	for column, backfill := range r.backfills {
+		if err := r.StoreBackfill(ctx, r.route, column, backfill); err != nil {
+			return err
+		}
+	}
+	if lost := r.lost(); len(lost) > 0 { // a later column of the name has values of its own
+		if err := r.forgetBackfills(ctx, namesOf(lost)); err != nil {
+			return err
+		}
+	}
+	if f.follow(r); !f.stored {
+		if err := r.Target.NoteFeeder(ctx, r.route.Table, f.own); err != nil {
+			return err
+		}
+	}
+	next := r.next()
+	if r.older || r.shape.KeyOnly || (r.history.stored && reflect.DeepEqual(next, r.history.Columns)) {
+		return nil
+	}
+	return r.storeHistory(ctx, r.route, next)
+}
+
+func (r *review) bound(table writer.Table) *Bound {
+	b := &Bound{Table: table, Findings: slices.Concat(table.Warnings(), r.shape.Risks, r.findings), lastVersion: math.MaxUint64}
+	if !r.followsSource() {
+		return b
+	}
+	b.Outdates, b.snapshotOnly = len(without(r.lost(), r.history.Gone)) > 0, r.seen.Event == change.Snapshotted && !r.older
+	if b.snapshotOnly && slices.ContainsFunc(without(r.columns.Newest, r.history.Newest), r.hasReturned) {
+		b.Outdates = true // so that it shows if streamed events go on lacking the column
+	}
+	if r.older && r.seen.Partition == r.history.Partition {
+		b.lastVersion = max(r.seen.Version, r.history.Version)
+	} else if r.older {
+		b.lastVersion = max(r.seen.Version, r.history.Version|tickMask)
+	}
+	return b
 }

@@ -147,7 +147,7 @@ func (s *Survey) probeTables(ctx context.Context, samples map[string]*sample) {
 	s.prober.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
 		switch sample := samples[t.Name]; {
 		case t.Route.Partitions == 0:
-		case sample.records == sample.skipped && looksLikeSideTopic(t.Name, all):
+		case sample.feedsNoTable(t.Name, all):
 			t.Findings = change.Findings{{Cause: "the topic is one of Debezium's that have no rows, and feeds no table"}}
 		default:
 			return s.probeTable(ctx, t, sample)
@@ -174,18 +174,7 @@ func (s *Survey) probeTable(ctx context.Context, t *Topic, sample *sample) error
 		t.Findings = t.Findings.With(change.Finding{Cause: "no record shows the source's columns, so they are not compared with the table's"})
 		return s.probeShape(ctx, t, route, nil)
 	}
-	for _, seen := range sample.shapes {
-		route.Former = f.own.Columns
-		if err := s.probeShape(ctx, t, route, seen.shape); err != nil {
-			return err
-		}
-		unmatched, err := p.judgeHiding(ctx, t.Name, seen.shape)
-		if err != nil {
-			return err
-		}
-		t.Findings = t.Findings.With(slices.Concat(unmatched, seen.shape.Risks, f.follow(seen.shape, seen.version, t.Findings))...)
-	}
-	return nil
+	return s.foresee(ctx, t, f, sample.shapes)
 }
 
 func (s *Survey) probeShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Table) error {

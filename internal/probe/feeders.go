@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/writer"
@@ -59,43 +58,12 @@ func (p *Prober) orForget(route writer.Route, other writer.Feeder) string {
 	return "  or, if the other has stopped for good: " + p.Traits.ForgetFeeder(route.Table, other)
 }
 
-// follow takes a shape into the topic's note, unless the note knows of a newer one. It warns of columns that have gone,
-// and of those that have come without the target telling of them.
-func (f *feeders) follow(shape *change.Table, version uint64, told change.Findings) (findings change.Findings) {
-	if shape.KeyOnly || version < f.own.Version {
-		return nil
+// follow takes a shape into the topic's note, unless the note knows of a newer one.
+func (f *feeders) follow(r *review) {
+	names := namesOf(r.columns.Newest)
+	if !r.shape.KeyOnly && !r.older && !slices.Equal(names, f.own.Columns) {
+		f.own.Columns, f.own.Version, f.stored = names, max(f.own.Version, r.seen.Version), false
 	}
-	var names []string
-	for _, column := range shape.Columns {
-		if !column.Added {
-			names = append(names, column.Name)
-		}
-	}
-	if slices.Equal(names, f.own.Columns) {
-		return nil
-	}
-	// Without a schema, a record that lacks a field says nothing about the source's columns.
-	if f.own.Columns != nil && !slices.ContainsFunc(shape.Columns, func(c change.Column) bool { return c.Inferred }) {
-		findings = warnOfEach(f.own.Columns, names, "the events no longer have this column, so it is no longer written",
-			"if the source has dropped it, drop it here when you like; if the source generates it, make it a generated column here too")
-		gained := warnOfEach(names, f.own.Columns, "the events have gained this column, which the table had already, so older rows keep what they hold and may need a backfill",
-			"snapshot the table again, or UPDATE the older rows to the source's default")
-		findings = append(findings, slices.DeleteFunc(gained, func(finding change.Finding) bool {
-			return slices.ContainsFunc(told, func(known change.Finding) bool { return known.Column == finding.Column })
-		})...)
-	}
-	f.own.Columns, f.own.Version, f.stored = names, version, false
-	return findings
-}
-
-// warnOfEach warns of the columns that are not among others.
-func warnOfEach(columns, others []string, cause, remedy string) (findings change.Findings) {
-	for _, column := range columns {
-		if !slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(other, column) }) {
-			findings = append(findings, change.Finding{Severity: change.Warning, Column: column, Cause: cause, Remedy: remedy})
-		}
-	}
-	return findings
 }
 
 // renewNote tells other groups that the config has come to name a table, even while its topic is quiet.

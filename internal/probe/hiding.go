@@ -20,9 +20,15 @@ type hiding struct {
 	mu         sync.Mutex
 	unmatched  []config.HidingRule
 	searchedAt time.Time
+
+	// startedAt is when this process read its config. storing has a lock for each topic's notes of what is hidden.
+	startedAt time.Time
+	storing   sync.Map
 }
 
-func newHiding(settings *config.Config) hiding { return hiding{unmatched: settings.HidingRules()} }
+func newHiding(settings *config.Config) hiding {
+	return hiding{unmatched: settings.HidingRules(), startedAt: time.Now()}
+}
 
 func (h *hiding) saw(topic string, shape *change.Table) {
 	h.unmatched = slices.DeleteFunc(h.unmatched, func(rule config.HidingRule) bool {

@@ -38,40 +38,65 @@ func (p *Prober) Setup(ctx context.Context, role string) ([]string, *Report) {
 	if !r.Note("reading records", err) {
 		return nil, r
 	}
-	var plans []writer.Plan
+	var (
+		plans []writer.Plan
+		fills []string
+	)
 	for _, t := range sorted(s.Topics) {
-		if sample := samples[t.Name]; sample.records > sample.skipped || !looksLikeSideTopic(t.Name, names) {
-			plan, err := p.plan(ctx, t, sample)
+		if sample := samples[t.Name]; !sample.feedsNoTable(t.Name, names) {
+			plan, filling, err := p.plan(ctx, t, sample)
 			if t.note(err) {
-				plans = append(plans, plan)
+				plans, fills = append(plans, plan), append(fills, filling...)
 			}
 		}
 	}
 	r.collect(s)
 	statements, err := p.Target.SetupScript(ctx, plans, role)
 	r.Note("the target", err)
-	return statements, r
+	return append(statements, fills...), r
 }
 
-func (p *Prober) plan(ctx context.Context, t *Topic, sample *sample) (writer.Plan, error) {
+// plan also returns the statements that give older rows their values.
+func (p *Prober) plan(ctx context.Context, t *Topic, sample *sample) (plan writer.Plan, fills []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	plan := writer.Plan{Route: t.Route, Shape: sample.newest.shape}
+	plan = writer.Plan{Route: t.Route, Shape: sample.newest.shape}
 	if plan.Shape == nil {
 		if t.Findings = t.Findings.With(sample.findings...); len(t.Columns) == 0 && t.Route.UpsertSQL == "" {
 			t.Findings = t.Findings.With(change.Finding{
 				Severity: change.Warning, Cause: "no record shows the source's columns, so the table cannot be created yet", Remedy: "run setup again once the topic has a row",
 			})
 		}
-		return plan, nil
+		return plan, nil, nil
 	}
-	f, err := p.readFeeders(ctx, t.Route)
+	f, h, err := p.readPast(ctx, t.Route)
 	if _, mayLackGrants := faultIn(err); err != nil && !mayLackGrants {
-		return plan, err
+		return plan, nil, err
 	}
 	plan.Route.Former = f.own.Columns
-	// A column that was to be dropped must not be created.
+	r, err := p.preview(ctx, t, plan.Route, sample.newest, h, false)
+	if err != nil {
+		return plan, nil, err
+	}
+	plan.Route = r.route
+	for _, fill := range r.fills {
+		statements, err := p.Target.FillScript(ctx, t.Route.Table, fill)
+		if err != nil {
+			return plan, nil, err
+		}
+		fills = append(fills, statements...)
+	}
+	// A column that was to be hidden must not be created. One that waits for a backfill is only left out.
+	for _, block := range r.findings.Of(change.Block) {
+		if slices.ContainsFunc(r.fills, func(fill writer.Fill) bool { return fill.Column.Name == block.Column }) {
+			continue
+		}
+		if slices.Contains(r.route.Withheld, block.Column) {
+			block.Severity = change.Warning
+		}
+		t.Findings = t.Findings.With(block)
+	}
 	unmatched, err := p.judgeHiding(ctx, t.Name, plan.Shape)
 	t.Findings = t.Findings.With(unmatched...)
-	return plan, err
+	return plan, fills, err
 }

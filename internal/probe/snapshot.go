@@ -58,7 +58,10 @@ func (p *Prober) NoteSnapshot(ctx context.Context, log *slog.Logger, start Snaps
 		err = p.Suspect(ctx, log, route.Topic, snapshotOverRows(start, around.began), around.began)
 	case !hasRows && !around.isUnderWay && !around.mayBeCut:
 		_, err = p.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool {
-			return slices.Contains([]change.SuspicionKind{change.SkippedRecord, change.MissedRecords, change.SnapshotOverRows, change.LostCreate}, m.Kind)
+			return slices.Contains([]change.SuspicionKind{
+				change.SkippedRecord, change.MissedRecords, change.SnapshotOverRows, change.LostCreate,
+				NoBackfill, changedType, changedHiding, replacedColumn,
+			}, m.Kind)
 		})
 	}
 	if err != nil {

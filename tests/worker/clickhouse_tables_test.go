@@ -226,7 +226,7 @@ func TestClickHouseHostileNamesStayNames(t *testing.T) {
 
 	columns, whole, partial := []synth.Column{synth.BigintColumn(key)}, synth.Row{}, synth.Row{}
 	for _, other := range others {
-		columns, whole, partial = append(columns, synth.TextColumn(other)), append(whole, synth.Text(other)), append(partial, synth.Text(placeholderText))
+		columns, whole, partial = append(columns, synth.TextColumn(other).Nullable()), append(whole, synth.Text(other)), append(partial, synth.Text(placeholderText))
 	}
 	row := func(id int64, cells synth.Row) synth.Row { return slices.Concat(synth.Row{synth.Int(id)}, cells) }
 	source := synth.NewTable("shop.public.hostile", []string{key}, columns[:2]...)

@@ -46,18 +46,15 @@ func TestEvolveAddsAndNeverDrops(t *testing.T) {
 	first := s.source(textShape("t", "a", "b"), 1)
 	dropped := textShape("t", "a")
 	optional := textShape("t", "a", "c")
-	filled := shapeOf("t", synth.TextColumn("a").Nullable(), synth.TextColumn("c").Nullable(), synth.TextColumn("d"))
+	wider := textShape("t", "a", "c", "d")
 	x, y := synth.Text("x"), synth.Text("y")
-	s.produce(first.Create(rowOf(1, x, y)), dropped.Create(rowOf(2, x)), optional.Create(rowOf(3, x, y)), filled.Create(rowOf(4, x, x, y)))
+	s.produce(first.Create(rowOf(1, x, y)), dropped.Create(rowOf(2, x)), optional.Create(rowOf(3, x, y)), wider.Create(rowOf(4, x, x, y)))
 	log := s.drain(0)
 
 	s.wantColumns("t", "id bigint, a text, b text, c text, d text")
 	s.wantRows(s.target.table("t"), "1|x|y|NULL|NULL", "2|x|NULL|NULL|NULL", "3|x|NULL|y|NULL", "4|x|NULL|x|y")
-	holds(t, log, "no longer", "need a backfill if the source gave them a default", "NOT NULL at the source, so older rows need a backfill")
-	lacks(t, log, "had already")
-
-	s.produce(textShape("t", "a", "b", "c", "d").Create(rowOf(5, x, x, x, x)))
-	holds(t, s.drain(0), "the table had already", `"column":"b"`)
+	holds(t, log, "no longer")
+	s.wantMarks()
 }
 
 func TestEvolveWidensKnownTypes(t *testing.T) {
@@ -323,15 +320,4 @@ func TestRetypedFloatsKeepTheirDigits(t *testing.T) {
 	s.target.exec("%s", pastable.FindString(s.waitEvent(s.run(), "partition paused", "would be rounded")["remedy"]))
 	s.catchUp()
 	s.wantRows(s.target.table("t"), "1|0.30000000000000004", "2|1.00000000000000001")
-}
-
-func TestBackfillIsToldToWhoeverAddsTheColumn(t *testing.T) {
-	s := newScene(t)
-	s.produce(s.source(shapeOf("t"), 1).Create(rowOf(1)))
-	s.drain(0)
-	s.produce(shapeOf("t", synth.BigintColumn("n")).Create(rowOf(2, synth.Int(1))))
-	const backfill = "NOT NULL at the source, so older rows need a backfill"
-	s.command("check").Want(t, 0, backfill)
-	s.config["target.evolve"] = "false"
-	holds(t, verdict(t, s.drain(exitBlocked)), "ADD COLUMN", backfill)
 }

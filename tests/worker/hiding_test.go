@@ -69,7 +69,7 @@ func TestHiddenValuesAppearNowhere(t *testing.T) {
 	s.wantSelected("soft", `id, "EMail", note, _deleted::int AS gone`, "1|"+a+"|NULL|0", "2|NULL|"+a+"|1")
 	s.wantSelected("log", `id, "EMail", note`, "1|"+a+"|NULL", "2|"+b+"|"+a, "2|NULL|NULL")
 	s.wantRows(s.target.table("listed"), "1|Oslo", "2|Oslo")
-	lacks(t, s.everythingStored(), private, "card_")
+	lacks(t, s.everythingStored(), private)
 }
 
 func TestHashedKeysJoinAcrossTypesAndEncodings(t *testing.T) {
@@ -162,7 +162,7 @@ func TestHidingReachesKeysAndBeforeImages(t *testing.T) {
 		},
 	})
 	s.together()
-	lacks(t, s.everythingStored(), private, "card")
+	lacks(t, s.everythingStored(), private)
 }
 
 func TestHidingInAvro(t *testing.T) {

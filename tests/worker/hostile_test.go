@@ -42,6 +42,10 @@ func TestHostileNamesStayNames(t *testing.T) {
 		s.produce(old.Create(row(1, "a", "b", "c", "d")), old.Truncate(), old.Create(row(2, "'); --", "b", "c", "d")), old.Create(row(3, "a", "b", "c", "d")),
 			grown.Update(row(2, "__debezium_unavailable_value", "B", "C", "D", "E")), grown.Delete(row(3, "", "", "", "", "")))
 	}
+	s.drain(exitBlocked)
+	for _, topic := range s.topics[1:] {
+		s.command("backfill", topic, later, "--value", `'); --\`).Want(t, 0)
+	}
 	s.drain(0)
 
 	var quoted []string

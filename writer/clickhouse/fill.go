@@ -13,11 +13,19 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
+func (t *target) ShowsRows(ctx context.Context, name writer.Name) (bool, error) {
+	if has, err := t.HasRows(ctx, name); !has {
+		return false, err
+	}
+	rows, err := query[struct{}](ctx, t, "SELECT 1 FROM "+qualified(t.resolve(name))+" FINAL LIMIT 1")
+	return len(rows) > 0, err
+}
+
 func (t *target) InspectColumn(ctx context.Context, name writer.Name, columnName string) (writer.ColumnState, error) {
 	name = t.resolve(name)
 	found, err := t.readRelation(ctx, name)
 	c, exists := found.column(columnName)
-	state := writer.ColumnState{Computed: c.computed(), Default: c.Default}
+	state := writer.ColumnState{Computed: c.computed(), Nullable: withoutNullable(c.Type) != c.Type, Default: c.Default}
 	if err != nil || !exists || !c.stored() {
 		return state, err
 	}

@@ -59,14 +59,14 @@ func (t *table) truncateSQL(only writer.RowsWith, version uint64) (string, error
 		expressions += ", " + c.Default
 	}
 	needed, _ := namesIn(t.found.EngineFull + ", " + expressions)
-	var copied []string
+	var copied []column
 	for _, c := range t.found.Columns {
-		if c.stored() && !t.owns(c) && c != flag && (t.route.SoftDeletes || c.Places == 1 || uses(needed, c)) {
-			copied = append(copied, c.Name)
+		if c.stored() && !t.owns(c) && c != flag && !t.drops(c) && (t.route.SoftDeletes || c.Places == 1 || uses(needed, c)) {
+			copied = append(copied, c)
 		}
 	}
-	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s, %[3]s, %[4]s) SELECT toUInt64(%[5]d), true, %[4]s FROM %[1]s FINAL WHERE %[2]s < %[5]d%[6]s",
-		qualified(t.name), quote(t.version.Name), quote(flag.Name), quoteAll(copied), version, condition), nil
+	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s, %[3]s, %[4]s) SELECT toUInt64(%[5]d), true, %[7]s FROM %[1]s FINAL WHERE %[2]s < %[5]d%[6]s",
+		qualified(t.name), quote(t.version.Name), quote(flag.Name), quoteAll(namesOf(copied)), version, condition, t.copySQL(copied...)), nil
 }
 
 // isSet is the condition that a row is marked as deleted.

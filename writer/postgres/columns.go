@@ -13,13 +13,18 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
+func (t *target) ShowsRows(ctx context.Context, name writer.Name) (bool, error) {
+	return t.HasRows(ctx, name)
+}
+
 func (t *target) InspectColumn(ctx context.Context, name writer.Name, column string) (state writer.ColumnState, err error) {
 	err = t.withLockTimeout(ctx, func(tx pgx.Tx) error {
-		sql := fmt.Sprintf(`SELECT attgenerated <> '', CASE WHEN attidentity <> '' THEN 'nextval()' ELSE coalesce(pg_get_expr(adbin, adrelid), '') END,
+		sql := fmt.Sprintf(`SELECT attgenerated <> '', NOT attnotnull,
+				CASE WHEN attidentity <> '' THEN 'nextval()' ELSE coalesce(pg_get_expr(adbin, adrelid), '') END,
 				EXISTS (SELECT FROM %[1]s t WHERE t.%[2]s IS NULL), EXISTS (SELECT FROM %[1]s t WHERE t.%[2]s IS NOT NULL)
 			FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 			WHERE attrelid = to_regclass($1) AND attname = $2`, qualified(name), quote(column))
-		return tx.QueryRow(ctx, sql, qualified(name), column).Scan(&state.Computed, &state.Default, &state.HasBlank, &state.HasValue)
+		return tx.QueryRow(ctx, sql, qualified(name), column).Scan(&state.Computed, &state.Nullable, &state.Default, &state.HasBlank, &state.HasValue)
 	})
 	return state, classify(err)
 }

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/probe"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
@@ -16,8 +19,10 @@ import (
 // binding is a shape of changes as the target takes it.
 type binding struct {
 	table writer.Table
-	shape *change.Table
-	slots []change.Slot
+	// covers reports whether the binding holds for a record.
+	covers func(version uint64, event change.Event) bool
+	shape  *change.Table
+	slots  []change.Slot
 	// nulls are the columns that the target has been asked to allow NULL in.
 	nulls   []string
 	boundAt time.Time
@@ -31,14 +36,21 @@ const (
 	bindTimeout = 24 * time.Hour
 )
 
+// olderRecordsPause is how long a record that waits for older ones lets those be bound and written.
+const olderRecordsPause = 500 * time.Millisecond
+
 // bind has the target prepare for the shape of the record that leads to a position. The record waits in its
 // partition's backlog meanwhile.
 func (w *worker) bind(p *partition, after offsets.Position, shape *change.Table, nulls []string) {
-	f, route := p.feed, p.feed.route
+	if w.now.Before(p.notBefore) {
+		return
+	}
+	f, route, round, generations := p.feed, p.feed.route, p.round, p.feed.generations()
 	route.Nulls = nulls
+	seen := probe.Sighting{Partition: p.id.Number, Offset: after.NextOffset - 1, Version: after.LastVersion, Event: w.change.Event}
 	// A server that has stalled is soon given up on. Work that is merely long goes on while the target says that it does.
 	silence := jobTimeout << min(f.binding.failures, 4)
-	w.prepare(&f.binding, bindTimeout, p, after.NextOffset-1, "table "+route.Table.String(), func(ctx context.Context) (func(), error) {
+	w.prepare(&f.binding, bindTimeout, p, seen.Offset, "table "+route.Table.String(), func(ctx context.Context) (func(), error) {
 		ctx, giveUp := context.WithCancelCause(ctx)
 		defer giveUp(nil)
 		timer := time.AfterFunc(silence, func() { giveUp(context.DeadlineExceeded) })
@@ -47,9 +59,17 @@ func (w *worker) bind(p *partition, after offsets.Position, shape *change.Table,
 			timer.Reset(silence)
 			w.mail.post(func() { w.attempted(&f.binding.wait, "", nil) })
 		}
-		table, findings, err := w.Bind(ctx, route, shape, after.LastVersion)
+		bound, err := w.BindAt(ctx, w.Log, route, shape, seen)
 		if errors.Is(err, context.Canceled) {
 			return nil, cmp.Or(context.Cause(ctx), err)
+		}
+		if errors.Is(err, probe.ErrEarly) {
+			return func() {
+				w.tell(f, change.Findings{{Cause: err.Error()}})
+				if p.round == round {
+					p.notBefore = w.now.Add(olderRecordsPause)
+				}
+			}, nil
 		}
 		if err != nil {
 			return nil, err
@@ -57,17 +77,48 @@ func (w *worker) bind(p *partition, after offsets.Position, shape *change.Table,
 		// Binding may have made columns. Records without schemas must be read by them now as they would after a restart.
 		columns, err := w.Target.Describe(ctx, route.Table)
 		return func() {
-			w.tell(f, findings)
+			w.tell(f, bound.Findings)
 			w.passProbe(f)
 			f.setTarget(columns)
-			if table.NeedsBefore() && f.decoder.KeepBefore() {
+			if bound.NeedsBefore() && f.decoder.KeepBefore() {
 				return // the record is decoded again, into another shape
 			}
-			if len(f.bindings) >= maxBindings {
+			if len(f.bindings) >= maxBindings || bound.Outdates {
 				clear(f.bindings)
 			}
-			f.bindings[shape] = &binding{table: table, shape: shape, slots: table.Slots(), nulls: nulls, boundAt: w.now}
+			if f.generations() != generations {
+				return // a fence has been raised meanwhile, and what it stands for may not have been read
+			}
+			f.bindings[shape] = &binding{table: bound.Table, covers: bound.Covers, shape: shape, slots: bound.Slots(), nulls: nulls, boundAt: w.now}
 		}, err
+	})
+}
+
+// generations changes when a partition loads a position that has been amended.
+func (f *feed) generations() (sum int64) {
+	for _, p := range f.partitions {
+		sum += p.stored.Generation
+	}
+	return sum
+}
+
+// hideColumns stores what the config hides, once, for all topics. So workers that would expose it stop even if this one
+// is given none of their partitions. Topics that appear later are seen to when they are bound.
+func (w *worker) hideColumns() {
+	if w.hasHidden || w.view.topics == nil || !w.hiding.due(w.now) {
+		return
+	}
+	topics := slices.DeleteFunc(slices.Collect(maps.Keys(w.view.topics)), func(topic string) bool { return !w.Config.TableFor(topic).Hides() })
+	if w.hasHidden = len(topics) == 0; w.hasHidden {
+		return
+	}
+	w.start(&w.hiding, idleProbeTimeout, func(ctx context.Context) func() {
+		err := w.HideColumns(ctx, topics)
+		return func() {
+			if w.hasHidden = w.attempted(&w.hiding.wait, "the notes of hidden columns", err); w.hasHidden {
+				w.Log.Info("hiding columns", "topics", len(topics))
+			}
+		}
 	})
 }
 

@@ -23,6 +23,8 @@ const (
 	largestCopied = 1 << 20
 )
 
+const withheldAsHidden = "the table drops or hashes columns"
+
 type burial struct {
 	letter   writer.Letter
 	contents writer.Contents
@@ -41,7 +43,7 @@ func (w *worker) newBurial(p *partition, record *kgo.Record, after offsets.Posit
 	}}
 	switch contents := contentsOf(record); {
 	case w.Config.TableFor(p.id.Topic).Hides():
-		b.letter.Withheld = "the table drops or hashes columns"
+		b.letter.Withheld = withheldAsHidden
 	case contents.Bytes() > largestLetter:
 		b.letter.Withheld = fmt.Sprintf("the record is larger than %d MiB", largestLetter>>20)
 	default:
@@ -79,8 +81,17 @@ func (b *batch) MemoryBytes() int64 { return b.Chunk.MemoryBytes() + b.letterByt
 
 // bury returns the write of a letter.
 func (w *worker) bury(b *burial) func(context.Context, []*chunk.Chunk) error {
+	route := w.feeds[b.letter.Partition.Topic].route
 	return func(ctx context.Context, chunks []*chunk.Chunk) error {
-		return w.Target.Bury(ctx, b.letter, b.contents, writer.MovesOf(chunks)[0], w.Config.DeadLetter.Limit)
+		letter, contents := b.letter, b.contents
+		hidden, err := w.HasHidden(ctx, route) // by another worker's config
+		if err != nil {
+			return err
+		}
+		if hidden {
+			letter.Withheld, contents = withheldAsHidden, writer.Contents{}
+		}
+		return w.Target.Bury(ctx, letter, contents, writer.MovesOf(chunks)[0], w.Config.DeadLetter.Limit)
 	}
 }
 

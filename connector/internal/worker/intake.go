@@ -159,7 +159,7 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 		return nil, fault == nil || w.refuse(p, record, fault)
 	}
 	shape := w.change.Table
-	if bound = p.feed.bindings[shape]; bound == nil {
+	if bound = p.feed.bindings[shape]; bound == nil || !bound.covers(after.LastVersion, w.change.Event) {
 		w.bind(p, after, shape, nil)
 		return nil, false
 	}

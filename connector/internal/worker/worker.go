@@ -91,6 +91,8 @@ type worker struct {
 	views      task
 	sweeps     task
 	sweptAt    time.Time // when the last sweep that is over began
+	hiding     task
+	hasHidden  bool
 	group      wait
 	status     statusState
 	drainGoal  drainState
@@ -145,6 +147,7 @@ func (w *worker) turn() {
 	w.commit()
 	if !w.stopping() {
 		w.survey()
+		w.hideColumns()
 		w.probeStopped()
 		w.continueSearches()
 		w.readViews()

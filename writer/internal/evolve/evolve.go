@@ -70,6 +70,9 @@ func Decide(table Table, route writer.Route, shape *change.Table) Plan {
 	p := &planner{table: table, route: route, shape: shape}
 	missing := p.match()
 	lacked := p.unwritten()
+	if p.blockSwap() {
+		return p.Plan
+	}
 	if olds := p.formerNames(missing, lacked); len(olds) > 0 {
 		p.blockRename(missing, olds)
 		lacked = slices.DeleteFunc(lacked, func(c Column) bool { return has(olds, c.Name) })
@@ -119,29 +122,11 @@ func (p *planner) add(missing []int) {
 				"name the table's own key with `key:` in the topic's entry under tables, or add the column and fill it: "+statement+";")
 			continue
 		}
-		p.alter(column.Name, "the events have this column and the table does not", statement, "", added(column))
-		if !column.Added { // whoever runs the statement by hand hears of nothing later
-			p.Findings[len(p.Findings)-1].Cause += "; " + backfill(column)
+		if !slices.Contains(p.route.Withheld, column.Name) {
+			done := change.Finding{Column: column.Name, Cause: "added column"}
+			p.alter(column.Name, "the events have this column and the table does not", statement, "", done)
 		}
 	}
-}
-
-func added(column change.Column) change.Finding {
-	if column.Added {
-		return change.Finding{Severity: change.Note, Column: column.Name, Cause: "added column"}
-	}
-	return change.Finding{
-		Severity: change.Warning, Column: column.Name, Cause: "added column; " + backfill(column),
-		Remedy: "snapshot the table again, or UPDATE the older rows to the source's default",
-	}
-}
-
-// backfill is needed because a source fills the old rows of a new column without sending any event.
-func backfill(column change.Column) string {
-	if column.Type.NotNull {
-		return "it is NOT NULL at the source, so older rows need a backfill"
-	}
-	return "older rows need a backfill if the source gave them a default"
 }
 
 // follow keeps a column able to hold what its source does.

@@ -122,3 +122,42 @@ func (p *planner) blockRename(missing []int, olds []Column) {
 				mapping(column, old), p.table.DDL.Rename(old, column.Name), p.table.DDL.Add([]change.Column{column}), relax))
 	}
 }
+
+// blockSwap asks, because writing on would leave the right values in a column that events no longer have. Either way out
+// keeps every value, and leaves the table without a column of the successor's name.
+func (p *planner) blockSwap() bool {
+	swap := p.route.Swap
+	if swap == nil {
+		return false
+	}
+	column, successor := p.named(swap.Column), p.named(swap.Successor)
+	if column == nil || successor == nil {
+		return false
+	}
+	ddl := p.table.DDL
+	setAside := func(c *Column, name string) (statements string) {
+		if relax := ddl.AllowNull(c.Name); c.NotNull && relax != "" {
+			statements = relax + "; "
+		}
+		for p.named(name) != nil {
+			name += "_"
+		}
+		return statements + ddl.Rename(c.Name, name) + ";"
+	}
+	p.block(swap.Column,
+		fmt.Sprintf("the events have lost %q, which may have taken this column's name, so that older rows have its values there", swap.Successor),
+		fmt.Sprintf("if it has: %s %s;  if the source has only dropped it: %s",
+			setAside(column, swap.Aside), ddl.Rename(successor.Name, column.Name), setAside(successor, "former_"+successor.Name)))
+	return true
+}
+
+func (p *planner) named(name string) *Column {
+	at := slices.IndexFunc(p.table.Columns, func(c Column) bool { return c.Name == name })
+	if at < 0 {
+		at = slices.IndexFunc(p.table.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+	}
+	if at < 0 {
+		return nil
+	}
+	return &p.table.Columns[at]
+}

@@ -1,0 +1,85 @@
+package probe
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// findSwap looks for a column that the source has dropped, and whose name it has given to another. The events then only
+// lack that other one, while the right values are in its column of the table.
+func (r *review) findSwap(ctx context.Context) error {
+	swap := r.swap()
+	if swap == nil || r.table.spelling(swap.Successor) == "" {
+		return nil
+	}
+	r.route.Swap = swap
+	_, err := r.awaitOlder(ctx) // older records fill the successor, and need both columns
+	return err
+}
+
+func (r *review) swap() *writer.Swap {
+	before, now := namesOf(r.history.Newest), namesOf(r.columns.Newest)
+	for _, successor := range r.lost() {
+		for at, column := range r.columns.Newest {
+			former := findColumn(r.history.Newest, column.Name)
+			if former == nil || r.isKey(column.Name) || !tookPlace(before, now, column.Name, successor.Name) {
+				continue
+			}
+			swap := &writer.Swap{Column: column.Name, Successor: successor.Name, Aside: "former_" + column.Name}
+			// The source may have kept the former column too, under another name.
+			if was := indexOfName(before, column.Name); was < at && !hasName(before, now[was]) {
+				swap.Aside = now[was]
+				return swap
+			}
+			if hasMoved(before, now) || resembles(*former, successor, column) {
+				return swap
+			}
+		}
+	}
+	return nil
+}
+
+// common returns the names that others has too, in lower case.
+func common(names, others []string) (both []string) {
+	for _, name := range names {
+		if hasName(others, name) {
+			both = append(both, strings.ToLower(name))
+		}
+	}
+	return both
+}
+
+func hasMoved(before, now []string) bool {
+	return !slices.Equal(common(before, now), common(now, before))
+}
+
+// tookPlace reports whether the columns are in the order that dropping one, and giving its name to another, leaves.
+func tookPlace(before, now []string, name, lost string) bool {
+	swapped := slices.Clone(before)
+	swapped[indexOfName(before, name)], swapped[indexOfName(before, lost)] = "", name
+	return !hasMoved(swapped, now)
+}
+
+// resembles is for neighbours, whose order is the same whichever was dropped. The column that is left has the lost one's
+// type, and either that is new to it, or the lost one's name is made from its own, as qty_new is from qty.
+func resembles(former, lost, now notes.Column) bool {
+	typed := former.Type != nil && lost.Type != nil && now.Type != nil
+	if typed && !sameType(lost.Type, now.Type) {
+		return false
+	}
+	return (typed && !sameType(former.Type, now.Type)) || isNamedAfter(lost.Name, now.Name)
+}
+
+// isNamedAfter is false of a name that marks the older of two columns.
+func isNamedAfter(name, original string) bool {
+	name, original = strings.ToLower(name), strings.ToLower(original)
+	rest, prefixed := strings.CutPrefix(name, original)
+	if !prefixed {
+		rest, _ = strings.CutSuffix(name, original)
+	}
+	return rest != name && !slices.Contains([]string{"old", "former", "legacy", "bak", "backup"}, strings.Trim(rest, "_"))
+}
