@@ -41,7 +41,7 @@ func Sweep(ctx context.Context, p *probe.Prober, log *slog.Logger, topics []stri
 			}
 		}
 	}
-	return removeUsedRows(ctx, p.Notes, topics)
+	return nil
 }
 
 type halfNote = notes.Note[notes.KeyChangeHalf]
@@ -150,7 +150,8 @@ func (s *sweep) mark(ctx context.Context, half notes.KeyChangeHalf) error {
 	return notes.KeyChangeHalves.Put(ctx, s.prober.Notes, halfNote{Topic: s.topic, Name: half.Name(), Body: half})
 }
 
-func removeUsedRows(ctx context.Context, store notes.Store, topics []string) error {
+// RemoveUsedRows removes the topics' old rows that have been kept for long enough.
+func RemoveUsedRows(ctx context.Context, store notes.Store, topics []string) error {
 	used, err := notes.UsedOldRows.List(ctx, store, writer.NoteFilter{StoredBefore: time.Now().Add(-keptFor)})
 	expired := map[string][]string{}
 	for _, note := range used {

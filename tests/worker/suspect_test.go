@@ -31,7 +31,7 @@ func TestSkippedRecordIsSuspectUntilDismissed(t *testing.T) {
 	i.insert(0, 2, 4)
 	s.produce(i.garbage())
 	w := s.run()
-	s.waitProblem(i.partition(0), true)
+	s.waitPositions(harness.Offsets{i.partition(0): 2})
 	s.waitMetric(w, 0, "tailrace_table_suspect")
 	s.command("offsets", "skip", i.Topic()+":0:2").Want(t, 0)
 

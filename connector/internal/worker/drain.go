@@ -78,7 +78,7 @@ func (w *worker) endDrain(result error) {
 	if goal.reachedAt.IsZero() {
 		goal.reachedAt = w.now
 	}
-	if len(w.feeds) == 0 || !w.sweptAt.Before(goal.reachedAt) {
+	if len(w.feeds) == 0 || !w.sweeps.beganAt.Before(goal.reachedAt) {
 		w.stop(result)
 		return
 	}

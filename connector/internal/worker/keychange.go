@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/keychange"
 	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/internal/order"
-	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -158,28 +156,3 @@ func encodedKey(c *change.Change, slots []change.Slot) []byte {
 	}
 	return entry.Steps(nil)[0].Key
 }
-
-// sweepKeyChanges looks now and then for key changes that are over, and for those whose create never came.
-func (w *worker) sweepKeyChanges() {
-	if !w.sweeps.due(w.now) || len(w.feeds) == 0 {
-		return
-	}
-	var topics []string
-	for topic := range w.feeds {
-		if w.partitions[offsets.Partition{Topic: topic}] != nil { // one worker for each topic
-			topics = append(topics, topic)
-		}
-	}
-	began := w.now
-	w.start(&w.sweeps, jobTimeout, func(ctx context.Context) func() {
-		err := keychange.Sweep(ctx, w.Prober, w.Log, topics)
-		return func() {
-			w.sweeps.retryAt, w.sweptAt = w.now.Add(sweepEvery), began
-			if err != nil {
-				w.Log.Debug("could not look at the key changes", "cause", err.Error()) // the outage is told of elsewhere
-			}
-		}
-	})
-}
-
-const sweepEvery = 5 * time.Second

@@ -15,7 +15,7 @@
 //	commit.go    positions -> Kafka          drain.go      when --drain is over
 //	order.go     keys that change partition  keychange.go  rows that change their key
 //	admit.go     notes before a record       gaps.go       offsets that compaction took
-//	suspect.go   suspect marks
+//	suspect.go   suspect marks               sweep.go      the notes of key changes
 package worker
 
 import (
@@ -89,8 +89,7 @@ type worker struct {
 	searches   task
 	idleProbes task
 	views      task
-	sweeps     task
-	sweptAt    time.Time // when the last sweep that is over began
+	sweeps     sweepState
 	hiding     task
 	hasHidden  bool
 	group      wait
@@ -108,6 +107,7 @@ type worker struct {
 // Run replicates until ctx ends or the drain is over. It then writes what it holds, commits and leaves the group.
 func Run(ctx context.Context, setup Setup) error {
 	w := &worker{Setup: setup, now: time.Now(), feeds: map[string]*feed{}, partitions: map[offsets.Partition]*partition{}}
+	w.sweeps.retryAt = w.now.Add(sweepEvery)
 	var err error
 	w.consumer, err = broker.NewConsumer(setup.Kafka, w.fetchBudget(), broker.Membership{
 		Assigned: func(partitions []offsets.Partition) { w.mail.post(func() { w.assign(partitions) }) },
