@@ -31,7 +31,8 @@ func TestClickHouseCheckUnderSoftDeletesNamesTheMark(t *testing.T) {
 	o := typedOrigin("postgresql", "n int32")
 	s := newClickHouseScene(t).telling([]story{{
 		name: "soft", settings: "deletes: soft", records: []message{o.create(1, `"n":-1`)}, pauses: []string{"positive", "OR `_deleted`"},
-		definition: "(id Int64, n Int32, _deleted Bool, _version UInt64, CONSTRAINT positive CHECK n > 0) ENGINE = ReplacingMergeTree(_version) ORDER BY id",
+		definition: "(id Int64, n Int32, _deleted Bool, _version UInt64, CONSTRAINT positive CHECK n > 0) " +
+			"ENGINE = ReplacingMergeTree(_version) ORDER BY id",
 	}})
 	s.produce(s.steps()[0]...)
 	lacks(t, s.conclude(), "``")

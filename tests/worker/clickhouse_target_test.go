@@ -108,7 +108,8 @@ func (d *clickHouseTarget) create(table string, columns ...string) {
 	for _, column := range columns {
 		all = append(all, clickHouseColumn(column))
 	}
-	d.exec("CREATE TABLE %s (%s, %s) %s ORDER BY id SETTINGS fsync_after_insert = 0", table, strings.Join(all, ", "), versionColumns, replacing)
+	d.exec("CREATE TABLE %s (%s, %s) %s ORDER BY id SETTINGS fsync_after_insert = 0",
+		table, strings.Join(all, ", "), versionColumns, replacing)
 }
 
 func (d *clickHouseTarget) insertItem(table string, id int64, name string) {

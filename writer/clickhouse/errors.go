@@ -113,7 +113,8 @@ func classify(err error, show disclosure) error {
 	if match := constraintName.FindStringSubmatch(exception.Message); match != nil && exception.Code == violatedConstraint {
 		details += ", constraint " + match[1]
 	}
-	return &serverError{&change.Fault{Class: v.class, Cause: fmt.Sprintf("%s (%s)", v.cause, details), Remedy: v.remedy}, exception.Code, listed}
+	fault := &change.Fault{Class: v.class, Cause: fmt.Sprintf("%s (%s)", v.cause, details), Remedy: v.remedy}
+	return &serverError{fault, exception.Code, listed}
 }
 
 // serverError is a fault that the server has answered with. Of its exception it keeps the code, and not the message.

@@ -26,7 +26,8 @@ func (t *table) retirementVersion(version uint64, from, to []byte) uint64 {
 	for at, index := range t.identity {
 		c := &t.columns[index]
 		isFloat := c.holds.Kind == change.Float32 || c.holds.Kind == change.Float64 // whose two zeros sort the same
-		if !isFloat && slices.Contains(t.sorted, c.Name) && !bytes.Equal(t.appendKeyPart(nil, from, at, at+1), t.appendKeyPart(nil, to, at, at+1)) {
+		differs := !bytes.Equal(t.appendKeyPart(nil, from, at, at+1), t.appendKeyPart(nil, to, at, at+1))
+		if differs && !isFloat && slices.Contains(t.sorted, c.Name) {
 			return version
 		}
 	}

@@ -75,7 +75,8 @@ func (t *target) probe(ctx context.Context) (*server, error) {
 	if err != nil || len(answers) != 1 {
 		return nil, classify(fmt.Errorf("ask the server about itself: %w", err), withMessage)
 	}
-	known = &server{settings: driver.Settings{}, zone: answers[0].Zone, wideDates: answers[0].Dates == 1, wideTimestamps: answers[0].Timestamps == 1}
+	known = &server{settings: driver.Settings{}, zone: answers[0].Zone}
+	known.wideDates, known.wideTimestamps = answers[0].Dates == 1, answers[0].Timestamps == 1
 	for _, name := range answers[0].Settings {
 		if value, ok := pinned[name]; ok {
 			known.settings[name] = value
