@@ -230,7 +230,8 @@ func (d *Decoder) askAboutAbsent(lacked []string, s *shape) error {
 	})
 	if gained >= 0 {
 		name := s.table.SourceNames[gained]
-		remedy += fmt.Sprintf("  or, if %q is its new name, set %s", name, change.ColumnSetting(name, fmt.Sprintf("name: %q", d.targetName(lacked[0]))))
+		mapping := change.ColumnSetting(name, fmt.Sprintf("name: %q", d.targetName(lacked[0])))
+		remedy += fmt.Sprintf("  or, if %q is its new name, set %s", name, mapping)
 	}
 	return blocked(lacked[0], cause+likewise(lacked[1:]), remedy)
 }

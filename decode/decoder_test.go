@@ -86,7 +86,8 @@ func TestFlatRowsKeyedByTheConfig(t *testing.T) {
 func TestRowsThatResembleDebeziumsRecords(t *testing.T) {
 	for _, row := range []string{
 		`{"op":"login","source":"web","message":"hi"}`, `{"op":"m","source":{},"message":{},"user":"x"}`, `{"op":"add","source":{"app":"web"}}`,
-		`{"ts_ms":1}`, `{"ts_ms":"noon"}`, `{"status":"open","id":1,"event_count":2,"data_collections":[]}`, `{"source":"a","databaseName":"b","ddl":"c","tableChanges":1}`,
+		`{"ts_ms":1}`, `{"ts_ms":"noon"}`, `{"status":"open","id":1,"event_count":2,"data_collections":[]}`,
+		`{"source":"a","databaseName":"b","ddl":"c","tableChanges":1}`,
 	} {
 		reading{}.want(t, fmt.Sprint(change.Upsert, ` "`), keyOne+row)
 	}

@@ -72,12 +72,14 @@ func (d *Decoder) guessFault(fields []*field) error {
 		create = "create the table, with the source's types"
 	}
 	last := names[len(names)-1]
-	remedy := create + "  or say what each column holds, as in " + change.ColumnSetting(last, "type: TYPE") + " (docs/types.md lists the types)" +
-		"  or, to store the values as they look, set `infer_types: true` there"
+	remedy := create + "  or say what each column holds, as in " + change.ColumnSetting(last, "type: TYPE") +
+		" (docs/types.md lists the types)  or, to store the values as they look, set `infer_types: true` there"
 	if first := fields[0]; first.unknownType != "" {
 		cause := fmt.Sprintf("the table lacks this column, and its logical type %.200q is unknown", first.unknownType)
 		return blocked(names[0], cause+likewise(names[1:]), remedy)
 	}
-	const cause = "the table lacks this column, and the events have no schema to give its type, where a decimal looks like text and a time like a number"
-	return blocked(names[0], cause+likewise(names[1:]), remedy+"; later events have their types once the connector has value.converter.schemas.enable=true")
+	const cause = "the table lacks this column, and the events have no schema to give its type, " +
+		"where a decimal looks like text and a time like a number"
+	remedy += "; later events have their types once the connector has value.converter.schemas.enable=true"
+	return blocked(names[0], cause+likewise(names[1:]), remedy)
 }

@@ -24,7 +24,8 @@ func (r replica) wantSuspect(t *testing.T, columns ...string) {
 }
 
 const defaultedTables = `
-	CREATE TABLE items (id int PRIMARY KEY, stock int DEFAULT 7, price numeric(6,2) DEFAULT 12.34, made timestamp DEFAULT now(), n int NOT NULL DEFAULT 0);
+	CREATE TABLE items (id int PRIMARY KEY, stock int DEFAULT 7, price numeric(6,2) DEFAULT 12.34,
+		made timestamp DEFAULT now(), n int NOT NULL DEFAULT 0);
 	CREATE TABLE other (id int PRIMARY KEY)`
 
 func TestNullsThatBecomeDefaultsAreSuspect(t *testing.T) {

@@ -15,7 +15,8 @@ func TestColumnsAreNotCreatedFromHowValuesLook(t *testing.T) {
 	var bare origin
 	const exact = "1|19.99|2023-11-14 22:13:20"
 	asks := []string{"a decimal looks like text", "type: TYPE", "`infer_types: true`", "schemas.enable=true"}
-	records, unknown := []message{bare.create(1, priced)}, typedOrigin("postgresql", "v int64 io.debezium.time.PicoTime")
+	records := []message{bare.create(1, priced)}
+	unknown := []message{typedOrigin("postgresql", "v int64 io.debezium.time.PicoTime").create(1, `"v":1`)}
 	stories := []story{
 		{name: "missing table", records: records, blocks: append([]string{`likewise "price", "made"`, "create the table"}, asks...)},
 		{name: "appended", settings: "mode: append", records: records, blocks: asks},
@@ -26,13 +27,16 @@ func TestColumnsAreNotCreatedFromHowValuesLook(t *testing.T) {
 			records: []message{bare.create(1, `"name":"a","n":1`), bare.update(1, `"name":"a","n":2`)},
 		},
 		{
-			name: "added column", existing: []string{"name text"}, rows: []string{"1|a", "2|b"}, blocks: []string{`"column":"price"`, "add the column"},
-			records: []message{bare.create(1, `"name":"a"`), bare.create(2, `"name":"b","price":null`), bare.create(3, `"name":"c","price":"B88="`)},
+			name: "added column", existing: []string{"name text"}, rows: []string{"1|a", "2|b"},
+			blocks: []string{`"column":"price"`, "add the column"},
+			records: []message{
+				bare.create(1, `"name":"a"`), bare.create(2, `"name":"b","price":null`), bare.create(3, `"name":"c","price":"B88="`),
+			},
 		},
 		{name: "dropped", settings: "include: [id]", existing: []string{}, records: records, rows: []string{"1"}},
 		{name: "plain rows", settings: asRows, records: []message{bare.flat(1, `"n":1`)}, rows: []string{"1|1"}},
-		{name: "unknown logical type", records: []message{unknown.create(1, `"v":1`)}, blocks: []string{"io.debezium.time.PicoTime", "type: TYPE"}},
-		{name: "unknown and declared", settings: "columns: {v: {type: int64}}", records: []message{unknown.create(1, `"v":1`)}, rows: []string{"1|1"}},
+		{name: "unknown logical type", records: unknown, blocks: []string{"io.debezium.time.PicoTime", "type: TYPE"}},
+		{name: "unknown and declared", settings: "columns: {v: {type: int64}}", records: unknown, rows: []string{"1|1"}},
 	}
 	for i := range stories {
 		stories[i].strictTypes = true

@@ -87,11 +87,11 @@ func TestColumnAtItsDefaultIsSuspectUnlessNullsAreKept(t *testing.T) {
 		"stock settings": {
 			{item(first, 1, streamedAsStock, offDefault), ""}, {item(first, 2, streamedAsStock, atDefaults), "items.price items.stock"},
 		},
-		"set up rightly":             {{item(first, 1, inSnapshot, atDefault), stock}, {item(first, 2, streamedKeepingNulls, atDefault), ""}},
-		"set up rightly, no headers": {{item(unnamed, 1, inSnapshot, atDefault), stock}, {item(unnamed, 2, streamedKeepingNulls, atDefault), ""}},
-		"shown by another table":     {{item(first, 1, inSnapshot, atDefault), stock}, {elsewhere(first), ""}},
-		"shown beforehand":           {{elsewhere(first), ""}, {item(first, 1, inSnapshot, atDefault), ""}},
-		"shown by a NULL":            {{item(first, 1, inSnapshot, atDefault), stock}, {item(first, 2, inSnapshot, nullInPrice), ""}},
+		"set up rightly":         {{item(first, 1, inSnapshot, atDefault), stock}, {item(first, 2, streamedKeepingNulls, atDefault), ""}},
+		"rightly, no headers":    {{item(unnamed, 1, inSnapshot, atDefault), stock}, {item(unnamed, 2, streamedKeepingNulls, atDefault), ""}},
+		"shown by another table": {{item(first, 1, inSnapshot, atDefault), stock}, {elsewhere(first), ""}},
+		"shown beforehand":       {{elsewhere(first), ""}, {item(first, 1, inSnapshot, atDefault), ""}},
+		"shown by a NULL":        {{item(first, 1, inSnapshot, atDefault), stock}, {item(first, 2, inSnapshot, nullInPrice), ""}},
 		"mended after the snapshot": {
 			{item(first, 1, inSnapshot, atDefault), stock}, {item(second, 2, inSnapshot, atDefault), stock}, {elsewhere(second), stock},
 		},
@@ -126,7 +126,8 @@ func TestReplacedNullIsShownUntilDismissed(t *testing.T) {
 	s.command("check").Want(t, 0, "value.converter.replace.null.with.default=false")
 
 	s.command("dismiss", "shop.public.hashed").Want(t, 0)
-	s.produce(connectorRun("second").event("hashed", stocked, 2, streamedAsStock, atDefault), run.record("flat", stocked.flat(2, nullInPrice)))
+	s.produce(connectorRun("second").event("hashed", stocked, 2, streamedAsStock, atDefault),
+		run.record("flat", stocked.flat(2, nullInPrice)))
 	s.drain(0)
 	equal(t, "the suspect columns", s.suspectColumns(), "")
 	lacks(t, s.command("check").Want(t, 0).Stdout, "replace.null.with.default")

@@ -83,7 +83,7 @@ func TestPlainRows(t *testing.T) {
 			rows: []string{"1|7"}, pauses: []string{"plainest spelling", "type: text"},
 		},
 		{
-			name: "orphan and a partial row", postgresOnly: true, settings: asRows + ", absent: keep", existing: []string{"body text", "n int", "m int"},
+			name: "orphan and a partial row", postgresOnly: true, settings: partialRows, existing: []string{"body text", "n int", "m int"},
 			pauses:  orphanError,
 			records: []message{origin{}.flat(1, unchangedBody+`,"n":2,"m":1`), origin{}.flat(1, `"m":3`)},
 		},

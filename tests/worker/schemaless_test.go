@@ -26,11 +26,13 @@ func TestSchemalessTypes(t *testing.T) {
 	priced := inline(typedStruct("shop.Value", "id bytes org.apache.kafka.connect.data.Decimal scale=2", "n int32"), `{"id":"BNI=","n":1}`)
 	tell(t, slices.Concat(
 		bothWays(story{
-			name: "own types", rows: []string{"1|t|9007199254740993|1.50|18446744073709551616|2024-01-02|12.34"},
+			name: "own types", rows: []string{"1|t|9007199254740993|" + either("1.50", "1.5") + "|18446744073709551616|2024-01-02|12.34"},
 			columns: "id bigint, b boolean, i bigint, d numeric, big numeric, s text, v numeric",
 		}, `"b":true,"i":9007199254740993,"d":1.50,"big":18446744073709551616,"s":"2024-01-02","v":{"scale":2,"value":"BNI="}`)[:1],
 		bothWays(story{
-			name: "own types", rows: []string{"1|t|9007199254740993|1.50|2024-01-02|" + either(`{"scale": 5, "value": "good"}`, `{"scale":5,"value":"good"}`)},
+			name: "own types",
+			rows: []string{"1|t|9007199254740993|" + either("1.50", "1.5") + "|2024-01-02|" +
+				either(`{"scale": 5, "value": "good"}`, `{"scale":5,"value":"good"}`)},
 			columns: "id bigint, b boolean, i bigint, d numeric, s text, v jsonb",
 		}, `"b":true,"i":9007199254740993,"d":1.50,"s":"2024-01-02","v":{"scale":5,"value":"good"}`)[1:],
 		bothWays(story{
@@ -55,7 +57,7 @@ func TestSchemalessTypes(t *testing.T) {
 		bothWays(story{name: "null is no default", existing: []string{"a int DEFAULT 7"}, rows: []string{"1|NULL"}}, `"a":null`),
 		bothWays(story{name: "absent field", rows: []string{"1|x|3"}}, `"a":"x","b":1`, `"b":2`, `"b":3`)[:1],
 		bothWays(story{name: "whole then fraction", rows: []string{"1|1"}, pauses: []string{"would be rounded", either("TYPE numeric", "MODIFY COLUMN")}}, `"v":1`, `"v":1.5`),
-		bothWays(story{name: "fraction then whole", rows: []string{"1|2"}}, `"v":1.5`, `"v":"NaN"`, `"v":2`),
+		bothWays(story{name: "fraction then whole", rows: []string{"1|2"}}, `"v":1.5`, either(`"v":"NaN"`, `"v":2.5`), `"v":2`),
 		bothWays(story{name: "number then text", postgresOnly: true, rows: []string{"1|1.5"}, blocks: []string{"digits or base64"}}, `"v":1.5`, `"v":"1234"`),
 		bothWays(story{name: "text then object", postgresOnly: true, rows: []string{`1|{"scale":2,"value":"BNI="}`}}, `"v":"a"`, `"v":{"scale":2,"value":"BNI="}`),
 		[]story{

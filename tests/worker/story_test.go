@@ -222,7 +222,9 @@ func (s telling) settle(log string) {
 		if key, _, _ := strings.Cut(line[1], ":"); y.settings != "" && !strings.HasPrefix(y.settings, key) {
 			line[1] += ", " + y.settings
 		}
-		s.stories[i] = story{name: y.name, settings: line[1], strictTypes: y.strictTypes, records: y.records, rows: y.settled, differs: y.differs}
+		s.stories[i] = story{
+			name: y.name, settings: line[1], strictTypes: y.strictTypes, records: y.records, rows: y.settled, differs: y.differs,
+		}
 		pasted = true
 	}
 	if pasted {
