@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	createClickHouseTable = `CREATE TABLE %s (id Int64, %s, _version UInt64, _deleted UInt8) ENGINE = ReplacingMergeTree(_version, _deleted) ORDER BY id`
-	clickHouseColumns     = `customer_id# Int64, quantity# Int32, status# String, email# String, note# Nullable(String), total# Decimal(12, 2),
+	createClickHouseTable = `CREATE TABLE %s (id Int64, %s, _version UInt64, _deleted UInt8)
+		ENGINE = ReplacingMergeTree(_version, _deleted) ORDER BY id SETTINGS fsync_after_insert = 0`
+	clickHouseColumns = `customer_id# Int64, quantity# Int32, status# String, email# String, note# Nullable(String), total# Decimal(12, 2),
 		weight# Float64, paid# Bool, reference# UUID, due_on# Date32, updated_at# DateTime64(6, 'UTC')`
 )
 
