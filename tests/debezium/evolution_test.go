@@ -116,7 +116,7 @@ func TestSourceSchemaChanges(t *testing.T) {
 			if r.kind == postgres {
 				r.wantEqual(t, source, "computed")
 			} else {
-				worker.WaitLog(t, "WARN", "public.computed", "twice")
+				worker.WaitLog(t, "table suspect", "public.computed", "twice")
 			}
 
 			if count := r.count(t, "renamed"); count != 9 {
