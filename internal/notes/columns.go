@@ -61,7 +61,8 @@ func (c *ColumnType) Type() *change.Type {
 		return nil
 	}
 	t := &change.Type{
-		Min: c.Min, Max: c.Max, Precision: c.Precision, Scale: c.Scale, Length: c.Length, Padded: c.Padded, Native: c.Native, Elem: c.Elem.Type(),
+		Min: c.Min, Max: c.Max, Precision: c.Precision, Scale: c.Scale,
+		Length: c.Length, Padded: c.Padded, Native: c.Native, Elem: c.Elem.Type(),
 	}
 	for kind := range change.Opaque + 1 {
 		if kind.String() == c.Kind {

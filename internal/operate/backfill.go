@@ -1,9 +1,11 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
@@ -56,11 +58,12 @@ func (o Operator) findAdded(ctx context.Context, topic, name string) (*probe.Add
 	case err != nil:
 		return nil, site.Failure("Kafka or the target", err)
 	case column == nil:
-		return nil, refuse(fmt.Sprintf("the topic's next and newest records write no column %q", name), "`tailrace check` names the columns that need a backfill")
+		return nil, refuse(fmt.Sprintf("the topic's next and newest records write no column %q", name),
+			"`tailrace check` names the columns that need a backfill")
 	case column.InKey:
 		return nil, refuse("the column is part of the key, so its older rows cannot share a value", "see `tailrace check`")
 	case column.Topic.Route.Append || column.Topic.Route.UpsertSQL != "":
-		return nil, refuse("the topic's rows are appended, or written by your own statements", "if they need the value, UPDATE them yourself")
+		return nil, refuse("the topic's rows are appended, or written by your own statements", "UPDATE them yourself")
 	}
 	return column, nil
 }
@@ -71,19 +74,25 @@ func (o Operator) fill(ctx context.Context, column *probe.AddedColumn, value str
 	if len(column.Topic.Columns) == 0 {
 		return nil
 	}
-	if fill.DefaultOnly = column.Spelling == "" || earlier.Value != nil; fill.DefaultOnly {
+	fill.DefaultOnly = column.Spelling == "" || earlier.Value != nil
+	if fill.DefaultOnly {
 		return site.Failure("the target", o.Fill(ctx, route.Table, fill))
 	}
 	state, err := o.Target.InspectColumn(ctx, route.Table, column.Spelling)
 	switch {
 	case err != nil:
 		return site.Failure("the target", err)
-	case state.Default != "" && state.HasValue && !state.HasBlank && !column.Written:
+	case state.Default != "" && state.HasValue && !state.HasBlank && !column.Written && !spells(state.Default, value):
 		return refuse("the table's own default has filled the older rows already", "drop the column here, and run this again")
 	case earlier.Unknown && column.Written && state.HasBlank && !state.Nullable:
-		return cannotTellRows(route.Topic, errors.New("the column cannot hold NULL, so older rows have a zero that an event may have written too"))
+		return cannotTellRows(route.Topic, errors.New("older rows have a zero in place of NULL, and so may the rows of newer events"))
 	}
 	return o.whilePaused(ctx, route, func() error { return o.update(ctx, column.Name, route, fill) })
+}
+
+// spells reports whether a default is plainly the value, as after a backfill that was cut short.
+func spells(expression, value string) bool {
+	return expression == value || strings.Contains(expression, "'"+value+"'")
 }
 
 // update fills a column that the table has. It looks at the column again, since a worker may have written it until the pause.
@@ -124,14 +133,12 @@ func (o Operator) whilePaused(ctx context.Context, route writer.Route, run func(
 	if _, err := o.Pause(ctx, route.Topic, byBackfill); err != nil {
 		return err
 	}
-	if err = site.Failure("the target", o.Target.Fence(ctx, route.Table, time.Now().UnixMicro())); err == nil {
+	err = site.Failure("the target", o.Target.Fence(ctx, route.Table, time.Now().UnixMicro()))
+	if err == nil {
 		err = run()
 	}
 	_, resumeErr := o.Resume(ctx, route.Topic, byBackfill)
-	if err != nil {
-		return err
-	}
-	return resumeErr
+	return cmp.Or(err, resumeErr)
 }
 
 // settleBackfill marks the table first if NULL is not the source's value, so that no worker goes on without the mark.
@@ -146,7 +153,8 @@ func (o Operator) settleBackfill(ctx context.Context, route writer.Route, column
 		return "", site.Failure("the target", err)
 	}
 	if backfill.Unknown {
-		return fmt.Sprintf("%s: %q is NOT NULL at the source, so the table is suspect until you %s", route.Table, column, change.SnapshotRemedy(route.Topic)), nil
+		return fmt.Sprintf("%s: %q is NOT NULL at the source, so the table is suspect until you %s",
+			route.Table, column, change.SnapshotRemedy(route.Topic)), nil
 	}
 	_, err := o.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool { return m.ID() == mark.ID() })
 	outcome := "have the value"

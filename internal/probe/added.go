@@ -176,7 +176,8 @@ func (s *nullSearch) take(partition int32, c *change.Change) error {
 		c.Cells[index].Unpack()
 		key = append(key, string(literal.Append(nil, &c.Table.Columns[index].Type, &c.Cells[index])))
 	}
-	if s.keys[strings.Join(key, "\x00")] = key; len(s.keys) > maxExceptions {
+	s.keys[strings.Join(key, "\x00")] = key
+	if len(s.keys) > maxExceptions {
 		return ErrNullsUnknown
 	}
 	return nil

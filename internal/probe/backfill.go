@@ -81,10 +81,10 @@ func (r *review) reviewMissing(ctx context.Context, column notes.Column, value *
 	switch {
 	case !hasRows:
 	case column.Type == nil:
-		r.add(change.Warning, column.Name, "the events have gained this column, and without a schema do not say whether the source gave older rows a value",
+		r.add(change.Warning, column.Name, "the events have gained this column, and have no schema to say whether older rows have a value",
 			"if it did: "+backfillCommand(r.route.Topic, column.Name, "--value TEXT"))
 	default:
-		r.unfilled = append(r.unfilled, column.Name)
+		r.unfilled = append(r.unfilled, column)
 		r.decide(column, true)
 	}
 	return err

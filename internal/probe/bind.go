@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -103,7 +102,7 @@ func (r *review) prepareColumns(ctx context.Context) error {
 	if len(r.unfilled) > 0 && r.history.Newest == nil {
 		// Without an earlier shape, a column that is then added by hand would seem to have been there all along.
 		earlier := r.columns
-		earlier.Newest = slices.DeleteFunc(slices.Clone(earlier.Newest), func(c notes.Column) bool { return slices.Contains(r.unfilled, c.Name) })
+		earlier.Newest = without(earlier.Newest, r.unfilled)
 		if err := r.storeHistory(ctx, r.route, earlier); err != nil {
 			return err
 		}
@@ -145,7 +144,8 @@ func (r *review) remember(ctx context.Context, log *slog.Logger, f feeders) erro
 			return err
 		}
 	}
-	if f.follow(r); !f.stored {
+	f.follow(r)
+	if !f.stored {
 		if err := r.Target.NoteFeeder(ctx, r.route.Table, f.own); err != nil {
 			return err
 		}

@@ -23,11 +23,21 @@ type hiding struct {
 
 	// startedAt is when this process read its config. storing has a lock for each topic's notes of what is hidden.
 	startedAt time.Time
-	storing   sync.Map
+	storingMu sync.Mutex
+	storing   map[string]*sync.Mutex
 }
 
 func newHiding(settings *config.Config) hiding {
-	return hiding{unmatched: settings.HidingRules(), startedAt: time.Now()}
+	return hiding{unmatched: settings.HidingRules(), startedAt: time.Now(), storing: map[string]*sync.Mutex{}}
+}
+
+func (h *hiding) lockOf(topic string) *sync.Mutex {
+	h.storingMu.Lock()
+	defer h.storingMu.Unlock()
+	if h.storing[topic] == nil {
+		h.storing[topic] = new(sync.Mutex)
+	}
+	return h.storing[topic]
 }
 
 func (h *hiding) saw(topic string, shape *change.Table) {

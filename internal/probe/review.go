@@ -34,7 +34,7 @@ type review struct {
 	fills     []writer.Fill
 	backfills map[string]notes.Backfill
 	// unfilled are the columns that the table lacks and that older rows need a value for.
-	unfilled []string
+	unfilled []notes.Column
 }
 
 func (p *Prober) newReview(route writer.Route, shape *change.Table, seen Sighting, h history) *review {

@@ -57,7 +57,7 @@ func (r *review) compareTypes(from, to notes.Column) {
 		from, to = to, from
 	}
 	if from.Type != nil && to.Type != nil && !keepsValues(from.Type.Type(), to.Type.Type()) {
-		cause := fmt.Sprintf("its type at the source has changed from %s to %s, which may have changed the values of older rows without an event",
+		cause := fmt.Sprintf("its type at the source has changed from %s to %s, which may have changed older rows without an event",
 			describeType(from.Type.Type()), describeType(to.Type.Type()))
 		r.suspect(changedType, to.Name, cause)
 	}
@@ -91,7 +91,7 @@ func (r *review) compareNames(ctx context.Context) error {
 		case hasName(r.history.Dropped, column.Source):
 			r.suspect(changedHiding, column.Name, "the config has ceased to leave it out, and older rows lack its values")
 		case streamed && r.hasReturned(column) && !r.mayBeRenamed():
-			r.suspect(replacedColumn, column.Name, "the events lacked it and have it again, so older rows may have the values of a dropped column")
+			r.suspect(replacedColumn, column.Name, "the events lacked it and have it again, so older rows may have a dropped column's values")
 		}
 	}
 	for _, column := range r.lost() {
@@ -126,7 +126,8 @@ func (r *review) hasReturned(column notes.Column) bool {
 
 // mayBeRenamed reports whether a column that the events have just lost is gone from the table too, as after RENAME COLUMN there.
 func (r *review) mayBeRenamed() bool {
-	return slices.ContainsFunc(without(r.history.Newest, r.columns.Newest), func(c notes.Column) bool { return r.table.spelling(c.Name) == "" })
+	lost := without(r.history.Newest, r.columns.Newest)
+	return slices.ContainsFunc(lost, func(c notes.Column) bool { return r.table.spelling(c.Name) == "" })
 }
 
 func sameType(a, b *notes.ColumnType) bool { return reflect.DeepEqual(a, b) }

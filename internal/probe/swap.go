@@ -45,9 +45,13 @@ func (r *review) swap() *writer.Swap {
 
 // common returns the names that others has too, in lower case.
 func common(names, others []string) (both []string) {
+	has := make(map[string]bool, len(others))
+	for _, name := range others {
+		has[strings.ToLower(name)] = true
+	}
 	for _, name := range names {
-		if hasName(others, name) {
-			both = append(both, strings.ToLower(name))
+		if lower := strings.ToLower(name); has[lower] {
+			both = append(both, lower)
 		}
 	}
 	return both

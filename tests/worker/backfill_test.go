@@ -110,7 +110,8 @@ func TestBackfillTakesValuesExactly(t *testing.T) {
 		synth.Bool(false), synth.Text(token), synth.Text(""), synth.Raw("[]"), synth.Int(1), synth.Text(private))))
 	s.drain(exitBlocked)
 
-	for column, text := range map[string]string{"total": "1.005", "at": "2024-01-02 03:04:05.1234567+00", "flag": "maybe", "sizes": "[4294967296]"} {
+	inexact := map[string]string{"total": "1.005", "at": "2024-01-02 03:04:05.1234567+00", "flag": "maybe", "sizes": "[4294967296]"}
+	for column, text := range inexact {
 		s.command("backfill", topicOfT, column, "--value", text).Want(t, exitUsage, "not exactly a value")
 	}
 	s.command("backfill", topicOfT, "totl", "--null").Want(t, exitUsage, "no column")
@@ -253,4 +254,20 @@ func TestBackfillFromTheDefaultByPrintedStatements(t *testing.T) {
 	s.command("setup").Want(t, 0, "DEFAULT 'EUR'")
 	s.drain(0)
 	s.wantT("1|EUR", "2|EUR", "3|USD")
+}
+
+func TestBackfillRefusesWhereTheLogCannotShowTheNullsOfEvents(t *testing.T) {
+	s := newScene(t)
+	s.config["backfill"] = "none"
+	s.withOldRows(1)
+	after := shapeOf("t", optionalCurrency)
+	s.produce(after.Create(rowOf(3, synth.Null())), after.Create(rowOf(4, dollar)))
+	s.drain(0)
+	s.expire(&items{Table: after}, 3)
+	s.command("backfill", topicOfT, "currency", "--value", "EUR").Want(t, exitUsage, "the log cannot show", "snapshot")
+
+	s.produce(after.Create(rowOf(5, dollar)))
+	s.drain(0)
+	s.wantT("1|NULL", "2|NULL", "3|NULL", "4|USD", "5|USD")
+	s.wantMarks("older rows have NULL")
 }

@@ -31,9 +31,12 @@ func TestSwappedColumnBlocks(t *testing.T) {
 		want          []string
 	}
 	inScenes(t, map[string]swap{
-		"by its order": {[]string{"qty", "v", "tmp"}, []string{"v", "qty"}, [][]string{{"old", "v", "new"}, {"v", "newer"}}, []string{"1|old|v|new", "2|old|v|new", "3|NULL|v|newer"}},
-		"by its name":  {[]string{"qty", "qty_new"}, []string{"qty"}, [][]string{{"old", "new"}, {"newer"}}, []string{"1|old|new", "2|old|new", "3|NULL|newer"}},
-		"kept aside":   {[]string{"qty", "tmp"}, []string{"was", "qty"}, [][]string{{"old", "new"}, {"old", "newer"}}, []string{"1|old|new", "2|old|new", "3|old|newer"}},
+		"by its order": {[]string{"qty", "v", "tmp"}, []string{"v", "qty"}, [][]string{{"old", "v", "new"}, {"v", "newer"}},
+			[]string{"1|old|v|new", "2|old|v|new", "3|NULL|v|newer"}},
+		"by its name": {[]string{"qty", "qty_new"}, []string{"qty"}, [][]string{{"old", "new"}, {"newer"}},
+			[]string{"1|old|new", "2|old|new", "3|NULL|newer"}},
+		"kept aside": {[]string{"qty", "tmp"}, []string{"was", "qty"}, [][]string{{"old", "new"}, {"old", "newer"}},
+			[]string{"1|old|new", "2|old|new", "3|old|newer"}},
 	}, func(s *scene, c swap) {
 		during := s.source(textShape("t", c.during...), 2)
 		s.produce(during.Create(texts(1, c.rows[0]...)))
@@ -74,11 +77,12 @@ func TestChangesThatAlterOlderRowsAreSuspect(t *testing.T) {
 		"scale": {[]*kgo.Record{
 			one(synth.DecimalColumn("v", 9, 4), 1, synth.Decimal(1)), one(synth.DecimalColumn("v", 9, 2), 2, synth.Decimal(1)),
 		}, "from decimal(9,4) to decimal(9,2)"},
-		"widening":    {[]*kgo.Record{one(synth.IntegerColumn("v"), 1, synth.Int(1)), one(synth.BigintColumn("v"), 2, synth.Int(1))}, ""},
-		"added again": {[]*kgo.Record{with.Create(texts(1, "a", "b")), without.Create(texts(2, "a")), with.Create(texts(3, "a", "b"))}, "have it again"},
-		"moved":       {[]*kgo.Record{with.Create(texts(1, "a", "b")), textShape("t", "b", "a").Create(texts(2, "b", "a"))}, "has moved"},
-		"generated":   {[]*kgo.Record{with.Read(texts(1, "a", "b")), without.Update(texts(1, "c"))}, "only the snapshot had it"},
-		"dropped":     {[]*kgo.Record{with.Read(texts(1, "a", "b")), with.Create(texts(2, "a", "b")), without.Update(texts(1, "c"))}, ""},
+		"widening": {[]*kgo.Record{one(synth.IntegerColumn("v"), 1, synth.Int(1)), one(synth.BigintColumn("v"), 2, synth.Int(1))}, ""},
+		"added again": {[]*kgo.Record{with.Create(texts(1, "a", "b")), without.Create(texts(2, "a")), with.Create(texts(3, "a", "b"))},
+			"have it again"},
+		"moved":     {[]*kgo.Record{with.Create(texts(1, "a", "b")), textShape("t", "b", "a").Create(texts(2, "b", "a"))}, "has moved"},
+		"generated": {[]*kgo.Record{with.Read(texts(1, "a", "b")), without.Update(texts(1, "c"))}, "only the snapshot had it"},
+		"dropped":   {[]*kgo.Record{with.Read(texts(1, "a", "b")), with.Create(texts(2, "a", "b")), without.Update(texts(1, "c"))}, ""},
 	}, func(s *scene, c change) {
 		s.source(with, 1)
 		s.produce(c.records...)

@@ -28,24 +28,27 @@ func TestHiddenColumnStaysHiddenThroughARenameAndARestart(t *testing.T) {
 }
 
 func TestHiddenColumnIsShownOnlyByAnExplicitSetting(t *testing.T) {
-	inScenes(t, map[string]string{"drop": "columns: {email: {drop: true}}", "hash": "columns: {email: " + hashing + "}", "include": "include: [id]"},
-		func(s *scene, rule string) {
-			users := s.source(textShape("t", "email"), 1)
-			s.mapTables("t, " + rule)
-			s.produce(users.Create(texts(1, private)))
-			s.drain(0)
-			s.produce(users.Delete(texts(1, private)), users.Create(texts(2, "public")))
-			s.mapTables("t, columns: {email: {invalid: set_null}}")
-			s.blocked(wouldExpose, "drop: false")
-			lacks(s.t, s.everythingStored(), private, "public|")
+	rules := map[string]string{
+		"drop": "columns: {email: {drop: true}}", "hash": "columns: {email: " + hashing + "}",
+		"include": "include: [id]",
+	}
+	inScenes(t, rules, func(s *scene, rule string) {
+		users := s.source(textShape("t", "email"), 1)
+		s.mapTables("t, " + rule)
+		s.produce(users.Create(texts(1, private)))
+		s.drain(0)
+		s.produce(users.Delete(texts(1, private)), users.Create(texts(2, "public")))
+		s.mapTables("t, columns: {email: {invalid: set_null}}")
+		s.blocked(wouldExpose, "drop: false")
+		lacks(s.t, s.everythingStored(), private, "public|")
 
-			s.mapTables("t, columns: {email: {drop: false}}")
-			s.drain(0)
-			delete(s.config, "tables")
-			s.produce(users.Create(texts(3, "public")))
-			s.drain(0)
-			s.wantT("2|public", "3|public")
-		})
+		s.mapTables("t, columns: {email: {drop: false}}")
+		s.drain(0)
+		delete(s.config, "tables")
+		s.produce(users.Create(texts(3, "public")))
+		s.drain(0)
+		s.wantT("2|public", "3|public")
+	})
 }
 
 func TestHidingStopsARunningWorker(t *testing.T) {
@@ -90,7 +93,7 @@ func TestClickHouseRefusesAnExposingInsertThatWasOnItsWay(t *testing.T) {
 	lacks(t, s.everythingStored(), private)
 }
 
-func TestHiddenColumnIsNotExposedByALetterOrARepair(t *testing.T) {
+func TestHiddenColumnIsNotExposedByALetter(t *testing.T) {
 	s := newScene(t)
 	s.config["dead_letter.enabled"] = "true"
 	users := s.source(textShape("t", "email"), 1)
@@ -165,4 +168,29 @@ func TestClickHouseSoftDeletesCopyNoHiddenValues(t *testing.T) {
 	s.produce(users.Tombstone(texts(1, "", "", "")), users.Truncate())
 	s.drain(0)
 	s.wantSelected("t", "id, name, ssn, email, toUInt8(_deleted) AS gone", "1|a|NULL|NULL|1", "2|b|NULL|NULL|1")
+}
+
+func TestHiddenColumnIsNotExposedByARepair(t *testing.T) {
+	s := newScene(t)
+	s.mapTables("t, columns: {email: " + hashing + "}")
+	s.produce(s.source(textShape("t", "email"), 1).Create(texts(1, private)))
+	s.drain(0)
+
+	delete(s.config, "tables")
+	result := s.command("verify", "--repair")
+	holds(t, result.Stdout+result.Stderr, wouldExpose)
+	s.wantT("1|" + hashed(private))
+}
+
+// The first release stored no notes.
+func TestHiddenColumnIsFoundInTheLogAfterAnUpgrade(t *testing.T) {
+	s := newScene(t)
+	s.mapTables("*, columns: {ssn: {drop: true}}")
+	s.produce(s.source(textShape("t", "ssn"), 1).Create(texts(1, private)))
+	s.drain(0)
+	s.target.exec("DROP TABLE IF EXISTS %s", either("tailrace.notes", s.target.table("tailrace_notes")))
+
+	s.produce(textShape("t", "tax_id").Create(texts(2, private)))
+	holds(t, verdict(t, s.drain(exitBlocked)), `hidden column "ssn"`)
+	s.wantT("1")
 }

@@ -21,7 +21,8 @@ func (t *table) drops(c column) bool { return t.hides(c, false) && c.Places == 0
 func (t *table) copySQL(columns ...column) string {
 	parts := make([]string, len(columns))
 	for i, c := range columns {
-		if parts[i] = quote(c.Name); t.hides(c, true) && c.Places == 0 {
+		parts[i] = quote(c.Name)
+		if t.hides(c, true) && c.Places == 0 {
 			parts[i] = fmt.Sprintf("CAST(if(%s, %s, %s), %s)", isInClear(c), zeroOf(c), quote(c.Name), quoteText(c.Type))
 		}
 	}
@@ -62,7 +63,8 @@ func (t *target) EraseScript(ctx context.Context, name writer.Name, hidden write
 	case c.Places == 1: // no mutation changes a column that sorts or partitions the table
 		return []string{fmt.Sprintf("ALTER TABLE %s DELETE WHERE %s SETTINGS mutations_sync = 2", table, inClear)}, nil
 	case hidden.Hashed:
-		return []string{fmt.Sprintf("ALTER TABLE %s UPDATE %s = %s WHERE %s SETTINGS mutations_sync = 2", table, quote(c.Name), zeroOf(c), inClear)}, nil
+		const update = "ALTER TABLE %s UPDATE %s = %s WHERE %s SETTINGS mutations_sync = 2"
+		return []string{fmt.Sprintf(update, table, quote(c.Name), zeroOf(c), inClear)}, nil
 	}
 	return []string{"ALTER TABLE " + table + " DROP COLUMN " + quote(c.Name)}, nil
 }

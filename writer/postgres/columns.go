@@ -24,7 +24,8 @@ func (t *target) InspectColumn(ctx context.Context, name writer.Name, column str
 				EXISTS (SELECT FROM %[1]s t WHERE t.%[2]s IS NULL), EXISTS (SELECT FROM %[1]s t WHERE t.%[2]s IS NOT NULL)
 			FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 			WHERE attrelid = to_regclass($1) AND attname = $2`, qualified(name), quote(column))
-		return tx.QueryRow(ctx, sql, qualified(name), column).Scan(&state.Computed, &state.Nullable, &state.Default, &state.HasBlank, &state.HasValue)
+		return tx.QueryRow(ctx, sql, qualified(name), column).
+			Scan(&state.Computed, &state.Nullable, &state.Default, &state.HasBlank, &state.HasValue)
 	})
 	return state, classify(err)
 }
@@ -81,7 +82,7 @@ func (p *fillPlan) except(found relation, fill writer.Fill) {
 		p.arguments, arrays = append(p.arguments, texts), append(arrays, fmt.Sprintf("unnest($%d::text[]) AS c%d", i+1, i))
 		matches = append(matches, fmt.Sprintf("t.%s = s.c%d::%s", quote(c.name), i, c.declared))
 	}
-	p.update += fmt.Sprintf(" AND NOT EXISTS (SELECT FROM (SELECT %s) s WHERE %s)", strings.Join(arrays, ", "), strings.Join(matches, " AND "))
+	p.update += " AND NOT EXISTS (SELECT FROM (SELECT " + strings.Join(arrays, ", ") + ") s WHERE " + strings.Join(matches, " AND ") + ")"
 }
 
 // valueLiteral is for a default, which cannot be a parameter. It does not depend on standard_conforming_strings.

@@ -89,7 +89,9 @@ func (w *worker) bind(p *partition, after offsets.Position, shape *change.Table,
 			if f.generations() != generations {
 				return // a fence has been raised meanwhile, and what it stands for may not have been read
 			}
-			f.bindings[shape] = &binding{table: bound.Table, covers: bound.Covers, shape: shape, slots: bound.Slots(), nulls: nulls, boundAt: w.now}
+			f.bindings[shape] = &binding{
+				table: bound.Table, covers: bound.Covers, shape: shape, slots: bound.Slots(), nulls: nulls, boundAt: w.now,
+			}
 		}, err
 	})
 }
@@ -108,14 +110,17 @@ func (w *worker) hideColumns() {
 	if w.hasHidden || w.view.topics == nil || !w.hiding.due(w.now) {
 		return
 	}
-	topics := slices.DeleteFunc(slices.Collect(maps.Keys(w.view.topics)), func(topic string) bool { return !w.Config.TableFor(topic).Hides() })
-	if w.hasHidden = len(topics) == 0; w.hasHidden {
+	topics := slices.Collect(maps.Keys(w.view.topics))
+	topics = slices.DeleteFunc(topics, func(topic string) bool { return !w.Config.TableFor(topic).Hides() })
+	if len(topics) == 0 {
+		w.hasHidden = true
 		return
 	}
 	w.start(&w.hiding, idleProbeTimeout, func(ctx context.Context) func() {
 		err := w.HideColumns(ctx, topics)
 		return func() {
-			if w.hasHidden = w.attempted(&w.hiding.wait, "the notes of hidden columns", err); w.hasHidden {
+			w.hasHidden = w.attempted(&w.hiding.wait, "the notes of hidden columns", err)
+			if w.hasHidden {
 				w.Log.Info("hiding columns", "topics", len(topics))
 			}
 		}
