@@ -11,9 +11,10 @@ type Columns struct {
 	Dropped []string `json:"dropped,omitempty"`
 	// Gone are the columns that newer events have lacked at some time.
 	Gone []Column `json:"gone,omitempty"`
-	// Partition and Version are those of the first record that was seen with the newest columns.
-	Partition int32  `json:"partition"`
-	Version   uint64 `json:"version"`
+	// Partition, Offset and Millis, its timestamp, are of the first record that was seen with the newest columns.
+	Partition int32 `json:"partition"`
+	Offset    int64 `json:"offset"`
+	Millis    int64 `json:"millis"`
 }
 
 // ColumnHistory has one note for a topic.

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"math"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -21,19 +21,23 @@ type Bound struct {
 	// Outdates says that the topic's other shapes must be bound again if they come back, since that would be evidence.
 	Outdates bool
 
-	lastVersion  uint64
+	// newer is the history that the shape is older than, if it is.
+	newer        *notes.Columns
 	snapshotOnly bool
 }
 
 // Covers reports whether the binding holds for a record. It does not if the record shows that an older shape is back, or
 // that not only a snapshot has the shape's columns.
-func (b *Bound) Covers(version uint64, event change.Event) bool {
-	return (version <= b.lastVersion && (!b.snapshotOnly || event == change.Snapshotted)) || event == change.Tombstoned
+func (b *Bound) Covers(seen Sighting) bool {
+	if seen.Event == change.Tombstoned {
+		return true
+	}
+	return (b.newer == nil || seen.mayPrecede(*b.newer)) && (!b.snapshotOnly || seen.Event == change.Snapshotted)
 }
 
 // Bind is [Prober.BindAt] for a record that is applied out of its order.
 func (p *Prober) Bind(ctx context.Context, route writer.Route, shape *change.Table, version uint64) (writer.Table, change.Findings, error) {
-	bound, err := p.BindAt(ctx, slog.New(slog.DiscardHandler), route, shape, Sighting{Partition: anyPartition, Version: version})
+	bound, err := p.BindAt(ctx, slog.New(slog.DiscardHandler), route, shape, Sighting{Partition: anyPartition, Millis: millisOf(version)})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -126,8 +130,8 @@ func (r *review) prepareColumns(ctx context.Context) error {
 // remember stores the history last, since the evidence for the rest is in how the shape differs from it.
 func (r *review) remember(ctx context.Context, log *slog.Logger, f feeders) error {
 	since := time.Now()
-	if r.seen.Version != 0 {
-		since = time.UnixMilli(int64(r.seen.Version >> tickBits))
+	if r.seen.Millis > 0 {
+		since = time.UnixMilli(r.seen.Millis)
 	}
 	for _, mark := range r.marks {
 		if err := r.Suspect(ctx, log, r.route.Topic, mark, since); err != nil {
@@ -158,7 +162,7 @@ func (r *review) remember(ctx context.Context, log *slog.Logger, f feeders) erro
 }
 
 func (r *review) bound(table writer.Table) *Bound {
-	b := &Bound{Table: table, Findings: slices.Concat(table.Warnings(), r.shape.Risks, r.findings), lastVersion: math.MaxUint64}
+	b := &Bound{Table: table, Findings: slices.Concat(table.Warnings(), r.shape.Risks, r.findings)}
 	if !r.followsSource() {
 		return b
 	}
@@ -166,10 +170,8 @@ func (r *review) bound(table writer.Table) *Bound {
 	if b.snapshotOnly && slices.ContainsFunc(without(r.columns.Newest, r.history.Newest), r.hasReturned) {
 		b.Outdates = true // so that it shows if streamed events go on lacking the column
 	}
-	if r.older && r.seen.Partition == r.history.Partition {
-		b.lastVersion = max(r.seen.Version, r.history.Version)
-	} else if r.older {
-		b.lastVersion = max(r.seen.Version, r.history.Version|tickMask)
+	if r.older {
+		b.newer = &notes.Columns{Partition: r.history.Partition, Offset: r.history.Offset, Millis: r.history.Millis}
 	}
 	return b
 }

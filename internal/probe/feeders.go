@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -62,7 +63,8 @@ func (p *Prober) orForget(route writer.Route, other writer.Feeder) string {
 func (f *feeders) follow(r *review) {
 	names := namesOf(r.columns.Newest)
 	if !r.shape.KeyOnly && !r.older && !slices.Equal(names, f.own.Columns) {
-		f.own.Columns, f.own.Version, f.stored = names, max(f.own.Version, r.seen.Version), false
+		version := offsets.Position{}.After(r.seen.Offset, offsets.NoEpoch, r.seen.Millis).LastVersion
+		f.own.Columns, f.own.Version, f.stored = names, max(f.own.Version, version), false
 	}
 }
 

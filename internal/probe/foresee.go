@@ -47,7 +47,7 @@ func (s *Survey) foresee(ctx context.Context, t *Topic, f feeders, shapes []seen
 
 // preview reviews a sampled shape, as far as the user's rights allow. The table's probe tells of those that are missing.
 func (p *Prober) preview(ctx context.Context, t *Topic, route writer.Route, seen seenShape, h history, olderPending bool) (*review, error) {
-	r := p.newReview(route, seen.shape, Sighting{Partition: anyPartition, Version: seen.version, Event: change.NoEvent}, h)
+	r := p.newReview(route, seen.shape, Sighting{Partition: anyPartition, Millis: millisOf(seen.version), Event: change.NoEvent}, h)
 	r.table, r.foreseeing, r.olderPending = tableColumnsOf(t.Columns), true, olderPending
 	_, err := r.judgeHidden(ctx)
 	if err == nil {

@@ -13,23 +13,29 @@ import (
 
 // Sighting is the record that a shape is bound for.
 type Sighting struct {
-	// Partition is anyPartition, and Version 0, where they are not known.
-	Partition int32
-	Offset    int64
-	Version   uint64
-	Event     change.Event
+	// Partition is anyPartition where only Millis is known, and that is 0 where nothing is. It is the record's timestamp:
+	// a version would not do, since an old record's is raised above those of other partitions.
+	Partition      int32
+	Offset, Millis int64
+	Event          change.Event
 }
 
 const anyPartition = -1
 
-// tickMask has the bits of a version that order only the records of one partition. The others are a time.
-const (
-	tickBits = 20
-	tickMask = 1<<tickBits - 1
-)
+// offsetBits are the low bits of a version. The others are a time.
+const offsetBits = 20
+
+func millisOf(version uint64) int64 { return int64(version >> offsetBits) }
 
 // datesShape is false of a tombstone, which takes its shape from the last row of its partition, however old that is.
-func (s Sighting) datesShape() bool { return s.Version != 0 && s.Event != change.Tombstoned }
+func (s Sighting) datesShape() bool {
+	return (s.Partition != anyPartition || s.Millis > 0) && s.Event != change.Tombstoned
+}
+
+// mayPrecede is false of a record that is surely not older than the first with the newest columns.
+func (s Sighting) mayPrecede(newest notes.Columns) bool {
+	return s.Millis <= newest.Millis && (s.Partition != newest.Partition || s.Partition == anyPartition || s.Offset < newest.Offset)
+}
 
 // history is what is known of a topic's columns. Without Newest, nothing is.
 type history struct {
@@ -51,7 +57,7 @@ func (p *Prober) readPast(ctx context.Context, route writer.Route) (feeders, his
 // readHistory takes that of another group if this one has none, since it describes the same rows.
 func (p *Prober) readHistory(ctx context.Context, route writer.Route, own writer.Feeder) (history, error) {
 	stored, err := notes.ColumnHistory.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Topic: route.Topic})
-	h := history{Columns: notes.Columns{Partition: anyPartition, Version: own.Version}}
+	h := history{Columns: notes.Columns{Partition: anyPartition, Millis: millisOf(own.Version)}}
 	for _, name := range own.Columns {
 		h.Newest = append(h.Newest, notes.Column{Name: name, Source: name})
 	}
@@ -71,7 +77,7 @@ func (p *Prober) storeHistory(ctx context.Context, route writer.Route, columns n
 // columnsOf returns the history of a topic that has had only this shape.
 func (p *Prober) columnsOf(topic string, shape *change.Table, seen Sighting) notes.Columns {
 	table := p.Config.TableFor(topic)
-	columns := notes.Columns{Sources: shape.SourceNames, Partition: seen.Partition, Version: seen.Version}
+	columns := notes.Columns{Sources: shape.SourceNames, Partition: seen.Partition, Offset: seen.Offset, Millis: seen.Millis}
 	for _, name := range shape.SourceNames {
 		if how := table.HidingOf(name); how == notes.Dropped || how == notes.Unlisted {
 			columns.Dropped = append(columns.Dropped, name)
@@ -99,21 +105,31 @@ func (p *Prober) columnsOf(topic string, shape *change.Table, seen Sighting) not
 }
 
 // precedes reports whether a shape is older than the newest. Two partitions' records of one millisecond are in no order,
-// and then the one that only lacks columns is taken for the older, since sources add more columns than they drop.
+// and then the one with only fewer or narrower columns is taken for the older, since tables mostly grow.
 func (h history) precedes(shape notes.Columns, seen Sighting) bool {
 	switch {
 	case h.Newest == nil:
 		return false
 	case !seen.datesShape():
 		return true
-	case seen.Version>>tickBits != h.Version>>tickBits || (seen.Partition == h.Partition && h.Partition != anyPartition):
-		return seen.Version < h.Version
+	case !seen.mayPrecede(h.Columns):
+		return false
+	case seen.Millis < h.Millis || (seen.Partition == h.Partition && h.Partition != anyPartition):
+		return true
 	}
-	gained, lost := without(shape.Newest, h.Newest), without(h.Newest, shape.Newest)
-	if (len(gained) > 0) != (len(lost) > 0) {
-		return len(lost) > 0
+	grows := len(shape.Newest) < len(h.Newest)
+	for _, column := range shape.Newest {
+		newest := findColumn(h.Newest, column.Name)
+		if newest == nil {
+			return false
+		}
+		retyped := column.Type != nil && newest.Type != nil && !sameType(column.Type, newest.Type)
+		if retyped && !keepsValues(column.Type.Type(), newest.Type.Type()) {
+			return false
+		}
+		grows = grows || retyped
 	}
-	return seen.Version < h.Version
+	return grows
 }
 
 // lost returns the newest columns that a newer shape lacks, unless its events have them and the config leaves them out.
@@ -131,7 +147,7 @@ func (h history) after(shape notes.Columns) notes.Columns {
 		}
 	}
 	if h.stored && slices.EqualFunc(h.Newest, next.Newest, sameColumn) && slices.Equal(h.Sources, next.Sources) {
-		next.Partition, next.Version = h.Partition, h.Version
+		next.Partition, next.Offset, next.Millis = h.Partition, h.Offset, h.Millis
 	}
 	return next
 }

@@ -158,7 +158,7 @@ func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 		pending := slices.ContainsFunc(samples[r.route.Topic].shapes, func(other seenShape) bool {
 			columns := r.columnsOf(r.route.Topic, other.shape, Sighting{})
 			// Of one millisecond's records, only those are surely older that have the columns which were newest so far.
-			millis, own := other.version>>tickBits, r.seen.Version>>tickBits
+			millis, own := millisOf(other.version), r.seen.Millis
 			isOlder := millis < own || (millis == own && slices.EqualFunc(columns.Newest, r.history.Newest, sameColumn))
 			return isOlder && !slices.EqualFunc(columns.Newest, r.columns.Newest, sameColumn)
 		})

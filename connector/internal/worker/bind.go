@@ -12,7 +12,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -20,7 +19,7 @@ import (
 type binding struct {
 	table writer.Table
 	// covers reports whether the binding holds for a record.
-	covers func(version uint64, event change.Event) bool
+	covers func(probe.Sighting) bool
 	shape  *change.Table
 	slots  []change.Slot
 	// nulls are the columns that the target has been asked to allow NULL in.
@@ -39,15 +38,13 @@ const (
 // olderRecordsPause is how long a record that waits for older ones lets those be bound and written.
 const olderRecordsPause = 500 * time.Millisecond
 
-// bind has the target prepare for the shape of the record that leads to a position. The record waits in its
-// partition's backlog meanwhile.
-func (w *worker) bind(p *partition, after offsets.Position, shape *change.Table, nulls []string) {
+// bind has the target prepare for a record's shape. The record waits in its partition's backlog meanwhile.
+func (w *worker) bind(p *partition, seen probe.Sighting, shape *change.Table, nulls []string) {
 	if w.now.Before(p.notBefore) {
 		return
 	}
 	f, route, round, generations := p.feed, p.feed.route, p.round, p.feed.generations()
 	route.Nulls = nulls
-	seen := probe.Sighting{Partition: p.id.Number, Offset: after.NextOffset - 1, Version: after.LastVersion, Event: w.change.Event}
 	// A server that has stalled is soon given up on. Work that is merely long goes on while the target says that it does.
 	silence := jobTimeout << min(f.binding.failures, 4)
 	w.prepare(&f.binding, bindTimeout, p, seen.Offset, "table "+route.Table.String(), func(ctx context.Context) (func(), error) {

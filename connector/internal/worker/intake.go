@@ -159,8 +159,9 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 		return nil, fault == nil || w.refuse(p, record, fault)
 	}
 	shape := w.change.Table
-	if bound = p.feed.bindings[shape]; bound == nil || !bound.covers(after.LastVersion, w.change.Event) {
-		w.bind(p, after, shape, nil)
+	seen := probe.Sighting{Partition: p.id.Number, Offset: record.Offset, Millis: record.Timestamp.UnixMilli(), Event: w.change.Event}
+	if bound = p.feed.bindings[shape]; bound == nil || !bound.covers(seen) {
+		w.bind(p, seen, shape, nil)
 		return nil, false
 	}
 	if !w.inOrder(p, record, after) {
@@ -178,10 +179,10 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 	}
 	switch fault, _ := errors.AsType[*change.Fault](err); {
 	case fault != nil && fault.NeedsNull && !slices.Contains(bound.nulls, fault.Column):
-		w.bind(p, after, shape, append(slices.Clone(bound.nulls), fault.Column))
+		w.bind(p, seen, shape, append(slices.Clone(bound.nulls), fault.Column))
 	case w.now.Sub(bound.boundAt) > time.Second:
 		// The column may have been widened since, so look again before blaming the record.
-		w.bind(p, after, shape, bound.nulls)
+		w.bind(p, seen, shape, bound.nulls)
 	default:
 		return nil, w.refuse(p, record, err)
 	}
