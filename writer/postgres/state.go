@@ -118,7 +118,7 @@ func (s state) hasFed(ctx context.Context, db querier, topic string) (fed bool, 
 // moveSQL is the compare-and-set of one position. It must change one row.
 func (s state) moveSQL() string {
 	return `UPDATE ` + s.positions + ` SET next_offset = $6, leader_epoch = $7, last_version = $8,
-		target_table = coalesce($9, target_table), problem = NULL, updated_at = now()
+		target_table = coalesce($9, target_table), problem = CASE WHEN next_offset = $6 THEN problem END, updated_at = now()
 		WHERE consumer_group = $1 AND topic = $2 AND partition = $3 AND generation = $4 AND next_offset = $5`
 }
 

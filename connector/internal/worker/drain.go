@@ -78,12 +78,28 @@ func (w *worker) endDrain(result error) {
 	if goal.reachedAt.IsZero() {
 		goal.reachedAt = w.now
 	}
+	if w.hasUnreportedProblem() && w.now.Sub(goal.reachedAt) < lastReportPatience {
+		return
+	}
 	if len(w.feeds) == 0 || !w.sweeps.beganAt.Before(goal.reachedAt) {
 		w.stop(result)
 		return
 	}
 	w.sweeps.retryAt = w.now
 	w.sweepKeyChanges()
+}
+
+// lastReportPatience is how long a drain waits for its problems to be stored, where `status` and `verify` find them.
+const lastReportPatience = 2 * time.Second
+
+func (w *worker) hasUnreportedProblem() bool {
+	for _, p := range w.partitions {
+		problem := p.obstacle()
+		if problem != nil && problem.Error() != p.reported {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *worker) outOfPatience() error {
