@@ -2,8 +2,9 @@ package decode
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"strconv"
 
@@ -127,9 +128,7 @@ func (s *Stream) SourcePosition() (position change.SourcePosition) {
 	return position
 }
 
-var keyFormatSeed = maphash.MakeSeed()
-
-// keyFormat hashes all that goes into a key's bytes beside its values.
+// keyFormat hashes all that goes into a key's bytes beside its values. The hash is stored.
 func keyFormat(key *plan) uint64 {
 	if key == nil {
 		return 0
@@ -138,7 +137,8 @@ func keyFormat(key *plan) uint64 {
 	for _, f := range key.fields {
 		format = strconv.AppendQuote(format, f.name)
 	}
-	return maphash.Bytes(keyFormatSeed, format) | 1
+	hash := sha256.Sum256(format)
+	return binary.BigEndian.Uint64(hash[:]) | 1
 }
 
 // AppendKey spells a change's key in a way that does not depend on its columns' names, order, widths or encoding. It must

@@ -26,6 +26,9 @@ type Comparer interface {
 	// counts. Only the key's own columns find a row, not those that place it, and of several rows the newest is taken.
 	// Columns that the target computes are NULL. All of the answer is held in memory.
 	Read(ctx context.Context, keys [][]byte, columns []int) ([][]byte, error)
+	// ListKeys shows visit the encoded key of each row that is not deleted, as Read would spell it but with the cells
+	// that place the row. The version is 0 unless the target has versions. An error of visit is returned as it is.
+	ListKeys(ctx context.Context, visit func(key []byte, version uint64) error) error
 }
 
 // Found is what a table has under one key.

@@ -24,8 +24,8 @@ func verifyCommand(configPath *string) *cobra.Command {
 		Long: `Compare the tables with their topics, value by value, up to the stored positions. Workers may run meanwhile.
 It judges the keys that the log still has, and says how much of each table they cover. Only --repair writes anything.
 
-Exit codes are 0 when no difference is left, 1 when one is, 10 when a topic could not be verified, and 12 when a server
-could not be asked.`,
+Exit codes are 0 when no difference is left, 1 when one is or a table is suspect, 10 when a topic could not be verified
+or is blocked, and 12 when a server could not be asked.`,
 		RunE: func(command *cobra.Command, topics []string) error {
 			return untilDone(command, *configPath, func(ctx context.Context, operator operate.Operator) error {
 				options := verify.Options{Topics: topics, Repair: repair, Progress: printProgress(command.ErrOrStderr())}
@@ -75,10 +75,13 @@ func printProgress(out io.Writer) func(verify.Progress) {
 }
 
 func failureOfVerified(report *verify.Report, repaired bool) error {
-	var wrong, unverified, letters int64
+	var wrong, suspect, unverified, letters int64
 	for _, topic := range report.Topics {
 		letters += topic.DeadLetters
-		if wrong += topic.Wrong() - topic.Repaired; topic.Verdict == verify.Unverified {
+		wrong += topic.Wrong() - topic.Repaired
+		if topic.Verdict == verify.Suspect {
+			suspect++
+		} else if topic.Verdict == verify.Unverified || topic.Verdict == verify.Skipped {
 			unverified++
 		}
 	}
@@ -89,6 +92,8 @@ func failureOfVerified(report *verify.Report, repaired bool) error {
 		return fmt.Errorf("rows that differ: %d\nhint:  mend what `tailrace dlq list` shows, and run `tailrace dlq replay`; `tailrace verify --repair` mends any others", wrong)
 	case wrong > 0:
 		return fmt.Errorf("rows that differ: %d\nhint:  `tailrace verify --repair` mends them; a record that `offsets skip` has dropped is among them, and would be written", wrong)
+	case suspect > 0:
+		return fmt.Errorf("tables that are suspect: %d", suspect)
 	case unverified > 0:
 		return site.Mark(fmt.Errorf("topics that could not be verified: %d", unverified), site.ErrBlocked)
 	}
@@ -101,11 +106,18 @@ func describeVerified(report *verify.Report) string {
 		fmt.Fprintf(&text, "%s -> %s: %s\n", t.Topic, t.Table, t.Verdict)
 		if t.Problem != nil {
 			fmt.Fprintln(&text, indent("cannot be verified: "+t.Problem.String()))
-		} else {
+		}
+		for _, doubt := range t.Suspect {
+			fmt.Fprintln(&text, indent("suspect: "+doubt.String()))
+		}
+		if t.Problem == nil || t.Keys > 0 {
 			fmt.Fprintf(&text, "  %d keys judged, from %d records; they cover %d of the table's %d rows%s\n", t.Keys, t.Records, t.CoveredRows, t.TableRows, percent(t.CoveredRows, t.TableRows))
 		}
 		if t.Unjudged > 0 {
 			fmt.Fprintf(&text, "  %d keys not judged\n", t.Unjudged)
+		}
+		if t.Unapplied > 0 && t.Problem == nil {
+			fmt.Fprintf(&text, "  %d records beyond the stored positions not compared\n", t.Unapplied)
 		}
 		if t.Wrong() > 0 {
 			fmt.Fprintf(&text, "  %d missing, %d different, %d should be deleted, %d doubled; %d repaired\n", t.Missing, t.Different, t.ShouldBeDeleted, t.Doubled, t.Repaired)

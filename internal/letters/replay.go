@@ -14,9 +14,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// lettersPerPass bounds the rows that are in memory at once. Each pass reads the topic.
-const lettersPerPass = 10_000
-
 // Outcome is what a replay has done.
 type Outcome struct {
 	Settled int `json:"settled"`
@@ -37,7 +34,7 @@ func Replay(ctx context.Context, o operate.Operator, topic string) (Outcome, err
 		byTopic[letter.Partition.Topic] = append(byTopic[letter.Partition.Topic], letter)
 	}
 	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
-		for some := range slices.Chunk(byTopic[topic], lettersPerPass) {
+		for some := range slices.Chunk(byTopic[topic], verify.LettersPerPass) {
 			if err := outcome.settle(ctx, o, topic, some); err != nil && ctx.Err() != nil {
 				return outcome, errInterrupted
 			} else if err != nil {

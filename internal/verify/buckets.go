@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/chunk"
 	"github.com/tailrace-cdc/tailrace/spill"
 )
 
@@ -43,14 +44,17 @@ func (s share) split(total, read int64) (parts []share, err error) {
 // buckets sort states by the hash of their keys, on disk if need be, so that each can be folded in memory.
 type buckets struct {
 	*topic
-	store     *spill.Store
+	store *spill.Store
+	// combine takes a key's next state into the one so far.
+	combine   func(s, next *state)
 	seed      maphash.Seed
 	logs      [64]*spill.Log
 	heldBytes int
+	names     []byte
 }
 
-func newBuckets(t *topic, store *spill.Store) *buckets {
-	b := &buckets{topic: t, store: store, seed: maphash.MakeSeed()}
+func newBuckets(t *topic, store *spill.Store, combine func(s, next *state)) *buckets {
+	b := &buckets{topic: t, store: store, combine: combine, seed: maphash.MakeSeed()}
 	for i := range b.logs {
 		b.logs[i] = store.NewLog()
 	}
@@ -63,19 +67,23 @@ func (b *buckets) close() {
 	}
 }
 
-// In a log, a state is these words, and then its key and its row.
+// In a log, a state is these words, and then the five parts whose sizes come first.
 const (
 	keySizeWord = iota
 	rowSizeWord
+	commitSizeWord
+	changeSizeWord
+	sourceTableSizeWord
 	bindingWord
 	partitionWord
 	offsetWord
+	millisWord
 	versionWord
 	truncatedAtWord
 	recordKeyWord
+	formatWord
 	marksWord
-	followsUnreadableWord
-	displacedWord
+	startsAnewWord
 	headWords
 )
 
@@ -91,17 +99,21 @@ func (b *buckets) add(s *state) error {
 	var room [1 + headWords*binary.MaxVarintLen64]byte
 	head := room[:1]
 	for _, word := range [headWords]uint64{
-		uint64(len(s.Key)), uint64(len(s.Row)), uint64(s.binding.number), uint64(s.Partition), uint64(s.Offset),
-		s.version, s.truncatedAt, s.recordKey, wordOf(s.Marks), wordOf(s.followsUnreadable), wordOf(s.displaced),
+		uint64(len(s.Key)), uint64(len(s.Row)), uint64(len(s.source.Commit)), uint64(len(s.source.Change)), uint64(len(s.sourceTable)),
+		uint64(s.binding.number), uint64(s.Partition), uint64(s.Offset), uint64(s.millis),
+		s.version, s.truncatedAt, s.recordKey, s.basisFormat, wordOf(s.Marks), wordOf(s.startsAnew),
 	} {
 		head = binary.AppendUvarint(head, word)
 	}
 	head[0] = byte(len(head) - 1)
-	log := b.logs[maphash.Bytes(b.seed, s.Key)%uint64(len(b.logs))]
+	log := b.logs[maphash.Bytes(b.seed, s.id())%uint64(len(b.logs))]
 	log.Append(head)
 	log.Append(s.Key)
 	log.Append(s.Row)
-	if b.heldBytes += len(head) + len(s.Key) + len(s.Row); b.heldBytes < b.budget {
+	b.names = append(append(append(b.names[:0], s.source.Commit...), s.source.Change...), s.sourceTable...)
+	log.Append(b.names)
+	b.heldBytes += len(head) + len(s.Key) + len(s.Row) + len(b.names)
+	if b.heldBytes < b.budget {
 		return nil
 	}
 	if b.Config.Spill.Threshold < 0 {
@@ -138,22 +150,36 @@ func (b *buckets) each(log *spill.Log, visit func(*state) error) error {
 			word, size := binary.Uvarint(head)
 			words[i], head = word, head[size:]
 		}
-		body, err := reader.Range(at, int(words[keySizeWord]+words[rowSizeWord]))
+		var size uint64
+		for _, word := range words[:bindingWord] {
+			size += word
+		}
+		body, err := reader.Range(at, int(size))
 		if err != nil {
 			return change.Blocking(err.Error(), "run the command again, and check the disk of spill.directory")
 		}
 		at += int64(len(body))
-		s = state{
-			Record: Record{int32(words[partitionWord]), int64(words[offsetWord])}, binding: b.bindings[words[bindingWord]],
-			version: words[versionWord], truncatedAt: words[truncatedAtWord], recordKey: words[recordKeyWord],
-			followsUnreadable: words[followsUnreadableWord] == 1, displaced: words[displacedWord] == 1, optional: words[marksWord] == 1,
-		}
-		s.Key, s.Row, s.Marks = body[:words[keySizeWord]], body[words[keySizeWord]:], s.optional
+		s = b.decode(words, body)
 		if err := visit(&s); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (b *buckets) decode(words [headWords]uint64, body []byte) state {
+	var parts [bindingWord][]byte
+	for i := range parts {
+		parts[i], body = body[:words[i]], body[words[i]:]
+	}
+	at, marks := moment{Record{int32(words[partitionWord]), int64(words[offsetWord])}, int64(words[millisWord])}, words[marksWord] == 1
+	return state{
+		Step:   chunk.Step{Key: parts[keySizeWord], Row: parts[rowSizeWord], Marks: marks},
+		source: change.SourcePosition{Commit: string(parts[commitSizeWord]), Change: string(parts[changeSizeWord])},
+		moment: at, basis: at, basisFormat: words[formatWord], binding: b.bindings[words[bindingWord]],
+		version: words[versionWord], truncatedAt: words[truncatedAtWord], recordKey: words[recordKeyWord],
+		sourceTable: string(parts[sourceTableSizeWord]), startsAnew: words[startsAnewWord] == 1, optional: marks,
+	}
 }
 
 var errBucketTooLarge = errors.New("the bucket's keys do not fit in memory")
@@ -164,13 +190,13 @@ func (b *buckets) fold(index int, take func(*state) error) error {
 	defer log.Close()
 	newest, size := map[string]*state{}, 0
 	err := b.each(log, func(next *state) error {
-		s := newest[string(next.Key)]
+		s := newest[string(next.id())]
 		if s == nil {
 			s = next.clone()
-			newest[string(s.Key)] = s
+			newest[string(s.id())] = s
 		} else {
 			size -= s.size()
-			s.follow(next)
+			b.combine(s, next)
 		}
 		if size += s.size(); size > b.budget && len(newest) > 1 {
 			return errBucketTooLarge
@@ -195,7 +221,7 @@ func (b *buckets) foldInParts(log *spill.Log, take func(*state) error) error {
 			return err
 		}
 	}
-	parts := newBuckets(b.topic, b.store)
+	parts := newBuckets(b.topic, b.store, b.combine)
 	defer parts.close()
 	err := b.each(log, parts.add)
 	log.Close()

@@ -1,11 +1,10 @@
 package verify
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
-	"maps"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,82 +16,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// Record is where a record is in its topic.
-type Record struct {
-	Partition int32
-	Offset    int64
-}
-
-// trail is how far a log has been read, and what the records so far mean for keys that they do not name.
-type trail struct {
-	at positions
-	// truncatedAt has the version of each partition's last truncate.
-	truncatedAt map[int32]uint64
-	// unreadable has, by the hash of its key's bytes, each record that could not be read and is the last with that key.
-	// A worker may have been able to, so the key's state is not known.
-	unreadable map[uint64]Record
-	// thinned has the partitions whose offsets have gaps, as retention and compaction leave them.
-	thinned map[int32]bool
-	// ownPartitioner says that the producer does not place keys as Kafka's clients do by default.
-	ownPartitioner bool
-
-	records, unreadableCount int64
-	firstUnreadable          *change.Fault
-}
-
 const maxUnreadableKeys = 200_000
-
-var recordKeySeed = maphash.MakeSeed()
-
-func hashKey(record *kgo.Record) uint64 { return maphash.Bytes(recordKeySeed, record.Key) }
-
-// newTrail stands at the beginning of the log.
-func (t *topic) newTrail() *trail {
-	r := &trail{at: positions{}, truncatedAt: map[int32]uint64{}, unreadable: map[uint64]Record{}, thinned: map[int32]bool{}}
-	for number, log := range t.logs {
-		r.at[int32(number)] = log.PositionAt(log.StartOffset)
-		r.reach(int32(number), 0, log.StartOffset)
-	}
-	return r
-}
-
-func (r *trail) clone() *trail {
-	return &trail{
-		at: maps.Clone(r.at), truncatedAt: maps.Clone(r.truncatedAt), unreadable: maps.Clone(r.unreadable),
-		thinned: maps.Clone(r.thinned), ownPartitioner: r.ownPartitioner,
-	}
-}
-
-func (r *trail) distanceTo(ends positions) (count int64) {
-	for number, end := range ends {
-		count += max(end.NextOffset-r.at[number].NextOffset, 0)
-	}
-	return count
-}
-
-var (
-	errAfterUnreadable = change.Blocking("a later record of the key cannot be read", "mend what keeps it from being read, or change the row at the source")
-	errAroundTruncate  = change.Blocking("the topic has a later truncate, which is in no order with other partitions", "change the row at the source")
-)
-
-// finish applies to a key's newest state what has followed it in the log. It reports whether that is news.
-func (r *trail) finish(s *state) (changed bool) {
-	if record, found := r.unreadable[s.recordKey]; found && (record.Partition != s.Partition || record.Offset > s.Offset) {
-		s.doubt = errAfterUnreadable
-	}
-	if r.mayHaveLostNewer(s) {
-		s.doubt = errMoved
-	}
-	for _, version := range r.truncatedAt {
-		if version > s.version && len(r.at) > 1 {
-			s.doubt = errAroundTruncate
-		} else if version > s.version && version != s.truncatedAt {
-			s.truncate(version)
-			changed = true
-		}
-	}
-	return changed
-}
 
 // reader turns records into states.
 type reader struct {
@@ -100,14 +24,30 @@ type reader struct {
 	trail   *trail
 	streams map[int32]*decode.Stream
 	placer  kgo.TopicPartitioner
-	change  change.Change
-	entry   chunk.Entry
-	steps   []chunk.Step
-	state   state
+	// sources has the last source position that each partition has had, which stands in for a tombstone's.
+	sources     map[int32]change.SourcePosition
+	sourceTable lastSourceTable
+	change      change.Change
+	entry       chunk.Entry
+	steps       []chunk.Step
+	state       state
+}
+
+// lastSourceTable spares the records of one table the work of joining its name.
+type lastSourceTable struct{ database, schema, table, name string }
+
+func (l *lastSourceTable) of(o *change.Origin) string {
+	if l.table != string(o.Table) || l.schema != string(o.Schema) || l.database != string(o.Database) {
+		*l = lastSourceTable{string(o.Database), string(o.Schema), string(o.Table), o.SourceTable()}
+	}
+	return l.name
 }
 
 func (t *topic) newReader(trail *trail) *reader {
-	return &reader{topic: t, trail: trail, streams: map[int32]*decode.Stream{}, placer: kgo.StickyKeyPartitioner(nil).ForTopic(t.name)}
+	return &reader{
+		topic: t, trail: trail, streams: map[int32]*decode.Stream{}, sources: map[int32]change.SourcePosition{},
+		placer: kgo.StickyKeyPartitioner(nil).ForTopic(t.name),
+	}
 }
 
 func (t *topic) rangesTo(trail *trail, ends positions) map[offsets.Partition]broker.Range {
@@ -126,50 +66,76 @@ func (t *topic) read(ctx context.Context, trail *trail, ends positions, visit fu
 		return err
 	}
 	for number, end := range ends { // the last offsets may be a hole
-		position := trail.at[number]
-		trail.reach(number, position.NextOffset, end.NextOffset)
-		position.NextOffset = max(position.NextOffset, end.NextOffset)
-		trail.at[number] = position
+		trail.skipTo(number, end.NextOffset)
 	}
 	return nil
 }
 
 func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state) error) error {
-	trail, place := r.trail, Record{record.Partition, record.Offset}
-	trail.reach(place.Partition, trail.at[place.Partition].NextOffset, place.Offset)
-	after := trail.at[place.Partition].After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli())
-	if trail.at[place.Partition] = after; record.Attrs.IsControl() {
+	trail := r.trail
+	reached := trail.pass(record)
+	if record.Attrs.IsControl() {
 		return nil
 	}
 	trail.records++
-	b, fault, err := r.encode(ctx, record, after.LastVersion)
-	switch {
+	version := trail.at[record.Partition].LastVersion
+	b, fault, err := r.encode(ctx, record, version)
+	switch c := &r.change; {
 	case err != nil:
 		return err
 	case fault != nil:
-		return r.passOver(record, fault)
-	case r.change.Op == change.Truncate:
-		trail.truncatedAt[place.Partition] = after.LastVersion
+		return r.passOver(ctx, record, reached, fault)
+	case c.Op == change.Truncate && len(r.logs) == 1:
+		trail.truncatedAt[c.Origin.SourceTable()] = version
+	case c.Op == change.Truncate:
+		trail.unorderedTruncates[record.Partition] = reached
+	case c.Op == change.Skip && c.Event == change.Truncated:
+		trail.ignoredTruncates[record.Partition] = reached
 	}
 	if b == nil {
 		return nil
 	}
-	recordKey, displaced := hashKey(record), r.isDisplaced(record)
-	unreadable, follows := trail.unreadable[recordKey]
-	if follows && unreadable.Partition == place.Partition && record.Key != nil {
-		delete(trail.unreadable, recordKey)
+	trail.formats.add(r.change.Origin.KeyFormat, reached)
+	if len(r.logs) > 1 && (record.Key == nil || r.placer.Partition(record, len(r.logs)) != int(record.Partition)) {
+		trail.misplaced[record.Partition] = reached
 	}
-	r.steps = r.entry.Steps(r.steps[:0])
-	for _, step := range r.steps {
-		r.state = state{
-			Step: step, Record: place, binding: b, version: after.LastVersion, truncatedAt: trail.truncatedAt[place.Partition],
-			recordKey: recordKey, followsUnreadable: follows, displaced: displaced, optional: step.Marks,
-		}
+	left := r.stateOf(record, b, version)
+	unreadable, follows := trail.unreadable[left.recordKey]
+	if follows && unreadable.Partition == record.Partition && record.Key != nil {
+		delete(trail.unreadable, left.recordKey)
+	}
+	left.startsAnew = left.startsAnew || follows
+	for _, step := range r.stepsOf(b) {
+		r.state = left
+		r.state.Step, r.state.optional = step, step.Marks
 		if err := visit(&r.state); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// stateOf returns what the steps of the record that has just been encoded have in common.
+func (r *reader) stateOf(record *kgo.Record, b *binding, version uint64) state {
+	c, at := &r.change, moment{Record{record.Partition, record.Offset}, record.Timestamp.UnixMilli()}
+	if len(r.logs) > 1 && c.Event != change.Tombstoned {
+		r.sources[record.Partition] = r.streams[record.Partition].SourcePosition()
+	}
+	sourceTable := r.sourceTable.of(&c.Origin)
+	return state{
+		moment: at, basis: at, basisFormat: c.Origin.KeyFormat, binding: b, version: version, recordKey: hashKey(record),
+		sourceTable: sourceTable, source: r.sources[record.Partition], truncatedAt: r.trail.lastTruncate(sourceTable),
+		startsAnew: c.Event == change.Inserted || c.Origin.KeyChange == change.NewKeyHalf,
+	}
+}
+
+// stepsOf returns what the record that has just been encoded does. A row that only changes its place is one step.
+func (r *reader) stepsOf(b *binding) []chunk.Step {
+	r.steps = r.entry.Steps(r.steps[:0])
+	if len(r.steps) == 2 && bytes.Equal(b.idOf(r.steps[0].Key), b.idOf(r.steps[1].Key)) {
+		return r.steps[1:]
+	}
+	return r.steps
 }
 
 // encode leaves the record's change in r.entry and returns its binding, which is nil if the record is about no one row.
@@ -199,7 +165,19 @@ func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64)
 	return b, fault, nil
 }
 
-func (r *reader) passOver(record *kgo.Record, fault *change.Fault) error {
+// encodeKey is like encode for a record that cannot be read, and takes it for a tombstone. The binding is nil unless that
+// tells of which row it is.
+func (r *reader) encodeKey(ctx context.Context, record *kgo.Record) (*binding, error) {
+	// Without an offset, the decoder does not pass it over as one that follows its delete.
+	tombstone := &kgo.Record{Topic: record.Topic, Partition: record.Partition, Offset: -1, Key: record.Key, Headers: record.Headers}
+	b, fault, err := r.encode(ctx, tombstone, 0)
+	if fault != nil || b == nil || b.source.KeyedByRow {
+		return nil, err
+	}
+	return b, nil
+}
+
+func (r *reader) passOver(ctx context.Context, record *kgo.Record, reached moment, fault *change.Fault) error {
 	trail := r.trail
 	if trail.unreadableCount++; trail.firstUnreadable == nil {
 		trail.firstUnreadable = change.Blocking(fmt.Sprintf("%s@%d: %v", broker.PartitionOf(record), record.Offset, fault), fault.Remedy)
@@ -210,5 +188,14 @@ func (r *reader) passOver(record *kgo.Record, fault *change.Fault) error {
 	if trail.unreadable[hashKey(record)] = (Record{record.Partition, record.Offset}); len(trail.unreadable) > maxUnreadableKeys {
 		return change.Blocking("too many records cannot be read; the first is "+trail.firstUnreadable.Cause, trail.firstUnreadable.Remedy)
 	}
+	if r.unapplied[reached.Record] {
+		return nil
+	}
+	if r.change.Origin.KeyFormat == 0 {
+		if _, err := r.encodeKey(ctx, record); err != nil {
+			return err
+		}
+	}
+	trail.unexplained.add(r.change.Origin.KeyFormat, reached)
 	return nil
 }

@@ -4,29 +4,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/chunk"
-	"github.com/tailrace-cdc/tailrace/internal/operate"
-	"github.com/tailrace-cdc/tailrace/offsets"
-	"github.com/tailrace-cdc/tailrace/spill"
 	"github.com/tailrace-cdc/tailrace/writer"
-)
-
-const (
-	// byRepair is who pauses a topic whose worker leaves no moment for a write.
-	byRepair = "a repair or a replay of dead letters"
-	// rowsPerWrite keeps a write short, since workers wait for it.
-	rowsPerWrite = 5000
 )
 
 // repair writes states whose differences have just been confirmed, and compares them again.
 func (w *watch) repair(ctx context.Context, states []*state) error {
 	left, err := w.writeCaughtUp(ctx, states)
 	if err == nil && len(left) > 0 {
-		left, err = w.writePaused(ctx, left)
+		err = w.whilePaused(ctx, byRepair, func() (err error) {
+			left, err = w.writeCaughtUp(ctx, left)
+			return err
+		})
 	}
 	if err != nil {
 		return err
@@ -46,14 +38,20 @@ func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, e
 		if _, err := w.catchUp(ctx); err != nil {
 			return nil, err
 		}
+		if err := w.prove(ctx, states); err != nil {
+			return nil, err
+		}
 		type destination struct {
 			binding   *binding
 			partition int32
 		}
-		for _, s := range keep(states, w.isPending) {
-			s.failure = errUnsettled
+		var writable []*state
+		for _, s := range keep(states, func(s *state) bool { return s.doubt == nil }) {
+			s.failure = w.obstacle(s)
+			if s.failure == nil {
+				writable = append(writable, s)
+			}
 		}
-		writable := keep(states, func(s *state) bool { return s.doubt == nil && !w.isPending(s) })
 		slices.SortFunc(writable, func(a, b *state) int { return cmp.Compare(a.version, b.version) })
 		states = nil
 		// Deletes come first, since they free unique values.
@@ -73,22 +71,18 @@ func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, e
 	return states, nil
 }
 
-func (w *watch) writePaused(ctx context.Context, states []*state) (left []*state, err error) {
-	// A pause whose answer is lost may have been stored all the same.
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), operate.Timeout)
-		defer cancel()
-		if _, failure := w.Resume(ctx, w.name, byRepair); failure != nil {
-			err = change.Blocking(fmt.Sprintf("the topic was paused for a write, and could not be resumed: %v", failure), "tailrace resume "+w.name)
-		}
-	}()
-	pauseContext, cancel := context.WithTimeout(context.WithoutCancel(ctx), operate.Timeout)
-	defer cancel()
-	if _, err := w.Pause(pauseContext, w.name, byRepair); err != nil {
-		return nil, err
+// obstacle says why a state must not be written, or returns nil.
+func (w *watch) obstacle(s *state) error {
+	if w.isPending(s) || (!s.differs() && w.unproven(s) != nil) {
+		return errUnsettled
 	}
-	return w.writeCaughtUp(ctx, states)
+	if s.startsAnew && w.route.IgnoreDeletes && s.found.Rows > 0 && s.IsPartial() {
+		return errFormerRow
+	}
+	return nil
 }
+
+var errFormerRow = change.Blocking("the record leaves a value out as unchanged, and the stored one may be a deleted row's", snapshotAgain)
 
 // write finds by bisection the states that the target refuses, and leaves the reason with them.
 func (w *watch) write(ctx context.Context, states []*state) error {
@@ -116,30 +110,20 @@ func (w *watch) write(ctx context.Context, states []*state) error {
 	return nil
 }
 
-// writeTogether writes as if from the last record that was applied, and leaves the position where it is. A target that
-// compares positions refuses the write if a worker has gone on, and one that has versions lets every later record win.
+// writeTogether writes as if from the last record that was applied.
 func (w *watch) writeTogether(ctx context.Context, states []*state) error {
 	b, position := states[0].binding, w.now[states[0].Partition]
-	c := chunk.New(offsets.Partition{Topic: w.name, Number: states[0].Partition}, position, spill.NewStore("", 0))
-	defer c.Close()
 	version := max(position.LastVersion, position.FloorVersion) // no record of these keys is left for a rewind to replay
-	for i, s := range states {
-		// Entries with one offset would be taken for a row that moves.
-		after := offsets.Position{NextOffset: int64(i + 1), LastVersion: version}
-		if s.deleted() && b.NeedsBefore() && s.version < after.LastVersion {
-			after.LastVersion-- // it must not hide the row in the place that it has moved to
+	var entries []versioned
+	for _, s := range states {
+		if s.deleted() || (b.shape.Append && !w.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
+			entries = append(entries, versioned{chunk.TombstoneOf(s.Key), version})
 		}
-		if b.shape.Append && !w.Traits.Versioned && s.found.Rows > 0 { // where an append replaces nothing
-			if err := c.Add(chunk.EntryOf(chunk.Step{Key: s.Key}), after); err != nil {
-				return err
-			}
-		}
-		if err := c.Add(chunk.EntryOf(s.Step), after); err != nil {
-			return err
+		if !s.deleted() {
+			entries = append(entries, versioned{chunk.EntryOf(s.Step), version})
 		}
 	}
-	c.To = position
-	return b.Write(ctx, []*chunk.Chunk{c})
+	return w.writeFenced(ctx, b, states[0].Partition, entries)
 }
 
 func (b *binding) takesNull(column int) bool {

@@ -18,11 +18,13 @@ type Report struct {
 // Verdict sums a topic up.
 type Verdict string
 
-// The verdicts. A topic is skipped if it can never be verified, and was not asked for by name.
+// The verdicts. A topic is skipped if it can never be verified, and was not asked for by name. It is unverified if it
+// could not be this time, or not up to its end.
 const (
 	Equal      Verdict = "equal"
 	Repaired   Verdict = "repaired"
 	Differs    Verdict = "differs"
+	Suspect    Verdict = "suspect"
 	Skipped    Verdict = "skipped"
 	Unverified Verdict = "unverified"
 )
@@ -33,10 +35,14 @@ type Topic struct {
 	Table   string          `json:"table"`
 	Verdict Verdict         `json:"verdict"`
 	Problem *report.Problem `json:"problem,omitempty"`
+	// Suspect has the reasons to doubt rows that no record shows to be wrong.
+	Suspect []report.Problem `json:"suspect,omitempty"`
 
 	Records    int64 `json:"records"`
 	Unreadable int64 `json:"unreadable_records"`
-	// DeadLetters is how many the topic has, if any key differs.
+	// Unapplied records lie beyond the stored positions, and were not compared.
+	Unapplied int64 `json:"unapplied_records"`
+	// DeadLetters is how many the topic has.
 	DeadLetters int64 `json:"dead_letters,omitempty"`
 	// Keys have been judged. CoveredRows of them have a row among the TableRows.
 	Keys        int64 `json:"keys"`
@@ -147,10 +153,12 @@ func (t *Topic) conclude(skipped bool) {
 	// Workers may have deleted rows before they were counted.
 	t.CoveredRows = min(t.CoveredRows, t.TableRows)
 	switch {
-	case skipped:
-		t.Verdict = Skipped
 	case t.Wrong() > t.Repaired:
 		t.Verdict = Differs
+	case len(t.Suspect) > 0:
+		t.Verdict = Suspect
+	case skipped:
+		t.Verdict = Skipped
 	case t.Problem != nil:
 		t.Verdict = Unverified
 	case t.Repaired > 0:

@@ -16,6 +16,9 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
+// LettersPerPass bounds the rows that are in memory at once. Each pass reads the topic.
+const LettersPerPass = 10_000
+
 // Rewrite sees to it that the table has the newest state, up to the stored positions, of the keys that the records of
 // some dead letters change. It returns a fault for each letter for which it could not. Its error holds for them all.
 func Rewrite(ctx context.Context, o operate.Operator, topic string, letters []writer.Letter) (failures map[writer.LetterID]error, err error) {
@@ -25,11 +28,8 @@ func Rewrite(ctx context.Context, o operate.Operator, topic string, letters []wr
 		if err != nil {
 			return err
 		}
-		claims = make([]*claim, len(letters))
-		for i, letter := range letters {
-			claims[i] = &claim{Letter: letter}
-		}
-		return (&rewrite{topic: t, claims: claims, newest: map[string]*state{}}).run(ctx)
+		claims = claimsOf(letters)
+		return (&rewrite{topic: t, claims: claims, writes: true, newest: map[string]*state{}}).run(ctx)
 	})
 	if errors.Is(err, errOwnSQL) {
 		return nil, errOwnSQLReplay
@@ -45,9 +45,24 @@ func Rewrite(ctx context.Context, o operate.Operator, topic string, letters []wr
 	return failures, nil
 }
 
+// look is like [Rewrite], but only sees whether the rows are right.
+func (t *topic) look(ctx context.Context, claims []*claim) error {
+	return (&rewrite{topic: t, claims: claims, newest: map[string]*state{}}).run(ctx)
+}
+
+func claimsOf(letters []writer.Letter) []*claim {
+	claims := make([]*claim, len(letters))
+	for i, letter := range letters {
+		claims[i] = &claim{Letter: letter}
+	}
+	return claims
+}
+
 // claim is a letter, and what is known of its record.
 type claim struct {
 	writer.Letter
+	// skipped says that there is no letter, and only the record's coordinates are known.
+	skipped bool
 	// inLog says that the log still has the record.
 	inLog bool
 	// keys are those that the record changes. Of one that cannot be read, only the hash of its key's bytes may be known.
@@ -62,6 +77,7 @@ type claim struct {
 type rewrite struct {
 	*topic
 	claims []*claim
+	writes bool
 	// newest are the states of the claims' keys.
 	newest map[string]*state
 }
@@ -125,7 +141,10 @@ func (r *rewrite) mend(ctx context.Context, trail *trail, states []*state) error
 		return err
 	}
 	wrong := keep(states, (*state).differs)
-	if len(wrong) > 0 && !r.shared {
+	if len(wrong) == 0 || !r.writes {
+		return nil
+	}
+	if !r.shared {
 		return w.repair(ctx, wrong)
 	}
 	for _, s := range wrong {
@@ -161,7 +180,7 @@ func (r *rewrite) findKeys(ctx context.Context) error {
 		if delete(open, place); c == nil {
 			return true, nil
 		}
-		if c.inLog = record.Timestamp.UnixMilli() == c.TimestampMillis; !c.inLog {
+		if c.inLog = c.skipped || record.Timestamp.UnixMilli() == c.TimestampMillis; !c.inLog {
 			c.failure = errOtherLog
 			return true, nil
 		}
@@ -176,7 +195,7 @@ func (r *rewrite) findKeys(ctx context.Context) error {
 }
 
 func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim) error {
-	if c.Withheld != "" {
+	if c.Withheld != "" || c.skipped {
 		c.failure = errNotInLog
 		return nil
 	}
@@ -200,7 +219,11 @@ func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim)
 
 // learn notes the keys of a claim's record. In append mode no other record is about its row, so that is its state too.
 func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *kgo.Record) error {
-	b, fault, err := reader.encodeGrowing(ctx, record, c.Version)
+	encode := reader.encode
+	if r.writes {
+		encode = reader.encodeGrowing
+	}
+	b, fault, err := encode(ctx, record, c.Version)
 	switch {
 	case err != nil:
 		return err
@@ -209,12 +232,15 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 	case reader.change.Op == change.Truncate:
 		c.failure = errLateTruncate
 	case b != nil:
-		for _, step := range reader.entry.Steps(nil) {
+		for _, step := range reader.stepsOf(b) {
+			id := string(b.idOf(step.Key))
 			if len(step.Row) == 0 || step.Marks {
-				c.deletedKey = string(step.Key)
+				c.deletedKey = id
 			}
-			if c.keys = append(c.keys, string(step.Key)); r.route.Append {
-				r.newest[string(step.Key)] = (&state{Step: step, Record: Record{record.Partition, record.Offset}, binding: b, version: c.Version}).clone()
+			if c.keys = append(c.keys, id); r.route.Append {
+				s := reader.stateOf(record, b, c.Version)
+				s.Step = step
+				r.newest[id] = s.clone()
 			}
 		}
 	}
@@ -257,10 +283,10 @@ func (r *rewrite) fold(ctx context.Context) (*trail, error) {
 		return trail, nil
 	}
 	err := r.read(ctx, trail, r.stored, func(next *state) error {
-		if s := r.newest[string(next.Key)]; s != nil {
+		if s := r.newest[string(next.id())]; s != nil {
 			s.follow(next)
-		} else if keys[string(next.Key)] || recordKeys[next.recordKey] {
-			r.newest[string(next.Key)] = next.clone()
+		} else if keys[string(next.id())] || recordKeys[next.recordKey] {
+			r.newest[string(next.id())] = next.clone()
 		}
 		return nil
 	})
@@ -275,16 +301,12 @@ func (r *rewrite) adopt() {
 	byRecordKey := groups(slices.Collect(maps.Values(r.newest)), func(s *state) uint64 { return s.recordKey })
 	for _, c := range r.claims {
 		for _, s := range byRecordKey[c.recordKey] {
-			if c.hasRecordKey && s.doubt == nil && s.supersedes(c) && s.binding.hasOneRowPerRecordKey() {
-				c.keys, c.failure = append(c.keys, string(s.Key)), nil
+			if c.hasRecordKey && s.doubt == nil && s.supersedes(c) && !s.binding.source.KeyedByRow {
+				c.keys, c.failure = append(c.keys, string(s.id())), nil
 			}
 		}
 	}
 }
-
-// hasOneRowPerRecordKey is false where a record may be about another row than the next with its key, or may have moved
-// its row away from a place that no later record names.
-func (b *binding) hasOneRowPerRecordKey() bool { return !b.source.KeyedByRow && !b.NeedsBefore() }
 
 // supersedes reports whether a state is later than a claim's record, and needs none of its cells.
 func (s *state) supersedes(c *claim) bool {

@@ -67,8 +67,23 @@ func (t *topic) attach(ctx context.Context, b *binding) error {
 			b.unrepeatable = append(b.unrepeatable, i)
 		}
 	}
-	b.Comparer, err = t.Target.Attach(ctx, t.route, b.shape)
+	route, err := t.Guard(ctx, t.route, b.source)
+	if err != nil {
+		return err
+	}
+	b.Comparer, err = t.Target.Attach(ctx, route, b.shape)
 	return err
+}
+
+// idOf leaves out of an encoded key the cells that only place its row.
+func (b *binding) idOf(key []byte) []byte {
+	size := 0
+	for i, field := range chunk.Fields(key) {
+		if i < len(b.shape.Key) {
+			size += len(field)
+		}
+	}
+	return key[:size]
 }
 
 func indexOf(columns []change.Column, name string) int {

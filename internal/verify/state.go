@@ -2,28 +2,37 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // state is how a record leaves a key. A cell that is still unchanged after folding is one that the log does not tell.
 type state struct {
 	chunk.Step
-	Record
+	moment
 	binding *binding
 	version uint64
-	// truncatedAt is the version of the partition's last truncate that the state takes into account.
+	// source is the record's place in the source's log, if the topic has several partitions.
+	source      change.SourcePosition
+	sourceTable string
+	// truncatedAt is the version of the last truncate that the state takes into account.
 	truncatedAt uint64
 	// recordKey is the hash of the record's own key.
-	recordKey         uint64
-	followsUnreadable bool
-	// displaced says that the key's later records would be in another partition.
-	displaced bool
+	recordKey uint64
+	// basis is the oldest record that the row has cells from, and basisFormat that of its key.
+	basis       moment
+	basisFormat uint64
+	// startsAnew says that the basis takes no cell from the key's earlier rows. It follows a record that cannot be read,
+	// or is an insert, whose unchanged cells are those of another key's row.
+	startsAnew bool
 	// optional says that only soft deletes are known of the key, which make no row.
 	optional bool
+	rival    rival
 
 	// found is what the table had when it was last asked. doubt says why the key cannot be judged, and failure why its
 	// state could not be written.
@@ -31,8 +40,39 @@ type state struct {
 	doubt, failure error
 }
 
+// rival is the latest that is known of a key's records in the partitions that it has left.
+type rival struct {
+	exists bool
+	millis int64
+	change string
+}
+
+func (r rival) with(s *state) rival {
+	return rival{true, max(r.millis, offsets.MillisOf(s.version)), max(r.change, s.source.Change)}
+}
+
+// isContested reports whether another partition's record may be later than the basis, by the clock or by the source.
+func (s *state) isContested() bool {
+	switch r := s.rival; {
+	case !r.exists:
+		return false
+	case s.basis != s.moment && r.millis == s.basis.millis:
+		return true
+	default:
+		return r.millis > s.basis.millis || (s.source.Change != "" && r.change > s.source.Change)
+	}
+}
+
+// precedes orders the records of different partitions as workers do.
+func (s *state) precedes(other *state) bool {
+	return cmp.Or(cmp.Compare(s.millis, other.millis), s.source.Compare(other.source), cmp.Compare(s.Partition, other.Partition)) < 0
+}
+
+// id is what all of a key's states have in common.
+func (s *state) id() []byte { return s.binding.idOf(s.Key) }
+
 // stateBytes is about what a state takes beside its key and row, with its share of maps and lists.
-const stateBytes = 320
+const stateBytes = 480
 
 func (s *state) size() int { return stateBytes + 2*len(s.Key) + len(s.Row) }
 
@@ -47,27 +87,30 @@ func (s *state) clone() *state {
 
 // follow takes in another state of the key, and reports whether that was newer. Those of one partition come in order.
 func (s *state) follow(next *state) bool {
-	if next.Partition != s.Partition && next.version < s.version {
+	moves := next.Partition != s.Partition
+	if moves && next.precedes(s) {
+		s.rival = s.rival.with(next)
 		return false
 	}
-	if next.Partition == s.Partition && next.truncatedAt != s.truncatedAt {
+	if !moves && next.truncatedAt > max(s.version, s.truncatedAt) {
 		s.truncate(next.truncatedAt)
 	}
 	earlier := *s
 	*s = *next
-	s.Key = earlier.Key
-	switch {
-	// Other partitions are read in no order with this one, so what they have given so far may not be their last.
-	case next.Partition != earlier.Partition || next.followsUnreadable || earlier.deleted() || next.deleted():
-		s.Row = append(earlier.Row[:0], next.Row...)
-	case next.Marks:
-		s.binding, s.optional = earlier.binding, earlier.optional
-		s.Row = merge(s.binding, next, &earlier)
-	case !earlier.Marks && next.IsPartial():
-		s.Row = merge(s.binding, next, &earlier)
-	default:
-		s.Row = append(earlier.Row[:0], next.Row...)
+	s.Key, s.rival = append(earlier.Key[:0], next.Key...), earlier.rival
+	if moves {
+		s.rival = s.rival.with(&earlier)
 	}
+	// Other partitions are read in no order with this one, so what they have given so far may not be their last.
+	inherits := !moves && !next.startsAnew && !earlier.deleted() && (next.Marks || (!earlier.Marks && next.IsPartial()))
+	if !inherits {
+		s.Row = append(earlier.Row[:0], next.Row...)
+		return true
+	}
+	if next.Marks {
+		s.binding, s.optional = earlier.binding, earlier.optional
+	}
+	s.Row, s.basis, s.basisFormat, s.startsAnew = merge(s.binding, next, &earlier), earlier.basis, earlier.basisFormat, earlier.startsAnew
 	return true
 }
 
@@ -109,10 +152,7 @@ func (s *state) truncate(version uint64) {
 		s.Row = nil
 		return
 	}
-	last := len(s.binding.shape.Columns) - 1
-	slot, marked := s.binding.Slots()[last], change.Cell{Int: 1}
-	slot.Fit(&marked, &change.Arena{})
-	s.set(last, chunk.AppendField(nil, slot.Append(nil, &marked)))
+	s.set(len(s.binding.shape.Columns)-1, chunk.DeletedField(s.binding.Slots()))
 	s.Marks = true
 }
 

@@ -26,6 +26,12 @@ type topic struct {
 	logs    []offsets.Log
 	// stored are the positions as they were at the start.
 	stored positions
+	past   past
+	// letters are the dead ones as they were at the start. unapplied has their records, and the skipped ones.
+	letters   []writer.Letter
+	unapplied map[Record]bool
+	// hasOtherFeeders says that other topics or groups write to the table.
+	hasOtherFeeders bool
 	// shared says that other topics or groups may write the same keys.
 	shared bool
 	// budget is the memory that each of the stages may fill with states.
@@ -47,12 +53,13 @@ func openTopic(ctx context.Context, o operate.Operator, name string) (*topic, er
 		return nil, err
 	}
 	found := survey.Topics[name]
+	onlyPaused := found.Paused && len(found.Findings.Of(change.Block)) == 1
 	switch {
 	case found.Route.UpsertSQL != "" || found.Route.DeleteSQL != "":
 		return nil, errOwnSQL
 	case found.Passing() != nil:
 		return nil, found.Passing()
-	case found.Kafka == nil || found.Kafka.Err != nil || len(found.Breaks) > 0 || found.LostTable || (len(found.Columns) == 0 && !found.Paused && found.Err() != nil):
+	case found.Err() != nil && !onlyPaused:
 		return nil, found.Err()
 	}
 	t := &topic{
@@ -73,7 +80,31 @@ func openTopic(ctx context.Context, o operate.Operator, name string) (*topic, er
 	keyedByTopic := t.route.Append || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
 	others, err := o.OtherFeeders(ctx, t.route)
 	t.shared = slices.ContainsFunc(others, func(f writer.Feeder) bool { return !keyedByTopic || f.Topic == name })
-	return t, err
+	t.hasOtherFeeders = len(others) > 0
+	if err != nil {
+		return nil, err
+	}
+	return t, t.recall(ctx)
+}
+
+// recall reads what the target knows of the topic beside its positions.
+func (t *topic) recall(ctx context.Context) (err error) {
+	if t.past, err = t.readPast(ctx); err != nil {
+		return err
+	}
+	if t.letters, err = t.Target.Letters(ctx, t.name); err != nil {
+		return err
+	}
+	t.unapplied = map[Record]bool{}
+	for _, record := range t.past.skipped {
+		t.unapplied[record] = true
+	}
+	for _, letter := range t.letters {
+		if (offsets.Position{TopicID: letter.TopicID}).InTopic(t.logs[0].TopicID) {
+			t.unapplied[Record{letter.Partition.Number, letter.Offset}] = true
+		}
+	}
+	return nil
 }
 
 // positionsIn leaves out the partitions that only a former topic of the name had.

@@ -1,11 +1,15 @@
 // Package verify compares tables with what their topics say, and mends them.
 //
-//	read.go     records to states of keys, encoded as a worker would     shape.go    a shape, and the table as it is
-//	state.go    how a key's states fold into its newest                  buckets.go  that fold, in bounded memory
-//	verify.go   one topic, from its log to its report                    compare.go  states against the table
-//	watch.go    which differences hold beside running workers            repair.go   writing states
-//	rewrite.go  the same for the keys of dead letters                    report.go   what is found
-//	topic.go    a log, its table and its positions                       moves.go    keys that have changed partitions
+//	topic.go    a log, its table and its positions       shape.go    a shape, and the table as it is
+//	read.go     records to states of keys                trail.go    what records mean for other keys
+//	state.go    how a key's states fold into its newest  buckets.go  that fold, in bounded memory
+//	verify.go   one topic, from its log to its report    compare.go  states against the table
+//	watch.go    which differences hold beside workers    proof.go    which of those the log proves
+//	past.go     resets, prunes and the like              doubts.go   what else keeps a table from being equal
+//	repair.go   writing states                           fence.go    writing beside workers
+//	rewrite.go  the same for the keys of dead letters    report.go   what is found
+//	prune.go    whether a table may be pruned            since.go    the log since a time, and its snapshots
+//	stale.go    finding and deleting a prune's rows
 package verify
 
 import (
@@ -18,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/internal/operate"
 	"github.com/tailrace-cdc/tailrace/internal/report"
 	"github.com/tailrace-cdc/tailrace/internal/site"
@@ -47,11 +52,9 @@ func Run(ctx context.Context, o operate.Operator, options Options) (*Report, err
 	if err != nil {
 		return result, err
 	}
-	store := spill.NewStore(o.Config.Spill.Directory, int64(o.Config.Spill.Limit))
-	if o.Config.Spill.Threshold >= 0 {
-		if err := store.Prepare(); err != nil {
-			return result, site.Mark(fmt.Errorf("spill.directory: %w\nhint:  name a folder that this user can write to, or set spill.threshold: -1", err), site.ErrConfig)
-		}
+	store, err := openStore(o)
+	if err != nil {
+		return result, err
 	}
 	for _, name := range names {
 		var a *audit
@@ -67,10 +70,25 @@ func Run(ctx context.Context, o operate.Operator, options Options) (*Report, err
 		} else if err != nil {
 			return result, site.Failure("Kafka or the target", err)
 		}
+		if failure := a.report.addMarks(ctx, o); failure != nil {
+			return result, site.Failure("the target", failure)
+		}
 		a.report.conclude(errors.Is(err, errOwnSQL) && len(options.Topics) == 0)
 		result.Topics = append(result.Topics, a.report)
 	}
 	return result, nil
+}
+
+func openStore(o operate.Operator) (*spill.Store, error) {
+	store := spill.NewStore(o.Config.Spill.Directory, int64(o.Config.Spill.Limit))
+	if o.Config.Spill.Threshold < 0 {
+		return store, nil
+	}
+	if err := store.Prepare(); err != nil {
+		const hint = "name a folder that this user can write to, or set spill.threshold: -1"
+		return nil, site.Mark(fmt.Errorf("spill.directory: %w\nhint:  %s", err, hint), site.ErrConfig)
+	}
+	return store, nil
 }
 
 func topicsOf(ctx context.Context, o operate.Operator, named []string) ([]string, error) {
@@ -89,6 +107,15 @@ func topicsOf(ctx context.Context, o operate.Operator, named []string) ([]string
 		return slices.Compact(slices.Sorted(slices.Values(named))), nil
 	}
 	names := slices.AppendSeq(o.Config.Kafka.NamedTopics(), maps.Keys(topics))
+	marked, err := o.Notes.AllMarks(ctx, "")
+	if err != nil {
+		return nil, site.Failure("the target", err)
+	}
+	for name, marks := range marked { // the topic may have been deleted
+		if o.Config.Kafka.Wants(name) && len(notes.Standing(marks)) > 0 {
+			names = append(names, name)
+		}
+	}
 	if len(names) == 0 {
 		return nil, site.Failure("Kafka", change.Blocking("no topic matches kafka.topics, so there is nothing to verify", "correct kafka.topics"))
 	}
@@ -149,8 +176,13 @@ func (a *audit) run(ctx context.Context) (err error) {
 		}
 	}
 	a.report.Records, a.report.Unreadable = a.trail.records, a.trail.unreadableCount
-	if err := a.explainByLetters(ctx); err != nil {
+	if err := a.judgeLetters(ctx); err != nil {
 		return err
+	}
+	if a.Repair {
+		if err := a.clearSkips(ctx); err != nil {
+			return err
+		}
 	}
 	err = retry(ctx, func(ctx context.Context) (err error) {
 		a.report.TableRows, err = a.Target.CountRows(ctx, a.route.Table)
@@ -169,11 +201,11 @@ func (a *audit) run(ctx context.Context) (err error) {
 		return change.Blocking(fmt.Sprintf("the table lacks the columns %q, which the newest record has", a.newest.binding.lacked),
 			"add them and run `tailrace verify --repair`, or leave them out with `drop: true`")
 	}
-	return nil
+	if err := retry(ctx, a.judgeBacklog); err != nil {
+		return err
+	}
+	return a.judgeCoverage()
 }
-
-var errNoTable = change.Blocking("the table does not exist, although the topic has rows before its stored positions",
-	"run `tailrace setup`, and then `tailrace verify --repair`")
 
 // judgeMissingTable lets a table be missing only if no record has had a row for it.
 func (a *audit) judgeMissingTable(ctx context.Context) error {
@@ -185,32 +217,31 @@ func (a *audit) judgeMissingTable(ctx context.Context) error {
 		}
 		b, _, err := r.encode(ctx, record, 0)
 		if b != nil && r.change.Op != change.Delete && !r.change.Marks {
-			err = errNoTable
+			err = change.Blocking("the table does not exist, although the topic has rows before its stored positions",
+				"to fill it again from the topic: `tailrace offsets reset "+a.name+" --to earliest`")
 		}
 		return true, err
 	})
-	if err == nil {
-		a.report.note("the table does not exist, and no row has been written to it")
-	}
-	return err
-}
-
-func (a *audit) explainByLetters(ctx context.Context) error {
-	if a.report.Wrong() == 0 {
-		return nil
-	}
-	return retry(ctx, func(ctx context.Context) error {
-		letters, err := a.Target.Letters(ctx, a.name)
-		if err == nil {
-			a.report.explain(letters)
-		}
+	if err != nil {
 		return err
-	})
+	}
+	a.report.note("the table does not exist, and no row has been written to it")
+	if err := a.judgeLetters(ctx); err != nil {
+		return err
+	}
+	if err := retry(ctx, a.judgeBacklog); err != nil {
+		return err
+	}
+	// A side topic, such as that of heartbeats, has no table however far it has been applied.
+	if a.report.Unapplied > 0 && trail.distanceTo(a.stored) == 0 {
+		return errNothingApplied
+	}
+	return nil
 }
 
 // verifyShare reads the log for some of the keys. If those are too many for the spill folder, it returns smaller shares.
 func (a *audit) verifyShare(ctx context.Context, keys share) ([]share, error) {
-	all := newBuckets(a.topic, a.store)
+	all := newBuckets(a.topic, a.store, func(s, next *state) { s.follow(next) })
 	defer all.close()
 	a.trail = a.newTrail()
 	total := a.trail.distanceTo(a.stored)
@@ -218,7 +249,7 @@ func (a *audit) verifyShare(ctx context.Context, keys share) ([]share, error) {
 		if a.trail.records%4096 == 1 {
 			a.Progress(Progress{a.name, "reading", total - a.trail.distanceTo(a.stored), total})
 		}
-		if !keys.has(s.Key) {
+		if !keys.has(s.id()) {
 			return nil
 		}
 		return all.add(s)

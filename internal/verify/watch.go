@@ -19,19 +19,25 @@ type watch struct {
 	// trail has reached the positions in now.
 	trail *trail
 	now   positions
-	// scout has read on beyond the positions. pending has the last record that it has found of each key in each partition.
+	// scout has read on beyond the positions. pending has the last records that it has found of each key.
 	scout   *trail
-	pending map[*state]map[int32]int64
+	pending map[*state]map[pendingKind]int64
+}
+
+// pendingKind tells apart the records of a key that lie beyond the positions.
+type pendingKind struct {
+	partition int32
+	deletes   bool
 }
 
 func (t *topic) watch(from *trail) *watch {
-	return &watch{topic: t, trail: from.clone(), now: t.stored, scout: from.clone(), pending: map[*state]map[int32]int64{}}
+	return &watch{topic: t, trail: from.clone(), now: t.stored, scout: from.clone(), pending: map[*state]map[pendingKind]int64{}}
 }
 
 func (w *watch) only(states []*state) {
 	w.states = make(map[string]*state, len(states))
 	for _, s := range states {
-		w.states[string(s.Key)] = s
+		w.states[string(s.id())] = s
 	}
 }
 
@@ -46,7 +52,7 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 	}
 	touched = map[*state]bool{}
 	err = w.read(ctx, w.trail, w.now, func(next *state) error {
-		if s := w.states[string(next.Key)]; s != nil && s.follow(next) {
+		if s := w.states[string(next.id())]; s != nil && s.follow(next) {
 			touched[s] = true
 		}
 		return nil
@@ -66,18 +72,19 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 		w.scout = w.trail.clone()
 	}
 	return touched, w.read(ctx, w.scout, horizon, func(next *state) error {
-		if s := w.states[string(next.Key)]; s != nil {
+		if s := w.states[string(next.id())]; s != nil {
 			if w.pending[s] == nil {
-				w.pending[s] = map[int32]int64{}
+				w.pending[s] = map[pendingKind]int64{}
 			}
-			w.pending[s][next.Partition] = next.Offset
+			w.pending[s][pendingKind{next.Partition, next.deleted() || next.Marks}] = next.Offset
 		}
 		return nil
 	})
 }
 
-// readPositions sets w.now, and returns how far the table's rows can be: as far as they were before a rewind or, in a
-// target that stores its positions after its rows, anywhere in the log.
+// readPositions sets w.now and w.past, and returns how far the table's rows can be: as far as they were before a rewind
+// or, in a target that stores its positions after its rows, anywhere in the log. So can a record be that has replaced an
+// applied one by compaction.
 func (w *watch) readPositions(ctx context.Context) (horizon positions, err error) {
 	stored, err := w.Target.Positions(ctx)
 	if err != nil {
@@ -91,12 +98,17 @@ func (w *watch) readPositions(ctx context.Context) (horizon positions, err error
 		}
 		horizon[number] = offsets.Position{NextOffset: max(position.NextOffset, position.FloorOffset)}
 	}
-	if w.now = now; !w.Traits.Versioned {
-		return horizon, nil
-	}
 	found, err := w.describeAgain(ctx)
 	if err != nil {
 		return nil, err
+	}
+	// After the positions, since a command stores what it does before it changes them.
+	if w.past, err = w.readPast(ctx); err != nil {
+		return nil, err
+	}
+	w.now = now
+	if !w.Traits.Versioned && len(w.trail.holes) == 0 {
+		return horizon, nil
 	}
 	for number := range found.Logs {
 		horizon[int32(number)] = offsets.Position{NextOffset: found.StableOffsets[number]}
@@ -104,19 +116,17 @@ func (w *watch) readPositions(ctx context.Context) (horizon positions, err error
 	return horizon, nil
 }
 
-// isPending reports whether a record beyond the positions may have changed a key's row.
+// isPending reports whether a record beyond the positions may have changed a key's row. Only a delete can have made it
+// missing. A row that is put back loses to the others, unless they are in another partition or a rewind replays them.
 func (w *watch) isPending(s *state) bool {
-	for number, offset := range w.pending[s] {
-		if offset >= w.now[number].NextOffset {
+	for kind, offset := range w.pending[s] {
+		position := w.now[kind.partition]
+		outranks := kind.partition == s.Partition && position.NextOffset >= position.FloorOffset
+		if offset >= position.NextOffset && (s.found.Rows > 0 || kind.deletes || !outranks) {
 			return true
 		}
 	}
-	for number, version := range w.scout.truncatedAt {
-		if version > w.trail.truncatedAt[number] {
-			return true
-		}
-	}
-	return false
+	return w.scout.hasTruncateBeyond(w.trail)
 }
 
 // A worker is given these rounds to store the positions of what it has written.
@@ -144,8 +154,9 @@ func (w *watch) confirm(ctx context.Context, states []*state) error {
 			for _, s := range unsettled {
 				s.doubt = errUnsettled
 			}
+			err := w.prove(ctx, states)
 			w.only(keep(states, (*state).differs))
-			return nil
+			return err
 		}
 		if len(touched) == 0 {
 			if err := sleep(ctx, confirmPause); err != nil {

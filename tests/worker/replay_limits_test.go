@@ -56,7 +56,7 @@ func TestReplayTakesNoOtherRowOfAKafkaKeyForTheLetters(t *testing.T) {
 	s.command("dlq", "replay").Want(t, exitBlocked, "kept: 1", "[0]@1", "does not fit")
 }
 
-func TestClickHouseReplayKeepsALetterThatMayHaveMovedItsRow(t *testing.T) {
+func TestClickHouseReplaySettlesALetterThatHasMovedItsRow(t *testing.T) {
 	y := story{name: "visits", definition: laidOut(visitColumns, "ORDER BY (day, id)")}
 	s := newClickHouseScene(t).telling([]story{y})
 	s.config["dead_letter.enabled"] = "true"
@@ -67,8 +67,8 @@ func TestClickHouseReplayKeepsALetterThatMayHaveMovedItsRow(t *testing.T) {
 		s.produce(m.record(y.topic()))
 	}
 	s.drain(0)
+	s.command("dlq", "replay").Want(t, 0, "settled: 1")
 	s.wantRows(s.table(y), last.row(1))
-	s.command("dlq", "replay").Want(t, exitBlocked, "kept: 1", "[0]@1")
 }
 
 // The source deletes a row and gives its key to another, whose large value the event leaves out.

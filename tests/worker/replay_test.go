@@ -225,7 +225,7 @@ func TestVerifyExplainsLettersAndSkips(t *testing.T) {
 	i.insert(0, 0, 2)
 	s.produce(i.truncated(1))
 	s.drain(0)
-	s.command("verify").Want(t, 0, "equal", "1 keys not judged", "dead letters", "[0]@2")
+	s.command("verify").Want(t, exitDiffers, "suspect: the rows of 1 dead letters", "1 keys not judged", "dead letters", "[0]@2")
 
 	s.produce(i.refused(3), i.Delete(item(1, "")))
 	s.drain(0)
@@ -239,6 +239,26 @@ func TestVerifyExplainsLettersAndSkips(t *testing.T) {
 	s.command("dlq", "replay").Want(t, 0, "settled: 2")
 	result := s.command("verify").Want(t, exitDiffers, "1 missing", "[0]@5: missing\n", "`offsets skip` has dropped")
 	lacks(t, result.Stdout, "dlq replay")
+}
+
+func TestVerifyCallsATableEqualWhoseLettersAreOutdated(t *testing.T) {
+	s, i, _ := newLetterScene(t, 1)
+	s.produce(i.truncated(1), i.Update(item(1, "whole")))
+	s.drain(0)
+	s.command("verify").Want(t, 0, ": equal", "has 1 dead letters")
+	s.wantLetters("0@0")
+}
+
+func TestRepairUnderAnOutdatedConfigExposesNothing(t *testing.T) {
+	s := newScene(t)
+	s.mapTables("items, columns: {name: {hash: 0123456789abcdef0123456789abcdef}}")
+	i := s.items("items", 1)
+	i.insert(0, 0, 2)
+	s.drain(0)
+	hashed := s.target.rows(i.table)
+	delete(s.config, "tables")
+	s.command("verify", "--repair").Want(t, exitBlocked, `column "name"`)
+	s.wantRows(i.table, hashed...)
 }
 
 func TestPostgresLettersNeedOnlyTheGrantsOfSetup(t *testing.T) {

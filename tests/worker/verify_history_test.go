@@ -21,6 +21,7 @@ func TestVerifyATopicRecreatedWithFewerPartitions(t *testing.T) {
 	s.recreate(i)
 	i.insertAfresh(0, 10, 12)
 	s.command("offsets", "accept", i.Topic()).Want(t, 0)
+	s.command("dismiss", i.Topic()).Want(t, 0)
 	s.drain(0)
 	s.erase(i.table, "id = 11")
 	s.wantMended("missing 0@1")
@@ -35,10 +36,12 @@ func TestVerifyCallsNoMissingTableEqual(t *testing.T) {
 	s.drain(0)
 	s.target.exec("DROP TABLE %s", i.table)
 	s.command("offsets", "accept", i.Topic()).Want(t, 0)
-	s.command("verify", i.Topic()).Want(t, exitBlocked, "the table does not exist", "tailrace setup")
+	s.command("dismiss", i.Topic()).Want(t, 0)
+	result := s.command("verify", i.Topic()).Want(t, exitBlocked, "the table does not exist")
 	equal(t, "the verdict on a topic without rows", s.verify(0, empty.Topic()).Verdict, "equal")
-	s.command("setup").Want(t, 0)
-	s.verify(0, "--repair", i.Topic())
+	s.paste(result.Stdout)
+	s.drain(0)
+	s.verify(0, i.Topic())
 	i.check()
 }
 
@@ -96,21 +99,6 @@ func TestVerifyRevivesNoKeyThatHasChangedItsPartition(t *testing.T) {
 	i.check()
 }
 
-func TestVerifyRepairsAfterARewindThatWasTakenBack(t *testing.T) {
-	s := newScene(t)
-	i := s.items("items", 1)
-	i.insert(0, 0, 2)
-	s.drain(0)
-	s.command("offsets", "reset", i.Topic(), "--to", "earliest").Want(t, 0)
-	s.command("offsets", "reset", i.Topic(), "--to", "latest").Want(t, 0)
-	s.tamper(i.table, "name = 'x'", "id = 1")
-	s.wantMended("different 0@1 [name]")
-	s.produce(i.Update(item(1, "later")))
-	i.want[1] = "later"
-	s.drain(0)
-	i.check()
-}
-
 func TestStatusAndVerifyMissNoNamedTopic(t *testing.T) {
 	s := newScene(t)
 	gone, other := s.items("gone", 1), s.items("other", 1)
@@ -161,6 +149,7 @@ func TestVerifyNamesAnOpenTransaction(t *testing.T) {
 	must(t, producer.BeginTransaction())
 	must(t, producer.ProduceSync(t.Context(), i.Update(item(1, "aborted"))).FirstErr())
 	s.command("offsets", "reset", i.Topic(), "--to", "latest").Want(t, 0)
+	s.command("dismiss", i.Topic()).Want(t, 0)
 	s.command("verify").Want(t, exitBlocked, "still open")
 	must(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
 	s.broker.WaitStable(t, i.Topic())

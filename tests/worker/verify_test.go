@@ -210,6 +210,7 @@ func TestVerifyJudgesOnlyWhatTheLogTells(t *testing.T) {
 	broken.Value = broken.Value[:len(broken.Value)-9]
 	s.produce(broken)
 	s.paste(verdict(t, s.drain(exitBlocked)))
+	s.command("dismiss", i.Topic()).Want(t, 0)
 	s.expire(i, 2)
 
 	s.tamper(i.table, "name = 'unknown'", "id != 2")
@@ -362,9 +363,9 @@ func TestPostgresVerifyKeylessAppendAndOwnStatements(t *testing.T) {
 	s.drain(0)
 	want := s.target.rows(i.table)
 	s.target.exec("INSERT INTO items SELECT * FROM items WHERE id = 1")
-	s.wantMended("doubled 0@1")
+	equal(t, "what is repaired", s.verify(0, "--repair", i.Topic()).found(), "doubled 0@1")
 	s.wantRows(i.table, want...)
-	s.command("verify").Want(t, 0, "skipped", "statements of your own")
+	s.command("verify").Want(t, exitBlocked, "equal", "skipped", "statements of your own")
 	s.command("verify", own.Topic()).Want(t, exitBlocked, "cannot be verified")
 }
 

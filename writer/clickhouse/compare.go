@@ -43,7 +43,7 @@ func (t *target) CountRows(ctx context.Context, name writer.Name) (int64, error)
 	return counts[0].Rows, err
 }
 
-// Compare reads the rows back, and compares their RowBinary.
+// Compare reads the rows back, and compares their RowBinary. It finds them by their keys alone, in whatever place.
 func (t *table) Compare(ctx context.Context, steps []chunk.Step) ([]writer.Found, error) {
 	t, err := t.current(ctx)
 	if err != nil {
@@ -54,14 +54,14 @@ func (t *table) Compare(ctx context.Context, steps []chunk.Step) ([]writer.Found
 }
 
 func (t *table) compare(ctx context.Context, steps []chunk.Step) ([]writer.Found, error) {
-	width := len(t.identity)
+	width := len(t.shape.Key)
 	q, numbers, respelt := t.newQuestion(width, width), make(map[string]int, len(steps)), make([][][]byte, len(t.columns))
 	for number, step := range steps {
 		q.add(step.Key, false)
 		numbers[string(t.appendKeyPart(nil, step.Key, 0, width))] = number
 	}
 	for i, c := range t.columns {
-		if !c.stored() || slices.Contains(t.identity, i) {
+		if !c.stored() || slices.Contains(t.shape.Key, i) {
 			continue
 		}
 		if q.wanted = append(q.wanted, i); strings.Contains(c.Type, "JSON") {

@@ -24,6 +24,7 @@ type admitState struct {
 	snapshotOffset, truncateOffset int64
 
 	gaps       gapState
+	keyFormats keyFormatState
 	keyChanges map[int64]*keyChange
 }
 
@@ -33,7 +34,7 @@ func newAdmitState(compaction notes.Compaction) *admitState {
 
 func (w *worker) admits(p *partition, record *kgo.Record) bool {
 	return w.admitsSourceTable(p, record) && w.admitsSnapshot(p, record) && w.admitsTruncate(p, record) &&
-		w.admitsUnchanged(p, record) && w.markFirst(p, record, w.change.Suspicion)
+		w.admitsKeyFormat(p, record) && w.admitsUnchanged(p, record) && w.markFirst(p, record, w.change.Suspicion)
 }
 
 // noteFirst runs a job that a record waits for, and then what the job has returned. It returns false, for the check to return.

@@ -1,0 +1,4 @@
+package offsets
+
+// MillisOf returns a time that is no earlier than the timestamp of the record with a version, or of any before it.
+func MillisOf(version uint64) int64 { return int64(version >> offsetBits) }
