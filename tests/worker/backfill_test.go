@@ -271,3 +271,16 @@ func TestBackfillRefusesWhereTheLogCannotShowTheNullsOfEvents(t *testing.T) {
 	s.wantT("1|NULL", "2|NULL", "3|NULL", "4|USD", "5|USD")
 	s.wantMarks("older rows have NULL")
 }
+
+func TestBackfillIsNotAskedOfARenamedColumn(t *testing.T) {
+	s := newScene(t)
+	before := s.source(shapeOf("t", synth.TextColumn("unit").Nullable().Default(euro)), 1)
+	s.produce(before.Create(rowOf(1, synth.Null())), before.Create(rowOf(2, dollar)))
+	s.drain(0)
+	s.produce(shapeOf("t", optionalCurrency).Create(rowOf(3, dollar)))
+	remedy := s.blocked("may be a new name")
+	lacks(t, remedy, "backfill")
+	s.target.exec("%s", pastable.FindString(remedy))
+	s.drain(0)
+	s.wantT("1|NULL", "2|USD", "3|USD")
+}

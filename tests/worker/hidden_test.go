@@ -194,3 +194,18 @@ func TestHiddenColumnIsFoundInTheLogAfterAnUpgrade(t *testing.T) {
 	holds(t, verdict(t, s.drain(exitBlocked)), `hidden column "ssn"`)
 	s.wantT("1")
 }
+
+func TestClickHouseHidingPrintsTheFenceThatItMayNotAdd(t *testing.T) {
+	s := newClickHouseScene(t)
+	users := s.source(textShape("t", "email"), 1)
+	s.produce(users.Create(texts(1, "public")))
+	s.drain(0)
+
+	s.mapTables("t, columns: {email: " + hashing + "}")
+	s.config["target.evolve"] = "false"
+	s.produce(users.Create(texts(2, private)))
+	s.paste(verdict(t, s.drain(exitBlocked)))
+	s.drain(0)
+	s.target.exec("INSERT INTO %s (id, email) VALUES (3, 'own')", s.target.table("t"))
+	s.wantT("1|public", "2|"+hashed(private), "3|own")
+}
