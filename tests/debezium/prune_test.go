@@ -21,7 +21,9 @@ func TestPruneAfterALostSlot(t *testing.T) {
 
 	// The connector and its slot last as long as the subtest.
 	t.Run("first snapshot", func(t *testing.T) {
-		harness.CapturePostgres(t, source, settings).WaitCaughtUp(t)
+		capture := harness.CapturePostgres(t, source, settings)
+		capture.WaitStreaming(t)
+		capture.WaitCaughtUp(t)
 		for _, r := range replicas {
 			r.drainAndCompare(t, source, "users")
 		}
@@ -29,6 +31,7 @@ func TestPruneAfterALostSlot(t *testing.T) {
 	source.Exec(t, "DELETE FROM users WHERE id <= 20; INSERT INTO users VALUES (101, '1@example.com')")
 	before := now()
 	capture := harness.CapturePostgres(t, source, settings)
+	capture.WaitStreaming(t)
 	capture.WaitCaughtUp(t)
 	replicas[0].drainUntilStopped(t).WaitLog(t, "a unique index is violated")
 	harness.Drain(t, replicas[1].config)
