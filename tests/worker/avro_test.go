@@ -278,6 +278,7 @@ func TestAvroAndJSONInOneTopic(t *testing.T) {
 
 func TestAvroSchemasAlternateAndAreFetchedOnce(t *testing.T) {
 	s := newScene(t)
+	s.config["backfill"] = "none"
 	a := s.avroItems(nil)
 	narrow, wide := a.value, a.writer("value", avroEnvelope(avroRow(`{"name":"n","type":"int"},`+avroItemFields), avroSource))
 	var want []string
