@@ -62,8 +62,8 @@ func describePruned(pruned *verify.Pruned, options verify.PruneOptions, before s
 	fmt.Fprintf(&text, "%s -> %s: %d of %d rows have no record since %s\n", options.Topic, pruned.Table, pruned.Stale, pruned.Rows, before)
 	switch {
 	case !options.Delete:
-		fmt.Fprintf(&text, "nothing has been changed; if the snapshot was of all rows, with no filter: `tailrace prune %s --before %s --yes`\n",
-			options.Topic, before)
+		text.WriteString("nothing has been changed; if the snapshot was of all rows, with no filter: ")
+		fmt.Fprintf(&text, "`tailrace prune %s --before %s --yes`\n", options.Topic, before)
 	case pruned.Marks:
 		fmt.Fprintf(&text, "marked as deleted: %d\n", pruned.Deleted)
 	default:

@@ -79,9 +79,10 @@ func failureOfVerified(report *verify.Report, repaired bool) error {
 	for _, topic := range report.Topics {
 		letters += topic.DeadLetters
 		wrong += topic.Wrong() - topic.Repaired
-		if topic.Verdict == verify.Suspect {
+		switch topic.Verdict {
+		case verify.Suspect:
 			suspect++
-		} else if topic.Verdict == verify.Unverified || topic.Verdict == verify.Skipped {
+		case verify.Unverified, verify.Skipped:
 			unverified++
 		}
 	}

@@ -58,7 +58,8 @@ func (t *topic) whilePaused(ctx context.Context, by string, write func() error) 
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), operate.Timeout)
 		defer cancel()
 		if _, failure := t.Resume(ctx, t.name, by); failure != nil {
-			err = change.Blocking(fmt.Sprintf("the topic was paused for a write, and could not be resumed: %v", failure), "tailrace resume "+t.name)
+			cause := fmt.Sprintf("the topic was paused for a write, and could not be resumed: %v", failure)
+			err = change.Blocking(cause, "tailrace resume "+t.name)
 		}
 	}()
 	pauseContext, cancel := context.WithTimeout(context.WithoutCancel(ctx), operate.Timeout)

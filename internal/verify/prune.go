@@ -120,7 +120,8 @@ func (p *pruning) run(ctx context.Context) error {
 func (p *pruning) refuseRoute() error {
 	switch {
 	case p.route.Append:
-		return refusal("the topic is in append mode, so its table is meant to keep every record", "prune only tables that are kept equal to their source")
+		return refusal("the topic is in append mode, so its table is meant to keep every record",
+			"prune only tables that are kept equal to their source")
 	case p.route.IgnoreDeletes:
 		return refusal("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted",
 			"prune only tables that are kept equal to their source")
@@ -235,7 +236,9 @@ func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
 		return err
 	}
 	stored := writer.OfTopic(all, p.name)
-	clashes := slices.ContainsFunc(slices.Collect(maps.Values(stored)), func(s writer.Stored) bool { return strings.Contains(s.Problem, uniqueViolation) })
+	clashes := slices.ContainsFunc(slices.Collect(maps.Values(stored)), func(s writer.Stored) bool {
+		return strings.Contains(s.Problem, uniqueViolation)
+	})
 	for _, number := range slices.Sorted(maps.Keys(p.from)) {
 		next := stored[number].Position.NextOffset
 		last, hasRows := found.lastRows[number]

@@ -150,7 +150,7 @@ type sweep struct {
 }
 
 func (p *pruning) deleteStale(ctx context.Context) error {
-	s := &sweep{pruning: p, watch: p.topic.watch(p.newTrail()), rows: map[string]*state{}, read: nextOffsets(p.stored)}
+	s := &sweep{pruning: p, watch: p.watch(p.newTrail()), rows: map[string]*state{}, read: nextOffsets(p.stored)}
 	for _, row := range p.stale.take() {
 		s.rows[string(row.Key)] = row
 	}

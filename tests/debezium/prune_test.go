@@ -45,7 +45,8 @@ func TestPruneAfterALostSlot(t *testing.T) {
 
 	for _, kind := range []string{"incremental", "blocking"} {
 		before, sent := now(), replicas[0].stored(t)
-		source.Exec(t, `INSERT INTO debezium_signal VALUES ('`+kind+`', 'execute-snapshot', '{"data-collections": ["public.users"], "type": "`+kind+`"}')`)
+		request := `{"data-collections": ["public.users"], "type": "` + kind + `"}`
+		source.Exec(t, "INSERT INTO debezium_signal VALUES ('"+kind+"', 'execute-snapshot', '"+request+"')")
 		capture.Eventually(t, func() error {
 			var records int64
 			for _, end := range replicas[0].broker.EndOffsets(t, topic) {

@@ -117,8 +117,10 @@ func TestPruneRefuses(t *testing.T) {
 			l.produce(0, snapshot[1])
 			s.drain(0)
 		}, "incremental"},
-		"positions behind": {func(_ *scene, l *timeline, snapshot []*kgo.Record) { l.produce(0, snapshot...) }, "has not passed the snapshot"},
-		"retention":        {applied(func(_ *scene, l *timeline) { l.expire(0, 5) }), "may not be whole"},
+		"positions behind": {func(_ *scene, l *timeline, snapshot []*kgo.Record) {
+			l.produce(0, snapshot...)
+		}, "has not passed the snapshot"},
+		"retention": {applied(func(_ *scene, l *timeline) { l.expire(0, 5) }), "may not be whole"},
 		"compaction": {applied(func(s *scene, l *timeline) {
 			l.produce(0, l.Update(item(4, "newer")), l.Create(item(6, "last")))
 			s.drain(0)

@@ -3,7 +3,6 @@ package worker_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -133,7 +132,8 @@ func TestRepairOfACompactedTopic(t *testing.T) {
 		s := newScene(t)
 		l := s.timeline(1)
 		l.produce(0, l.narrow().Create(item(1, "deleted")), l.narrow().Create(item(2, "old")))
-		l.produce(0, append(deleteEvents(l.Table, 1), l.Update(item(2, "new")), l.Update(item(2, placeholderText)), l.Create(item(3, "last")))...)
+		l.produce(0, deleteEvents(l.Table, 1)...)
+		l.produce(0, l.Update(item(2, "new")), l.Update(item(2, placeholderText)), l.Create(item(3, "last")))
 		s.drain(0)
 		l.compact()
 		l.wantSpared(0, "compaction", "2|new", "3|last")
@@ -158,7 +158,8 @@ func TestRepairOfACompactedTopic(t *testing.T) {
 		l.produce(0, l.Create(item(id, "deleted")), l.Create(item(-1, "tampered with")))
 		s.drain(0)
 		s.grow(l.Topic(), 2)
-		l.produce(1, slices.Concat([]*kgo.Record{l.Create(item(-2, "first"))}, deleteEvents(l.Table, id), []*kgo.Record{l.Create(item(-3, "last"))})...)
+		l.produce(1, l.Create(item(-2, "first")))
+		l.produce(1, append(deleteEvents(l.Table, id), l.Create(item(-3, "last")))...)
 		s.drain(0)
 		l.compact()
 		l.wantSpared(0, "compaction", "-1|tampered with", "-2|first", "-3|last")

@@ -59,7 +59,8 @@ func TestRepairClearsTheMarkOfASkippedRecord(t *testing.T) {
 		s.paste(verdict(t, s.drain(exitBlocked)))
 	}
 	mend()
-	result := s.command("verify", "--repair", "--json").Want(t, exitDiffers, `"verdict": "suspect"`, "[0]@4 has been skipped", `"repaired": 1`)
+	result := s.command("verify", "--repair", "--json").Want(t, exitDiffers, `"verdict": "suspect"`, `"repaired": 1`)
+	holds(t, result.Stdout, "[0]@4 has been skipped")
 	lacks(t, result.Stdout, "[0]@3 has been skipped")
 
 	s.produce(i.Update(item(1, "whole")))
