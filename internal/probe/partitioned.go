@@ -50,14 +50,11 @@ func (p *Prober) judgePartitions(ctx context.Context, t *Topic, byTable topicsBy
 	}
 	switch {
 	case len(above) > 0:
-		err = overlapping(above, []string{t.Name})
+		return overlapping(above, []string{t.Name})
 	case len(below) > 0:
-		err = overlapping([]string{t.Name}, below)
-	default:
-		err = p.judgeOtherGroups(ctx, t.Route, parents)
+		return overlapping([]string{t.Name}, below)
 	}
-	_, t.Overlaps = faultIn(err)
-	return err
+	return p.judgeOtherGroups(ctx, t.Route, parents)
 }
 
 // topicsFeeding returns the config's topics that write to any of the tables.

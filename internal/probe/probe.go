@@ -54,8 +54,6 @@ type Topic struct {
 	Breaks    map[int32]Break
 	LostTable bool
 	Paused    bool
-	// Overlaps says that another topic feeds a partition of the table, or its parent, so that either's rows may be old.
-	Overlaps bool
 	// Marks are the suspect marks that stand. Only Inspect and Check read them.
 	Marks []notes.Mark
 	// Compactions say what compaction has removed, by partition.
