@@ -37,7 +37,8 @@ type Position struct {
 	// there on get higher versions. Both are 0 if it never was.
 	FloorOffset  int64
 	FloorVersion uint64
-	// TopicID and PartitionCount describe the topic that the offset belongs to. The id is zero before Kafka 3.1.
+	// TopicID and PartitionCount describe the topic that the offset belongs to. The id is zero only where an earlier release
+	// has stored the position under Kafka 2.7 or older.
 	TopicID        [16]byte
 	PartitionCount int32
 }

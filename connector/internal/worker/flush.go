@@ -84,7 +84,9 @@ func (w *worker) ready(p *partition) *batch {
 		return nil
 	case len(p.sealed) > 0:
 		return p.sealed[0]
-	case p.open == nil || p.open.alone || len(p.backlog) > 0 || p.phase != reading || w.stopping() || w.memory.pressed || w.isFull(p):
+	case p.open == nil || p.open.alone || p.phase != reading || w.stopping() || w.memory.pressed || w.isFull(p):
+		return p.open
+	case len(p.backlog) > 0 && !p.order.wantsView: // the next record may wait for this write; a view comes soon without it
 		return p.open
 	}
 	linger := w.flushInterval()
