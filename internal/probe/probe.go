@@ -5,6 +5,10 @@
 //	sample.go    shapes, from records     feeders.go  who else feeds that table
 //	bind.go      a shape and its table    hiding.go   drops and hashes that match nothing
 //	check.go     all findings at once     setup.go    what to create
+//	review.go    a shape against its topic's history (history.go): backfill.go, swap.go, stale.go; foresee.go does it for check
+//	hidden.go    stores what is hidden    exposure.go  blocks what would expose it
+//	suspect.go   suspect marks            losses.go    first starts and deleted topics that call for one
+//	snapshot.go  snapshots over rows      compaction.go, sourcetable.go, truncate.go  what the name says
 //	remedies.go  the ways out that are an operator's commands
 package probe
 

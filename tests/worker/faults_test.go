@@ -41,11 +41,11 @@ func TestBadRecordAmongThousands(t *testing.T) {
 			i := s.items("items", 2)
 			s.target.create(i.table, "name text")
 			mend := c.prepare(s, i)
-			i.insert(1, end, end+1) // a partition that began much later could have got the other's keys, and would wait
+			i.insert(1, end, end+50) // a partition that began much later could have got the other's keys, and would wait
 			i.insert(0, 0, bad)
 			s.produce(i.Create(synth.Row{synth.Int(bad), c.value}))
 			i.insert(0, bad+1, end)
-			i.insert(1, end+1, end+500)
+			i.insert(1, end+50, end+500)
 
 			holds(t, verdict(t, s.drain(exitBlocked)), fmt.Sprintf("%s[0]@%d", i.Topic(), bad), c.column, c.cause)
 			i.without(bad, end).check()
