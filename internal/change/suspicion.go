@@ -32,6 +32,16 @@ const (
 	DeletedTopic     SuspicionKind = "deleted_topic"
 )
 
+// The kinds that are about how the table is fed, and not about the rows that it has so far.
+const (
+	TwinSnapshots SuspicionKind = "twin_snapshots"
+	UnsentColumn  SuspicionKind = "unsent_column"
+)
+
+// EndsWithRewrite reports whether a mark has no reason left once all of the table's rows have been written anew: by a
+// snapshot and a prune, or into an empty table. If those rows are evidence again, that is another matter.
+func (k SuspicionKind) EndsWithRewrite() bool { return k != TwinSnapshots && k != UnsentColumn }
+
 // RecordIncident names a record within its topic.
 func RecordIncident(partition int32, offset int64) string {
 	return fmt.Sprintf("%d:%d", partition, offset)

@@ -23,8 +23,6 @@ import (
 // the first row of one of its partitions, and a partition is mostly named after its parent. A copy of a table looks the
 // same, so that is a reason for a suspect mark, and not for a block.
 
-const twinSnapshots change.SuspicionKind = "twin_snapshots"
-
 // namePair is two topics, of which the second's name is the first's with more after an underscore.
 type namePair struct{ parent, partition string }
 
@@ -61,7 +59,7 @@ func (s *Survey) markTwinSnapshots(ctx context.Context) error {
 
 func (p namePair) suspicion() change.Suspicion {
 	return change.Suspicion{
-		Kind: twinSnapshots,
+		Kind: change.TwinSnapshots,
 		Cause: fmt.Sprintf("the snapshots in %s and %s begin with the same row, as those of a partitioned table and its partition do; "+
 			"if that is what they are, either the parent's table or the partitions' get no changes", p.parent, p.partition),
 		Remedy: keepOneSide([]string{p.parent}, []string{p.partition}) + "; leave out the other partitions likewise, if this one goes, " +
