@@ -1,6 +1,10 @@
 package main
 
-import "context"
+import (
+	"context"
+
+	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+)
 
 // A contender is a program that copies topics into tables.
 type contender struct {
@@ -19,6 +23,17 @@ var contenders = []contender{
 	}},
 	{"debezium-jdbc", "Debezium JDBC sink", []string{postgres}, startJDBCSink},
 	{"kafka-engine", "Kafka engine", []string{clickHouse}, startKafkaEngine},
+}
+
+// firstRelease runs only when it is asked for, to show what a change has cost.
+var firstRelease = contender{"first-release", harness.FirstRelease, []string{postgres, clickHouse},
+	func(ctx context.Context, r *rig, f feed, db database) (sink, error) {
+		binary, err := harness.BuildCommit(ctx, harness.FirstRelease)
+		if err != nil {
+			return nil, err
+		}
+		return startBinary(r, binary, f.server+".public.*", db)
+	},
 }
 
 // A sink is a running contender.

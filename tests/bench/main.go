@@ -59,7 +59,7 @@ func main() {
 	choiceFlag(&o.targets, "targets", targets, func(t target) string { return t.name })
 	choiceFlag(&o.workloads, "workloads", workloads, func(w workload) string { return w.name })
 	choiceFlag(&o.formats, "formats", formats, func(f format) string { return string(f) })
-	choiceFlag(&o.contenders, "contenders", contenders, func(c contender) string { return c.name })
+	choiceFlag(&o.contenders, "contenders", append(slices.Clip(contenders), firstRelease), func(c contender) string { return c.name })
 	choiceFlag(&o.backlogs, "backlogs", backlogs, func(b backlog) string { return b.name })
 	choiceFlag(&o.blobs, "values", blobs, func(b blob) string { return b.name })
 	flag.IntVar(&o.events, "events", 1_000_000, "events in a workload of full size")

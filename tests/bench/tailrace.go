@@ -31,6 +31,10 @@ type worker struct {
 }
 
 func startTailrace(r *rig, topic string, db database) (*worker, error) {
+	return startBinary(r, r.binary, topic, db)
+}
+
+func startBinary(r *rig, binary, topic string, db database) (*worker, error) {
 	port, err := tether.FreePort()
 	if err != nil {
 		return nil, err
@@ -39,7 +43,7 @@ func startTailrace(r *rig, topic string, db database) (*worker, error) {
 	if w.dir, err = tether.NewDir("tailrace-worker"); err != nil {
 		return nil, err
 	}
-	if err := w.start(r.binary, fmt.Appendf(nil, workerConfig, r.kafka.Address, db.name(), topic, db.url(), r.registry.URL, w.address, r.profiles != "")); err != nil {
+	if err := w.start(binary, fmt.Appendf(nil, workerConfig, r.kafka.Address, db.name(), topic, db.url(), r.registry.URL, w.address, r.profiles != "")); err != nil {
 		return nil, errors.Join(err, w.dir.Remove())
 	}
 	if r.profiles != "" {
