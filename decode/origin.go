@@ -33,7 +33,7 @@ func (d *Decoder) compileSource(p *plan) {
 		wanted = append(wanted, "ts_us", "ts_ms")
 	}
 	source := &p.schema.Fields[at]
-	source.Skip, p.sourceAt = false, at
+	source.Skip, source.Raw, p.sourceAt = false, true, at // few of its members are of use
 	for i := range source.Schema.Fields {
 		member := &source.Schema.Fields[i]
 		member.Skip, member.Optional = !slices.Contains(wanted, member.Name), true
@@ -43,7 +43,7 @@ func (d *Decoder) compileSource(p *plan) {
 	}
 }
 
-// sourceBlock is an envelope's source: a struct or, without a schema, JSON. The zero value has no members.
+// sourceBlock is an envelope's source: a struct from Avro, or else JSON. The zero value has no members.
 type sourceBlock struct {
 	cell *change.Cell
 	plan *plan
@@ -58,7 +58,7 @@ func (b sourceBlock) text(name string) []byte {
 	if !b.isPresent() {
 		return nil
 	}
-	text, _ := b.member(name, b.schema().FieldIndex(name))
+	text, _ := b.member(name, b.schema().FieldIndex(name), new(int))
 	return text
 }
 
@@ -67,19 +67,19 @@ func (b sourceBlock) integer(name string) (value int64, found bool) {
 	if !b.isPresent() {
 		return 0, false
 	}
-	if at := b.schema().FieldIndex(name); at >= 0 && b.schema().Fields[at].Schema.Type == connect.Int64 {
+	if at := b.schema().FieldIndex(name); at >= 0 && at < len(b.cell.Elems) && b.schema().Fields[at].Schema.Type == connect.Int64 {
 		return b.cell.Elems[at].Int, b.cell.Elems[at].State == change.Value
 	}
 	value, err := strconv.ParseInt(string(b.text(name)), 10, 64)
 	return value, err == nil
 }
 
-// member takes the field's index too, which is -1 if the schema has none.
-func (b sourceBlock) member(name string, at int) (text []byte, isNull bool) {
+// member takes the field's index too, which is -1 if the schema has none, and a hint for [jsonwire.Scalar].
+func (b sourceBlock) member(name string, at int, hint *int) (text []byte, isNull bool) {
 	schema := b.schema()
 	switch {
-	case schema.Type == connect.RawJSON:
-		return jsonwire.Scalar(b.cell.Bytes, name)
+	case b.cell.Bytes != nil && (at >= 0 || schema.Type == connect.RawJSON):
+		return jsonwire.Scalar(b.cell.Bytes, name, hint)
 	case at < 0 || at >= len(b.cell.Elems):
 		return nil, false
 	}
@@ -93,23 +93,34 @@ func (b sourceBlock) member(name string, at int) (text []byte, isNull bool) {
 	}
 }
 
-func (e *event) origin(record *kgo.Record) (o change.Origin) {
-	if b := e.source; b.isPresent() {
-		at := &b.plan.originAt
-		o.Database, _ = b.member(originFields[0], at[0])
-		o.Schema, _ = b.member(originFields[1], at[1])
-		o.Table, _ = b.member(originFields[2], at[2])
-		o.Snapshot, o.SnapshotIsNull = b.member(originFields[3], at[3])
-	}
+// Debezium's headers on the two halves of a key change. Each holds the other half's key.
+const newKeyHeader, oldKeyHeader = "__debezium.newkey", "__debezium.oldkey"
+
+// KeyChangeOf says, without decoding it, which half of a key change a record is.
+func KeyChangeOf(record *kgo.Record) change.KeyChange {
 	for i := range record.Headers {
 		switch key := record.Headers[i].Key; {
-		case key == "__debezium.newkey" && e.deletes() && !e.tombstone:
-			o.KeyChange = change.OldKeyHalf
-		case key == "__debezium.oldkey" && !e.deletes():
-			o.KeyChange = change.NewKeyHalf
+		case record.Value == nil:
+		case key == newKeyHeader:
+			return change.OldKeyHalf
+		case key == oldKeyHeader:
+			return change.NewKeyHalf
 		}
 	}
-	return o
+	return change.NoKeyChange
+}
+
+func (s *Stream) readOrigin(o *change.Origin, e *event, record *kgo.Record) {
+	if b := e.source; b.isPresent() {
+		at, hints := &b.plan.originAt, &s.originHints
+		o.Database, _ = b.member(originFields[0], at[0], &hints[0])
+		o.Schema, _ = b.member(originFields[1], at[1], &hints[1])
+		o.Table, _ = b.member(originFields[2], at[2], &hints[2])
+		o.Snapshot, o.SnapshotIsNull = b.member(originFields[3], at[3], &hints[3])
+	}
+	if half := KeyChangeOf(record); !e.tombstone && (half == change.OldKeyHalf) == e.deletes() {
+		o.KeyChange = half
+	}
 }
 
 // SourcePosition returns that of the record which was decoded last, whose change must still be as that left it.

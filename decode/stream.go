@@ -19,6 +19,8 @@ type Stream struct {
 	shape   *shape
 	topic   []byte
 	source  sourceBlock // the last record's
+	// originHints are where the last source in JSON had the originFields.
+	originHints [len(originFields)]int
 	// keepsBefore is the decoder's, as it was when the plans above were compiled.
 	keepsBefore bool
 	// afterDelete is the offset that follows the last delete, where its tombstone is.
@@ -102,7 +104,8 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if err != nil || e.op == nil {
 		return err
 	}
-	c.Event, c.Origin, s.source = e.kind(), e.origin(record), e.source
+	c.Event, s.source = e.kind(), e.source
+	s.readOrigin(&c.Origin, &e, record)
 	d := s.decoder
 	switch {
 	case e.truncates() && d.options.IgnoreTruncates, e.deletes() && d.options.IgnoreDeletes && c.Origin.KeyChange == change.NoKeyChange:

@@ -55,7 +55,7 @@ func (p Position) After(offset int64, leaderEpoch int32, timestampMillis int64) 
 }
 
 // Millis is the timestamp that the last version stands for: about that of the last record applied, or 0.
-func (p Position) Millis() int64 { return int64(p.LastVersion >> offsetBits) }
+func (p Position) Millis() int64 { return MillisOf(p.LastVersion) }
 
 // MovedTo returns the position at another offset of the same log. A record that is read again gets no higher a version
 // than it had, so that it cannot overwrite a newer one.

@@ -38,6 +38,8 @@ type NoteFilter struct {
 	Topic, Table, Kind string
 	Names              []string
 	StoredBefore       time.Time
+	// Limit, which cannot go with Names, keeps only the first so many.
+	Limit int
 }
 
 // Passes reports whether the filter, as the writer of a group applies it, chooses a note.

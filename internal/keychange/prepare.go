@@ -7,7 +7,9 @@
 package keychange
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
@@ -22,8 +24,9 @@ const batchBytes = 4 << 20
 // Half is one record of a key change.
 type Half struct {
 	notes.KeyChangeHalf
-	// OldKey, if not nil, is the encoded key of the row that the delete is about to remove.
-	OldKey []byte
+	// Key, if not nil, is the encoded key of the row to read: the one that a delete is about to remove, or the one that a
+	// replayed create has written before.
+	Key []byte
 }
 
 // Batch is the next halves of one partition, in order.
@@ -52,7 +55,11 @@ func (b Batch) Prepare(ctx context.Context, store notes.Store) (oldRows []*notes
 
 func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (oldRows []*notes.OldRow, size int, err error) {
 	// The table is read before the notes. A row that is there because its key was used again then finds the first copy stored.
-	read, err := b.readOldRows(ctx, halves)
+	written, err := b.readRows(ctx, halves, change.NewKeyHalf)
+	if err != nil {
+		return nil, 0, err
+	}
+	read, err := b.readRows(ctx, halves, change.OldKeyHalf)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -85,10 +92,11 @@ func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (o
 	for _, half := range halves {
 		var row *notes.OldRow
 		if half.NeedsOldRow {
-			row = read[half.ID]
+			row = cmp.Or(written[half.ID], read[half.ID])
 		}
 		oldRows = append(oldRows, row)
 	}
+	maps.Copy(read, written)
 	for _, row := range read {
 		for _, value := range row.Values {
 			size += len(value.Field)
@@ -97,16 +105,16 @@ func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (o
 	return oldRows, size, notes.OldRows.Put(ctx, store, fresh...)
 }
 
-// readOldRows returns the rows that the deletes will remove, by the IDs of their key changes.
-func (b Batch) readOldRows(ctx context.Context, halves []Half) (map[string]*notes.OldRow, error) {
+// readRows returns the rows that one kind of half has keys for, by the IDs of their key changes.
+func (b Batch) readRows(ctx context.Context, halves []Half, kind change.KeyChange) (map[string]*notes.OldRow, error) {
 	rows, columns := map[string]*notes.OldRow{}, largeColumns(b.Shape)
-	deletes := slices.DeleteFunc(slices.Clone(halves), func(half Half) bool { return half.OldKey == nil })
-	if b.Table == nil || len(columns) == 0 || len(deletes) == 0 {
+	keyed := slices.DeleteFunc(slices.Clone(halves), func(half Half) bool { return half.Key == nil || half.Half != kind })
+	if b.Table == nil || len(columns) == 0 || len(keyed) == 0 {
 		return rows, nil
 	}
-	keys := make([][]byte, len(deletes))
-	for i, half := range deletes {
-		keys[i] = half.OldKey
+	keys := make([][]byte, len(keyed))
+	for i, half := range keyed {
+		keys[i] = half.Key
 	}
 	encoded, err := b.Table.Read(ctx, keys, columns)
 	for i, row := range encoded {
@@ -118,7 +126,7 @@ func (b Batch) readOldRows(ctx context.Context, halves []Half) (map[string]*note
 			column := columns[at]
 			old.Values = append(old.Values, notes.OldValue{Column: b.Shape.Columns[column].Name, Type: b.Table.Slots()[column].TypeName, Field: field})
 		}
-		rows[deletes[i].ID] = old
+		rows[keyed[i].ID] = old
 	}
 	return rows, err
 }

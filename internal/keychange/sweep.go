@@ -19,11 +19,13 @@ const (
 	createDelay = 10 * time.Second
 	// keptFor is how long an old row, or a half without the other, is kept for events that Debezium sends again.
 	keptFor = 24 * time.Hour
+	// notesPerSweep bounds a sweep's memory. The rest are left for the next.
+	notesPerSweep = 20_000
 )
 
 // Sweep removes the topics' notes that are no longer needed, and marks a table suspect where a create has never come.
 func Sweep(ctx context.Context, p *probe.Prober, log *slog.Logger, topics []string) error {
-	all, err := notes.KeyChangeHalves.List(ctx, p.Notes, writer.NoteFilter{})
+	all, err := notes.KeyChangeHalves.List(ctx, p.Notes, writer.NoteFilter{Limit: notesPerSweep})
 	if err != nil {
 		return err
 	}
@@ -64,9 +66,9 @@ func (s *sweep) run(ctx context.Context) (err error) {
 		return err
 	}
 	var (
-		over, unusedRows, foundLate []string
-		usedRows                    []notes.Note[struct{}]
-		lone                        []notes.KeyChangeHalf
+		over, unusedRows []string
+		done             []notes.Note[struct{}]
+		lone             []notes.KeyChangeHalf
 	)
 	for name, note := range s.halves {
 		half := note.Body
@@ -75,13 +77,9 @@ func (s *sweep) run(ctx context.Context) (err error) {
 		case !s.isApplied(half):
 		case half.Half == change.OldKeyHalf && hasCreate && s.isApplied(create.Body):
 			over = append(over, name, create.Name)
-			if create.Body.NeedsOldRow {
-				usedRows = append(usedRows, notes.Note[struct{}]{Topic: s.topic, Name: half.ID})
-			} else {
+			done = append(done, notes.Note[struct{}]{Topic: s.topic, Name: half.ID})
+			if !create.Body.NeedsOldRow {
 				unusedRows = append(unusedRows, half.ID)
-			}
-			if half.Marked {
-				foundLate = append(foundLate, half.ID)
 			}
 		case half.Half == change.OldKeyHalf && !hasCreate && !half.Marked:
 			lone = append(lone, half)
@@ -89,11 +87,13 @@ func (s *sweep) run(ctx context.Context) (err error) {
 			over, unusedRows = append(over, name), append(unusedRows, half.ID)
 		}
 	}
-	if len(foundLate) > 0 {
-		_, err = store.Clear(ctx, s.topic, func(m notes.Mark) bool { return m.Kind == change.LostCreate && slices.Contains(foundLate, m.Incident) })
+	if len(done) > 0 {
+		_, err = store.Clear(ctx, s.topic, func(m notes.Mark) bool {
+			return m.Kind == change.LostCreate && slices.ContainsFunc(done, func(note notes.Note[struct{}]) bool { return note.Name == m.Incident })
+		})
 	}
 	if err == nil {
-		err = notes.UsedOldRows.Put(ctx, store, usedRows...)
+		err = notes.DoneKeyChanges.Put(ctx, store, done...)
 	}
 	if err == nil {
 		err = notes.OldRows.Remove(ctx, store, s.topic, unusedRows...)
@@ -124,20 +124,28 @@ func (s *sweep) markLost(ctx context.Context, deletes []notes.KeyChangeHalf) err
 				return nil
 			}
 		}
-		// The create may have been noted, and applied, between the reading of the notes and that of the positions.
-		creates, err := notes.KeyChangeHalves.Of(ctx, s.prober.Notes, s.topic, notes.KeyChangeHalf{ID: half.ID, Half: change.NewKeyHalf}.Name())
-		if err == nil && len(creates) == 0 {
-			err = s.mark(ctx, half)
-		}
-		if err != nil {
+		if err := s.markUnlessCreated(ctx, half); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *sweep) mark(ctx context.Context, half notes.KeyChangeHalf) error {
-	err := s.prober.Suspect(ctx, s.log, s.topic, change.Suspicion{
+func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf) error {
+	store := s.prober.Notes
+	// The create may have been noted, and applied, between the reading of the notes and that of the positions.
+	creates, err := notes.KeyChangeHalves.Of(ctx, store, s.topic, notes.KeyChangeHalf{ID: half.ID, Half: change.NewKeyHalf}.Name())
+	if err != nil || len(creates) > 0 {
+		return err
+	}
+	done, err := notes.DoneKeyChanges.Of(ctx, store, s.topic, half.ID)
+	if err != nil {
+		return err
+	}
+	if len(done) > 0 { // Debezium has repeated the delete
+		return notes.KeyChangeHalves.Remove(ctx, store, s.topic, half.Name())
+	}
+	err = s.prober.Suspect(ctx, s.log, s.topic, change.Suspicion{
 		Kind: change.LostCreate, Incident: half.ID,
 		Cause: fmt.Sprintf("%s@%d deletes a row whose key has changed, and the create of the new key has never come, so that row is missing",
 			offsets.Partition{Topic: s.topic, Number: half.Partition}, half.Offset),
@@ -152,7 +160,7 @@ func (s *sweep) mark(ctx context.Context, half notes.KeyChangeHalf) error {
 
 // RemoveUsedRows removes the topics' old rows that have been kept for long enough.
 func RemoveUsedRows(ctx context.Context, store notes.Store, topics []string) error {
-	used, err := notes.UsedOldRows.List(ctx, store, writer.NoteFilter{StoredBefore: time.Now().Add(-keptFor)})
+	used, err := notes.DoneKeyChanges.List(ctx, store, writer.NoteFilter{StoredBefore: time.Now().Add(-keptFor), Limit: notesPerSweep})
 	expired := map[string][]string{}
 	for _, note := range used {
 		expired[note.Topic] = append(expired[note.Topic], note.Name)
@@ -162,7 +170,7 @@ func RemoveUsedRows(ctx context.Context, store notes.Store, topics []string) err
 			err = notes.OldRows.Remove(ctx, store, topic, expired[topic]...)
 		}
 		if err == nil {
-			err = notes.UsedOldRows.Remove(ctx, store, topic, expired[topic]...)
+			err = notes.DoneKeyChanges.Remove(ctx, store, topic, expired[topic]...)
 		}
 	}
 	return err

@@ -16,6 +16,8 @@ type Compaction struct {
 	TopicID uuid.UUID `json:"topic_id"`
 	// HarmlessBefore is the log's end when the table was empty, or when an operator accepted the loss.
 	HarmlessBefore int64 `json:"harmless_before,omitempty"`
+	// HarmlessAt is when that was.
+	HarmlessAt time.Time `json:"harmless_at,omitzero"`
 	// A record between CompactedFrom and CompactedBefore may have replaced one that was never applied.
 	CompactedFrom   int64 `json:"compacted_from,omitempty"`
 	CompactedBefore int64 `json:"compacted_before,omitempty"`

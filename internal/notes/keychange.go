@@ -45,6 +45,6 @@ type OldValue struct {
 const (
 	KeyChangeHalves Kind[KeyChangeHalf] = "key_change"
 	OldRows         Kind[OldRow]        = "old_row"
-	// UsedOldRows lists those that are kept for a while after their use, since Debezium repeats events when it restarts.
-	UsedOldRows Kind[struct{}] = "used_old_row"
+	// DoneKeyChanges are remembered for a while, with any old row that was used, since Debezium repeats events when it restarts.
+	DoneKeyChanges Kind[struct{}] = "done_key_change"
 )

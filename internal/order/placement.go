@@ -64,6 +64,13 @@ func (p *Placement) allCounts(counts []int32) []int32 {
 // show when the producer began to use more partitions.
 func (p *Placement) HasOwnPartitioner() bool { return p.partitions > 1 && len(p.counts) == 0 }
 
+// Continues reports whether a record would be no barrier, were it the next.
+func (p *Placement) Continues(record *kgo.Record, keyFormat uint64) bool {
+	trial := *p
+	trial.counts, trial.windowCounts = slices.Clone(p.counts), slices.Clone(p.windowCounts)
+	return trial.Take(record, keyFormat) == NoBarrier
+}
+
 // Take is shown each record that has a key, once and in order.
 func (p *Placement) Take(record *kgo.Record, keyFormat uint64) Barrier {
 	barrier := NoBarrier

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -36,6 +37,8 @@ type Request struct {
 
 // Answer is the result of a [Request].
 type Answer struct {
+	// Err is why the topic has no view now. Other topics are not affected.
+	Err  error
 	View *View
 	// Placement is nil unless it was asked for. LastMillis is then the timestamp of the last record that it has taken, or 0.
 	Placement  *Placement
@@ -52,28 +55,36 @@ func Read(ctx context.Context, s *site.Site, requests []Request) (map[offsets.Pa
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{site: s, topics: topics, views: map[string]*View{}, decoders: map[string]*decode.Decoder{}}
+	r := &reader{site: s, topics: topics, views: map[string]*View{}, decoders: map[string]*decode.Decoder{}, failures: map[string]error{}}
 	answers, unapplied := map[offsets.Partition]*Answer{}, map[offsets.Partition]broker.Range{}
+	requests = slices.DeleteFunc(slices.Clone(requests), func(request Request) bool {
+		topic := topics[request.Partition.Topic]
+		answers[request.Partition] = &Answer{}
+		if topic == nil || topic.Err != nil || int(request.Partition.Number) >= len(topic.Logs) {
+			r.failures[request.Partition.Topic] = fmt.Errorf("the broker does not describe %s", request.Partition)
+		}
+		return r.failures[request.Partition.Topic] != nil
+	})
 	for _, request := range requests {
 		name, topic := request.Partition.Topic, topics[request.Partition.Topic]
-		if topic == nil || topic.Err != nil || int(request.Partition.Number) >= len(topic.Logs) {
-			return nil, fmt.Errorf("the broker does not describe %s", request.Partition)
-		}
 		view := r.viewFor(request)
 		for number, log := range topic.Logs {
 			id := offsets.Partition{Topic: name, Number: int32(number)}
 			view.Positions[number] = stored[id].Position
 			if id != request.Partition {
-				unapplied[id] = broker.Range{From: max(stored[id].Position.NextOffset, log.StartOffset), To: topic.StableOffsets[number]}
+				unapplied[id] = broker.Range{From: max(stored[id].Position.NextOffset-1, log.StartOffset), To: topic.StableOffsets[number]}
 			}
 		}
-		answers[request.Partition] = &Answer{View: view}
+		answers[request.Partition].View = view
 	}
 	if err := r.readUnapplied(ctx, unapplied); err != nil {
 		return nil, err
 	}
 	if err := r.lookBack(ctx, requests, answers); err != nil {
 		return nil, err
+	}
+	for id, answer := range answers {
+		answer.Err = r.failures[id.Topic]
 	}
 	return answers, r.readGrowth(ctx, requests, answers)
 }
@@ -84,8 +95,10 @@ type reader struct {
 	views    map[string]*View
 	decoders map[string]*decode.Decoder
 	change   change.Change
-	// registryFailed keeps every record from waiting for a registry that is away.
-	registryFailed bool
+	// isUnreadable says that the last record could not be decoded.
+	isUnreadable bool
+	// failures are by topic.
+	failures map[string]error
 }
 
 func (r *reader) viewFor(request Request) *View {
@@ -110,21 +123,21 @@ func (r *reader) scan(ctx context.Context, ranges map[offsets.Partition]broker.R
 		if streams[id] == nil {
 			streams[id] = r.decoders[id.Topic].NewStream()
 		}
+		if r.failures[id.Topic] != nil {
+			return false, nil
+		}
 		stream := streams[id]
-		if record.Attrs.IsControl() || r.decode(ctx, stream, record) != nil {
+		err := site.DecodeWaiting(ctx, stream, record, 0, &r.change)
+		if err != nil && change.ClassOf(err) == change.Passing {
+			r.failures[id.Topic] = err
+			return false, ctx.Err()
+		}
+		r.isUnreadable = err != nil
+		if r.isUnreadable || record.Attrs.IsControl() {
 			r.change.Op, r.change.Origin, stream = change.Skip, change.Origin{}, r.decoders[id.Topic].NewStream()
 		}
-		return visit(record, stream), ctx.Err()
+		return visit(record, stream), nil
 	})
-}
-
-func (r *reader) decode(ctx context.Context, stream *decode.Stream, record *kgo.Record) error {
-	if r.registryFailed {
-		return stream.Decode(record, &r.change)
-	}
-	err := site.DecodeWaiting(ctx, stream, record, 0, &r.change)
-	r.registryFailed = err != nil && change.ClassOf(err) == change.Passing
-	return err
 }
 
 func (r *reader) readUnapplied(ctx context.Context, ranges map[offsets.Partition]broker.Range) error {
@@ -135,8 +148,12 @@ func (r *reader) readUnapplied(ctx context.Context, ranges map[offsets.Partition
 	return r.scan(ctx, ranges, func(record *kgo.Record, stream *decode.Stream) bool {
 		view := r.views[record.Topic]
 		run := &view.runs[record.Partition]
-		run.lastOffset, run.bytes = record.Offset, run.bytes+len(record.Key)+len(record.Value)
 		rank := RankOf(record, stream, &r.change)
+		if record.Offset < view.Positions[record.Partition].NextOffset {
+			run.lastApplied = &rank
+			return true
+		}
+		run.lastOffset, run.bytes = record.Offset, run.bytes+len(record.Key)+len(record.Value)
 		if run.records == 0 || run.reached.before(rank) {
 			run.reached = rank
 		}
@@ -145,6 +162,9 @@ func (r *reader) readUnapplied(ctx context.Context, ranges map[offsets.Partition
 			subjects = AppendSubjects(subjects[:0], record, &r.change)
 			if rank.half == change.OldKeyHalf {
 				subjects = append(subjects, KeyChangeSubject(rank.source))
+			}
+			if r.isUnreadable {
+				subjects = append(subjects, Unreadable)
 			}
 			for _, subject := range subjects {
 				view.bySubject[subject] = append(view.bySubject[subject], pending{record.Offset, run.reached})

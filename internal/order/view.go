@@ -47,6 +47,9 @@ func AppendSubjects(subjects []Subject, record *kgo.Record, c *change.Change) []
 	return subjects
 }
 
+// Unreadable is the subject of every record that cannot be decoded, whose key may be any under another format.
+const Unreadable Subject = 0
+
 // KeyChangeSubject is what the two halves of a key change have in common.
 func KeyChangeSubject(position change.SourcePosition) Subject {
 	return Subject(maphash.String(subjectSeed, "key change "+position.Change))
@@ -74,6 +77,8 @@ type run struct {
 	bytes      int
 	// whole says that the partition had no more, and cutShort that a limit has ended the read before the horizon.
 	whole, cutShort bool
+	// lastApplied is the rank of the record before the position, if the log still has it.
+	lastApplied *Rank
 	// knownOffset is the last record that the partition's worker had fetched before the read, if it asked for the view.
 	knownOffset int64
 }
@@ -139,4 +144,29 @@ func (v *View) Ends(except int32) (waits []Wait) {
 		}
 	}
 	return waits
+}
+
+// clockSlackMillis is how far a version can be ahead of its record's timestamp although no clock was set back.
+const clockSlackMillis = 2
+
+// SkewedVersion returns the highest version of the other partitions whose timestamps do not order their applied records
+// against this rank, as after a clock was set back, or 0. Those that have merely run ahead are left out: taking their
+// versions would put this partition's records above later ones of other partitions.
+func (v *View) SkewedVersion(rank Rank, hasMoved bool) (version uint64) {
+	for number, run := range v.runs {
+		position, last := v.Positions[number], run.lastApplied
+		switch {
+		case int32(number) == rank.partition:
+			continue
+		case last != nil && position.Millis() > last.millis+clockSlackMillis:
+		case last != nil && last.source.Change != "" && rank.source.Change != "":
+			if last.source.Compare(rank.source) >= 0 {
+				continue
+			}
+		case !hasMoved: // nothing tells the two apart
+			continue
+		}
+		version = max(version, position.LastVersion)
+	}
+	return version
 }

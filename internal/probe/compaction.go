@@ -75,16 +75,22 @@ func compacted(id offsets.Partition, known notes.Compaction) *change.Fault {
 		goOnWithout(id.Topic))
 }
 
-// JudgeMovedKeys is for a partition that has a gap, and keys that have moved. Compaction goes by a key's bytes and
-// partition, so a key's old record stays when the tombstone of its delete has expired in the new place.
-func (p *Prober) JudgeMovedKeys(ctx context.Context, log *slog.Logger, gap Gap) error {
+// The ways in which a gap can leave a deleted row although it was in the log before the table had any.
+const (
+	// Compaction goes by a key's bytes and partition, so a key's old record stays when its tombstone expires in the new place.
+	MovedKeys = "its keys have changed their bytes or partitions, so the log may have outdated records of deleted rows"
+	SlowLoad  = "loading it has taken longer than its tombstones last, so rows that were loaded early may have lost their deletes"
+)
+
+// JudgeEarlyGap marks the table suspect, for one of those causes, if a tombstone in the gap can have expired.
+func (p *Prober) JudgeEarlyGap(ctx context.Context, log *slog.Logger, gap Gap, cause string) error {
 	compacted, deleteRetention, err := p.isCompacted(ctx, gap)
 	if !compacted || !gap.MayHideDelete(deleteRetention) {
 		return err
 	}
 	return p.Suspect(ctx, log, gap.Route.Topic, change.Suspicion{
-		Kind: change.MissedRecords, Incident: "moved keys",
-		Cause:  "the topic is compacted and its keys have changed their bytes or partitions, so the log may have outdated records of deleted rows",
+		Kind: change.MissedRecords, Incident: "compaction",
+		Cause:  "the topic is compacted and " + cause,
 		Remedy: change.SnapshotRemedy(gap.Route.Topic),
 	}, time.Now())
 }
@@ -110,7 +116,7 @@ func (s *Survey) readCompactions(ctx context.Context) error {
 func HarmlessSoFar(t *Topic) map[offsets.Partition]notes.Compaction {
 	all := map[offsets.Partition]notes.Compaction{}
 	for id, log := range t.logs() {
-		all[id] = notes.Compaction{TopicID: log.TopicID, HarmlessBefore: log.EndOffset}
+		all[id] = notes.Compaction{TopicID: log.TopicID, HarmlessBefore: log.EndOffset, HarmlessAt: time.Now()}
 	}
 	return all
 }

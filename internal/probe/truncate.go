@@ -78,13 +78,15 @@ func (p *Prober) rowsOfSourceTable(ctx context.Context, route writer.Route, name
 			return writer.RowsWith{Column: own.Body.KeyColumn, Text: own.Body.KeyValue}, !mixed, nil
 		}
 	}
+	// The table may have rows of source tables that have had no record since the notes began.
+	merges := p.Config.TableFor(route.Topic).SourceTables == "merge"
 	if len(tables) > 0 {
-		return only, len(tables) == 1 && (at == 0 || name == ""), nil
+		return only, len(tables) == 1 && (at == 0 || name == "") && tables[0].Body.KeyColumn == "" && !merges, nil
 	}
 	// No record has been noted, as after an upgrade. The table itself may show that the topic is routed.
 	columns, err := p.Target.Describe(ctx, route.Table)
 	isRouted := slices.ContainsFunc(columns, func(c change.Column) bool { return c.Name == routerKeyColumn })
-	return only, !isRouted && p.Config.TableFor(route.Topic).SourceTables != "merge", err
+	return only, !isRouted && !merges, err
 }
 
 func (p *Prober) judgeSharedTruncate(route writer.Route, f feeders) error {

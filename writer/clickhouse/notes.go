@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -39,16 +40,18 @@ const namesPerQuery = 500
 
 func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) (notes []writer.Note, err error) {
 	var rows []noteRow
-	if len(filter.Names) == 0 {
+	if filter.Limit > 0 {
+		rows, err = t.readNotes(ctx, t.noteCondition(filter), filter.Limit)
+	} else if len(filter.Names) == 0 {
 		rows, err = t.noteReads.ride(ctx, t.noteCondition(filter), func(conditions []string) ([]noteRow, error) {
-			return t.readNotes(ctx, strings.Join(slices.Compact(slices.Sorted(slices.Values(conditions))), " OR "))
+			return t.readNotes(ctx, strings.Join(slices.Compact(slices.Sorted(slices.Values(conditions))), " OR "), math.MaxInt64)
 		})
 	}
 	for names := range slices.Chunk(slices.Sorted(slices.Values(filter.Names)), namesPerQuery) {
 		for i, name := range names {
 			names[i] = quoteText(name)
 		}
-		some, err := t.readNotes(ctx, t.noteCondition(filter)+" AND "+isAmong("name", names))
+		some, err := t.readNotes(ctx, t.noteCondition(filter)+" AND "+isAmong("name", names), math.MaxInt64)
 		if err != nil {
 			return nil, err
 		}
@@ -64,9 +67,9 @@ func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) (notes
 	return notes, err
 }
 
-func (t *target) readNotes(ctx context.Context, condition string) ([]noteRow, error) {
+func (t *target) readNotes(ctx context.Context, condition string, limit int) ([]noteRow, error) {
 	return readState[noteRow](ctx, t, notesTable, "* EXCEPT stored_at, toUnixTimestamp64Micro(stored_at) AS stored_micros",
-		"WHERE "+condition+" ORDER BY topic, kind, name")
+		fmt.Sprintf("WHERE %s ORDER BY topic, kind, name LIMIT %d", condition, limit))
 }
 
 // noteCondition leaves the filter's names to the caller.

@@ -31,8 +31,8 @@ func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) ([]wri
 		FROM `+t.state.table(notesTable)+` WHERE ($1::boolean OR consumer_group = $2) AND $3::text IN ('', topic)
 			AND $4::text IN ('', target_table) AND ($5::text = '' OR kind = $5) AND ($6::text[] IS NULL OR name = ANY ($6))
 			AND ($7::boolean OR stored_at < $8::timestamptz)
-		ORDER BY topic, kind, name`, filter.AnyGroup, t.state.group, filter.Topic, filter.Table, filter.Kind,
-		append([]string(nil), filter.Names...), filter.StoredBefore.IsZero(), filter.StoredBefore)
+		ORDER BY topic, kind, name LIMIT nullif($9::bigint, 0)`, filter.AnyGroup, t.state.group, filter.Topic, filter.Table, filter.Kind,
+		append([]string(nil), filter.Names...), filter.StoredBefore.IsZero(), filter.StoredBefore, filter.Limit)
 	notes, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (note writer.Note, err error) {
 		var storedMicros int64
 		err = row.Scan(&note.Group, &note.Topic, &note.Kind, &note.Name, &note.Table, &note.Body, &storedMicros)

@@ -85,7 +85,9 @@ func (w *worker) endDrain(result error) {
 		w.stop(result)
 		return
 	}
-	w.sweeps.retryAt = w.now
+	if w.sweeps.cause == nil {
+		w.sweeps.retryAt = w.now
+	}
 	w.sweepKeyChanges()
 }
 
@@ -103,7 +105,7 @@ func (w *worker) hasUnreportedProblem() bool {
 }
 
 func (w *worker) outOfPatience() error {
-	sides := []*wait{&w.view.kafka.wait, &w.view.login, &w.view.target.wait, &w.group, &w.claims.wait, &w.advances.wait, &w.commits.wait, &w.drainGoal.commits.wait, &w.views.wait}
+	sides := []*wait{&w.view.kafka.wait, &w.view.login, &w.view.target.wait, &w.group, &w.claims.wait, &w.advances.wait, &w.commits.wait, &w.drainGoal.commits.wait, &w.views.wait, &w.sweeps.wait}
 	for _, f := range w.feeds {
 		sides = append(sides, f.waits()...)
 		if f.waitsForTarget() {

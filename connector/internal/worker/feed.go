@@ -27,6 +27,8 @@ type feed struct {
 	marked map[*change.Suspicion]bool
 	// sourceTables are those whose records have been admitted.
 	sourceTables map[probe.SourceTableID]bool
+	// viewing is how the reads of its other partitions' records fare.
+	viewing wait
 	// awaited says that a partition waits for a position of the topic to be stored, so nothing should linger.
 	awaited bool
 
@@ -75,7 +77,7 @@ func (f *feed) setTarget(columns []change.Column) {
 
 // waits returns all that the topic's records can be waiting for.
 func (f *feed) waits() []*wait {
-	waits := []*wait{&f.binding.wait, &f.noting.wait}
+	waits := []*wait{&f.binding.wait, &f.noting.wait, &f.viewing}
 	for _, p := range f.partitions {
 		if len(p.backlog) > 0 {
 			waits = append(waits, &p.fetchingSchema.wait)

@@ -22,6 +22,7 @@ type gapState struct {
 	// harmless is a gap that has cost nothing, provided that no key has moved. judgedMove says that this has been looked into.
 	harmless            *probe.Gap
 	sawMove, judgedMove bool
+	judgedLoadAt        time.Time
 }
 
 // passesGap reports whether a record may be taken although offsets are missing before it.
@@ -31,7 +32,7 @@ func (w *worker) passesGap(p *partition, record *kgo.Record) bool {
 	if g.sawMove && g.harmless != nil && !g.judgedMove {
 		gap := *g.harmless
 		return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
-			return func() { g.judgedMove = true }, w.JudgeMovedKeys(ctx, w.Log, gap)
+			return func() { g.judgedMove = true }, w.JudgeEarlyGap(ctx, w.Log, gap, probe.MovedKeys)
 		})
 	}
 	if record.Offset == p.taken.NextOffset || record.Offset == g.passedOffset {
@@ -44,11 +45,8 @@ func (w *worker) passesGap(p *partition, record *kgo.Record) bool {
 		After:   time.UnixMilli(min(p.takenMillis, record.Timestamp.UnixMilli())),
 	}
 	if gap.Offsets.From >= gap.Offsets.To {
-		if g.harmless == nil {
-			gap.Offsets.From = p.taken.NextOffset
-			g.harmless = &gap
-		}
-		return true
+		gap.Offsets.From = p.taken.NextOffset
+		return w.passesEarlyGap(p, record, gap)
 	}
 	if record.Offset <= g.CompactedBefore && !gap.MayHideDelete(g.DeleteRetention) {
 		return true
@@ -57,6 +55,23 @@ func (w *worker) passesGap(p *partition, record *kgo.Record) bool {
 	return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
 		found, err := w.JudgeGap(ctx, gap, known)
 		return func() { g.Compaction, g.passedOffset = found, gap.Offsets.To }, err
+	})
+}
+
+// slowLoad is how long a first load runs before, and between, the checks whether its tombstones can have expired.
+const slowLoad = time.Hour
+
+func (w *worker) passesEarlyGap(p *partition, record *kgo.Record, gap probe.Gap) bool {
+	g := &p.admit.gaps
+	if g.harmless == nil {
+		g.harmless = new(gap)
+	}
+	if record.Offset > g.HarmlessBefore || g.HarmlessAt.IsZero() || w.now.Sub(g.HarmlessAt) < slowLoad || w.now.Sub(g.judgedLoadAt) < slowLoad {
+		return true
+	}
+	gap.After = g.HarmlessAt
+	return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
+		return func() { g.judgedLoadAt = w.now }, w.JudgeEarlyGap(ctx, w.Log, gap, probe.SlowLoad)
 	})
 }
 

@@ -3,10 +3,10 @@ package worker
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/chunk"
 	"github.com/tailrace-cdc/tailrace/internal/keychange"
@@ -42,8 +42,8 @@ func (w *worker) prepareKeyChange(p *partition, record *kgo.Record, bound *bindi
 	}
 	prepared := p.admit.keyChanges[record.Offset]
 	switch {
-	case prepared == nil && c.Origin.KeyChange == change.OldKeyHalf && p.holdsUnwritten():
-		return false, nil // the old row is read from the table, which must have all that came before
+	case prepared == nil && readsTable(p, record, c.Origin.KeyChange) && p.holdsUnwritten():
+		return false, nil // the row is read from the table, which must have all that came before
 	case prepared == nil:
 		return w.noteKeyChanges(p, record, bound, false), nil
 	case needsOldRow && prepared.oldRow == nil && !prepared.final:
@@ -110,13 +110,13 @@ func (w *worker) upcomingHalves(p *partition, bound *binding) (halves []keychang
 		isCurrent := tableIsCurrent && !touched[string(record.Key)]
 		touched[string(record.Key)] = true
 		known := p.admit.keyChanges[record.Offset]
-		if known != nil && i > 0 && (known.oldRow != nil || !hasHeader(record, "__debezium.oldkey")) {
+		if known != nil && i > 0 && (known.oldRow != nil || decode.KeyChangeOf(record) != change.NewKeyHalf) {
 			continue
 		}
 		if record.Key == nil && !record.Attrs.IsControl() {
 			tableIsCurrent = false // a truncate
 		}
-		if record.Value == nil || (!hasHeader(record, "__debezium.newkey") && !hasHeader(record, "__debezium.oldkey")) {
+		if decode.KeyChangeOf(record) == change.NoKeyChange {
 			continue
 		}
 		stream := ahead
@@ -126,8 +126,11 @@ func (w *worker) upcomingHalves(p *partition, bound *binding) (halves []keychang
 		if stream.Decode(record, &c) != nil || c.Table == nil || (i > 0 && c.Table != bound.shape) || len(halves) == keyChangesAtOnce {
 			break
 		}
-		if c.Origin.KeyChange == change.NoKeyChange || (c.Origin.KeyChange == change.OldKeyHalf && !isCurrent) {
+		if c.Origin.KeyChange == change.NoKeyChange || (readsTable(p, record, c.Origin.KeyChange) && !isCurrent) {
 			continue
+		}
+		if i > 0 && mayFollowSiblings(p, record, &c) {
+			break
 		}
 		position := stream.SourcePosition()
 		half := keychange.Half{KeyChangeHalf: notes.KeyChangeHalf{
@@ -135,16 +138,25 @@ func (w *worker) upcomingHalves(p *partition, bound *binding) (halves []keychang
 			NeedsOldRow: c.Origin.KeyChange == change.NewKeyHalf && c.LeavesUnchanged(),
 		}}
 		// Only PostgreSQL leaves values out, and only its positions have a commit.
-		if c.Origin.KeyChange == change.OldKeyHalf && position.Commit != "" {
-			half.OldKey = encodedKey(&c, bound.slots)
+		if readsTable(p, record, c.Origin.KeyChange) && position.Commit != "" {
+			half.Key = encodedKey(&c, bound.slots)
 		}
 		halves = append(halves, half)
 	}
 	return halves
 }
 
-func hasHeader(record *kgo.Record, key string) bool {
-	return slices.ContainsFunc(record.Headers, func(header kgo.RecordHeader) bool { return header.Key == key })
+// readsTable reports whether a half needs its row as the table has it. A replayed create does, since the row that is there
+// has its values, while the old key may have been used again.
+func readsTable(p *partition, record *kgo.Record, half change.KeyChange) bool {
+	keepsDeleted := p.feed.route.IgnoreDeletes || p.feed.route.SoftDeletes
+	return half == change.OldKeyHalf || (record.Offset < p.stored.FloorOffset && !keepsDeleted)
+}
+
+// mayFollowSiblings reports whether a record further on may have to wait for another partition, which then changes its row.
+func mayFollowSiblings(p *partition, record *kgo.Record, c *change.Change) bool {
+	o := p.order
+	return o.placement == nil || !o.placement.Continues(record, c.Origin.KeyFormat) || (o.view != nil && o.view.Has(order.AppendSubjects(nil, record, c)))
 }
 
 // encodedKey returns nil for a key that the table cannot have.

@@ -61,12 +61,12 @@ func (w *worker) spillLost(p *partition, err error) {
 func (w *worker) dropStuckBacklogs() {
 	for _, p := range w.partitions {
 		failing := p.feed.binding.cause != nil || p.feed.writing.cause != nil || p.feed.noting.cause != nil || p.fetchingSchema.cause != nil ||
-			(p.order.wantsView && w.views.cause != nil)
+			(p.order.wantsView && (w.views.cause != nil || p.feed.viewing.cause != nil))
 		switch {
 		case len(p.backlog) == 0:
 		case failing:
 			p.recover(w.now.Add(longestBackoff))
-		case len(p.order.waits) > 0: // the partitions that it waits for need the room
+		case w.waitsForSiblings(p): // the partitions that it waits for need the room
 			p.phase, p.backlog, p.backlogBytes = seeking, nil, 0
 		}
 	}

@@ -74,8 +74,14 @@ func (w *worker) inOrder(p *partition, record *kgo.Record, after offsets.Positio
 		o.view = nil
 	}
 	w.subjects = order.AppendSubjects(w.subjects[:0], record, &w.change)
+	if o.barrier == order.KeysMoved {
+		w.subjects = append(w.subjects, order.Unreadable)
+	}
 	followsOthers, ready := w.awaitEarlier(p, record, w.subjects, isBarrier)
-	if !ready || ((followsOthers || w.followsMove(p, record, isBarrier)) && !w.raiseVersion(p, record, after)) {
+	// A replay must not raise versions without evidence, or it could overwrite newer rows.
+	hasMoved := followsOthers || o.barrier == order.KeysMoved
+	mayHaveMoved := hasMoved || (isBarrier && record.Offset >= p.stored.FloorOffset)
+	if !ready || (mayHaveMoved && !w.raiseVersion(p, record, after, hasMoved)) {
 		return false
 	}
 	if mayBeGrowing {
@@ -132,21 +138,10 @@ func (w *worker) newestPosition(p *partition, number int32) offsets.Position {
 	return newest
 }
 
-// followsMove reports whether a barrier has evidence that keys have moved. Most come only from knowing too little, and
-// raising the version at those would let the replay after a rewind overwrite newer rows.
-func (w *worker) followsMove(p *partition, record *kgo.Record, isBarrier bool) bool {
-	o := p.order
-	if o.barrier == order.KeysMoved {
-		return true
-	}
-	hasGrown := p.stored.PartitionCount < o.partitions
-	return record.Offset >= p.stored.FloorOffset && (o.barrier == order.FirstRecord || (isBarrier && hasGrown))
-}
-
-// raiseVersion gives a record a higher version than all that the other partitions have applied, and reports whether that
+// raiseVersion gives a record a higher version than the earlier ones that other partitions have applied, and reports whether that
 // is done. On a versioned target, waiting alone orders nothing. The raised position is stored before the record is
 // written, so that a replay gives the record no lower a version.
-func (w *worker) raiseVersion(p *partition, record *kgo.Record, after offsets.Position) bool {
+func (w *worker) raiseVersion(p *partition, record *kgo.Record, after offsets.Position, hasMoved bool) bool {
 	o := p.order
 	if !w.Traits.Versioned {
 		return true
@@ -155,10 +150,13 @@ func (w *worker) raiseVersion(p *partition, record *kgo.Record, after offsets.Po
 		o.raising = o.raising && p.unsaved()
 		return !o.raising
 	}
-	var floor uint64
+	hasGrown := slices.ContainsFunc(o.view.Positions, func(other offsets.Position) bool {
+		return other.PartitionCount > 0 && other.PartitionCount < o.partitions
+	})
+	floor := o.view.SkewedVersion(order.RankOf(record, p.stream, &w.change), hasMoved || hasGrown)
 	for number := range int32(len(o.view.Positions)) {
-		if number != p.id.Number {
-			floor = max(floor, w.newestPosition(p, number).LastVersion)
+		if hasMoved && number != p.id.Number { // for records of the same millisecond
+			floor = max(floor, min(w.newestPosition(p, number).LastVersion, offsets.EndOfMillis(record.Timestamp.UnixMilli())))
 		}
 	}
 	o.raising = floor >= after.LastVersion
@@ -185,7 +183,8 @@ func (w *worker) followWaits() {
 			}
 			w.noteHoldUp(p)
 			f.awaited = f.awaited || o.raising || len(o.waits) > 0
-			if o.view != nil && len(p.backlog) == 0 && p.takenMillis > o.view.HorizonMillis && len(w.unapplied(p, o.view.Ends(p.id.Number))) == 0 {
+			isPast := o.view != nil && len(p.backlog) == 0 && (p.takenMillis > o.view.HorizonMillis || p.lag() == 0)
+			if isPast && len(w.unapplied(p, o.view.Ends(p.id.Number))) == 0 {
 				o.view = nil
 			}
 		}
@@ -243,7 +242,7 @@ func (w *worker) readViews() {
 	var requests []order.Request
 	states := map[*partition]*orderState{}
 	for _, p := range w.partitions {
-		if p.phase == reading && p.order.wantsView && len(p.backlog) > 0 {
+		if p.phase == reading && p.order.wantsView && len(p.backlog) > 0 && !w.now.Before(p.feed.viewing.retryAt) {
 			requests, states[p] = append(requests, viewRequest(p)), p.order
 		}
 	}
@@ -258,7 +257,7 @@ func (w *worker) readViews() {
 				return
 			}
 			for p, o := range states {
-				if p.order == o && p.phase == reading {
+				if p.order == o && p.phase == reading && w.attempted(&p.feed.viewing, "the records of "+p.id.Topic, answers[p.id].Err) {
 					w.takeView(p, answers[p.id])
 				}
 			}

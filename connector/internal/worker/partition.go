@@ -207,7 +207,7 @@ func (w *worker) steerFetching() {
 			if p.phase == seeking {
 				seeks[p.id], p.phase = p.taken, reading
 			}
-			wanted := w.takesRecords(p, blocked) && len(p.backlog) == 0 && len(p.order.waits) == 0 && !w.memory.pressed && !w.isFull(p)
+			wanted := w.takesRecords(p, blocked) && len(p.backlog) == 0 && !w.waitsForSiblings(p) && !w.memory.pressed && !w.isFull(p)
 			if wanted && !p.fetching {
 				resume = append(resume, p.id)
 			} else if !wanted && p.fetching {
@@ -219,6 +219,11 @@ func (w *worker) steerFetching() {
 	w.consumer.Pause(pause)
 	w.consumer.Seek(seeks)
 	w.consumer.Resume(resume)
+}
+
+// waitsForSiblings reports whether the next record waits for older ones of the topic's other partitions.
+func (w *worker) waitsForSiblings(p *partition) bool {
+	return len(p.order.waits) > 0 || w.now.Before(p.notBefore)
 }
 
 // takesRecords is true, in a blocked topic, only for a partition that is probing its fault.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/keychange"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
@@ -31,6 +32,10 @@ func (w *worker) sweepKeyChanges() {
 			topics = append(topics, topic)
 		}
 	}
+	if len(topics) == 0 {
+		s.retryAt, s.beganAt = w.now.Add(sweepEvery), w.now
+		return
+	}
 	began, removes := w.now, w.now.Sub(s.removedAt) > removalEvery
 	w.start(&s.task, jobTimeout, func(ctx context.Context) func() {
 		err := keychange.Sweep(ctx, w.Prober, w.Log, topics)
@@ -38,10 +43,14 @@ func (w *worker) sweepKeyChanges() {
 			err = keychange.RemoveUsedRows(ctx, w.Notes, topics)
 		}
 		return func() {
+			if change.ClassOf(err) == change.Blocked {
+				err = nil // a missing right is told of when positions are loaded
+			}
+			if !w.attempted(&s.wait, "the notes of key changes", err) {
+				return
+			}
 			s.retryAt, s.beganAt = w.now.Add(sweepEvery), began
-			if err != nil {
-				w.Log.Debug("could not look at the key changes", "cause", err.Error()) // the outage is told of elsewhere
-			} else if removes {
+			if removes {
 				s.removedAt = began
 			}
 		}

@@ -3,27 +3,38 @@ package jsonwire
 import "bytes"
 
 // Scalar returns the member of a valid object that has no objects inside, such as an envelope's source. A string comes
-// without its quotes, and with its escapes as they are. Unlike [Split], it is quick.
-func Scalar(object []byte, name string) (text []byte, isNull bool) {
-	for from := 1; from < len(object); {
+// without its quotes, and with its escapes as they are. The hint is where the name was last found. It is tried first, and kept up to date.
+func Scalar(object []byte, name string, hint *int) (text []byte, isNull bool) {
+	value := valueAfter(object, name, *hint)
+	for from := 1; value == nil; from = *hint + 1 {
 		at := bytes.Index(object[from:], []byte(name))
 		if at < 0 {
-			break
+			return nil, false
 		}
-		start := from + at
-		from = start + len(name)
-		c := cursor{data: object, at: from}
-		if object[start-1] != '"' || !c.takeText(`"`) || !c.take(':') {
-			continue
-		}
-		switch c.peek() {
-		case 'n':
-			return nil, true
-		case '"':
-			return object[c.at+1 : max(endOfString(object, c.at+1)-1, c.at+1)], false
-		}
-		value := object[c.at:]
-		return Trim(value[:max(bytes.IndexAny(value, ",}"), 0)]), false
+		*hint = from + at
+		value = valueAfter(object, name, *hint)
 	}
-	return nil, false
+	switch value[0] {
+	case 'n':
+		return nil, true
+	case '"':
+		return value[1:max(endOfString(value, 1)-1, 1)], false
+	}
+	return Trim(value[:max(bytes.IndexAny(value, ",}"), 0)]), false
+}
+
+// valueAfter returns the rest of an object from a member's value on, or nil if its name does not start there.
+func valueAfter(object []byte, name string, start int) []byte {
+	end := start + len(name)
+	if start < 1 || end+2 >= len(object) || object[start-1] != '"' || object[end] != '"' || string(object[start:end]) != name {
+		return nil
+	}
+	if object[end+1] == ':' && object[end+2] > ' ' {
+		return object[end+2:]
+	}
+	value, isName := bytes.CutPrefix(Trim(object[end+1:]), []byte(":"))
+	if !isName {
+		return nil
+	}
+	return Trim(value)
 }

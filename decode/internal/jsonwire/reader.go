@@ -108,6 +108,9 @@ func (r *Reader) readStruct(schema *connect.Schema, cell *change.Cell) error {
 		case field.Skip:
 			cells[index].State = change.Null
 			_, err = r.value()
+		case field.Raw && r.peek() == '{':
+			cells[index].State = change.Value
+			cells[index].Bytes, err = r.value()
 		case field.MayPack && len(r.data) > change.LargeBytes:
 			err = r.readPacked(field.Schema, &cells[index])
 		default:
