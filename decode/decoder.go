@@ -54,6 +54,8 @@ type Options struct {
 	// learns, and raises suspicions.
 	Memory  Memory
 	Applies bool
+	// FindsSuspicions has changes carry their suspicions, as they do under Applies.
+	FindsSuspicions bool
 	// Warn is told once of each thing that is read in a way which the user should know of. It may be nil.
 	Warn func(column, message string)
 }

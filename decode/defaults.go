@@ -18,8 +18,6 @@ import (
 // A snapshot's rows come before that proof, and their suspicion is withdrawn when it comes. But a proof holds only for
 // the run of the connector that gave it, because mending the setting does not mend earlier rows.
 
-const replacedNull change.SuspicionKind = "replaced_null"
-
 // setDefault reads a schema's default as it would a record's value.
 func (f *field) setDefault(text string) {
 	f.hasDefault = text != ""
@@ -161,7 +159,7 @@ func (s *Stream) replacedNull(topic, column string, w *witness) *change.Suspicio
 		remedy += "  or, if it has had that setting all along and has not restarted since, wait: " + proof
 	}
 	suspicion := &change.Suspicion{
-		Kind: replacedNull, Column: column, Unless: w.name, Lasting: w.saysFalse, Remedy: remedy,
+		Kind: change.ReplacedNull, Column: column, Unless: w.name, Lasting: w.saysFalse, Remedy: remedy,
 		Cause: "it is nullable, and has arrived equal to its default, which the connector's converter may have sent in place of NULL",
 	}
 	d.suspicions.put(id, suspicion, connect.MaxFields)

@@ -59,8 +59,6 @@ func warnOfMissing(missing []string) change.Findings {
 	}}
 }
 
-const includedColumnGone change.SuspicionKind = "included_column_gone"
-
 // suspectRename is for events that have lost an included column which the table has, and hold one that `include` leaves
 // out. If the source has renamed it, the table's column has stopped following.
 func (d *Decoder) suspectRename(missing, names []string) *change.Suspicion {
@@ -69,7 +67,7 @@ func (d *Decoder) suspectRename(missing, names []string) *change.Suspicion {
 		return nil
 	}
 	return &change.Suspicion{
-		Kind: includedColumnGone, Column: missing[gone],
+		Kind: change.IncludedColumnGone, Column: missing[gone],
 		Cause: "the table has this column and the events do not, and `include` may be leaving it out under a new name",
 		Remedy: "if the source has renamed it, include the new name, give that this column as its `name`, and take a new snapshot " +
 			"(docs/snapshots.md)",

@@ -9,8 +9,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
-const lostToast change.SuspicionKind = "lost_toast"
-
 // losses has the columns of a shape in which Debezium can send another value than the source has.
 type losses struct {
 	// defaulted columns are nullable and have a default. toasted ones have no placeholder for an unchanged value.
@@ -64,6 +62,8 @@ func (d *Decoder) lacksPlaceholder(p *plan, f *field) bool {
 	return logical.LacksPlaceholder(f.schema, t, declared)
 }
 
+func (d *Decoder) findsSuspicions() bool { return d.options.Applies || d.options.FindsSuspicions }
+
 // watchLosses sets a change's suspicion. It comes before the cells are hashed.
 func (s *Stream) watchLosses(record *kgo.Record, e *event, c *change.Change) error {
 	hasRow := e.row != nil && !e.deletes()
@@ -98,7 +98,7 @@ func (s *Stream) watchToast(topic string, e *event, c *change.Change) {
 	}
 	if suspect.suspicion == nil {
 		suspect.suspicion = &change.Suspicion{
-			Kind: lostToast, Column: suspect.field.name,
+			Kind: change.LostToast, Column: suspect.field.name,
 			Cause: "an update has NULL for it, which for this type is also how Debezium sends an unchanged value " +
 				"of a row past about 2 kB (TOAST)",
 			Remedy: "at the source, run ALTER TABLE ... REPLICA IDENTITY FULL; " + change.SnapshotRemedy(topic),

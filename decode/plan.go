@@ -196,7 +196,7 @@ func (d *Decoder) compileEnvelope(p *plan) error {
 // compileOldRow has an envelope's before read just far enough to tell it from null, if watchToast needs that.
 func (d *Decoder) compileOldRow(p *plan) {
 	at := p.schema.FieldIndex("before")
-	if at < 0 || !d.options.Applies || !slices.ContainsFunc(p.fields, func(f field) bool { return d.lacksPlaceholder(p, &f) }) {
+	if at < 0 || !d.findsSuspicions() || !slices.ContainsFunc(p.fields, func(f field) bool { return d.lacksPlaceholder(p, &f) }) {
 		return
 	}
 	p.oldRow = at

@@ -138,7 +138,7 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if err := s.fill(c, &e, key); err != nil {
 		return err
 	}
-	if d.options.Applies {
+	if d.findsSuspicions() {
 		c.Suspicion = s.shape.suspicion
 		if err := s.watchLosses(record, &e, c); err != nil {
 			return err

@@ -64,13 +64,16 @@ func describePruned(pruned *verify.Pruned, options verify.PruneOptions, before s
 	case !options.Delete:
 		text.WriteString("nothing has been changed; if the snapshot was of all rows, with no filter: ")
 		fmt.Fprintf(&text, "`tailrace prune %s --before %s --yes`\n", options.Topic, before)
-	case pruned.Marks:
+	case pruned.SoftDeletes:
 		fmt.Fprintf(&text, "marked as deleted: %d\n", pruned.Deleted)
 	default:
 		fmt.Fprintf(&text, "deleted: %d\n", pruned.Deleted)
 	}
 	for _, mark := range pruned.Cleared {
 		fmt.Fprintln(&text, "no longer suspect:", mark.Cause)
+	}
+	for _, mark := range pruned.Standing {
+		fmt.Fprintln(&text, "still suspect:", mark)
 	}
 	return text.String()
 }

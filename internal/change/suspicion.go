@@ -38,6 +38,18 @@ const (
 	UnsentColumn  SuspicionKind = "unsent_column"
 )
 
+// The kinds of which a decoder finds the evidence in a record's own row.
+const (
+	ReplacedNull       SuspicionKind = "replaced_null"
+	LostToast          SuspicionKind = "lost_toast"
+	IncludedColumnGone SuspicionKind = "included_column_gone"
+)
+
+// ShowsInRows reports whether the records that rewrite a table can be evidence of the kind again.
+func (k SuspicionKind) ShowsInRows() bool {
+	return k == ReplacedNull || k == LostToast || k == IncludedColumnGone
+}
+
 // EndsWithRewrite reports whether a mark has no reason left once all of the table's rows have been written anew: by a
 // snapshot and a prune, or into an empty table. If those rows are evidence again, that is another matter.
 func (k SuspicionKind) EndsWithRewrite() bool { return k != TwinSnapshots && k != UnsentColumn }

@@ -22,6 +22,13 @@ const (
 	Skip Action = "skip"
 	// Truncate is a truncate at the source that was ignored or skipped. Offsets has its record, and At is its timestamp.
 	Truncate Action = "truncate"
+	// Prune is `tailrace prune`. Offsets has each partition's first record since the time that it was given.
+	Prune Action = "prune"
+	// Snapshot is one that follows earlier records. Offsets has its first records, as far as they are known, and At is
+	// just before it began.
+	Snapshot Action = "snapshot"
+	// Swap is a column's taking of another's name at the source. At is the timestamp of the first record that shows it.
+	Swap Action = "swap"
 )
 
 // HistoryEntry is one action. It is stored before the action takes effect.
@@ -31,6 +38,8 @@ type HistoryEntry struct {
 	// TopicID is that of the topic which the Offsets belong to.
 	TopicID uuid.UUID       `json:"topic_id"`
 	Offsets map[int32]int64 `json:"offsets"`
+	// Column is the name that a swap has given to another column.
+	Column string `json:"column,omitempty"`
 	// EmptyTable says that the table was empty or missing at a reset or a gap.
 	EmptyTable bool `json:"empty_table,omitempty"`
 }

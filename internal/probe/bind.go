@@ -133,6 +133,9 @@ func (r *review) remember(ctx context.Context, log *slog.Logger, f feeders) erro
 	if r.seen.Millis > 0 {
 		since = time.UnixMilli(r.seen.Millis)
 	}
+	if err := r.noteSwap(ctx, since); err != nil {
+		return err
+	}
 	for _, mark := range r.marks {
 		if err := r.Suspect(ctx, log, r.route.Topic, mark, since); err != nil {
 			return err

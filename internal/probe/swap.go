@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
@@ -18,6 +20,20 @@ func (r *review) findSwap(ctx context.Context) error {
 	}
 	r.route.Swap = swap
 	_, err := r.awaitOlder(ctx) // older records fill the successor, and need both columns
+	return err
+}
+
+// noteSwap keeps a repair from writing the former column's values over its successor's. A role that may not store that
+// stores no history of columns either, and without one a repair does not go by such records.
+func (r *review) noteSwap(ctx context.Context, at time.Time) error {
+	swap := r.swap()
+	if swap == nil {
+		return nil
+	}
+	err := r.Notes.Record(ctx, r.route.Topic, notes.HistoryEntry{Action: notes.Swap, At: at, Column: swap.Column})
+	if change.ClassOf(err) == change.Blocked {
+		return nil
+	}
 	return err
 }
 

@@ -40,6 +40,9 @@ func (m topicMemory) Columns(ctx context.Context) ([]change.Column, error) {
 }
 
 func (m topicMemory) NoteProof(ctx context.Context, proof string) error {
+	if !m.applies {
+		return nil
+	}
 	return m.Notes.Prove(ctx, m.topic, proof)
 }
 

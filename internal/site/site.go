@@ -133,6 +133,13 @@ func (s *Site) NewDecoder(topic string, warn func(column, message string)) *deco
 	return decode.New(options)
 }
 
+// NewPruneDecoder is like [Site.NewDecoder], but finds the suspicions that a worker's would.
+func (s *Site) NewPruneDecoder(topic string) *decode.Decoder {
+	options := s.decoderOptions(topic)
+	options.InferTypes, options.FindsSuspicions = true, true
+	return decode.New(options)
+}
+
 // NewProbeDecoder returns a decoder that blocks where a worker's would, and stores nothing.
 func (s *Site) NewProbeDecoder(topic string) *decode.Decoder {
 	return decode.New(s.decoderOptions(topic))

@@ -10,7 +10,10 @@ import (
 )
 
 // compare asks the table what it has under the keys of some states.
-func compare(ctx context.Context, states []*state) error {
+func (t *topic) compare(ctx context.Context, states []*state) error {
+	if err := t.widen(ctx, states); err != nil {
+		return err
+	}
 	for b, group := range groups(states, func(s *state) *binding { return s.binding }) {
 		if err := b.compare(ctx, group); err != nil {
 			return err

@@ -118,9 +118,13 @@ func (a *audit) judgeBacklog(ctx context.Context) error {
 	return nil
 }
 
-// judgeCoverage lets no key at all be judged only where there is nothing to judge.
+// judgeCoverage lets no key at all be judged only where there is nothing to judge, and a difference go unjudged only
+// where something accounts for it.
 func (a *audit) judgeCoverage() error {
 	switch r := a.report; {
+	case r.unexplained > 0:
+		cause := fmt.Sprintf("the rows of %d keys differ from their newest records, and the log does not prove which is right", r.unexplained)
+		return change.Blocking(cause, "compare them with the source yourself, or "+change.SnapshotRemedy(a.name))
 	case r.Keys > 0:
 		return nil
 	case r.Unjudged > 0 || r.TableRows > 0 || len(a.trail.expired) > 0:

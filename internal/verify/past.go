@@ -20,9 +20,18 @@ type past struct {
 	keyFormats []notes.Note[notes.KeyFormat]
 	// marks include the dismissed ones.
 	marks []notes.Mark
+	// columns are the source's, as workers have seen them.
+	columns notes.Columns
 }
 
 func (t *topic) readPast(ctx context.Context) (p past, err error) {
+	columns, err := notes.ColumnHistory.Of(ctx, t.Notes, t.name) // first, since a swap is stored before these change
+	if err != nil {
+		return p, err
+	}
+	if len(columns) > 0 {
+		p.columns = columns[0].Body
+	}
 	history, err := t.Notes.History(ctx, t.name)
 	if err != nil {
 		return p, err
@@ -63,6 +72,7 @@ const ignoredTruncate = "a truncate that was not applied"
 
 var cutNames = map[notes.Action]string{
 	notes.Reset: "`offsets reset`", notes.Gap: "`offsets accept`", notes.Truncate: ignoredTruncate, notes.Prune: "a prune",
+	notes.Snapshot: "a snapshot", notes.Swap: "one column took another's name",
 }
 
 func errBefore(cut string) error {
@@ -71,7 +81,10 @@ func errBefore(cut string) error {
 
 // overrules says what has been done to the table since a state's basis, or returns nil.
 func (p *past) overrules(s *state) error {
-	for _, cut := range p.cuts {
+	for _, cut := range slices.Backward(p.cuts) {
+		if cut.Column != "" && s.kind() != Missing && !s.differsIn(cut.Column) {
+			continue
+		}
 		offset, named := cut.Offsets[s.basis.Partition]
 		if (named && s.basis.Offset < offset) || (!named && s.basis.millis <= cut.At.UnixMilli()) {
 			return errBefore(cmp.Or(cutNames[cut.Action], string(cut.Action)))
@@ -79,12 +92,23 @@ func (p *past) overrules(s *state) error {
 	}
 	// The remedy of a mark on a column is to set its values right, which the old records know nothing of.
 	for _, mark := range p.marks {
-		isMarked := func(column int) bool { return strings.EqualFold(s.binding.shape.Columns[column].Name, mark.Column) }
-		if s.basis.millis <= mark.Since.UnixMilli() && slices.ContainsFunc(s.found.Differing, isMarked) {
+		if s.basis.millis <= mark.Since.UnixMilli() && s.differsIn(mark.Column) {
 			return errBefore("its column became suspect")
 		}
 	}
 	return nil
+}
+
+func hasColumn(columns []notes.Column, name string) bool {
+	return slices.ContainsFunc(columns, func(c notes.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// explainsLack reports whether workers have seen the source lose all of a shape's columns that the table lacks. They
+// have then noted any that took another's name.
+func (p *past) explainsLack(b *binding) bool {
+	return !slices.ContainsFunc(b.lacked, func(name string) bool {
+		return !hasColumn(p.columns.Gone, name) || hasColumn(p.columns.Newest, name)
+	})
 }
 
 func (p *past) hasOtherKeyFormatSince(s *state) bool {

@@ -22,8 +22,15 @@ var (
 	errExpired   = change.Blocking("another partition has lost later records to retention, and the key may have moved there", snapshotAgain)
 	errCompacted = change.Blocking("compaction has removed later records, which may have been the key's", snapshotAgain)
 	errOtherKeys = change.Blocking("later records cannot be read, and their keys are encoded in another way", "see `tailrace check`")
-	errRenamed   = change.Blocking("the record has columns that the table lacks, so others may have taken their names", snapshotAgain)
+	errRenamed   = change.Blocking("the table lacks columns that the record or a later one has, and they may have taken others' names",
+		"let a worker apply a record that is without them; "+snapshotAgain)
 )
+
+// isUnexplained reports whether a doubt is about a difference that will stay, and that nothing which was done to the
+// table accounts for.
+func isUnexplained(doubt error) bool {
+	return slices.Contains([]error{errUnordered, errExpired, errCompacted, errOtherKeys, errRenamed}, doubt)
+}
 
 // unproven says why the log does not prove that a state which differs is its key's newest, or returns nil.
 func (w *watch) unproven(s *state) error {
@@ -41,7 +48,7 @@ func (w *watch) unproven(s *state) error {
 		return errOtherKeys
 	case w.trail.holes.mayFollow(s.basis) && !w.survivesCompaction(s):
 		return errCompacted
-	case s.binding.lacked != nil && s.kind() == Different:
+	case (s.kind() == Different || s.kind() == Missing) && (!w.past.explainsLack(s.binding) || w.trail.lacking.mayFollow(s.basis)):
 		return errRenamed
 	}
 	return nil

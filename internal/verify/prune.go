@@ -11,8 +11,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/notes"
 	"github.com/tailrace-cdc/tailrace/internal/operate"
+	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/internal/report"
 	"github.com/tailrace-cdc/tailrace/internal/site"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
@@ -31,9 +34,11 @@ type Pruned struct {
 	Table string
 	// Rows is how many the table had. No record has named Stale of them, and Deleted of those are gone.
 	Rows, Stale, Deleted int64
-	// Marks says that deletes are soft.
-	Marks   bool
-	Cleared []notes.Mark
+	// SoftDeletes says that rows are marked, and not removed.
+	SoftDeletes bool
+	// Cleared are the suspect marks that it has ended, and Standing the others.
+	Cleared  []notes.Mark
+	Standing []report.Problem
 }
 
 // Prune deletes the rows that no record since a time has named, which a whole snapshot since then shows the source not
@@ -52,19 +57,23 @@ func Prune(ctx context.Context, o operate.Operator, options PruneOptions) (*Prun
 		if err != nil {
 			return err
 		}
-		*result = Pruned{Table: t.route.Table.String(), Marks: t.route.SoftDeletes, Deleted: result.Deleted}
+		t.decoder = o.NewPruneDecoder(t.name)
+		t.decoder.SetTarget(t.columns, t.route.Partitions)
+		*result = Pruned{Table: t.route.Table.String(), SoftDeletes: t.route.SoftDeletes, Deleted: result.Deleted}
 		return (&pruning{topic: t, PruneOptions: options, store: store, result: result}).run(ctx)
 	})
 	switch {
 	case errors.Is(err, errOwnSQL):
-		return result, refusal("the topic is written by statements of your own, so it is not known which rows are its own", byHand)
+		return result, refusal("the topic is written by statements of your own, so it is not known which rows are its own", byHand(options.Topic))
 	case errors.Is(err, site.ErrConfig):
 		return result, err
 	}
 	return result, site.Failure("Kafka or the target", err)
 }
 
-const byHand = "delete the rows that the source no longer has yourself, and run `tailrace dismiss`"
+func byHand(topic string) string {
+	return "delete the rows that the source no longer has yourself, and run `tailrace dismiss " + topic + "`"
+}
 
 // refusal is the error of a prune that would not be safe.
 func refusal(cause, remedy string) error {
@@ -82,6 +91,8 @@ type pruning struct {
 	binding *binding
 	// stale have yet to be deleted.
 	stale pile
+	// evidence has the latest timestamp of the records since the time that give each suspicion.
+	evidence map[change.Suspicion]time.Time
 }
 
 func (p *pruning) run(ctx context.Context) error {
@@ -111,22 +122,40 @@ func (p *pruning) run(ctx context.Context) error {
 	if !p.Delete {
 		return nil
 	}
-	return retry(ctx, func(ctx context.Context) (err error) {
-		p.result.Cleared, err = p.Notes.Clear(ctx, p.name, snapshot.mends)
+	return retry(ctx, func(ctx context.Context) error { return p.clearMarks(ctx, snapshot) })
+}
+
+// clearMarks first dates each mark by its latest evidence, since a worker stores only the first.
+func (p *pruning) clearMarks(ctx context.Context, snapshot span) error {
+	standing, err := p.Notes.Marks(ctx, p.name)
+	if err != nil {
 		return err
-	})
+	}
+	for suspicion, at := range p.evidence {
+		if !slices.ContainsFunc(standing, func(m notes.Mark) bool { return m.ID() == suspicion.ID() }) {
+			continue
+		}
+		if _, err := p.Notes.Mark(ctx, p.name, suspicion, at); err != nil {
+			return err
+		}
+	}
+	if p.result.Cleared, err = p.Notes.Clear(ctx, p.name, snapshot.mends); err != nil {
+		return err
+	}
+	standing, err = p.Notes.Marks(ctx, p.name)
+	p.result.Standing = probe.DescribeMarks(p.name, standing)
+	return err
 }
 
 func (p *pruning) refuseRoute() error {
+	noNeed := "it needs no prune; once a worker has applied the snapshot, `tailrace dismiss " + p.name + "` clears its suspect marks"
 	switch {
 	case p.route.Append:
-		return refusal("the topic is in append mode, so its table is meant to keep every record",
-			"prune only tables that are kept equal to their source")
+		return refusal("the topic is in append mode, so its table is meant to keep every record", noNeed)
 	case p.route.IgnoreDeletes:
-		return refusal("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted",
-			"prune only tables that are kept equal to their source")
+		return refusal("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)
 	case p.hasOtherFeeders:
-		return refusal("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand)
+		return refusal("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.name))
 	case len(p.columns) == 0:
 		return refusal("the table does not exist", "see `tailrace status`")
 	}
@@ -171,11 +200,15 @@ func (p *pruning) findSnapshot(ctx context.Context) (whole span, err error) {
 		}
 	}
 	found := newSnapshots()
+	p.evidence = map[change.Suspicion]time.Time{}
 	err = p.readKeys(ctx, maps.Clone(p.from), ends, func(record *kgo.Record, r *reader, b *binding) error {
 		if b == nil {
 			return nil
 		}
 		found.add(record, &r.change)
+		if suspicion := r.change.Suspicion; suspicion != nil && record.Timestamp.After(p.evidence[*suspicion]) {
+			p.evidence[*suspicion] = record.Timestamp
+		}
 		return p.takeShape(b)
 	})
 	if err != nil {

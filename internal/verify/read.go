@@ -99,6 +99,9 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 	if len(r.logs) > 1 && (record.Key == nil || r.placer.Partition(record, len(r.logs)) != int(record.Partition)) {
 		trail.misplaced[record.Partition] = reached
 	}
+	if !r.past.explainsLack(b) && !r.unapplied[reached.Record] && r.change.Op == change.Upsert && !r.change.Marks {
+		trail.lacking[record.Partition] = reached
+	}
 	left := r.stateOf(record, b, version)
 	unreadable, follows := trail.unreadable[left.recordKey]
 	if follows && unreadable.Partition == record.Partition && record.Key != nil {

@@ -26,7 +26,7 @@ func (w *watch) repair(ctx context.Context, states []*state) error {
 	for _, s := range left {
 		s.failure = errUnsettled
 	}
-	if err := compare(ctx, states); err != nil {
+	if err := w.compare(ctx, states); err != nil {
 		return err
 	}
 	return w.confirm(ctx, states)
@@ -36,6 +36,9 @@ func (w *watch) repair(ctx context.Context, states []*state) error {
 func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, error) {
 	for attempt := 0; attempt < 2 && len(states) > 0; attempt++ {
 		if _, err := w.catchUp(ctx); err != nil {
+			return nil, err
+		}
+		if err := w.widen(ctx, states); err != nil {
 			return nil, err
 		}
 		if err := w.prove(ctx, states); err != nil {
@@ -78,6 +81,9 @@ func (w *watch) obstacle(s *state) error {
 	}
 	if s.startsAnew && w.route.IgnoreDeletes && s.found.Rows > 0 && s.IsPartial() {
 		return errFormerRow
+	}
+	if s.kind() == Missing && s.binding.isPartial && !w.hasAllParts(s) {
+		return errLostParts
 	}
 	return nil
 }

@@ -58,6 +58,9 @@ type Topic struct {
 	// Differences are the first that are left, and then the first that have been repaired.
 	Differences []Difference `json:"differences"`
 	Notes       []string     `json:"notes"`
+
+	// unexplained counts the unjudged keys of which [isUnexplained] holds.
+	unexplained int64
 }
 
 // Kind is a way in which a key's row can be wrong.
@@ -122,6 +125,9 @@ func (t *Topic) add(d Difference) {
 func (t *Topic) count(s *state) {
 	if s.doubt != nil {
 		t.Unjudged++
+		if isUnexplained(s.doubt) {
+			t.unexplained++
+		}
 		t.note("some keys were not judged: " + s.doubt.Error())
 		return
 	}

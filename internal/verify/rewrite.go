@@ -71,7 +71,9 @@ type claim struct {
 	hasRecordKey bool
 	// deletedKey is the one of them whose row it deletes, if any.
 	deletedKey string
-	failure    error
+	// columns are those that it writes, or nil if it cannot be read.
+	columns []change.Column
+	failure error
 }
 
 type rewrite struct {
@@ -114,6 +116,8 @@ func (r *rewrite) run(ctx context.Context) error {
 				c.failure = errNotInLog
 			} else if key == c.deletedKey && s.IsPartial() && !s.Marks {
 				c.failure = errLentCells
+			} else if key != c.deletedKey && !s.accountsFor(c) {
+				c.failure = errLostParts
 			} else if s.doubt == nil {
 				wanted[s] = true
 			}
@@ -133,7 +137,7 @@ func (r *rewrite) run(ctx context.Context) error {
 }
 
 func (r *rewrite) mend(ctx context.Context, trail *trail, states []*state) error {
-	if err := compare(ctx, states); err != nil {
+	if err := r.compare(ctx, states); err != nil {
 		return err
 	}
 	w := r.watch(trail)
@@ -232,6 +236,7 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 	case reader.change.Op == change.Truncate:
 		c.failure = errLateTruncate
 	case b != nil:
+		c.columns = b.shape.Columns
 		for _, step := range reader.stepsOf(b) {
 			id := string(b.idOf(step.Key))
 			if len(step.Row) == 0 || step.Marks {
@@ -250,7 +255,7 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 // encodeGrowing is like encode, but first has the table made or given the record's columns, as a worker would have.
 func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version uint64) (*binding, *change.Fault, error) {
 	b, fault, err := r.encode(ctx, record, version)
-	if err != nil || b == nil || b.lacked == nil {
+	if err != nil || b == nil || b.lacked == nil || (len(r.columns) > 0 && slices.ContainsFunc(b.lacked, r.mayBeGone)) {
 		return b, fault, err
 	}
 	err = retry(ctx, func(ctx context.Context) error {
@@ -265,6 +270,14 @@ func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version 
 	r.bindings = nil // they know the table as it was
 	clear(r.byShape)
 	return r.encode(ctx, record, version)
+}
+
+// mayBeGone reports whether the source has lost a column that the table has had, or records that wait may yet show that.
+func (t *topic) mayBeGone(column string) bool {
+	if hasColumn(t.past.columns.Newest, column) {
+		return t.hasBacklog
+	}
+	return hasColumn(t.past.columns.Gone, column)
 }
 
 // fold finds the newest states of the claims' keys, and returns a trail that has reached the stored positions.
@@ -301,7 +314,7 @@ func (r *rewrite) adopt() {
 	byRecordKey := groups(slices.Collect(maps.Values(r.newest)), func(s *state) uint64 { return s.recordKey })
 	for _, c := range r.claims {
 		for _, s := range byRecordKey[c.recordKey] {
-			if c.hasRecordKey && s.doubt == nil && s.supersedes(c) && !s.binding.source.KeyedByRow {
+			if c.hasRecordKey && s.doubt == nil && s.supersedes(c) && s.accountsFor(c) && !s.binding.source.KeyedByRow {
 				c.keys, c.failure = append(c.keys, string(s.id())), nil
 			}
 		}

@@ -23,6 +23,8 @@ type binding struct {
 	lacked        []string
 	// unrepeatable are the columns from $version, which depends on records that the log may no longer have.
 	unrepeatable []int
+	// isPartial says that a row of the shape leaves the table's other columns as they are, under `absent: keep`.
+	isPartial bool
 	// fault says why the table takes no change of the shape.
 	fault error
 }
@@ -39,7 +41,7 @@ func (t *topic) bindingOf(ctx context.Context, source *change.Table) (*binding, 
 		if at = len(t.bindings); at == maxShapes {
 			return nil, change.Blocking("the topic's records have too many different schemas", "compare the table with the source yourself")
 		}
-		b := &binding{number: at, source: source}
+		b := &binding{number: at, source: source, isPartial: source.FieldsVary && !source.Append && t.keepsAbsent}
 		if err := retry(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.ClassOf(err) != change.Passing {
 			b.fault = err
 		} else if err != nil {

@@ -159,6 +159,9 @@ func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span
 // mends reports whether the snapshot and its prune leave no reason for a mark. That of a snapshot over rows dates from
 // one of the snapshot's own records.
 func (s span) mends(mark notes.Mark) bool {
+	if !mark.Kind.EndsWithRewrite() {
+		return false
+	}
 	if mark.Kind == change.SnapshotOverRows {
 		return !mark.Since.After(s.ended)
 	}

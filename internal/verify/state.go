@@ -33,6 +33,8 @@ type state struct {
 	// optional says that only soft deletes are known of the key, which make no row.
 	optional bool
 	rival    rival
+	// before is what the key's earlier records add to a partial row.
+	before earlierParts
 
 	// found is what the table had when it was last asked. doubt says why the key cannot be judged, and failure why its
 	// state could not be written.
@@ -72,9 +74,9 @@ func (s *state) precedes(other *state) bool {
 func (s *state) id() []byte { return s.binding.idOf(s.Key) }
 
 // stateBytes is about what a state takes beside its key and row, with its share of maps and lists.
-const stateBytes = 480
+const stateBytes = 544
 
-func (s *state) size() int { return stateBytes + 2*len(s.Key) + len(s.Row) }
+func (s *state) size() int { return stateBytes + 2*len(s.Key) + len(s.Row) + s.before.size() }
 
 func (s *state) deleted() bool { return len(s.Row) == 0 }
 
@@ -98,6 +100,7 @@ func (s *state) follow(next *state) bool {
 	earlier := *s
 	*s = *next
 	s.Key, s.rival = append(earlier.Key[:0], next.Key...), earlier.rival
+	s.before = partsBefore(next, &earlier)
 	if moves {
 		s.rival = s.rival.with(&earlier)
 	}
@@ -171,6 +174,10 @@ func (s *state) kind() Kind {
 		return Different
 	}
 	return ""
+}
+
+func (s *state) differsIn(column string) bool {
+	return slices.Contains(s.found.Differing, indexOf(s.binding.shape.Columns, column))
 }
 
 func (s *state) differs() bool { return s.doubt == nil && s.kind() != "" }

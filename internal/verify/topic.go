@@ -26,14 +26,17 @@ type topic struct {
 	logs    []offsets.Log
 	// stored are the positions as they were at the start.
 	stored positions
-	past   past
+	// hasBacklog says that there were records beyond them.
+	hasBacklog bool
+	past       past
 	// letters are the dead ones as they were at the start. unapplied has their records, and the skipped ones.
 	letters   []writer.Letter
 	unapplied map[Record]bool
 	// hasOtherFeeders says that other topics or groups write to the table.
 	hasOtherFeeders bool
 	// shared says that other topics or groups may write the same keys.
-	shared bool
+	shared      bool
+	keepsAbsent bool
 	// budget is the memory that each of the stages may fill with states.
 	budget int
 
@@ -41,6 +44,8 @@ type topic struct {
 	added    []decode.AddedColumn
 	bindings []*binding
 	byShape  map[*change.Table]*binding
+	// widened has the bindings of partial rows with their earlier cells, by where their columns are from.
+	widened map[string]*binding
 }
 
 var errOwnSQL = change.Blocking("the topic is written by statements of your own, so what its rows should be is not known", "compare it with the source yourself")
@@ -64,7 +69,7 @@ func openTopic(ctx context.Context, o operate.Operator, name string) (*topic, er
 	}
 	t := &topic{
 		Operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs, budget: int(o.Config.Memory) / 10,
-		decoder: o.NewDecoder(name, nil), byShape: map[*change.Table]*binding{},
+		decoder: o.NewDecoder(name, nil), byShape: map[*change.Table]*binding{}, widened: map[string]*binding{},
 	}
 	if t.stored = t.positionsIn(survey.Stored); len(t.stored) == 0 {
 		return nil, change.Blocking("the topic has no stored position, so nothing of it has been applied", "start a worker")
@@ -73,10 +78,11 @@ func openTopic(ctx context.Context, o operate.Operator, name string) (*topic, er
 		if position.NextOffset > found.Kafka.StableOffsets[number] { // only a start at the end of a log leads there
 			return nil, change.Blocking("a Kafka transaction that began before the stored position is still open", "try again when it has ended")
 		}
+		t.hasBacklog = t.hasBacklog || position.NextOffset < found.Kafka.StableOffsets[number]
 	}
 	t.decoder.SetTarget(t.columns, t.route.Partitions)
 	options := o.Config.TableFor(name).DecoderOptions()
-	t.added = options.Added
+	t.added, t.keepsAbsent = options.Added, options.Absent == decode.AbsentIsKept
 	keyedByTopic := t.route.Append || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
 	others, err := o.OtherFeeders(ctx, t.route)
 	t.shared = slices.ContainsFunc(others, func(f writer.Feeder) bool { return !keyedByTopic || f.Topic == name })

@@ -26,11 +26,11 @@ type moment struct {
 // unknownMillis is the time of a loss that no record has followed so far.
 const unknownMillis = math.MaxInt64
 
-// sightings have, by partition, the last time that something was seen.
-type sightings map[int32]moment
+// lastSeen has, by partition, the last time that something was seen.
+type lastSeen map[int32]moment
 
 // mayFollow reports whether one of them can be later than a record.
-func (all sightings) mayFollow(record moment) bool {
+func (all lastSeen) mayFollow(record moment) bool {
 	for number, last := range all {
 		if (number == record.Partition && last.Offset > record.Offset) || (number != record.Partition && last.millis >= record.millis) {
 			return true
@@ -39,12 +39,12 @@ func (all sightings) mayFollow(record moment) bool {
 	return false
 }
 
-// byFormat are sightings of records, by the format of their keys. Format 0 is an unknown one.
-type byFormat map[uint64]sightings
+// byFormat has where records were last seen, by the format of their keys. Format 0 is an unknown one.
+type byFormat map[uint64]lastSeen
 
 func (b byFormat) add(format uint64, at moment) {
 	if b[format] == nil {
-		b[format] = sightings{}
+		b[format] = lastSeen{}
 	}
 	b[format][at.Partition] = at
 }
@@ -71,17 +71,19 @@ func (b byFormat) clone() byFormat {
 type trail struct {
 	at positions
 	// first has each partition's first record.
-	first sightings
+	first lastSeen
 	// expired are the records that were gone from the beginning of a partition, and holes those missing further on.
-	expired, holes sightings
+	expired, holes lastSeen
 	// formats are the records that were read, and misplaced those that Kafka's partitioner would put elsewhere today.
 	formats   byFormat
-	misplaced sightings
+	misplaced lastSeen
+	// lacking are the applied records with columns that the table lacks, and that workers have not seen the source lose.
+	lacking lastSeen
 
 	// truncatedAt has the version of each source table's last truncate, in a topic of one partition. In other topics
 	// truncates are unordered. Those that the config ignores are apart.
 	truncatedAt                          map[string]uint64
-	unorderedTruncates, ignoredTruncates sightings
+	unorderedTruncates, ignoredTruncates lastSeen
 
 	// unreadable has, by the hash of its key's bytes, each record that could not be read and is the last with that key.
 	// A worker may have been able to, so the key's state is not known.
@@ -100,9 +102,9 @@ func hashKey(record *kgo.Record) uint64 { return maphash.Bytes(recordKeySeed, re
 // newTrail stands at the beginning of the log.
 func (t *topic) newTrail() *trail {
 	r := &trail{
-		at: positions{}, first: sightings{}, expired: sightings{}, holes: sightings{}, formats: byFormat{}, misplaced: sightings{},
-		truncatedAt: map[string]uint64{}, unorderedTruncates: sightings{}, ignoredTruncates: sightings{},
-		unreadable: map[uint64]Record{}, unexplained: byFormat{},
+		at: positions{}, first: lastSeen{}, expired: lastSeen{}, holes: lastSeen{}, formats: byFormat{}, misplaced: lastSeen{},
+		truncatedAt: map[string]uint64{}, unorderedTruncates: lastSeen{}, ignoredTruncates: lastSeen{},
+		unreadable: map[uint64]Record{}, unexplained: byFormat{}, lacking: lastSeen{},
 	}
 	for index, log := range t.logs {
 		number := int32(index)
@@ -124,7 +126,7 @@ func (r *trail) clone() *trail {
 		at: maps.Clone(r.at), first: maps.Clone(r.first), expired: maps.Clone(r.expired), holes: maps.Clone(r.holes),
 		formats: r.formats.clone(), misplaced: maps.Clone(r.misplaced), truncatedAt: maps.Clone(r.truncatedAt),
 		unorderedTruncates: maps.Clone(r.unorderedTruncates), ignoredTruncates: maps.Clone(r.ignoredTruncates),
-		unreadable: maps.Clone(r.unreadable), unexplained: r.unexplained.clone(),
+		unreadable: maps.Clone(r.unreadable), unexplained: r.unexplained.clone(), lacking: maps.Clone(r.lacking),
 	}
 }
 

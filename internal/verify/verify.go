@@ -10,6 +10,7 @@
 //	rewrite.go  the same for the keys of dead letters    report.go   what is found
 //	prune.go    whether a table may be pruned            since.go    the log since a time, and its snapshots
 //	stale.go    finding and deleting a prune's rows
+//	partial.go  rows that leave other columns as they are
 package verify
 
 import (
@@ -143,8 +144,8 @@ type audit struct {
 	trail *trail
 	// newest is the last row of the log.
 	newest *state
-	// waiting have yet to be compared, and suspects have differed once.
-	waiting, suspects pile
+	// waiting have yet to be compared, and unconfirmed ones have differed once.
+	waiting, unconfirmed pile
 }
 
 // restart returns an empty report, which knows what an earlier attempt has repaired.
@@ -270,7 +271,7 @@ func (a *audit) verifyShare(ctx context.Context, keys share) ([]share, error) {
 	if err := a.compareWaiting(ctx); err != nil {
 		return nil, err
 	}
-	return nil, a.judgeSuspects(ctx)
+	return nil, a.judgeUnconfirmed(ctx)
 }
 
 // take is given each key's newest state.
@@ -290,35 +291,35 @@ func (a *audit) take(ctx context.Context, s *state) error {
 
 func (a *audit) compareWaiting(ctx context.Context) error {
 	states := a.waiting.take()
-	if err := compare(ctx, states); err != nil {
+	if err := a.compare(ctx, states); err != nil {
 		return err
 	}
 	for _, s := range states {
 		if s.differs() {
-			a.suspects.add(s)
+			a.unconfirmed.add(s)
 		} else {
 			a.report.count(s)
 		}
 	}
-	if a.suspects.bytes < a.budget/2 {
+	if a.unconfirmed.bytes < a.budget/2 {
 		return nil
 	}
-	return a.judgeSuspects(ctx)
+	return a.judgeUnconfirmed(ctx)
 }
 
 var errShared = change.Blocking("other topics or groups feed the table too, and a repair could undo what they have written",
 	"mend the rows by hand; a shared table can be repaired if its key has a column from $topic")
 
-func (a *audit) judgeSuspects(ctx context.Context) error {
-	suspects := a.suspects.take()
-	if len(suspects) == 0 {
+func (a *audit) judgeUnconfirmed(ctx context.Context) error {
+	unconfirmed := a.unconfirmed.take()
+	if len(unconfirmed) == 0 {
 		return nil
 	}
 	w := a.watch(a.trail)
-	if err := w.confirm(ctx, suspects); err != nil {
+	if err := w.confirm(ctx, unconfirmed); err != nil {
 		return err
 	}
-	wrong := keep(suspects, (*state).differs)
+	wrong := keep(unconfirmed, (*state).differs)
 	differences := make([]Difference, len(wrong))
 	for i, s := range wrong {
 		if differences[i] = s.difference(); a.shared {
@@ -338,7 +339,7 @@ func (a *audit) judgeSuspects(ctx context.Context) error {
 		}
 		a.report.add(differences[i])
 	}
-	for _, s := range suspects {
+	for _, s := range unconfirmed {
 		a.report.count(s)
 	}
 	return nil

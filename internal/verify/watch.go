@@ -163,7 +163,7 @@ func (w *watch) confirm(ctx context.Context, states []*state) error {
 				return err
 			}
 		}
-		if err := compare(ctx, unsettled); err != nil {
+		if err := w.compare(ctx, unsettled); err != nil {
 			return err
 		}
 	}

@@ -129,8 +129,8 @@ func TestPruneRefuses(t *testing.T) {
 		"a record without a key": {applied(func(_ *scene, l *timeline) {
 			l.produce(0, &kgo.Record{Topic: l.Topic(), Key: []byte("{"), Value: []byte("{")})
 		}), "does not tell which row"},
-		"deletes: ignore": {applied(func(s *scene, _ *timeline) { s.mapTables("items, deletes: ignore") }), "deletes: ignore"},
-		"append":          {applied(func(s *scene, _ *timeline) { s.mapTables("items, mode: append") }), "append mode"},
+		"deletes: ignore": {applied(func(s *scene, _ *timeline) { s.mapTables("items, deletes: ignore") }), "tailrace dismiss shop.public.items"},
+		"append":          {applied(func(s *scene, _ *timeline) { s.mapTables("items, mode: append") }), "tailrace dismiss shop.public.items"},
 		"another feeder": {applied(func(s *scene, l *timeline) {
 			s.mapTables("*, name: " + l.table)
 			s.config["kafka.start_from"] = "earliest"

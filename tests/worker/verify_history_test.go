@@ -94,8 +94,8 @@ func TestVerifyRevivesNoKeyThatHasChangedItsPartition(t *testing.T) {
 	deleted, err := s.broker.Admin.DeleteRecords(t.Context(), before)
 	must(t, err)
 	must(t, deleted.Error())
-	v := s.verify(0, "--repair")
-	equal(t, "the verdict, keys and unjudged keys", fmt.Sprint(v.Verdict, " ", v.Keys, v.Unjudged), "equal 1 1")
+	v := s.verify(exitBlocked, "--repair")
+	equal(t, "the verdict, keys and unjudged keys", fmt.Sprint(v.Verdict, " ", v.Keys, v.Unjudged), "unverified 1 1")
 	i.check()
 }
 

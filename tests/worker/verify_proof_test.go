@@ -136,7 +136,7 @@ func TestRepairOfACompactedTopic(t *testing.T) {
 		l.produce(0, l.Update(item(2, "new")), l.Update(item(2, placeholderText)), l.Create(item(3, "last")))
 		s.drain(0)
 		l.compact()
-		l.wantSpared(0, "compaction", "2|new", "3|last")
+		l.wantSpared(exitBlocked, "compaction", "2|new", "3|last")
 	})
 	t.Run("no record is left of the other key", func(t *testing.T) {
 		s := newScene(t)
@@ -146,7 +146,7 @@ func TestRepairOfACompactedTopic(t *testing.T) {
 		s.drain(0)
 		s.command("dismiss", l.Topic()).Want(t, 0) // the mark for a narrowed type
 		l.compact()
-		l.wantSpared(0, "compaction", "2|last")
+		l.wantSpared(exitBlocked, "compaction", "2|last")
 	})
 	t.Run("another partitioner has moved the key", func(t *testing.T) {
 		s := newScene(t)
@@ -162,9 +162,10 @@ func TestRepairOfACompactedTopic(t *testing.T) {
 		l.produce(1, append(deleteEvents(l.Table, id), l.Create(item(-3, "last")))...)
 		s.drain(0)
 		l.compact()
-		l.wantSpared(0, "compaction", "-1|tampered with", "-2|first", "-3|last")
+		l.wantSpared(exitBlocked, "compaction", "-1|tampered with", "-2|first", "-3|last")
 		s.tamper(l.table, "name = 'x'", "id = -1")
-		s.wantMended("different 0@1 [name]")
+		equal(t, "what is repaired", s.verify(exitBlocked, "--repair").found(), "different 0@1 [name]")
+		s.wantRows(l.table, "-1|tampered with", "-2|first", "-3|last")
 	})
 	t.Run("the keys have stayed", func(t *testing.T) {
 		s := newScene(t)
@@ -204,7 +205,7 @@ func TestRepairBesideCompaction(t *testing.T) {
 		}
 		return nil, nil, false
 	})
-	l.wantSpared(0, "compaction", rows...)
+	l.wantSpared(exitBlocked, "compaction", rows...)
 }
 
 // randomText does not compress.
@@ -231,7 +232,7 @@ func TestRepairOfAKeyThatHasMoved(t *testing.T) {
 		l.produce(0, l.Delete(item(id, "")), l.Create(item(-1, "last")))
 		s.drain(0)
 		l.expire(0, 1)
-		l.wantSpared(0, "retention", "-1|last")
+		l.wantSpared(exitBlocked, "retention", "-1|last")
 	})
 	t.Run("it has come back", func(t *testing.T) {
 		s := newScene(t)
@@ -242,8 +243,7 @@ func TestRepairOfAKeyThatHasMoved(t *testing.T) {
 		}
 		l.produce(0, l.Create(item(2, "last")))
 		s.drain(0)
-		s.command("verify", "--repair").Want(t, 0)
-		s.wantRows(l.table, "1|new", "2|last")
+		l.wantSpared(exitBlocked, "order is not certain", "1|new", "2|last")
 	})
 	t.Run("within one millisecond", func(t *testing.T) {
 		s := newScene(t)
@@ -267,7 +267,7 @@ func TestRepairOfAKeyThatHasMoved(t *testing.T) {
 		l.clock = l.clock.Add(-time.Minute)
 		l.produce(1, l.Update(item(1, "new")))
 		s.drain(0)
-		l.wantSpared(0, "order is not certain", "1|new", "2|stays")
+		l.wantSpared(exitBlocked, "order is not certain", "1|new", "2|stays")
 	})
 }
 
@@ -300,7 +300,7 @@ func TestRepairDoesNotGoBackBeforeRecordsThatItCannotRead(t *testing.T) {
 	l.produce(0, unreadable)
 	s.tamper(l.table, "name = 'new'", "id = 1")
 	s.setPosition(3)
-	l.wantSpared(0, "later records cannot be read", "1|new", "2|stays")
+	l.wantSpared(exitBlocked, "later records cannot be read", "1|new", "2|stays")
 }
 
 func TestReplayDoesNotJudgeByALetterFromBeforeAReset(t *testing.T) {
