@@ -23,7 +23,9 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/tailrace-cdc/tailrace/internal/trust"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/shuttle"
 )
 
 // Options configure a writer.
@@ -58,10 +60,13 @@ type target struct {
 	tables  tableShuttle[relation]
 	columns tableShuttle[column]
 	feeders tableShuttle[feederRow]
-	notes   shuttle[feederRow, struct{}]
+	notes   shuttle.Shuttle[feederRow, struct{}]
 
-	noteReads  shuttle[string, []noteRow]
-	noteWrites shuttle[[]noteRow, struct{}]
+	positionReads shuttle.Shuttle[struct{}, map[offsets.Partition]positionRow]
+	// sawNotesTable spares each write of notes a look at the catalog.
+	sawNotesTable atomic.Bool
+	noteReads     shuttle.Shuttle[string, []noteRow]
+	noteWrites    shuttle.Shuttle[[]noteRow, struct{}]
 
 	mu     sync.Mutex
 	server *server // nil until it has answered

@@ -52,7 +52,7 @@ func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer
 		Database: name.Schema, Table: name.Table, Group: t.options.Group, Topic: feeder.Topic,
 		Named: feeder.Named, Columns: feeder.Columns, Version: feeder.Version,
 	}
-	_, err := t.notes.ride(ctx, note, func(notes []feederRow) (nothing struct{}, err error) {
+	_, err := t.notes.Ride(ctx, note, func(notes []feederRow) (nothing struct{}, err error) {
 		if err = t.provideState(ctx, stateTables...); err == nil {
 			err = writeState(ctx, t, feedersTable, notes)
 		}

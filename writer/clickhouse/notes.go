@@ -39,24 +39,7 @@ type noteRow struct {
 const namesPerQuery = 500
 
 func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) (notes []writer.Note, err error) {
-	var rows []noteRow
-	if filter.Limit > 0 {
-		rows, err = t.readNotes(ctx, t.noteCondition(filter), filter.Limit)
-	} else if len(filter.Names) == 0 {
-		rows, err = t.noteReads.ride(ctx, t.noteCondition(filter), func(conditions []string) ([]noteRow, error) {
-			return t.readNotes(ctx, strings.Join(slices.Compact(slices.Sorted(slices.Values(conditions))), " OR "), math.MaxInt64)
-		})
-	}
-	for names := range slices.Chunk(slices.Sorted(slices.Values(filter.Names)), namesPerQuery) {
-		for i, name := range names {
-			names[i] = quoteText(name)
-		}
-		some, err := t.readNotes(ctx, t.noteCondition(filter)+" AND "+isAmong("name", names), math.MaxInt64)
-		if err != nil {
-			return nil, err
-		}
-		rows = append(rows, some...)
-	}
+	rows, err := t.readNotesAround(ctx, filter)
 	for _, r := range rows {
 		note := writer.Note{Group: r.Group, Topic: r.Topic, Kind: r.Kind, Name: r.Name, Table: r.Table, Body: r.Body}
 		note.StoredAt = time.UnixMicro(r.StoredMicros)
@@ -67,12 +50,32 @@ func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) (notes
 	return notes, err
 }
 
+// readNotesAround may return more than the filter chooses, since it shares a query with others unless it has many names.
+func (t *target) readNotesAround(ctx context.Context, filter writer.NoteFilter) (rows []noteRow, err error) {
+	if filter.Limit > 0 {
+		return t.readNotes(ctx, t.noteCondition(filter), filter.Limit)
+	}
+	if len(filter.Names) <= 1 {
+		return t.noteReads.Ride(ctx, t.noteCondition(filter), func(conditions []string) ([]noteRow, error) {
+			return t.readNotes(ctx, strings.Join(slices.Compact(slices.Sorted(slices.Values(conditions))), " OR "), math.MaxInt64)
+		})
+	}
+	for names := range slices.Chunk(slices.Sorted(slices.Values(filter.Names)), namesPerQuery) {
+		filter.Names = names
+		some, err := t.readNotes(ctx, t.noteCondition(filter), math.MaxInt64)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, some...)
+	}
+	return rows, nil
+}
+
 func (t *target) readNotes(ctx context.Context, condition string, limit int) ([]noteRow, error) {
 	return readState[noteRow](ctx, t, notesTable, "* EXCEPT stored_at, toUnixTimestamp64Micro(stored_at) AS stored_micros",
 		fmt.Sprintf("WHERE %s ORDER BY topic, kind, name LIMIT %d", condition, limit))
 }
 
-// noteCondition leaves the filter's names to the caller.
 func (t *target) noteCondition(filter writer.NoteFilter) string {
 	condition := "1"
 	if !filter.AnyGroup {
@@ -82,6 +85,13 @@ func (t *target) noteCondition(filter writer.NoteFilter) string {
 		if part[1] != "" {
 			condition += " AND " + part[0] + " = " + quoteText(part[1])
 		}
+	}
+	if len(filter.Names) > 0 {
+		names := make([]string, len(filter.Names))
+		for i, name := range filter.Names {
+			names[i] = quoteText(name)
+		}
+		condition += " AND " + isAmong("name", names)
 	}
 	if !filter.StoredBefore.IsZero() {
 		condition += fmt.Sprintf(" AND toUnixTimestamp64Micro(stored_at) < %d", filter.StoredBefore.UnixMicro())
@@ -109,16 +119,28 @@ func (t *target) writeNotes(ctx context.Context, rows []noteRow) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	_, err := t.noteWrites.ride(ctx, rows, func(all [][]noteRow) (nothing struct{}, err error) {
+	_, err := t.noteWrites.Ride(ctx, rows, func(all [][]noteRow) (nothing struct{}, err error) {
 		if err := t.provideNotesTable(ctx); err != nil {
 			return nothing, err
 		}
-		return nothing, writeState(ctx, t, notesTable, slices.Concat(all...))
+		err = writeState(ctx, t, notesTable, slices.Concat(all...))
+		sawTable := t.sawNotesTable.Swap(err == nil)
+		if err == nil || !sawTable || change.ClassOf(err) == change.Passing {
+			return nothing, err
+		}
+		err = t.provideNotesTable(ctx) // it may have been dropped since
+		if err == nil {
+			err = writeState(ctx, t, notesTable, slices.Concat(all...))
+		}
+		return nothing, err
 	})
 	return err
 }
 
 func (t *target) provideNotesTable(ctx context.Context) error {
+	if t.sawNotesTable.Load() {
+		return nil
+	}
 	if found, err := t.readTable(ctx, t.stateName(notesTable)); err != nil || found.exists() {
 		return err
 	}

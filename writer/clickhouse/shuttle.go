@@ -4,66 +4,10 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/shuttle"
 )
-
-const (
-	// tripSeats keeps a query far below max_query_size.
-	tripSeats = 200
-	// longestBoarding keeps a request that hangs from holding up the next.
-	longestBoarding = 200 * time.Millisecond
-)
-
-// shuttle lets the callers that come while a request is under way share the next one. Any request costs the server
-// milliseconds, which add up over hundreds of tables. Nothing is cached: each answer is newer than its question.
-type shuttle[Q, A any] struct {
-	mu     sync.Mutex
-	latest *trip[Q, A]
-}
-
-type trip[Q, A any] struct {
-	questions []Q
-	left      bool
-
-	back   chan struct{}
-	answer A
-	err    error
-}
-
-// ride returns the answer to all of a trip's questions, which must not be changed. The first caller sends them.
-func (s *shuttle[Q, A]) ride(ctx context.Context, question Q, send func([]Q) (A, error)) (answer A, err error) {
-	s.mu.Lock()
-	previous := s.latest
-	if previous != nil && !previous.left && len(previous.questions) < tripSeats {
-		previous.questions = append(previous.questions, question)
-		s.mu.Unlock()
-		select {
-		case <-previous.back:
-			return previous.answer, previous.err
-		case <-ctx.Done():
-			return answer, ctx.Err()
-		}
-	}
-	own := &trip[Q, A]{questions: []Q{question}, back: make(chan struct{})}
-	s.latest = own
-	s.mu.Unlock()
-
-	if previous != nil {
-		select {
-		case <-previous.back:
-		case <-time.After(longestBoarding):
-		}
-	}
-	s.mu.Lock()
-	own.left = true
-	s.mu.Unlock()
-	defer close(own.back)
-	own.answer, own.err = send(own.questions)
-	return own.answer, own.err
-}
 
 // located is a row about a table.
 type located[T any] struct {
@@ -74,12 +18,12 @@ type located[T any] struct {
 
 // tableShuttle reads rows about tables.
 type tableShuttle[T any] struct {
-	shuttle[writer.Name, []located[T]]
+	shuttle.Shuttle[writer.Name, []located[T]]
 }
 
 // read gives send a list of columns to select and a condition, both made from the columns that name a table.
 func (s *tableShuttle[T]) read(ctx context.Context, name writer.Name, databaseColumn, tableColumn string, send func(place, condition string) ([]located[T], error)) ([]T, error) {
-	all, err := s.ride(ctx, name, func(names []writer.Name) ([]located[T], error) {
+	all, err := s.Ride(ctx, name, func(names []writer.Name) ([]located[T], error) {
 		var databases, tables []string
 		for _, name := range names {
 			databases, tables = append(databases, quoteText(name.Schema)), append(tables, quoteText(name.Table))

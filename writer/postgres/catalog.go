@@ -89,22 +89,10 @@ const columnsSQL = `WITH RECURSIVE step AS (
 
 // readRelation reads the fingerprint first. If the table changes in between, the first write finds it stale.
 func readRelation(ctx context.Context, db querier, name writer.Name) (relation, error) {
-	var (
-		table     relation
-		oid, root int64
-		rootName  writer.Name
-	)
-	if flawOf(schemaOf(name)) != "" || flawOf(name.Table) != "" {
-		return table, nil // the server would look up another name
-	}
-	err := db.QueryRow(ctx, relationSQL, schemaOf(name), name.Table).Scan(
-		&oid, &table.isTable, &table.alone, &table.fingerprint, &root, &rootName.Schema, &rootName.Table, &table.owned)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return table, nil
-	} else if err != nil {
+	table, oid, root, err := findRelation(ctx, db, name)
+	if err != nil || oid == 0 {
 		return table, err
 	}
-	table.root = qualified(rootName)
 	if table.columns, err = readColumns(ctx, db, oid); err != nil {
 		return table, err
 	}
@@ -112,6 +100,30 @@ func readRelation(ctx context.Context, db querier, name writer.Name) (relation, 
 		return table, err
 	}
 	return table, table.readHolders(ctx, db, root, oid)
+}
+
+// findRelation leaves out the columns and indexes. The oid is 0 if the table is missing.
+func findRelation(ctx context.Context, db querier, name writer.Name) (table relation, oid, root int64, err error) {
+	if flawOf(schemaOf(name)) != "" || flawOf(name.Table) != "" {
+		return table, 0, 0, nil // the server would look up another name
+	}
+	var rootName writer.Name
+	err = db.QueryRow(ctx, relationSQL, schemaOf(name), name.Table).Scan(
+		&oid, &table.isTable, &table.alone, &table.fingerprint, &root, &rootName.Schema, &rootName.Table, &table.owned)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return table, 0, 0, nil
+	}
+	table.root = qualified(rootName)
+	return table, oid, root, err
+}
+
+// oidOf is far cheaper than findRelation. It returns 0 for a missing table.
+func (t *target) oidOf(ctx context.Context, name writer.Name) (oid int64, err error) {
+	if flawOf(schemaOf(name)) != "" || flawOf(name.Table) != "" {
+		return 0, nil
+	}
+	err = t.pool.QueryRow(ctx, "SELECT coalesce((SELECT c.oid::bigint FROM "+relationByName+"), 0)", schemaOf(name), name.Table).Scan(&oid)
+	return oid, err
 }
 
 func readColumns(ctx context.Context, db querier, table int64) (columns []column, err error) {
@@ -180,9 +192,13 @@ func (r relation) column(name string) (column, bool) {
 }
 
 func (t *target) Describe(ctx context.Context, name writer.Name) ([]change.Column, error) {
-	table, err := readRelation(ctx, t.pool, name)
-	columns := make([]change.Column, len(table.columns))
-	for i, c := range table.columns {
+	oid, err := t.oidOf(ctx, name)
+	if err != nil || oid == 0 {
+		return []change.Column{}, classify(err)
+	}
+	stored, err := readColumns(ctx, t.pool, oid)
+	columns := make([]change.Column, len(stored))
+	for i, c := range stored {
 		columns[i] = change.Column{Name: c.name, Type: c.holds}
 	}
 	return columns, classify(err)
@@ -192,7 +208,11 @@ func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
 	if t.refuseTableName(name) != nil {
 		return false, nil // the probe says why, and nobody must be told to empty a state table
 	}
-	table, err := readRelation(ctx, t.pool, name)
+	oid, err := t.oidOf(ctx, name)
+	if err != nil || oid == 0 {
+		return false, classify(err)
+	}
+	table, _, _, err := findRelation(ctx, t.pool, name)
 	if err != nil || !table.isTable {
 		return false, classify(err)
 	}

@@ -3,11 +3,14 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/shuttle"
 )
 
 var notesTable = stateTable{"notes", "SELECT,INSERT,UPDATE,DELETE", `(
@@ -21,25 +24,63 @@ var notesTable = stateTable{"notes", "SELECT,INSERT,UPDATE,DELETE", `(
 	PRIMARY KEY (kind, consumer_group, topic, name)
 )`}
 
+// noteSearch is what the filters have in common that can share a query.
+type noteSearch struct {
+	kind                               string
+	anyGroup, byTopic, byTable, byName bool
+}
+
+type noteShuttle = shuttle.Shuttle[writer.NoteFilter, []writer.Note]
+
 func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) ([]writer.Note, error) {
+	if !filter.StoredBefore.IsZero() || filter.Limit > 0 {
+		notes, err := t.readNotes(ctx, []writer.NoteFilter{filter})
+		return notes, t.explainState(ctx, err)
+	}
+	search := noteSearch{filter.Kind, filter.AnyGroup, filter.Topic != "", filter.Table != "", len(filter.Names) > 0}
+	reads, _ := t.noteReads.LoadOrStore(search, new(noteShuttle))
+	all, err := reads.(*noteShuttle).Ride(ctx, filter, func(filters []writer.NoteFilter) ([]writer.Note, error) {
+		return t.readNotes(ctx, filters)
+	})
+	var notes []writer.Note
+	for _, note := range all {
+		if filter.Passes(note, t.state.group) {
+			notes = append(notes, note)
+		}
+	}
+	return notes, t.explainState(ctx, err)
+}
+
+// readNotes takes filters of one noteSearch, and returns at least the notes that pass any of them.
+func (t *target) readNotes(ctx context.Context, filters []writer.NoteFilter) ([]writer.Note, error) {
 	// A query on a missing table would leave an error in the server's log every few seconds.
 	if exists, err := t.hasNotesTable(ctx); err != nil || !exists {
-		return nil, classify(err)
+		return nil, err
 	}
+	var topics, tables, names []string
+	for _, filter := range filters {
+		if filter.Topic != "" {
+			topics = append(topics, filter.Topic)
+		}
+		if filter.Table != "" {
+			tables = append(tables, filter.Table)
+		}
+		names = append(names, filter.Names...)
+	}
+	first := filters[0]
 	// The arguments are sent as text, so the planner sees which conditions are left.
 	rows, _ := t.pool.Query(ctx, `SELECT consumer_group, topic, kind, name, target_table, body, (extract(epoch FROM stored_at) * 1e6)::bigint
-		FROM `+t.state.table(notesTable)+` WHERE ($1::boolean OR consumer_group = $2) AND $3::text IN ('', topic)
-			AND $4::text IN ('', target_table) AND ($5::text = '' OR kind = $5) AND ($6::text[] IS NULL OR name = ANY ($6))
-			AND ($7::boolean OR stored_at < $8::timestamptz)
-		ORDER BY topic, kind, name LIMIT nullif($9::bigint, 0)`, filter.AnyGroup, t.state.group, filter.Topic, filter.Table, filter.Kind,
-		append([]string(nil), filter.Names...), filter.StoredBefore.IsZero(), filter.StoredBefore, filter.Limit)
-	notes, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (note writer.Note, err error) {
+		FROM `+t.state.table(notesTable)+` WHERE ($1::boolean OR consumer_group = $2) AND ($3::text[] IS NULL OR topic = ANY ($3))
+			AND ($4::text[] IS NULL OR target_table = ANY ($4)) AND ($5::text = '' OR kind = $5)
+			AND ($6::text[] IS NULL OR name = ANY ($6)) AND ($7::boolean OR stored_at < $8::timestamptz)
+		ORDER BY topic, kind, name LIMIT nullif($9::bigint, 0)`, first.AnyGroup, t.state.group, topics, tables, first.Kind,
+		names, first.StoredBefore.IsZero(), first.StoredBefore, first.Limit)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (note writer.Note, err error) {
 		var storedMicros int64
 		err = row.Scan(&note.Group, &note.Topic, &note.Kind, &note.Name, &note.Table, &note.Body, &storedMicros)
 		note.StoredAt = time.UnixMicro(storedMicros)
 		return note, err
 	})
-	return notes, t.explainState(ctx, err)
 }
 
 // hasNotesTable asks only until the table has been seen.
@@ -57,6 +98,16 @@ func (t *target) PutNotes(ctx context.Context, notes []writer.Note) error {
 	if len(notes) == 0 {
 		return nil
 	}
+	_, err := t.noteWrites.Ride(ctx, notes, func(all [][]writer.Note) (struct{}, error) {
+		return struct{}{}, t.writeNotes(ctx, slices.Concat(all...))
+	})
+	if err != nil && change.ClassOf(err) != change.Passing {
+		return t.writeNotes(ctx, notes) // the fault may be another caller's
+	}
+	return err
+}
+
+func (t *target) writeNotes(ctx context.Context, notes []writer.Note) error {
 	if exists, err := t.hasNotesTable(ctx); err != nil {
 		return classify(err)
 	} else if !exists {

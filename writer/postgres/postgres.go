@@ -9,6 +9,7 @@ package postgres
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +17,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tailrace-cdc/tailrace/internal/trust"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/shuttle"
 )
 
 // Options configure a writer.
@@ -51,6 +54,10 @@ type target struct {
 	guessPause time.Duration
 
 	sawNotesTable atomic.Bool
+	// noteReads has a noteShuttle for each noteSearch.
+	noteReads     sync.Map
+	noteWrites    shuttle.Shuttle[[]writer.Note, struct{}]
+	positionReads shuttle.Shuttle[struct{}, map[offsets.Partition]writer.Stored]
 }
 
 // New returns a writer. It does not connect yet.

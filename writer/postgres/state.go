@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -26,9 +27,11 @@ func newState(schema, group string) state {
 }
 
 func (t *target) Positions(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
-	rows, _ := t.pool.Query(ctx, t.state.positionsSQL(), t.state.group)
-	stored, err := scanPositions(rows)
-	return stored, t.explainState(ctx, err)
+	stored, err := t.positionReads.Ride(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]writer.Stored, error) {
+		rows, _ := t.pool.Query(ctx, t.state.positionsSQL(), t.state.group)
+		return scanPositions(rows)
+	})
+	return maps.Clone(stored), t.explainState(ctx, err)
 }
 
 func (s state) positionsSQL() string {

@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/writer"
@@ -61,12 +59,12 @@ func (t *target) truncation(ctx context.Context, route writer.Route, only writer
 	chosen := "true"
 	if only.Column != "" {
 		chosen = quote(only.Column) + " = $1"
-		if at := indexInAnyCase(l.stored, only.Column); at >= 0 {
+		if at := change.IndexOfName(l.stored, only.Column); at >= 0 {
 			chosen = quote(l.stored[at]) + " = $1"
 		}
 	}
 	if route.SoftDeletes {
-		at := indexInAnyCase(l.stored, change.DeletedColumn)
+		at := change.IndexOfName(l.stored, change.DeletedColumn)
 		if at < 0 {
 			return "", blocked(change.DeletedColumn, "the table lacks the column in which a truncate marks its rows",
 				fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s boolean DEFAULT false;", name, change.DeletedColumn))
@@ -91,12 +89,4 @@ func (t *target) truncation(ctx context.Context, route writer.Route, only writer
 	}
 	return "", blocked("", fmt.Sprintf("the source has truncated the table, and the role %s lacks the privilege %s on it", l.role, privilege),
 		fmt.Sprintf("GRANT %s ON %s TO %s;  or, to keep the rows, set `truncate: ignore` in the topic's entry under tables", privilege, name, l.role))
-}
-
-// indexInAnyCase prefers the exact name.
-func indexInAnyCase(columns []string, name string) int {
-	if at := slices.Index(columns, name); at >= 0 {
-		return at
-	}
-	return slices.IndexFunc(columns, func(column string) bool { return strings.EqualFold(column, name) })
 }

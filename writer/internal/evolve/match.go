@@ -152,10 +152,7 @@ func (p *planner) blockSwap() bool {
 }
 
 func (p *planner) named(name string) *Column {
-	at := slices.IndexFunc(p.table.Columns, func(c Column) bool { return c.Name == name })
-	if at < 0 {
-		at = slices.IndexFunc(p.table.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
-	}
+	at := change.IndexByName(p.table.Columns, name, func(c Column) string { return c.Name })
 	if at < 0 {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package clickhouse
+package shuttle
 
 import (
 	"errors"
@@ -14,13 +14,13 @@ func TestShuttleSharesRequestsAndNeverAnswersFromThePast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const callers = 2*tripSeats + 2
 		var (
-			s      shuttle[int, []int]
+			s      Shuttle[int, []int]
 			trips  atomic.Int32
 			riders sync.WaitGroup
 		)
 		for question := range callers {
 			riders.Go(func() {
-				answer, err := s.ride(t.Context(), question, func(questions []int) ([]int, error) {
+				answer, err := s.Ride(t.Context(), question, func(questions []int) ([]int, error) {
 					trips.Add(1)
 					asked := slices.Clone(questions)
 					time.Sleep(time.Millisecond)
@@ -40,14 +40,14 @@ func TestShuttleSharesRequestsAndNeverAnswersFromThePast(t *testing.T) {
 
 func TestShuttleLeavesAHangingRequestBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var s shuttle[int, int]
+		var s Shuttle[int, int]
 		hang, errLate := make(chan struct{}), errors.New("late")
 		defer close(hang)
 		go func() {
-			_, _ = s.ride(t.Context(), 1, func([]int) (int, error) { <-hang; return 0, errLate })
+			_, _ = s.Ride(t.Context(), 1, func([]int) (int, error) { <-hang; return 0, errLate })
 		}()
 		synctest.Wait()
-		if answer, err := s.ride(t.Context(), 2, func(questions []int) (int, error) { return questions[0], nil }); answer != 2 || err != nil {
+		if answer, err := s.Ride(t.Context(), 2, func(questions []int) (int, error) { return questions[0], nil }); answer != 2 || err != nil {
 			t.Errorf("got %d, %v", answer, err)
 		}
 	})
