@@ -36,8 +36,10 @@ Running workers go on within seconds.`,
 			if isNull {
 				value = nil
 			}
+			ctx, restoreSignals := untilSignal(command.Context()) // so that it can end its pause
+			defer restoreSignals()
 			return withProber(*configPath, func(prober *probe.Prober) error {
-				outcome, err := operate.Operator{Prober: prober}.Backfill(command.Context(), arguments[0], arguments[1], value)
+				outcome, err := operate.Operator{Prober: prober}.Backfill(ctx, arguments[0], arguments[1], value)
 				if err == nil {
 					_, err = fmt.Fprintln(command.OutOrStdout(), outcome)
 				}

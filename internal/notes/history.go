@@ -40,8 +40,6 @@ type HistoryEntry struct {
 	Offsets map[int32]int64 `json:"offsets"`
 	// Column is the name that a swap has given to another column.
 	Column string `json:"column,omitempty"`
-	// EmptyTable says that the table was empty or missing at a reset or a gap.
-	EmptyTable bool `json:"empty_table,omitempty"`
 }
 
 const history Kind[HistoryEntry] = "history"

@@ -1,10 +1,12 @@
 package operate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -87,7 +89,7 @@ func (o Operator) fill(ctx context.Context, column *probe.AddedColumn, value str
 	case earlier.Unknown && column.Written && state.HasBlank && !state.Nullable:
 		return cannotTellRows(route.Topic, errors.New("older rows have a zero in place of NULL, and so may the rows of newer events"))
 	}
-	return o.whilePaused(ctx, route, func() error { return o.update(ctx, column.Name, route, fill) })
+	return o.whileFenced(ctx, route, func() error { return o.update(ctx, column.Name, route, fill) })
 }
 
 // spells reports whether a default is plainly the value, as after a backfill that was cut short.
@@ -121,8 +123,8 @@ func cannotTellRows(topic string, cause error) error {
 	return refuse(cause.Error(), "give --null, which leaves the rows as they are, and "+change.SnapshotRemedy(topic))
 }
 
-// whilePaused keeps workers from writing a NULL that the update would take for an older row's, or from copying one that it replaces.
-func (o Operator) whilePaused(ctx context.Context, route writer.Route, run func() error) error {
+// whileFenced keeps workers from writing a NULL that the update would take for an older row's, or from copying one that it replaces.
+func (o Operator) whileFenced(ctx context.Context, route writer.Route, run func() error) error {
 	stored, err := o.readStates(ctx, route.Topic)
 	if err != nil {
 		return err
@@ -130,15 +132,35 @@ func (o Operator) whilePaused(ctx context.Context, route writer.Route, run func(
 	if len(stored) == 0 {
 		return run()
 	}
-	if _, err := o.Pause(ctx, route.Topic, byBackfill); err != nil {
+	return o.WhilePaused(ctx, route.Topic, byBackfill, func() error {
+		if err := o.fence(ctx, route); err != nil {
+			return err
+		}
+		return run()
+	})
+}
+
+// fence makes its token from the paused topic's positions. So each pause has a fence of its own, and a statement that is
+// printed for somebody else to run holds for as long as the pause does.
+func (o Operator) fence(ctx context.Context, route writer.Route) error {
+	stored, err := o.readStates(ctx, route.Topic)
+	if err != nil {
 		return err
 	}
-	err = site.Failure("the target", o.Target.Fence(ctx, route.Table, time.Now().UnixMicro()))
-	if err == nil {
-		err = run()
+	token := fnv.New64a()
+	for _, number := range slices.Sorted(maps.Keys(stored)) {
+		fmt.Fprintln(token, o.Config.Kafka.Group, route.Topic, stored[number].Position.Generation, stored[number].Position.NextOffset)
 	}
-	_, resumeErr := o.Resume(ctx, route.Topic, byBackfill)
-	return cmp.Or(err, resumeErr)
+	err = o.Target.Fence(ctx, route.Table, int64(token.Sum64()>>1))
+	fault, isFault := errors.AsType[*change.Fault](err)
+	switch {
+	case !isFault || fault.Class != change.Blocked:
+	case stored[0].Paused == ByCommand:
+		fault.Remedy += "  then run this again, and `tailrace resume " + route.Topic + "`"
+	default:
+		fault.Remedy = "`tailrace pause " + route.Topic + "`, and run this again: it then prints the statement, which holds only for that pause"
+	}
+	return site.Failure("the target", err)
 }
 
 // settleBackfill marks the table first if NULL is not the source's value, so that no worker goes on without the mark.

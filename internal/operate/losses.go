@@ -27,7 +27,7 @@ func (o Operator) noteReset(ctx context.Context, topic *probe.Topic, destination
 	if err != nil {
 		return err
 	}
-	entry := notes.HistoryEntry{Action: notes.Reset, At: time.Now(), TopicID: topic.Kafka.Logs[0].TopicID, Offsets: destinations, EmptyTable: !hasRows}
+	entry := notes.HistoryEntry{Action: notes.Reset, At: time.Now(), TopicID: topic.Kafka.Logs[0].TopicID, Offsets: destinations}
 	if err := o.Notes.Record(ctx, topic.Name, entry); err != nil {
 		return err
 	}
@@ -81,7 +81,10 @@ func describeBreak(number int32, broken probe.Break) string {
 
 // forgetTable removes what was known of rows that are no longer there.
 func (o Operator) forgetTable(ctx context.Context, topic *probe.Topic) error {
-	if _, err := o.Notes.Clear(ctx, topic.Name, func(notes.Mark) bool { return true }); err != nil {
+	if _, err := o.Notes.Clear(ctx, topic.Name, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() }); err != nil {
+		return err
+	}
+	if err := o.ForgetColumns(ctx, topic.Route); err != nil {
 		return err
 	}
 	return notes.SourceTables.RemoveAll(ctx, o.Notes, topic.Name)
@@ -101,7 +104,7 @@ func (o Operator) noteAccept(ctx context.Context, topic *probe.Topic) error {
 	if err != nil {
 		return err
 	}
-	entry := notes.HistoryEntry{Action: notes.Gap, At: time.Now(), TopicID: topic.Kafka.Logs[0].TopicID, Offsets: map[int32]int64{}, EmptyTable: !hasRows}
+	entry := notes.HistoryEntry{Action: notes.Gap, At: time.Now(), TopicID: topic.Kafka.Logs[0].TopicID, Offsets: map[int32]int64{}}
 	cause := ""
 	for _, number := range slices.Sorted(maps.Keys(topic.Positions)) {
 		if broken, isBroken := topic.Breaks[number]; isBroken {

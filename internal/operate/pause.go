@@ -2,8 +2,10 @@ package operate
 
 import (
 	"context"
+	"fmt"
 	"maps"
 
+	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -37,4 +39,24 @@ func (o Operator) setPaused(ctx context.Context, topic, paused string, applies f
 		return stored, nil
 	})
 	return len(moves) > 0, err
+}
+
+// WhilePaused pauses a topic for one piece of work, and resumes it even if the context ends meanwhile.
+func (o Operator) WhilePaused(ctx context.Context, topic, by string, run func() error) (err error) {
+	// A pause whose answer is lost may have been stored all the same.
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
+		defer cancel()
+		_, failure := o.Resume(ctx, topic, by)
+		if failure != nil {
+			cause := fmt.Sprintf("the topic was paused for a write, and could not be resumed: %v", failure)
+			err = change.Blocking(cause, "tailrace resume "+topic)
+		}
+	}()
+	pauseContext, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
+	defer cancel()
+	if _, err := o.Pause(pauseContext, topic, by); err != nil {
+		return err
+	}
+	return run()
 }

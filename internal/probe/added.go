@@ -54,7 +54,7 @@ func (p *Prober) FindAdded(ctx context.Context, topic, name string) (*AddedColum
 		return nil, err
 	}
 	for _, seen := range samples[topic].shapes {
-		r := p.newReview(t.Route, seen.shape, Sighting{}, h)
+		r := p.newReview(t.Route, seen.shape, SeenAt{}, h)
 		at := slices.IndexFunc(r.columns.Newest, func(c notes.Column) bool { return c.Name == name })
 		if at < 0 {
 			at = slices.IndexFunc(r.columns.Newest, func(c notes.Column) bool { return c.Source == name })

@@ -43,12 +43,13 @@ func (r *review) findBackfills(ctx context.Context) error {
 	}
 	for _, column := range slices.Concat(gained, ahead) {
 		backfill, settled := given[column.Name]
-		if settled && backfill.Value == nil {
-			continue
-		}
-		if r.table.spelling(column.Name) == "" {
+		switch {
+		case backfill.Unknown && !r.older:
+			err = r.reviewUnknown(ctx, column)
+		case settled && backfill.Value == nil:
+		case r.table.spelling(column.Name) == "":
 			err = r.reviewMissing(ctx, column, backfill.Value)
-		} else {
+		default:
 			err = r.reviewExisting(ctx, column, backfill.Value)
 		}
 		if err != nil {
@@ -67,6 +68,15 @@ func (r *review) isGained(column notes.Column) bool {
 		return known || !r.older || !r.seen.datesShape() // else the source has dropped it since
 	}
 	return !known && !r.older && r.history.Newest != nil && !r.hasReturned(column)
+}
+
+// reviewUnknown raises the mark again for a table that is filled anew, since emptying it has cleared its marks.
+func (r *review) reviewUnknown(ctx context.Context, column notes.Column) error {
+	hasRows, err := r.hasOlderRows(ctx)
+	if hasRows {
+		r.marks = append(r.marks, MissingBackfill(r.route.Topic, column.Name))
+	}
+	return err
 }
 
 func (r *review) reviewMissing(ctx context.Context, column notes.Column, value *string) error {

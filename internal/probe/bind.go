@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -28,7 +29,7 @@ type Bound struct {
 
 // Covers reports whether the binding holds for a record. It does not if the record shows that an older shape is back, or
 // that not only a snapshot has the shape's columns.
-func (b *Bound) Covers(seen Sighting) bool {
+func (b *Bound) Covers(seen SeenAt) bool {
 	if seen.Event == change.Tombstoned {
 		return true
 	}
@@ -37,7 +38,7 @@ func (b *Bound) Covers(seen Sighting) bool {
 
 // Bind is [Prober.BindAt] for a record that is applied out of its order.
 func (p *Prober) Bind(ctx context.Context, route writer.Route, shape *change.Table, version uint64) (writer.Table, change.Findings, error) {
-	bound, err := p.BindAt(ctx, slog.New(slog.DiscardHandler), route, shape, Sighting{Partition: anyPartition, Millis: millisOf(version)})
+	bound, err := p.BindAt(ctx, slog.New(slog.DiscardHandler), route, shape, SeenAt{Partition: anyPartition, Millis: offsets.MillisOf(version)})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -45,7 +46,7 @@ func (p *Prober) Bind(ctx context.Context, route writer.Route, shape *change.Tab
 }
 
 // BindAt prepares for writing a record's shape, unless the probe finds a block. The log hears of suspect marks.
-func (p *Prober) BindAt(ctx context.Context, log *slog.Logger, route writer.Route, shape *change.Table, seen Sighting) (*Bound, error) {
+func (p *Prober) BindAt(ctx context.Context, log *slog.Logger, route writer.Route, shape *change.Table, seen SeenAt) (*Bound, error) {
 	r, f, err := p.openReview(ctx, route, shape, seen)
 	if err != nil {
 		return nil, err

@@ -57,6 +57,7 @@ func (p *Prober) Check(ctx context.Context) *Report {
 	r.Findings = r.Findings.With(p.warnOfStrays(maps.Keys(s.all))...)
 	samples, err := p.sample(ctx, s.Topics, nextRecords, newestRecords)
 	if r.Note("reading records", err) {
+		s.searchesTables = true
 		s.probeTables(ctx, samples)
 		for name, t := range s.Topics {
 			t.Findings = t.Findings.With(samples[name].findings...)

@@ -92,7 +92,9 @@ func (r *review) judgeRekeying(ctx context.Context, column notes.Column, changes
 
 // judgeRenamedHidden blocks events that have lost a hidden column and gained one in the clear, or put one in its place.
 func (r *review) judgeRenamedHidden(table config.Table, hidden hiddenColumns) {
-	if r.older || r.shape.KeyOnly || r.history.Newest == nil {
+	// After ForgetColumns, no shape counts as older, and only the names and their first record are known.
+	isForgotten := r.history.Newest == nil
+	if r.older || r.shape.KeyOnly || (isForgotten && (r.history.Sources == nil || r.seen.mayPrecede(r.history.Columns))) {
 		return
 	}
 	before, now := r.history.Sources, r.columns.Sources
@@ -125,10 +127,29 @@ func (r *review) listHidden(table config.Table, hidden hiddenColumns) {
 		isWritten := slices.ContainsFunc(slices.Concat(r.columns.Newest, r.history.Newest), func(c notes.Column) bool {
 			return c.Name == name && table.HidingOf(c.Source) == notes.Shown
 		}) || table.Column(name).From != ""
-		if column.Name != "" && !isWritten && !slices.Contains(r.route.Hidden, column) {
+		if column.Name != "" && !isWritten && !r.othersWrite(column) && !slices.Contains(r.route.Hidden, column) {
 			r.route.Hidden = append(r.route.Hidden, column)
 		}
 	}
+}
+
+// othersWrite reports whether another feeder of the table fills a column with more than this topic leaves there. Another
+// group's config is unknown, so its columns count as written in the clear.
+func (r *review) othersWrite(column writer.HiddenColumn) bool {
+	return slices.ContainsFunc(r.otherFeeders, func(other writer.Feeder) bool {
+		at := change.IndexOfName(other.Columns, column.Name)
+		if at < 0 || other.Group != r.Config.Kafka.Group {
+			return at >= 0
+		}
+		table, source := r.Config.TableFor(other.Topic), other.Columns[at]
+		for _, setting := range table.Columns {
+			if setting.Name == other.Columns[at] {
+				source = setting.Pattern
+			}
+		}
+		how := table.HidingOf(source)
+		return how == notes.Shown || (how == notes.Hashed && !column.Hashed)
+	})
 }
 
 // searchPatience bounds the search for values in the clear, which reads the whole of a table that has none.
@@ -167,7 +188,7 @@ func (p *Prober) HasHidden(ctx context.Context, route writer.Route) (bool, error
 // Guard is for a command that writes rows without binding. It blocks a shape that would expose a hidden column, and
 // returns the route to write it by. It writes nothing.
 func (p *Prober) Guard(ctx context.Context, route writer.Route, shape *change.Table) (writer.Route, error) {
-	r, _, err := p.openReview(ctx, route, shape, Sighting{Partition: anyPartition})
+	r, _, err := p.openReview(ctx, route, shape, SeenAt{Partition: anyPartition})
 	if err == nil {
 		_, err = r.judgeHidden(ctx)
 	}

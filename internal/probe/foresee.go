@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -17,11 +18,11 @@ func (s *Survey) foresee(ctx context.Context, t *Topic, f feeders, shapes []seen
 	}
 	for i, seen := range shapes {
 		route.Former = f.own.Columns
-		r, err := p.preview(ctx, t, route, seen, h, i > 0)
+		r, err := p.preview(ctx, t, route, seen, f, h, i > 0)
 		if err != nil {
 			return err
 		}
-		if i == len(shapes)-1 {
+		if s.searchesTables && i == len(shapes)-1 {
 			if err := r.findLeftovers(ctx); err != nil {
 				return err
 			}
@@ -46,9 +47,11 @@ func (s *Survey) foresee(ctx context.Context, t *Topic, f feeders, shapes []seen
 }
 
 // preview reviews a sampled shape, as far as the user's rights allow. The table's probe tells of those that are missing.
-func (p *Prober) preview(ctx context.Context, t *Topic, route writer.Route, seen seenShape, h history, olderPending bool) (*review, error) {
-	r := p.newReview(route, seen.shape, Sighting{Partition: anyPartition, Millis: millisOf(seen.version), Event: change.NoEvent}, h)
-	r.table, r.foreseeing, r.olderPending = tableColumnsOf(t.Columns), true, olderPending
+func (p *Prober) preview(
+	ctx context.Context, t *Topic, route writer.Route, seen seenShape, f feeders, h history, olderPending bool,
+) (*review, error) {
+	r := p.newReview(route, seen.shape, SeenAt{Partition: anyPartition, Millis: offsets.MillisOf(seen.version), Event: change.NoEvent}, h)
+	r.table, r.otherFeeders, r.foreseeing, r.olderPending = tableColumnsOf(t.Columns), f.others, true, olderPending
 	_, err := r.judgeHidden(ctx)
 	if err == nil {
 		err = r.run(ctx)

@@ -43,8 +43,18 @@ func sampleOf(pepper []byte) string {
 }
 
 // HideColumns stores what the config hides of the topics' columns, and stops the workers that would expose them. A
-// worker does so as it starts, whichever partitions it is given.
+// worker does so as it starts, whichever partitions it is given. A topic's log is read only once in a process.
 func (p *Prober) HideColumns(ctx context.Context, topics []string) (err error) {
+	select {
+	case p.hiding.logTurn <- struct{}{}:
+		defer func() { <-p.hiding.logTurn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	topics = slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return p.hiding.logsRead[topic] })
+	if len(topics) == 0 {
+		return nil
+	}
 	s := &Survey{prober: p}
 	if s.all, err = p.Kafka.Topics(ctx); err != nil {
 		return err
@@ -71,7 +81,7 @@ func (p *Prober) HideColumns(ctx context.Context, topics []string) (err error) {
 		return p.hide(ctx, t.Route, slices.Concat(sources, h.Sources))
 	})
 	for _, t := range s.Topics {
-		err = cmp.Or(err, t.Err())
+		err, p.hiding.logsRead[t.Name] = cmp.Or(err, t.Err()), t.Err() == nil
 	}
 	return err
 }

@@ -25,10 +25,17 @@ type hiding struct {
 	startedAt time.Time
 	storingMu sync.Mutex
 	storing   map[string]*sync.Mutex
+
+	// logTurn is held while HideColumns runs. It guards logsRead, the topics that it has finished with.
+	logTurn  chan struct{}
+	logsRead map[string]bool
 }
 
 func newHiding(settings *config.Config) hiding {
-	return hiding{unmatched: settings.HidingRules(), startedAt: time.Now(), storing: map[string]*sync.Mutex{}}
+	return hiding{
+		unmatched: settings.HidingRules(), startedAt: time.Now(), storing: map[string]*sync.Mutex{},
+		logTurn: make(chan struct{}, 1), logsRead: map[string]bool{},
+	}
 }
 
 func (h *hiding) lockOf(topic string) *sync.Mutex {

@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Sighting is the record that a shape is bound for.
-type Sighting struct {
+// SeenAt is the record that a shape is bound for.
+type SeenAt struct {
 	// Partition is anyPartition where only Millis is known, and that is 0 where nothing is. It is the record's timestamp:
 	// a version would not do, since an old record's is raised above those of other partitions.
 	Partition      int32
@@ -22,18 +22,13 @@ type Sighting struct {
 
 const anyPartition = -1
 
-// offsetBits are the low bits of a version. The others are a time.
-const offsetBits = 20
-
-func millisOf(version uint64) int64 { return int64(version >> offsetBits) }
-
 // datesShape is false of a tombstone, which takes its shape from the last row of its partition, however old that is.
-func (s Sighting) datesShape() bool {
+func (s SeenAt) datesShape() bool {
 	return (s.Partition != anyPartition || s.Millis > 0) && s.Event != change.Tombstoned
 }
 
 // mayPrecede is false of a record that is surely not older than the first with the newest columns.
-func (s Sighting) mayPrecede(newest notes.Columns) bool {
+func (s SeenAt) mayPrecede(newest notes.Columns) bool {
 	return s.Millis <= newest.Millis && (s.Partition != newest.Partition || s.Partition == anyPartition || s.Offset < newest.Offset)
 }
 
@@ -57,7 +52,7 @@ func (p *Prober) readPast(ctx context.Context, route writer.Route) (feeders, his
 // readHistory takes that of another group if this one has none, since it describes the same rows.
 func (p *Prober) readHistory(ctx context.Context, route writer.Route, own writer.Feeder) (history, error) {
 	stored, err := notes.ColumnHistory.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Topic: route.Topic})
-	h := history{Columns: notes.Columns{Partition: anyPartition, Millis: millisOf(own.Version)}}
+	h := history{Columns: notes.Columns{Partition: anyPartition, Millis: offsets.MillisOf(own.Version)}}
 	for _, name := range own.Columns {
 		h.Newest = append(h.Newest, notes.Column{Name: name, Source: name})
 	}
@@ -75,7 +70,7 @@ func (p *Prober) storeHistory(ctx context.Context, route writer.Route, columns n
 }
 
 // columnsOf returns the history of a topic that has had only this shape.
-func (p *Prober) columnsOf(topic string, shape *change.Table, seen Sighting) notes.Columns {
+func (p *Prober) columnsOf(topic string, shape *change.Table, seen SeenAt) notes.Columns {
 	table := p.Config.TableFor(topic)
 	columns := notes.Columns{Sources: shape.SourceNames, Partition: seen.Partition, Offset: seen.Offset, Millis: seen.Millis}
 	for _, name := range shape.SourceNames {
@@ -106,7 +101,7 @@ func (p *Prober) columnsOf(topic string, shape *change.Table, seen Sighting) not
 
 // precedes reports whether a shape is older than the newest. Two partitions' records of one millisecond are in no order,
 // and then the one with only fewer or narrower columns is taken for the older, since tables mostly grow.
-func (h history) precedes(shape notes.Columns, seen Sighting) bool {
+func (h history) precedes(shape notes.Columns, seen SeenAt) bool {
 	switch {
 	case h.Newest == nil:
 		return false
@@ -157,7 +152,7 @@ func sameColumn(a, b notes.Column) bool {
 }
 
 func findColumn(columns []notes.Column, name string) *notes.Column {
-	at := indexOfName(namesOf(columns), name)
+	at := change.IndexOfName(namesOf(columns), name)
 	if at < 0 {
 		return nil
 	}
@@ -177,15 +172,7 @@ func namesOf(columns []notes.Column) []string {
 	return names
 }
 
-// indexOfName finds a name as writers do: exactly, or else in another letter case.
-func indexOfName(names []string, name string) int {
-	if exact := slices.Index(names, name); exact >= 0 {
-		return exact
-	}
-	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
-}
-
-func hasName(names []string, name string) bool { return indexOfName(names, name) >= 0 }
+func hasName(names []string, name string) bool { return change.IndexOfName(names, name) >= 0 }
 
 // tableColumns are the names of a table's columns. A missing table has none.
 type tableColumns []string
@@ -204,7 +191,7 @@ func tableColumnsOf(columns []change.Column) (names tableColumns) {
 
 // spelling returns the table's name for a column, or "" if it has none.
 func (t tableColumns) spelling(name string) string {
-	if at := indexOfName(t, name); at >= 0 {
+	if at := change.IndexOfName(t, name); at >= 0 {
 		return t[at]
 	}
 	return ""

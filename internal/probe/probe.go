@@ -1,15 +1,40 @@
 // Package probe finds what can be known before changes flow. `check`, `setup` and the worker all ask it, so they agree.
 //
-//	survey.go    where each topic stands, and whether its log is intact
-//	start.go     first positions          routes.go   which table a topic feeds
-//	sample.go    shapes, from records     feeders.go  who else feeds that table
-//	bind.go      a shape and its table    hiding.go   drops and hashes that match nothing
-//	check.go     all findings at once     setup.go    what to create
-//	review.go    a shape against its topic's history (history.go): backfill.go, swap.go, stale.go; foresee.go does it for check
-//	hidden.go    stores what is hidden    exposure.go  blocks what would expose it
-//	suspect.go   suspect marks            losses.go    first starts and deleted topics that call for one
-//	snapshot.go  snapshots over rows      compaction.go, sourcetable.go, truncate.go  what the name says
-//	remedies.go  the ways out that are an operator's commands
+// Where a topic stands:
+//
+//	survey.go       its positions, and whether its log is intact
+//	start.go        first positions                    presume.go      positions from Kafka alone
+//	topicids.go     positions without a topic id       compaction.go   what compaction has cost
+//
+// Its table:
+//
+//	routes.go       which table it feeds               feeders.go      who else feeds that table
+//	partitioned.go  a table and its partition          sourcetable.go  several source tables in one topic
+//	truncate.go     truncates of a shared table
+//
+// Its columns:
+//
+//	sample.go       shapes, from records               bind.go         a shape and its table
+//	history.go      the shapes so far                  review.go       a shape against that history
+//	backfill.go     added columns                      added.go        the same, for `tailrace backfill`
+//	swap.go         swapped columns                    stale.go        other changes that alter older rows
+//	refill.go       changes that are replayed
+//
+// What is hidden:
+//
+//	hidden.go       stores it                          exposure.go     blocks what would expose it
+//	hiding.go       rules that match no column         strays.go       rules that match no topic
+//
+// Suspect marks:
+//
+//	suspect.go      raises and describes them          losses.go       late first starts, and deleted topics
+//	snapshot.go     snapshots over rows                twins.go        one snapshot in two topics
+//	replaced.go     a table restored alone
+//
+// For commands:
+//
+//	check.go        all findings at once               foresee.go      the review, for check
+//	setup.go        what to create                     remedies.go     the ways out that are commands
 package probe
 
 import (

@@ -14,29 +14,13 @@ import (
 // replacedTable is a table that has taken another's name while the positions stayed, as after a restore of that table alone.
 const replacedTable change.SuspicionKind = "replaced_table"
 
-// tablePast is a table as it is now, and as the topic's note has it.
-type tablePast struct {
-	now   writer.Identity
-	noted *notes.TableIdentity // nil if there is no note
-}
-
-func (p *Prober) readTablePast(ctx context.Context, route writer.Route) (past tablePast, err error) {
+// catalogOf returns nil where a route's table has no identity to follow.
+func (p *Prober) catalogOf(route writer.Route) writer.Catalog {
 	catalog, ok := p.Target.(writer.Catalog)
 	if !ok || route.UpsertSQL != "" {
-		return past, nil
+		return nil
 	}
-	known, err := notes.TableIdentities.Of(ctx, p.Notes, route.Topic, p.Traits.Label(route.Table))
-	if _, toldElsewhere := faultIn(err); toldElsewhere {
-		return past, nil
-	}
-	if err != nil {
-		return past, err
-	}
-	if len(known) > 0 {
-		past.noted = &known[0].Body
-	}
-	past.now, err = catalog.Identify(ctx, route.Table)
-	return past, err
+	return catalog
 }
 
 func (p *Prober) noteIdentity(ctx context.Context, route writer.Route, identity writer.Identity) error {
@@ -48,45 +32,80 @@ func (p *Prober) noteIdentity(ctx context.Context, route writer.Route, identity 
 
 // noteBoundTable remembers a table that has just been bound, and perhaps created, unless the topic has one already.
 func (p *Prober) noteBoundTable(ctx context.Context, route writer.Route) error {
-	past, err := p.readTablePast(ctx, route)
-	if err != nil || past.now.Table == 0 || past.noted != nil {
-		return err
-	}
-	return p.noteIdentity(ctx, route, past.now)
-}
-
-// markReplacedTable marks a topic whose rows went to an earlier table of the same name.
-func (s *Survey) markReplacedTable(ctx context.Context, t *Topic) error {
-	if t.Err() != nil {
+	catalog := p.catalogOf(route)
+	if catalog == nil {
 		return nil
 	}
+	known, err := notes.TableIdentities.Of(ctx, p.Notes, route.Topic, p.Traits.Label(route.Table))
+	if _, toldElsewhere := faultIn(err); toldElsewhere || len(known) > 0 {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	now, err := catalog.Identify(ctx, route.Table)
+	if err != nil || now.Table == 0 {
+		return err
+	}
+	return p.noteIdentity(ctx, route, now)
+}
+
+// markReplacedTables marks the topics whose rows went to an earlier table of the same name.
+func (s *Survey) markReplacedTables(ctx context.Context) error {
 	p := s.prober
-	past, err := p.readTablePast(ctx, t.Route)
+	if _, hasCatalog := p.Target.(writer.Catalog); !hasCatalog {
+		return nil
+	}
+	known, err := notes.TableIdentities.List(ctx, p.Notes, writer.NoteFilter{})
+	if _, toldElsewhere := faultIn(err); toldElsewhere {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	noted := map[[2]string]*notes.TableIdentity{}
+	for _, note := range known {
+		noted[[2]string{note.Topic, note.Name}] = &note.Body
+	}
+	p.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
+		return s.markReplacedTable(ctx, t, noted[[2]string{t.Name, p.Traits.Label(t.Route.Table)}])
+	})
+	return nil
+}
+
+// markReplacedTable takes the topic's note of its table, which is nil if it has none.
+func (s *Survey) markReplacedTable(ctx context.Context, t *Topic, noted *notes.TableIdentity) error {
+	p := s.prober
+	catalog := p.catalogOf(t.Route)
+	if t.Err() != nil || catalog == nil || (noted == nil && len(t.Columns) == 0) {
+		return nil
+	}
+	now, err := catalog.Identify(ctx, t.Route.Table)
 	switch {
 	case err != nil:
 		return err
-	case past.now.Table == 0 && past.noted != nil: // an operator has accepted that it is gone
-		return notes.TableIdentities.Remove(ctx, p.Notes, t.Name, p.Traits.Label(t.Route.Table))
-	case past.now.Table == 0:
+	case now.Table == 0 && noted == nil:
 		return nil
-	case past.noted == nil || past.noted.Positions != past.now.Positions: // the positions were restored with it
-		return p.noteIdentity(ctx, t.Route, past.now)
+	case now.Table == 0: // an operator has accepted that it is gone
+		return notes.TableIdentities.Remove(ctx, p.Notes, t.Name, p.Traits.Label(t.Route.Table))
+	case noted == nil || noted.Positions != now.Positions: // the positions were restored with it
+		return p.noteIdentity(ctx, t.Route, now)
 	}
 	history, err := p.Notes.History(ctx, t.Name)
 	if err != nil {
 		return err
 	}
 	wasReset := slices.ContainsFunc(history, func(e notes.HistoryEntry) bool {
-		return e.Action == notes.Reset && e.At.After(past.noted.Since)
+		return e.Action == notes.Reset && e.At.After(noted.Since)
 	})
 	switch {
 	case wasReset: // the operator has said where this table stands
 		_, err = p.Notes.Clear(ctx, t.Name, func(m notes.Mark) bool { return m.Kind == replacedTable })
-	case past.noted.Table == past.now.Table:
+	case noted.Table == now.Table:
 		return nil
 	case s.formerTable(t).Table != "":
 		err = p.Suspect(ctx, p.Log, t.Name, change.Suspicion{
-			Kind: replacedTable, Incident: fmt.Sprint(past.now.Table),
+			Kind: replacedTable, Incident: fmt.Sprint(now.Table),
 			Cause:  "the table has been replaced by another of its name, as by a restore, and its positions have not, so it may lack changes",
 			Remedy: "apply them again: `tailrace offsets reset " + t.Name + " --to TIME`, with a time before the backup began",
 		}, time.Now())
@@ -94,5 +113,5 @@ func (s *Survey) markReplacedTable(ctx context.Context, t *Topic) error {
 	if err != nil {
 		return err
 	}
-	return p.noteIdentity(ctx, t.Route, past.now)
+	return p.noteIdentity(ctx, t.Route, now)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/broker"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -20,12 +21,14 @@ type review struct {
 	*Prober
 	route   writer.Route
 	shape   *change.Table
-	seen    Sighting
+	seen    SeenAt
 	history history
 	// columns are the shape's, and older says that it precedes the history's newest.
 	columns notes.Columns
 	older   bool
 	table   tableColumns
+	// otherFeeders share the table.
+	otherFeeders []writer.Feeder
 	// foreseeing is for `check` and `setup`, which cannot wait. olderPending says that they have met an older shape.
 	foreseeing, olderPending bool
 
@@ -37,20 +40,21 @@ type review struct {
 	unfilled []notes.Column
 }
 
-func (p *Prober) newReview(route writer.Route, shape *change.Table, seen Sighting, h history) *review {
+func (p *Prober) newReview(route writer.Route, shape *change.Table, seen SeenAt, h history) *review {
 	r := &review{Prober: p, route: route, shape: shape, seen: seen, history: h, backfills: map[string]notes.Backfill{}}
 	r.columns = p.columnsOf(route.Topic, shape, seen)
 	r.older = h.precedes(r.columns, seen)
 	return r
 }
 
-func (p *Prober) openReview(ctx context.Context, route writer.Route, shape *change.Table, seen Sighting) (*review, feeders, error) {
+func (p *Prober) openReview(ctx context.Context, route writer.Route, shape *change.Table, seen SeenAt) (*review, feeders, error) {
 	f, h, err := p.readPast(ctx, route)
 	if err != nil {
 		return nil, f, err
 	}
 	route.Former = f.own.Columns
 	r := p.newReview(route, shape, seen, h)
+	r.otherFeeders = f.others
 	r.table, err = p.readTableColumns(ctx, route.Table)
 	return r, f, err
 }
@@ -156,9 +160,9 @@ func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 			return false, err
 		}
 		pending := slices.ContainsFunc(samples[r.route.Topic].shapes, func(other seenShape) bool {
-			columns := r.columnsOf(r.route.Topic, other.shape, Sighting{})
+			columns := r.columnsOf(r.route.Topic, other.shape, SeenAt{})
 			// Of one millisecond's records, only those are surely older that have the columns which were newest so far.
-			millis, own := millisOf(other.version), r.seen.Millis
+			millis, own := offsets.MillisOf(other.version), r.seen.Millis
 			isOlder := millis < own || (millis == own && slices.EqualFunc(columns.Newest, r.history.Newest, sameColumn))
 			return isOlder && !slices.EqualFunc(columns.Newest, r.columns.Newest, sameColumn)
 		})

@@ -74,7 +74,7 @@ func (p *Prober) plan(ctx context.Context, t *Topic, sample *sample) (plan write
 		return plan, nil, err
 	}
 	plan.Route.Former = f.own.Columns
-	r, err := p.preview(ctx, t, plan.Route, sample.newest, h, false)
+	r, err := p.preview(ctx, t, plan.Route, sample.newest, f, h, false)
 	if err != nil {
 		return plan, nil, err
 	}

@@ -18,7 +18,6 @@ const (
 	changedType    change.SuspicionKind = "changed_type"
 	changedHiding  change.SuspicionKind = "changed_hiding"
 	replacedColumn change.SuspicionKind = "replaced_column"
-	unsentColumn   change.SuspicionKind = "unsent_column"
 )
 
 func (r *review) suspect(kind change.SuspicionKind, column, cause string) {
@@ -37,6 +36,7 @@ func (r *review) findStaleValues(ctx context.Context) error {
 		}
 	}
 	if r.older {
+		r.findPassedSwap()
 		return nil
 	}
 	if swap == nil {
@@ -74,7 +74,7 @@ func (r *review) compareOrder() {
 	}
 	rest := namesOf(r.history.Newest)
 	for _, column := range r.columns.Newest {
-		if at := indexOfName(rest, column.Name); at >= 0 {
+		if at := change.IndexOfName(rest, column.Name); at >= 0 {
 			rest = rest[at+1:]
 		} else if findColumn(r.history.Newest, column.Name) != nil && !r.isKey(column.Name) {
 			r.suspect(replacedColumn, column.Name, "it has moved among the source's columns, as one does that is dropped and added again, "+
@@ -109,7 +109,7 @@ func (r *review) compareNames(ctx context.Context) error {
 		}
 		if !state.Computed {
 			r.marks = append(r.marks, change.Suspicion{
-				Kind: unsentColumn, Column: column.Name,
+				Kind: change.UnsentColumn, Column: column.Name,
 				Cause: "only the snapshot had it, as with a generated column of PostgreSQL's, so it may still change at the source and not here",
 				Remedy: "make it a generated column here too, or drop it here and set " + change.ColumnSetting(column.Source, "drop: true") +
 					", and then dismiss the mark",

@@ -31,6 +31,8 @@ type Survey struct {
 	// starts are the first positions that have been chosen, and refusals say why others could not be.
 	starts   map[offsets.Partition]offsets.Position
 	refusals map[*Topic]error
+	// searchesTables allows a search through whole tables for hidden values, which only `check` can afford.
+	searchesTables bool
 }
 
 // Claim surveys topics that a worker is about to read, and stores first positions where there are none. The survey is
@@ -57,7 +59,9 @@ func (p *Prober) Claim(ctx context.Context, topics []string, atStart map[string]
 		return s, err
 	}
 	p.forEach(ctx, s.Topics, s.renewNote)
-	p.forEach(ctx, s.Topics, s.markReplacedTable)
+	if err := s.markReplacedTables(ctx); err != nil {
+		return s, err
+	}
 	return s, s.markTwinSnapshots(ctx)
 }
 

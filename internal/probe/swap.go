@@ -47,7 +47,7 @@ func (r *review) swap() *writer.Swap {
 			}
 			swap := &writer.Swap{Column: column.Name, Successor: successor.Name, Aside: "former_" + column.Name}
 			// The source may have kept the former column too, under another name.
-			if was := indexOfName(before, column.Name); was < at && !hasName(before, now[was]) {
+			if was := change.IndexOfName(before, column.Name); was < at && !hasName(before, now[was]) {
 				swap.Aside = now[was]
 				return swap
 			}
@@ -80,7 +80,7 @@ func hasMoved(before, now []string) bool {
 // tookPlace reports whether the columns are in the order that dropping one, and giving its name to another, leaves.
 func tookPlace(before, now []string, name, lost string) bool {
 	swapped := slices.Clone(before)
-	swapped[indexOfName(before, name)], swapped[indexOfName(before, lost)] = "", name
+	swapped[change.IndexOfName(before, name)], swapped[change.IndexOfName(before, lost)] = "", name
 	return !hasMoved(swapped, now)
 }
 

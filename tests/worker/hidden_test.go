@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -208,4 +209,26 @@ func TestClickHouseHidingPrintsTheFenceThatItMayNotAdd(t *testing.T) {
 	s.drain(0)
 	s.target.exec("INSERT INTO %s (id, email) VALUES (3, 'own')", s.target.table("t"))
 	s.wantT("1|public", "2|"+hashed(private), "3|own")
+}
+
+func TestHiddenColumnThatAnotherTopicWritesIsNotToBeErased(t *testing.T) {
+	s := newScene(t)
+	shared := fmt.Sprintf(", name: %q", s.target.table("t"))
+	s.mapTables("t"+shared, "other"+shared)
+	other := s.source(textShape("other", "note"), 1)
+	s.produce(s.source(textShape("t", "note"), 1).Create(texts(1, "a")), other.Create(texts(2, "b")))
+	s.drain(0)
+
+	const dropping = ", columns: {note: {drop: true}}"
+	s.mapTables("t"+shared+dropping, "other"+shared)
+	s.drain(0)
+	lacks(t, s.command("check").Want(t, exitBlocked, wouldExpose).Stdout, "to erase")
+	s.mapTables("t"+shared+dropping, "other"+shared+", columns: {note: {drop: false}}")
+	s.produce(other.Create(texts(3, "c")))
+	s.drain(0)
+	lacks(t, s.command("check").Want(t, 0).Stdout, "to erase")
+	s.wantT("1|a", "2|b", "3|c")
+
+	s.mapTables("t"+shared+dropping, "other"+shared+dropping)
+	s.command("check").Want(t, 0, "to erase")
 }

@@ -19,7 +19,7 @@ import (
 type binding struct {
 	table writer.Table
 	// covers reports whether the binding holds for a record.
-	covers func(probe.Sighting) bool
+	covers func(probe.SeenAt) bool
 	shape  *change.Table
 	slots  []change.Slot
 	// nulls are the columns that the target has been asked to allow NULL in.
@@ -39,7 +39,7 @@ const (
 const olderRecordsPause = 500 * time.Millisecond
 
 // bind has the target prepare for a record's shape. The record waits in its partition's backlog meanwhile.
-func (w *worker) bind(p *partition, seen probe.Sighting, shape *change.Table, nulls []string) {
+func (w *worker) bind(p *partition, seen probe.SeenAt, shape *change.Table, nulls []string) {
 	if w.now.Before(p.notBefore) {
 		return
 	}

@@ -159,7 +159,7 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 		return nil, fault == nil || w.refuse(p, record, fault)
 	}
 	shape := w.change.Table
-	seen := probe.Sighting{Partition: p.id.Number, Offset: record.Offset, Millis: record.Timestamp.UnixMilli(), Event: w.change.Event}
+	seen := probe.SeenAt{Partition: p.id.Number, Offset: record.Offset, Millis: record.Timestamp.UnixMilli(), Event: w.change.Event}
 	if bound = p.feed.bindings[shape]; bound == nil || !bound.covers(seen) {
 		w.bind(p, seen, shape, nil)
 		return nil, false
