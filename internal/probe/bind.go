@@ -170,7 +170,12 @@ func (r *review) bound(table writer.Table) *Bound {
 	if !r.followsSource() {
 		return b
 	}
-	b.Outdates, b.snapshotOnly = len(without(r.lost(), r.history.Gone)) > 0, r.seen.Event == change.Snapshotted && !r.older
+	// A gained column counts too: after a swap, the events can have the very shape that they had before its successor.
+	changed := r.lost()
+	if !r.older && r.history.Newest != nil {
+		changed = append(changed, without(r.columns.Newest, r.history.Newest)...)
+	}
+	b.Outdates, b.snapshotOnly = len(without(changed, r.history.Gone)) > 0, r.seen.Event == change.Snapshotted && !r.older
 	if b.snapshotOnly && slices.ContainsFunc(without(r.columns.Newest, r.history.Newest), r.hasReturned) {
 		b.Outdates = true // so that it shows if streamed events go on lacking the column
 	}
