@@ -7,7 +7,6 @@
 package order
 
 import (
-	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -37,7 +36,7 @@ const (
 // Placement follows how the producer has placed one partition's records.
 type Placement struct {
 	partition, partitions int32
-	partitioner           kgo.TopicPartitioner
+	hasher                keyHasher
 	keyFormat             uint64
 	// counts are the numbers of partitions under which Kafka's partitioner puts every record since the last barrier here.
 	// windowCounts is the same for the current window, so that a number which old records ruled out can come true later.
@@ -47,7 +46,7 @@ type Placement struct {
 
 // NewPlacement starts to follow a partition of a topic that has so many now.
 func NewPlacement(partition, partitions int32) *Placement {
-	p := &Placement{partition: partition, partitions: partitions, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic("")}
+	p := &Placement{partition: partition, partitions: partitions}
 	p.counts, p.windowCounts = p.allCounts(nil), p.allCounts(nil)
 	return p
 }
@@ -67,7 +66,7 @@ func (p *Placement) HasOwnPartitioner() bool { return p.partitions > 1 && len(p.
 // Continues reports whether a record would be no barrier, were it the next.
 func (p *Placement) Continues(record *kgo.Record, keyFormat uint64) bool {
 	trial := *p
-	trial.counts, trial.windowCounts = slices.Clone(p.counts), slices.Clone(p.windowCounts)
+	trial.counts, trial.windowCounts, trial.hasher = slices.Clone(p.counts), slices.Clone(p.windowCounts), keyHasher{}
 	return trial.Take(record, keyFormat) == NoBarrier
 }
 
@@ -75,7 +74,7 @@ func (p *Placement) Continues(record *kgo.Record, keyFormat uint64) bool {
 func (p *Placement) Take(record *kgo.Record, keyFormat uint64) Barrier {
 	barrier := NoBarrier
 	if p.partitions > 1 {
-		barrier = p.takeHash(uint32(p.partitioner.Partition(record, math.MaxInt32+1)))
+		barrier = p.takeHash(p.hasher.sum(record.Key))
 	}
 	switch {
 	case p.records == 0 && p.partitions > 1:

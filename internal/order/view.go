@@ -94,6 +94,8 @@ type pending struct {
 type Wait struct {
 	Partition int32
 	Offset    int64
+	// SharesTime says that its version may be no lower than that of the record which waits.
+	SharesTime bool
 }
 
 // Has reports whether any pending record is about one of the subjects. It is quick, and mostly false.
@@ -111,7 +113,7 @@ func (v *View) Earlier(subjects []Subject, rank Rank) (waits []Wait) {
 	for _, subject := range subjects {
 		for _, other := range v.bySubject[subject] {
 			if other.rank.partition != rank.partition && other.rank.before(rank) {
-				waits = append(waits, Wait{other.rank.partition, other.offset})
+				waits = append(waits, Wait{other.rank.partition, other.offset, other.rank.millis+clockSlackMillis >= rank.millis})
 			}
 		}
 	}
@@ -128,7 +130,7 @@ func (v *View) Covers(offset int64, rank Rank) (covered bool, waits []Wait) {
 		case run.whole && offset <= v.runs[rank.partition].knownOffset:
 		case run.records > 0 && rank.before(run.reached):
 		case run.cutShort:
-			covered, waits = false, append(waits, Wait{int32(number), run.lastOffset})
+			covered, waits = false, append(waits, Wait{Partition: int32(number), Offset: run.lastOffset})
 		default:
 			covered = false
 		}
@@ -140,7 +142,7 @@ func (v *View) Covers(offset int64, rank Rank) (covered bool, waits []Wait) {
 func (v *View) Ends(except int32) (waits []Wait) {
 	for number, run := range v.runs {
 		if int32(number) != except && run.records > 0 {
-			waits = append(waits, Wait{int32(number), run.lastOffset})
+			waits = append(waits, Wait{Partition: int32(number), Offset: run.lastOffset})
 		}
 	}
 	return waits

@@ -75,6 +75,7 @@ func TestKeyChangeWithoutItsCreateIsSuspect(t *testing.T) {
 	s := newScene(t)
 	i := s.items("items", 1)
 	change := i.UpdateKey(item(1, ""), item(2, placeholderText))
+	again := []*kgo.Record{new(*change[0]), new(*change[1])}
 	records := []*kgo.Record{i.Create(item(1, "moved")), change[0], change[1]}
 	for _, record := range records {
 		record.Timestamp = time.Now().Add(-time.Minute)
@@ -83,8 +84,22 @@ func TestKeyChangeWithoutItsCreateIsSuspect(t *testing.T) {
 	holds(t, s.drain(0), "table suspect")
 	s.command("status").Want(t, 0, "suspect", i.Topic()+"[0]@1", "create of the new key has never come")
 
-	s.produce(change[2])
+	s.produce(again[0], again[1], change[2]) // Debezium starts again before the delete
 	s.drain(0)
 	s.wantRows(i.table, "2|moved")
 	lacks(t, s.command("status").Want(t, 0).Stdout, "suspect")
+}
+
+// A day has passed, so the old row is no longer kept, and its key belongs to another row.
+func TestRewindOverAKeyChangeKeepsItsValue(t *testing.T) {
+	s := newScene(t)
+	i := s.items("items", 1)
+	first, later := i.createAt(1, time.Now().Add(-time.Hour)), time.Now().Add(-time.Minute)
+	s.produce(slices.Concat([]*kgo.Record{first}, i.UpdateKey(item(1, ""), item(2, placeholderText)), []*kgo.Record{i.Create(item(1, "new"))})...)
+	s.drain(0)
+	s.target.exec("DELETE FROM %s WHERE kind = 'old_row'", either("tailrace.notes", "tailrace_notes"))
+
+	s.command("offsets", "reset", i.Topic(), "--to", later.Format(time.RFC3339)).Want(t, 0)
+	s.drain(0)
+	s.wantRows(i.table, "1|new", "2|"+itemName(1))
 }

@@ -176,3 +176,22 @@ func TestTruncateGoesByThePresentNumberOfPartitions(t *testing.T) {
 	})
 	equal(t, "the position", s.positions()[i.partition(0)], 2)
 }
+
+// Partition 1 begins when partition 2 is far ahead. If it took that one's versions, its old record would outrank the new.
+func TestLatePartitionDoesNotOutrankAMovedKey(t *testing.T) {
+	s := newScene(t)
+	i := s.items("items", 3)
+	narrow := i.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
+	s.target.create(i.table, "name text")
+	at := func(partition int32, minutesAgo time.Duration, record *kgo.Record) *kgo.Record {
+		record.Partition, record.Timestamp = partition, time.Now().Add(-minutesAgo*time.Minute)
+		return record
+	}
+	first, old := at(0, 9, narrow.Create(item(1, "first"))), at(1, 8, narrow.Create(item(2, "old")))
+	between, moved, ahead := at(0, 7, i.Create(item(3, "between"))), at(0, 6, i.Update(item(2, "new"))), at(2, 1, i.Create(item(4, "ahead")))
+	for _, step := range [][]*kgo.Record{{first, between, ahead}, {old}, {moved}} {
+		s.produce(step...)
+		s.drain(0)
+	}
+	s.wantRows(i.table, "1|first", "2|new", "3|between", "4|ahead")
+}

@@ -60,3 +60,13 @@ func TestTruncateOfOneRoutedTableKeepsTheOthers(t *testing.T) {
 	s.command("verify", "--repair").Want(t, 0)
 	s.wantRows(s.target.table("orders"), "1|two|shop.public.orders_2", "3|after|shop.public.orders_1")
 }
+
+// The table may have rows of source tables that were written before Tailrace noted them.
+func TestTruncateOfTheOnlyKnownMergedTableBlocks(t *testing.T) {
+	s := newScene(t)
+	s.mapTables("all, source_tables: merge")
+	all, east := s.items("all", 1), sourceTable("east", synth.TextColumn("name").Nullable())
+	s.produce(all.into(east.Create(item(1, "east"))), all.into(east.Truncate()))
+	holds(t, verdict(t, s.drain(exitBlocked)), "shop.public.east", "offsets skip")
+	s.wantRows(all.table, "1|east")
+}

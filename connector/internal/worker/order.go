@@ -77,11 +77,12 @@ func (w *worker) inOrder(p *partition, record *kgo.Record, after offsets.Positio
 	if o.barrier == order.KeysMoved {
 		w.subjects = append(w.subjects, order.Unreadable)
 	}
-	followsOthers, ready := w.awaitEarlier(p, record, w.subjects, isBarrier)
+	earlier, ready := w.awaitEarlier(p, record, w.subjects, isBarrier)
 	// A replay must not raise versions without evidence, or it could overwrite newer rows.
-	hasMoved := followsOthers || o.barrier == order.KeysMoved
+	hasMoved := len(earlier) > 0 || o.barrier == order.KeysMoved
 	mayHaveMoved := hasMoved || (isBarrier && record.Offset >= p.stored.FloorOffset)
-	if !ready || (mayHaveMoved && !w.raiseVersion(p, record, after, hasMoved)) {
+	sharesTime := o.barrier != order.NoBarrier || slices.ContainsFunc(earlier, func(wait order.Wait) bool { return wait.SharesTime })
+	if !ready || (mayHaveMoved && !w.raiseVersion(p, record, after, hasMoved, sharesTime)) {
 		return false
 	}
 	if mayBeGrowing {
@@ -90,24 +91,24 @@ func (w *worker) inOrder(p *partition, record *kgo.Record, after offsets.Positio
 	return true
 }
 
-// awaitEarlier reports whether the view has earlier records about the subjects, and whether those have all been applied.
+// awaitEarlier returns the view's earlier records about the subjects, and reports whether those have all been applied.
 // With needsAll, the view must have every earlier record that is pending.
-func (w *worker) awaitEarlier(p *partition, record *kgo.Record, subjects []order.Subject, needsAll bool) (found, ready bool) {
+func (w *worker) awaitEarlier(p *partition, record *kgo.Record, subjects []order.Subject, needsAll bool) (earlier []order.Wait, ready bool) {
 	o := p.order
 	if o.view == nil {
 		o.wantsView = true
-		return false, false
+		return nil, false
 	}
 	if !needsAll && !o.view.Has(subjects) {
-		return false, true
+		return nil, true
 	}
 	rank := order.RankOf(record, p.stream, &w.change)
 	if covered, waits := o.view.Covers(record.Offset, rank); needsAll && !covered {
 		o.wantsView = !w.waitFor(p, waits)
-		return false, false
+		return nil, false
 	}
-	earlier := o.view.Earlier(subjects, rank)
-	return len(earlier) > 0, !w.waitFor(p, earlier)
+	earlier = o.view.Earlier(subjects, rank)
+	return earlier, !w.waitFor(p, slices.Clone(earlier))
 }
 
 // waitFor has the partition wait for those of some records that have not been applied, and reports whether there are any.
@@ -141,7 +142,7 @@ func (w *worker) newestPosition(p *partition, number int32) offsets.Position {
 // raiseVersion gives a record a higher version than the earlier ones that other partitions have applied, and reports whether that
 // is done. On a versioned target, waiting alone orders nothing. The raised position is stored before the record is
 // written, so that a replay gives the record no lower a version.
-func (w *worker) raiseVersion(p *partition, record *kgo.Record, after offsets.Position, hasMoved bool) bool {
+func (w *worker) raiseVersion(p *partition, record *kgo.Record, after offsets.Position, hasMoved, sharesTime bool) bool {
 	o := p.order
 	if !w.Traits.Versioned {
 		return true
@@ -155,7 +156,7 @@ func (w *worker) raiseVersion(p *partition, record *kgo.Record, after offsets.Po
 	})
 	floor := o.view.SkewedVersion(order.RankOf(record, p.stream, &w.change), hasMoved || hasGrown)
 	for number := range int32(len(o.view.Positions)) {
-		if hasMoved && number != p.id.Number { // for records of the same millisecond
+		if sharesTime && number != p.id.Number {
 			floor = max(floor, min(w.newestPosition(p, number).LastVersion, offsets.EndOfMillis(record.Timestamp.UnixMilli())))
 		}
 	}

@@ -1,0 +1,50 @@
+package order
+
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+// keyHasher computes the hash by which Kafka's partitioner places keys, which is MurmurHash2. A key in JSON is mostly its
+// schema, so the state after a beginning that keys share is kept. That state depends on the key's whole length.
+type keyHasher struct {
+	prefix []byte
+	// states is by the key's length, modulo its size.
+	states [16]struct {
+		keyBytes int
+		hash     uint32
+	}
+}
+
+// keyTailBytes is how much of a key's end is taken to hold its values.
+const keyTailBytes = 64
+
+const murmurSeed, murmurFactor = 0x9747b28c, 0x5bd1e995
+
+func (k *keyHasher) sum(key []byte) uint32 {
+	if len(k.prefix) == 0 || !bytes.HasPrefix(key, k.prefix) {
+		shared := max(len(key)-keyTailBytes, 0) &^ 3
+		*k = keyHasher{prefix: append(k.prefix[:0], key[:min(shared, 4096)]...)}
+	}
+	state := &k.states[len(key)%len(k.states)]
+	if state.keyBytes != len(key) || len(k.prefix) == 0 {
+		state.keyBytes, state.hash = len(key), mixWords(murmurSeed^uint32(len(key)), k.prefix)
+	}
+	hash, tail := mixWords(state.hash, key[len(k.prefix):]), key[len(key)&^3:]
+	for i, b := range tail {
+		hash ^= uint32(b) << (8 * i)
+	}
+	if len(tail) > 0 {
+		hash *= murmurFactor
+	}
+	hash = (hash ^ hash>>13) * murmurFactor
+	return (hash ^ hash>>15) & 0x7fffffff
+}
+
+func mixWords(hash uint32, data []byte) uint32 {
+	for ; len(data) >= 4; data = data[4:] {
+		word := binary.LittleEndian.Uint32(data) * murmurFactor
+		hash = hash*murmurFactor ^ (word^word>>24)*murmurFactor
+	}
+	return hash
+}
