@@ -123,7 +123,7 @@ func (a *audit) judgeBacklog(ctx context.Context) error {
 func (a *audit) judgeCoverage() error {
 	switch r := a.report; {
 	case r.unexplained > 0:
-		cause := fmt.Sprintf("the rows of %d keys differ from their newest records, and the log does not prove which is right", r.unexplained)
+		cause := fmt.Sprintf("the rows of %d keys differ from their records, and the log does not prove which is right", r.unexplained)
 		return change.Blocking(cause, "compare them with the source yourself, or "+change.SnapshotRemedy(a.name))
 	case r.Keys > 0:
 		return nil

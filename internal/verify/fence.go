@@ -2,11 +2,8 @@ package verify
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/chunk"
-	"github.com/tailrace-cdc/tailrace/internal/operate"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
 )
@@ -49,23 +46,4 @@ func (w *watch) writeFenced(ctx context.Context, b *binding, partition int32, en
 	}
 	chunks[0].To = w.now[partition]
 	return b.Write(ctx, chunks)
-}
-
-// whilePaused is for a write that loses every race with a worker.
-func (t *topic) whilePaused(ctx context.Context, by string, write func() error) (err error) {
-	// A pause whose answer is lost may have been stored all the same.
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), operate.Timeout)
-		defer cancel()
-		if _, failure := t.Resume(ctx, t.name, by); failure != nil {
-			cause := fmt.Sprintf("the topic was paused for a write, and could not be resumed: %v", failure)
-			err = change.Blocking(cause, "tailrace resume "+t.name)
-		}
-	}()
-	pauseContext, cancel := context.WithTimeout(context.WithoutCancel(ctx), operate.Timeout)
-	defer cancel()
-	if _, err := t.Pause(pauseContext, t.name, by); err != nil {
-		return err
-	}
-	return write()
 }

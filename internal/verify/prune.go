@@ -64,7 +64,7 @@ func Prune(ctx context.Context, o operate.Operator, options PruneOptions) (*Prun
 	})
 	switch {
 	case errors.Is(err, errOwnSQL):
-		return result, refusal("the topic is written by statements of your own, so it is not known which rows are its own", byHand(options.Topic))
+		return result, refusal("the topic is written by statements of your own, so its rows are not known", byHand(options.Topic))
 	case errors.Is(err, site.ErrConfig):
 		return result, err
 	}

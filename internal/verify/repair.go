@@ -15,7 +15,7 @@ import (
 func (w *watch) repair(ctx context.Context, states []*state) error {
 	left, err := w.writeCaughtUp(ctx, states)
 	if err == nil && len(left) > 0 {
-		err = w.whilePaused(ctx, byRepair, func() (err error) {
+		err = w.WhilePaused(ctx, w.name, byRepair, func() (err error) {
 			left, err = w.writeCaughtUp(ctx, left)
 			return err
 		})

@@ -89,10 +89,7 @@ func (b *binding) idOf(key []byte) []byte {
 }
 
 func indexOf(columns []change.Column, name string) int {
-	if exact := slices.IndexFunc(columns, func(c change.Column) bool { return c.Name == name }); exact >= 0 {
-		return exact
-	}
-	return slices.IndexFunc(columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name) })
+	return change.IndexByName(columns, name, func(c change.Column) string { return c.Name })
 }
 
 func (b *binding) narrowTo(columns []change.Column) error {

@@ -156,7 +156,7 @@ func (p *pruning) deleteStale(ctx context.Context) error {
 	}
 	err := s.deleteCaughtUp(ctx)
 	if err == nil && len(s.rows) > 0 {
-		err = p.whilePaused(ctx, byPrune, func() error { return s.deleteCaughtUp(ctx) })
+		err = p.WhilePaused(ctx, p.name, byPrune, func() error { return s.deleteCaughtUp(ctx) })
 	}
 	if err == nil && len(s.rows) > 0 {
 		return writer.ErrStale
