@@ -123,7 +123,7 @@ func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
 
 // databaseEngine returns "" for a missing database.
 func (t *target) databaseEngine(ctx context.Context, database string) (string, error) {
-	found, err := query[relation](ctx, t, "SELECT engine FROM system.databases WHERE name = "+quoteText(database))
+	found, err := t.databases.ask(ctx, t, "SELECT engine FROM system.databases WHERE name = "+quoteText(database))
 	if len(found) == 0 {
 		return "", err
 	}

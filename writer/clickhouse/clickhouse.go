@@ -62,6 +62,9 @@ type target struct {
 	feeders tableShuttle[feederRow]
 	notes   shuttle.Shuttle[feederRow, struct{}]
 
+	databases  sharedQuery[relation]
+	nameLimits sharedQuery[struct{ Limit int }]
+
 	positionReads shuttle.Shuttle[struct{}, map[offsets.Partition]positionRow]
 	// sawNotesTable spares each write of notes a look at the catalog.
 	sawNotesTable atomic.Bool

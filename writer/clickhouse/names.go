@@ -46,7 +46,7 @@ var wordCharacters = regexp.MustCompile(`\w+`)
 // refuseLongName counts as the server does, which names a file after the table and spells other bytes as %XX.
 func (t *target) refuseLongName(ctx context.Context, name writer.Name) error {
 	length := len(name.Table) + 2*len(wordCharacters.ReplaceAllString(name.Table, ""))
-	limits, err := query[struct{ Limit int }](ctx, t, "SELECT getMaxTableNameLengthForDatabase("+quoteText(name.Schema)+") AS Limit")
+	limits, err := t.nameLimits.ask(ctx, t, "SELECT getMaxTableNameLengthForDatabase("+quoteText(name.Schema)+") AS Limit")
 	if err == nil && len(limits) == 1 && length > limits[0].Limit {
 		return blocked("", fmt.Sprintf("the table's name takes %d bytes on disk, and the server allows %d", length, limits[0].Limit), renameTable)
 	}

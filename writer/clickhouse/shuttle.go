@@ -46,3 +46,12 @@ func isAmong(column string, values []string) string {
 	}
 	return column + " IN (" + strings.Join(values, ", ") + ")"
 }
+
+// sharedQuery is for a question that is the same for every table, such as one about their database.
+type sharedQuery[T any] struct {
+	shuttle.ByKey[string, struct{}, []T]
+}
+
+func (s *sharedQuery[T]) ask(ctx context.Context, t *target, sql string) ([]T, error) {
+	return s.Of(sql).Ride(ctx, struct{}{}, func([]struct{}) ([]T, error) { return query[T](ctx, t, sql) })
+}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/internal/shuttle"
 )
 
 var notesTable = stateTable{"notes", "SELECT,INSERT,UPDATE,DELETE", `(
@@ -30,16 +29,13 @@ type noteSearch struct {
 	anyGroup, byTopic, byTable, byName bool
 }
 
-type noteShuttle = shuttle.Shuttle[writer.NoteFilter, []writer.Note]
-
 func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) ([]writer.Note, error) {
 	if !filter.StoredBefore.IsZero() || filter.Limit > 0 {
 		notes, err := t.readNotes(ctx, []writer.NoteFilter{filter})
 		return notes, t.explainState(ctx, err)
 	}
 	search := noteSearch{filter.Kind, filter.AnyGroup, filter.Topic != "", filter.Table != "", len(filter.Names) > 0}
-	reads, _ := t.noteReads.LoadOrStore(search, new(noteShuttle))
-	all, err := reads.(*noteShuttle).Ride(ctx, filter, func(filters []writer.NoteFilter) ([]writer.Note, error) {
+	all, err := t.noteReads.Of(search).Ride(ctx, filter, func(filters []writer.NoteFilter) ([]writer.Note, error) {
 		return t.readNotes(ctx, filters)
 	})
 	var notes []writer.Note

@@ -9,7 +9,6 @@ package postgres
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -54,8 +53,7 @@ type target struct {
 	guessPause time.Duration
 
 	sawNotesTable atomic.Bool
-	// noteReads has a noteShuttle for each noteSearch.
-	noteReads     sync.Map
+	noteReads     shuttle.ByKey[noteSearch, writer.NoteFilter, []writer.Note]
 	noteWrites    shuttle.Shuttle[[]writer.Note, struct{}]
 	positionReads shuttle.Shuttle[struct{}, map[offsets.Partition]writer.Stored]
 }

@@ -61,3 +61,22 @@ func (s *Shuttle[Q, A]) Ride(ctx context.Context, question Q, send func([]Q) (A,
 	own.answer, own.err = send(own.questions)
 	return own.answer, own.err
 }
+
+// ByKey has a shuttle for each of a few kinds of request.
+type ByKey[K comparable, Q, A any] struct {
+	mu       sync.Mutex
+	shuttles map[K]*Shuttle[Q, A]
+}
+
+// Of returns a key's shuttle.
+func (b *ByKey[K, Q, A]) Of(key K) *Shuttle[Q, A] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.shuttles == nil {
+		b.shuttles = map[K]*Shuttle[Q, A]{}
+	}
+	if b.shuttles[key] == nil {
+		b.shuttles[key] = new(Shuttle[Q, A])
+	}
+	return b.shuttles[key]
+}
