@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/operate"
 	"github.com/tailrace-cdc/tailrace/internal/verify"
 )
@@ -70,7 +71,7 @@ func describePruned(pruned *verify.Pruned, options verify.PruneOptions, before s
 		fmt.Fprintf(&text, "deleted: %d\n", pruned.Deleted)
 	}
 	for _, mark := range pruned.Cleared {
-		fmt.Fprintln(&text, "no longer suspect:", mark.Cause)
+		fmt.Fprintln(&text, "no longer suspect:", &change.Fault{Column: mark.Column, Cause: mark.Cause})
 	}
 	for _, mark := range pruned.Standing {
 		fmt.Fprintln(&text, "still suspect:", mark)

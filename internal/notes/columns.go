@@ -33,6 +33,8 @@ type Column struct {
 	Default *string `json:"default,omitempty"`
 	// SnapshotOnly says that only a snapshot's rows have had it.
 	SnapshotOnly bool `json:"snapshot_only,omitempty"`
+	// Gained says that earlier records lacked it.
+	Gained bool `json:"gained,omitempty"`
 }
 
 // ColumnType is the part of a [change.Type] that events give.

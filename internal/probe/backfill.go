@@ -144,7 +144,7 @@ func (r *review) decide(column notes.Column, defaultSuffices bool) {
 	}
 	r.route.Withheld = append(r.route.Withheld, column.Name)
 	r.add(change.Block, column.Name, cause, fmt.Sprintf("if they all have one value at the source: %s  or, if they have NULL: %s  "+
-		"or, if they differ, run that too and then take a new snapshot of the table (docs/snapshots.md)",
+		"or, if they differ, run the command with --null and then take a new snapshot of the table (docs/snapshots.md)",
 		backfillCommand(topic, column.Name, "--value TEXT"), backfillCommand(topic, column.Name, "--null")))
 }
 

@@ -137,9 +137,10 @@ func (h history) after(shape notes.Columns) notes.Columns {
 	next := shape
 	next.Newest, next.Gone = slices.Clone(shape.Newest), append(slices.Clone(h.Gone), without(h.lost(shape), h.Gone)...)
 	for i := range next.Newest {
-		if known := findColumn(h.Newest, next.Newest[i].Name); known != nil && !known.SnapshotOnly {
-			next.Newest[i].SnapshotOnly = false
-		}
+		column := &next.Newest[i]
+		known := findColumn(h.Newest, column.Name)
+		column.SnapshotOnly = column.SnapshotOnly && (known == nil || known.SnapshotOnly)
+		column.Gained = (known == nil && len(h.Newest) > 0) || (known != nil && known.Gained)
 	}
 	if h.stored && slices.EqualFunc(h.Newest, next.Newest, sameColumn) && slices.Equal(h.Sources, next.Sources) {
 		next.Partition, next.Offset, next.Millis = h.Partition, h.Offset, h.Millis

@@ -95,7 +95,7 @@ func (r *review) compareNames(ctx context.Context) error {
 		}
 	}
 	for _, column := range r.lost() {
-		if r.table.spelling(column.Name) == "" {
+		if r.table.spelling(column.Name) == "" || r.Config.TableFor(r.route.Topic).DecoderOptions().Column(column.Source).Drop {
 			continue
 		}
 		if !column.SnapshotOnly || !streamed {

@@ -85,13 +85,14 @@ func tookPlace(before, now []string, name, lost string) bool {
 }
 
 // resembles is for neighbours, whose order is the same whichever was dropped. The column that is left has the lost one's
-// type, and either that is new to it, or the lost one's name is made from its own, as qty_new is from qty.
+// type, and either that is new to it, or the lost one was added later, or has a name that is made from its own, as
+// qty_new is from qty.
 func resembles(former, lost, now notes.Column) bool {
 	typed := former.Type != nil && lost.Type != nil && now.Type != nil
 	if typed && !sameType(lost.Type, now.Type) {
 		return false
 	}
-	return (typed && !sameType(former.Type, now.Type)) || isNamedAfter(lost.Name, now.Name)
+	return (typed && (!sameType(former.Type, now.Type) || lost.Gained)) || isNamedAfter(lost.Name, now.Name)
 }
 
 // isNamedAfter is false of a name that marks the older of two columns.

@@ -128,7 +128,7 @@ func (r *reader) stateOf(record *kgo.Record, b *binding, version uint64) state {
 	return state{
 		moment: at, basis: at, basisFormat: c.Origin.KeyFormat, binding: b, version: version, recordKey: hashKey(record),
 		sourceTable: sourceTable, source: r.sources[record.Partition], truncatedAt: r.trail.lastTruncate(sourceTable),
-		startsAnew: c.Event == change.Inserted || c.Origin.KeyChange == change.NewKeyHalf,
+		startsAnew: c.Event == change.Inserted || c.Origin.KeyChange == change.NewKeyHalf, movesAway: c.Origin.KeyChange == change.OldKeyHalf,
 	}
 }
 

@@ -93,6 +93,8 @@ var (
 		"snapshot the row again"+orDiscard)
 	errLentCells = change.Blocking("the record is a delete, and a later row of its key leaves out a value as unchanged, so it may have the deleted row's",
 		"snapshot the row again"+orDiscard)
+	errKeyChanged = change.Blocking("the row's key has changed since, and the row under the new key may have taken a value that the record had replaced",
+		"snapshot the row again"+orDiscard)
 	errNotPassed    = change.Blocking("the stored position has not passed the record", "try again when a worker has caught up")
 	errLateTruncate = change.Blocking("the record is a truncate, which cannot be applied late", "delete the rows from before it yourself, and discard the letter")
 	errOwnSQLReplay = change.Blocking("the topic is written by statements of your own, so a replay cannot tell what they have applied", "apply the record yourself, and discard the letter")
@@ -280,6 +282,19 @@ func (t *topic) mayBeGone(column string) bool {
 	return hasColumn(t.past.columns.Gone, column)
 }
 
+// failMoved is for a row that is about to leave its key, and take its unchanged values along. Those are not known to be
+// right if they rest on a claim's record, which was never written.
+func (r *rewrite) failMoved(s, move *state) {
+	for _, c := range r.claims {
+		isOwn := slices.Contains(c.keys, string(s.id())) || (c.hasRecordKey && c.recordKey == s.recordKey)
+		isReplaced := s.basis.Partition == c.Partition.Number && s.basis.Offset > c.Offset && !s.IsPartial()
+		isLater := move.Partition == c.Partition.Number && c.Offset >= move.Offset
+		if isOwn && !isReplaced && !isLater {
+			c.failure = errKeyChanged
+		}
+	}
+}
+
 // fold finds the newest states of the claims' keys, and returns a trail that has reached the stored positions.
 func (r *rewrite) fold(ctx context.Context) (*trail, error) {
 	trail, keys, recordKeys := r.newTrail(), map[string]bool{}, map[uint64]bool{}
@@ -297,6 +312,9 @@ func (r *rewrite) fold(ctx context.Context) (*trail, error) {
 	}
 	err := r.read(ctx, trail, r.stored, func(next *state) error {
 		if s := r.newest[string(next.id())]; s != nil {
+			if next.movesAway {
+				r.failMoved(s, next)
+			}
 			s.follow(next)
 		} else if keys[string(next.id())] || recordKeys[next.recordKey] {
 			r.newest[string(next.id())] = next.clone()

@@ -142,8 +142,9 @@ func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span
 		firsts := slices.DeleteFunc(table.firsts, table.last.Before)
 		if len(firsts) == 0 {
 			return whole, refusal(fmt.Sprintf("no snapshot of %q both began and ended since that time", name),
-				"give --before a time just before the snapshot began, and wait until it is over; "+
-					"one of fewer than two rows does not show that")
+				"give --before a time just before the snapshot began, and wait until it is over  "+
+					"or, if the source table has fewer than two rows, whose snapshot has no marks of its beginning and end, "+
+					"delete the stale rows yourself and run `tailrace dismiss`")
 		}
 		began := slices.MaxFunc(firsts, time.Time.Compare)
 		if whole.began.IsZero() || began.Before(whole.began) {

@@ -30,6 +30,8 @@ type state struct {
 	// startsAnew says that the basis takes no cell from the key's earlier rows. It follows a record that cannot be read,
 	// or is an insert, whose unchanged cells are those of another key's row.
 	startsAnew bool
+	// movesAway says that the record deletes the row because its key changes.
+	movesAway bool
 	// optional says that only soft deletes are known of the key, which make no row.
 	optional bool
 	rival    rival

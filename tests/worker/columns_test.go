@@ -52,6 +52,16 @@ func TestSwappedColumnBlocks(t *testing.T) {
 	})
 }
 
+func TestSwapOfTheLastColumnUnderAnUnrelatedNameBlocks(t *testing.T) {
+	s := newScene(t)
+	plain := s.source(textShape("t", "qty"), 1)
+	s.produce(plain.Create(texts(1, "old")), textShape("t", "qty", "amount").Update(texts(1, "old", "new")), plain.Create(texts(2, "newer")))
+	renamed, _, _ := strings.Cut(s.blocked(`column "qty"`, "may have taken this column's name"), "if the source has only dropped it")
+	s.execAll(renamed)
+	s.drain(0)
+	s.wantT("1|old|new", "2|NULL|newer")
+}
+
 func TestSwappedColumnMayOnlyHaveBeenDropped(t *testing.T) {
 	s := newScene(t)
 	s.produce(s.source(textShape("t", "name", "name_suffix"), 1).Create(texts(1, "a", "b")), textShape("t", "name").Create(texts(2, "c")))

@@ -103,3 +103,17 @@ func TestRewindOverAKeyChangeKeepsItsValue(t *testing.T) {
 	s.drain(0)
 	s.wantRows(i.table, "1|new", "2|"+itemName(1))
 }
+
+func TestSkippedValueThatAKeyChangeCarriesOnStaysSuspect(t *testing.T) {
+	s := newScene(t)
+	i := s.items("items", 1)
+	s.target.create(i.table, "name text")
+	mend := s.target.refuse(i.table, "refused")
+	s.produce(i.Create(item(1, "old")), i.Update(item(1, "refused")))
+	s.paste(verdict(t, s.drain(exitBlocked)))
+	mend()
+	s.produce(i.UpdateKey(item(1, ""), item(2, placeholderText))...)
+	s.drain(0)
+	s.wantRows(i.table, "2|old")
+	s.command("verify", "--repair").Want(t, 1, "suspect", "has been skipped")
+}
