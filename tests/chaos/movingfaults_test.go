@@ -128,5 +128,11 @@ func repair(f *fault) bool {
 	if strings.Contains(result.Stdout+result.Stderr, "could not be resumed") {
 		f.resumeTopic(topic)
 	}
-	return strings.Contains(result.Stdout, "keys judged")
+	judged := strings.Contains(result.Stdout, "keys judged")
+	if !judged { // the next try would meet the same outage or block
+		f.until(func() bool {
+			return f.serversAreUp() && !slices.ContainsFunc(f.active, func(other *fault) bool { return other.takes == "the operator" })
+		})
+	}
+	return judged
 }

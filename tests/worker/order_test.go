@@ -183,8 +183,8 @@ func TestLatePartitionDoesNotOutrankAMovedKey(t *testing.T) {
 	i := s.items("items", 3)
 	narrow := i.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
 	s.target.create(i.table, "name text")
-	at := func(partition int32, minutesAgo time.Duration, record *kgo.Record) *kgo.Record {
-		record.Partition, record.Timestamp = partition, time.Now().Add(-minutesAgo*time.Minute)
+	at := func(partition int32, minutesAgo int, record *kgo.Record) *kgo.Record {
+		record.Partition, record.Timestamp = partition, time.Now().Add(-time.Duration(minutesAgo)*time.Minute)
 		return record
 	}
 	first, old := at(0, 9, narrow.Create(item(1, "first"))), at(1, 8, narrow.Create(item(2, "old")))
