@@ -20,6 +20,8 @@ import (
 const (
 	runRecords = 1024
 	runBytes   = 16 << 20
+	// appliedRecords before the position are enough to get past a tombstone and a transaction's marker.
+	appliedRecords = 3
 )
 
 // Request is a partition's wish for a view.
@@ -72,7 +74,7 @@ func Read(ctx context.Context, s *site.Site, requests []Request) (map[offsets.Pa
 			id := offsets.Partition{Topic: name, Number: int32(number)}
 			view.Positions[number] = stored[id].Position
 			if id != request.Partition {
-				unapplied[id] = broker.Range{From: max(stored[id].Position.NextOffset-1, log.StartOffset), To: topic.StableOffsets[number]}
+				unapplied[id] = broker.Range{From: max(stored[id].Position.NextOffset-appliedRecords, log.StartOffset), To: topic.StableOffsets[number]}
 			}
 		}
 		answers[request.Partition].View = view
@@ -150,7 +152,10 @@ func (r *reader) readUnapplied(ctx context.Context, ranges map[offsets.Partition
 		run := &view.runs[record.Partition]
 		rank := RankOf(record, stream, &r.change)
 		if record.Offset < view.Positions[record.Partition].NextOffset {
-			run.lastApplied = &rank
+			run.lastAppliedMillis = rank.millis
+			if r.change.Op != change.Skip && r.change.Event != change.Tombstoned {
+				run.lastApplied = &rank
+			}
 			return true
 		}
 		run.lastOffset, run.bytes = record.Offset, run.bytes+len(record.Key)+len(record.Value)

@@ -77,8 +77,10 @@ type run struct {
 	bytes      int
 	// whole says that the partition had no more, and cutShort that a limit has ended the read before the horizon.
 	whole, cutShort bool
-	// lastApplied is the rank of the record before the position, if the log still has it.
-	lastApplied *Rank
+	// lastApplied is the rank of the last record with a value before the position, if one was found. lastAppliedMillis is
+	// the timestamp of the very last, which may be a tombstone.
+	lastApplied       *Rank
+	lastAppliedMillis int64
 	// knownOffset is the last record that the partition's worker had fetched before the read, if it asked for the view.
 	knownOffset int64
 }
@@ -153,22 +155,21 @@ const clockSlackMillis = 2
 
 // SkewedVersion returns the highest version of the other partitions whose timestamps do not order their applied records
 // against this rank, as after a clock was set back, or 0. Those that have merely run ahead are left out: taking their
-// versions would put this partition's records above later ones of other partitions.
-func (v *View) SkewedVersion(rank Rank, hasMoved bool) (version uint64) {
+// versions would put this partition's records above later ones of other partitions. Records without source
+// positions do not tell the two apart, and count with takesUnknown.
+func (v *View) SkewedVersion(rank Rank, takesUnknown bool) (version uint64) {
 	for number, run := range v.runs {
 		position, last := v.Positions[number], run.lastApplied
-		switch {
-		case int32(number) == rank.partition:
-			continue
-		case last != nil && position.Millis() > last.millis+clockSlackMillis:
-		case last != nil && last.source.Change != "" && rank.source.Change != "":
-			if last.source.Compare(rank.source) >= 0 {
-				continue
-			}
-		case !hasMoved: // nothing tells the two apart
+		if int32(number) == rank.partition || last == nil || position.Millis() <= rank.millis+clockSlackMillis {
 			continue
 		}
-		version = max(version, position.LastVersion)
+		isSkewed := takesUnknown && last.source.Change == "" && rank.source.Change == ""
+		if last.source.Change != "" && rank.source.Change != "" {
+			isSkewed = last.source.Compare(rank.source) < 0
+		}
+		if isSkewed || position.Millis() > run.lastAppliedMillis+clockSlackMillis {
+			version = max(version, position.LastVersion)
+		}
 	}
 	return version
 }

@@ -98,6 +98,9 @@ func (r *review) compareNames(ctx context.Context) error {
 		if r.table.spelling(column.Name) == "" || r.Config.TableFor(r.route.Topic).DecoderOptions().Column(column.Source).Drop {
 			continue
 		}
+		if r.suspectSwap(column) {
+			continue
+		}
 		if !column.SnapshotOnly || !streamed {
 			r.add(change.Warning, column.Name, "the events no longer have this column, so it is no longer written",
 				"if the source has dropped it, drop it here when you like")

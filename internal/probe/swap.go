@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -85,14 +86,13 @@ func tookPlace(before, now []string, name, lost string) bool {
 }
 
 // resembles is for neighbours, whose order is the same whichever was dropped. The column that is left has the lost one's
-// type, and either that is new to it, or the lost one was added later, or has a name that is made from its own, as
-// qty_new is from qty.
+// type, and either that is new to it, or the lost one's name is made from its own, as qty_new is from qty.
 func resembles(former, lost, now notes.Column) bool {
 	typed := former.Type != nil && lost.Type != nil && now.Type != nil
 	if typed && !sameType(lost.Type, now.Type) {
 		return false
 	}
-	return (typed && (!sameType(former.Type, now.Type) || lost.Gained)) || isNamedAfter(lost.Name, now.Name)
+	return (typed && !sameType(former.Type, now.Type)) || isNamedAfter(lost.Name, now.Name)
 }
 
 // isNamedAfter is false of a name that marks the older of two columns.
@@ -103,4 +103,20 @@ func isNamedAfter(name, original string) bool {
 		rest, _ = strings.CutSuffix(name, original)
 	}
 	return rest != name && !slices.Contains([]string{"old", "former", "legacy", "bak", "backup"}, strings.Trim(rest, "_"))
+}
+
+// suspectSwap is for a column that was added and is lost again, behind one of its own type. A swap, a plain drop and events
+// that Debezium sends again all look like that, so it does not block.
+func (r *review) suspectSwap(lost notes.Column) (suspected bool) {
+	at := change.IndexOfName(namesOf(r.history.Newest), lost.Name)
+	if !lost.Gained || lost.Type == nil || at < 1 || r.swap() != nil {
+		return false
+	}
+	neighbour := findColumn(r.columns.Newest, r.history.Newest[at-1].Name)
+	if neighbour == nil || r.isKey(neighbour.Name) || !sameType(neighbour.Type, lost.Type) {
+		return false
+	}
+	r.suspect(replacedColumn, neighbour.Name, fmt.Sprintf("the events have lost %q, which was added behind it with the same type; "+
+		"if that has taken this column's name, older rows have their right values there", lost.Name))
+	return true
 }

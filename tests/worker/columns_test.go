@@ -52,14 +52,13 @@ func TestSwappedColumnBlocks(t *testing.T) {
 	})
 }
 
-func TestSwapOfTheLastColumnUnderAnUnrelatedNameBlocks(t *testing.T) {
+func TestSwapOfTheLastColumnUnderAnUnrelatedNameIsSuspect(t *testing.T) {
 	s := newScene(t)
 	plain := s.source(textShape("t", "qty"), 1)
 	s.produce(plain.Create(texts(1, "old")), textShape("t", "qty", "amount").Update(texts(1, "old", "new")), plain.Create(texts(2, "newer")))
-	renamed, _, _ := strings.Cut(s.blocked(`column "qty"`, "may have taken this column's name"), "if the source has only dropped it")
-	s.execAll(renamed)
 	s.drain(0)
-	s.wantT("1|old|new", "2|NULL|newer")
+	s.wantMark(`column "qty"`, `have lost "amount"`)
+	s.wantT("1|old|new", "2|newer|NULL")
 }
 
 func TestSwappedColumnMayOnlyHaveBeenDropped(t *testing.T) {

@@ -13,7 +13,8 @@ import (
 
 func TestBadRecordAmongThousands(t *testing.T) {
 	t.Parallel()
-	const bad, end = 2345, 4000
+	// Behind many more records, the other partition would wait, since it begins later and their keys could have moved to it.
+	const bad, end = 3345, 4000
 	for name, c := range map[string]struct {
 		value  synth.Value
 		column string
@@ -41,11 +42,10 @@ func TestBadRecordAmongThousands(t *testing.T) {
 			i := s.items("items", 2)
 			s.target.create(i.table, "name text")
 			mend := c.prepare(s, i)
-			i.insert(1, end, end+50) // a partition that began much later could have got the other's keys, and would wait
 			i.insert(0, 0, bad)
 			s.produce(i.Create(synth.Row{synth.Int(bad), c.value}))
 			i.insert(0, bad+1, end)
-			i.insert(1, end+50, end+500)
+			i.insert(1, end, end+500)
 
 			holds(t, verdict(t, s.drain(exitBlocked)), fmt.Sprintf("%s[0]@%d", i.Topic(), bad), c.column, c.cause)
 			i.without(bad, end).check()

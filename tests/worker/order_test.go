@@ -183,15 +183,35 @@ func TestLatePartitionDoesNotOutrankAMovedKey(t *testing.T) {
 	i := s.items("items", 3)
 	narrow := i.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
 	s.target.create(i.table, "name text")
-	at := func(partition int32, minutesAgo int, record *kgo.Record) *kgo.Record {
-		record.Partition, record.Timestamp = partition, time.Now().Add(-time.Duration(minutesAgo)*time.Minute)
-		return record
-	}
-	first, old := at(0, 9, narrow.Create(item(1, "first"))), at(1, 8, narrow.Create(item(2, "old")))
-	between, moved, ahead := at(0, 7, i.Create(item(3, "between"))), at(0, 6, i.Update(item(2, "new"))), at(2, 1, i.Create(item(4, "ahead")))
+	first, old := placeAt(0, 9, narrow.Create(item(1, "first"))), placeAt(1, 8, narrow.Create(item(2, "old")))
+	between, moved, ahead := placeAt(0, 7, i.Create(item(3, "between"))), placeAt(0, 6, i.Update(item(2, "new"))), placeAt(2, 1, i.Create(item(4, "ahead")))
 	for _, step := range [][]*kgo.Record{{first, between, ahead}, {old}, {moved}} {
 		s.produce(step...)
 		s.drain(0)
 	}
 	s.wantRows(i.table, "1|first", "2|new", "3|between", "4|ahead")
+}
+
+// Partition 1 has run ahead, and ends in a tombstone, which has no source position. Taking its versions at the first move
+// would put partition 0's record above that of the second.
+func TestKeyThatMovesTwiceKeepsItsOrder(t *testing.T) {
+	s := newScene(t)
+	i := s.items("items", 2)
+	narrow := i.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
+	s.target.create(i.table, "name text")
+	s.produce(placeAt(0, 9, narrow.Create(item(1, "first"))))
+	old, moved := placeAt(0, 8, i.Create(item(2, "old"))), placeAt(2, 7, i.Update(item(2, "new")))
+	s.produce(placeAt(1, 1, i.Delete(item(3, ""))), placeAt(1, 1, i.Tombstone(item(3, ""))))
+	s.drain(0)
+	s.produce(old, placeAt(0, 0, i.Create(item(4, "later"))))
+	s.drain(0)
+	s.grow(i.Topic(), 3)
+	s.produce(moved)
+	s.drain(0)
+	s.wantRows(i.table, "1|first", "2|new", "4|later")
+}
+
+func placeAt(partition int32, minutesAgo int, record *kgo.Record) *kgo.Record {
+	record.Partition, record.Timestamp = partition, time.Now().Add(-time.Duration(minutesAgo)*time.Minute)
+	return record
 }
