@@ -2,6 +2,7 @@ package debezium_test
 
 import (
 	"fmt"
+	"maps"
 	"testing"
 
 	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
@@ -47,8 +48,8 @@ var lostChanges = []struct {
 	arrives string
 	// avoid alters the table so that nothing is lost.
 	avoid string
-	// warning is part of what check says, where the events' schema shows the risk.
-	warning string
+	// mark is part of the suspect mark that the loss raises, if the events show it.
+	mark string
 }{
 	{
 		name:    "deferrable_key",
@@ -71,7 +72,7 @@ var lostChanges = []struct {
 		change:  "UPDATE %[1]s SET version = 2",
 		arrives: "(1,2,)",
 		avoid:   "REPLICA IDENTITY FULL",
-		warning: "REPLICA IDENTITY FULL",
+		mark:    "REPLICA IDENTITY FULL",
 	},
 	{
 		name:    "null_with_default",
@@ -79,7 +80,7 @@ var lostChanges = []struct {
 		change:  "UPDATE %[1]s SET n = NULL",
 		arrives: "(1,7)",
 		avoid:   "ALTER n DROP DEFAULT",
-		warning: "replace.null.with.default",
+		mark:    "replace.null.with.default",
 	},
 	{
 		name: "toast_in_base64",
@@ -137,12 +138,6 @@ func TestChangesThatDebeziumLoses(t *testing.T) {
 	capture.WaitCaughtUp(t)
 	config := harness.NewConfig(harness.Kafka(t), target.URL, capture.Topic("public.*"))
 	declare(config, map[string]string{"bytes": "base64"})
-	for _, c := range lostChanges {
-		if c.warning != "" {
-			alone := harness.NewConfig(harness.Kafka(t), target.URL, capture.Topic("public."+c.name))
-			harness.Command(t, alone, "check").Want(t, 0, c.warning)
-		}
-	}
 	harness.Drain(t, config)
 	for _, c := range lostChanges {
 		source.Exec(t, fmt.Sprintf(c.change, c.name))
@@ -155,6 +150,11 @@ func TestChangesThatDebeziumLoses(t *testing.T) {
 	for _, c := range lostChanges {
 		if got := pgtest.Value[string](t, target, "SELECT string_agg(r::text, ' ' ORDER BY id) FROM "+c.name+" r"); got != c.arrives {
 			t.Errorf("%s holds %.80s, want %s", c.name, got, c.arrives)
+		}
+		if c.mark != "" {
+			alone := maps.Clone(config)
+			alone["kafka.topics"] = "[" + capture.Topic("public."+c.name) + "]"
+			harness.Command(t, alone, "check").Want(t, 0, "suspect: ", c.mark)
 		}
 		if c.avoid != "" {
 			wantEqualTables(t, source, target, c.name+"_avoided")
