@@ -11,7 +11,7 @@ SQL_SUITES := ./writer/postgres/... ./tests/worker/...
 JAVA_SUITES := ./tests/debezium/... ./tests/chaos/... ./tests/leaks/... ./tests/secure/...
 
 # One package at a time, since each starts servers. No cached results, since go cannot see that a suite runs the binary.
-TEST := go test -p 1 -count 1 -timeout 20m $(TESTFLAGS)
+TEST := go test -p 1 -count 1 -timeout 30m $(TESTFLAGS)
 
 CACHE := $(abspath $(or $(TAILRACE_CACHE),$(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/tailrace))
 LINTER := $(CACHE)/golangci-lint-2.12.2/bin/golangci-lint

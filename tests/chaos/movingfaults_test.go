@@ -130,9 +130,13 @@ func repair(f *fault) bool {
 	}
 	judged := strings.Contains(result.Stdout, "keys judged")
 	if !judged { // the next try would meet the same outage or block
+		f.t.Logf("no key was judged:\n%s", result.Stdout)
 		f.until(func() bool {
 			return f.serversAreUp() && !slices.ContainsFunc(f.active, func(other *fault) bool { return other.takes == "the operator" })
 		})
+		// Compaction may have blocked the topic after its fault was over, and leaves older records unproven.
+		f.run("offsets", "accept", f.orders.Topic())
+		f.last(30)
 	}
 	return judged
 }
