@@ -120,6 +120,33 @@ func TestKeysKeepTheirOrderWhenTheirSchemaChanges(t *testing.T) {
 	p.check()
 }
 
+// Partition 0 stays stopped for a whole run, so the later records of its keys get every chance to overtake.
+func TestKeysKeepTheirOrderBehindAStoppedPartition(t *testing.T) {
+	const rows = 200
+	for name, move := range map[string]func(*placed){
+		"key schema change": func(p *placed) { p.keyBy(synth.BigintColumn("id")) },
+		"added partitions":  func(p *placed) { p.grow(4) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			p := s.placed(2, kafkasPartitioner)
+			p.keyBy(synth.IntegerColumn("id"))
+			s.target.create(p.table, "name text")
+			garbage := p.garbage()
+			garbage.Timestamp = p.clock
+			s.produce(garbage)
+			p.insertAll(rows)
+			move(p)
+			p.changeAll(rows, "changed")
+
+			s.drain(exitBlocked)
+			s.command("offsets", "skip", p.Topic()+":0:0").Want(t, 0)
+			s.drain(0)
+			p.check()
+		})
+	}
+}
+
 // The producer's clock is set back too, so timestamps and the versions made of them are of no help.
 func TestAddingPartitionsToALiveTopicNeedsNoOperator(t *testing.T) {
 	const rows = 200
