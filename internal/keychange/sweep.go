@@ -145,12 +145,12 @@ func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf)
 	if len(done) > 0 { // Debezium has repeated the delete
 		return notes.KeyChangeHalves.Remove(ctx, store, s.topic, half.Name())
 	}
-	err = s.prober.Suspect(ctx, s.log, s.topic, change.Suspicion{
+	err = s.prober.Suspect(ctx, s.log, s.topic, half.At, change.Suspicion{
 		Kind: change.LostCreate, Incident: half.ID,
 		Cause: fmt.Sprintf("%s@%d deletes a row whose key has changed, and the create of the new key has never come, so that row is missing",
 			offsets.Partition{Topic: s.topic, Number: half.Partition}, half.Offset),
 		Remedy: change.SnapshotRemedy(s.topic),
-	}, half.At)
+	})
 	if err != nil {
 		return err
 	}

@@ -56,14 +56,14 @@ func (s Store) listMarks(ctx context.Context, filter writer.NoteFilter) ([]Note[
 }
 
 // awaitedAfter returns the proofs that a mark waits for once a suspicion has raised it, or raised it again.
-func awaitedAfter(suspicion change.Suspicion, known []Note[Mark]) []string {
+func awaitedAfter(suspicion change.Suspicion, known *Mark) []string {
 	if suspicion.Unless == "" || suspicion.Lasting {
 		return nil
 	}
-	if len(known) == 0 {
+	if known == nil {
 		return []string{suspicion.Unless}
 	}
-	switch awaits := known[0].Body.Awaits; {
+	switch awaits := known.Awaits; {
 	case slices.Contains(awaits, suspicion.Unless):
 		return awaits
 	case len(awaits) == 0 || len(awaits) == maxAwaited:

@@ -22,28 +22,59 @@ type Mark struct {
 
 const marks Kind[Mark] = "suspect"
 
-// Mark raises a suspicion, unless it has been dismissed or answered. It reports whether that is news.
-func (s Store) Mark(ctx context.Context, topic string, suspicion change.Suspicion, since time.Time) (raised bool, err error) {
-	proved, err := s.proved(ctx, []string{suspicion.Unless})
-	if err != nil || proved[suspicion.Unless] {
-		return false, err
-	}
-	known, err := s.listMarks(ctx, writer.NoteFilter{Topic: topic, Names: []string{suspicion.ID()}})
-	if err != nil {
-		return false, err
-	}
-	mark := Mark{Suspicion: suspicion, Since: since, Awaits: awaitedAfter(suspicion, known)}
-	if len(known) > 0 {
-		old := known[0].Body
-		if old.Dismissed || (!since.After(old.Since) && slices.Equal(mark.Awaits, old.Awaits)) {
-			return false, nil
+// marksPerQuery keeps the names in one query within ClickHouse's max_query_size.
+const marksPerQuery = 500
+
+// Mark raises suspicions, except those that have been dismissed or answered, and returns the ones that are news.
+func (s Store) Mark(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) (raised []change.Suspicion, err error) {
+	for batch := range slices.Chunk(suspicions, marksPerQuery) {
+		news, err := s.markBatch(ctx, topic, since, batch)
+		if err != nil {
+			return raised, err
 		}
-		if old.Since.After(since) {
+		raised = append(raised, news...)
+	}
+	return raised, nil
+}
+
+func (s Store) markBatch(ctx context.Context, topic string, since time.Time, suspicions []change.Suspicion) (raised []change.Suspicion, err error) {
+	var ids, answers []string
+	for _, suspicion := range suspicions {
+		ids, answers = append(ids, suspicion.ID()), append(answers, suspicion.Unless)
+	}
+	proved, err := s.proved(ctx, answers)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.listMarks(ctx, writer.NoteFilter{Topic: topic, Names: ids})
+	if err != nil {
+		return nil, err
+	}
+	known := map[string]*Mark{}
+	for _, note := range stored {
+		known[note.Name] = &note.Body
+	}
+	var changed []Note[Mark]
+	for i, suspicion := range suspicions {
+		if proved[suspicion.Unless] || slices.Contains(ids[:i], ids[i]) {
+			continue
+		}
+		old := known[ids[i]]
+		mark := Mark{Suspicion: suspicion, Since: since, Awaits: awaitedAfter(suspicion, old)}
+		switch {
+		case old == nil:
+			raised = append(raised, suspicion)
+		case old.Dismissed || (!since.After(old.Since) && slices.Equal(mark.Awaits, old.Awaits)):
+			continue
+		case old.Since.After(since):
 			mark.Since = old.Since
 		}
+		changed = append(changed, Note[Mark]{Topic: topic, Name: ids[i], Body: mark})
 	}
-	err = marks.Put(ctx, s, Note[Mark]{Topic: topic, Name: suspicion.ID(), Body: mark})
-	return err == nil && len(known) == 0, err
+	if len(changed) == 0 {
+		return nil, nil
+	}
+	return raised, marks.Put(ctx, s, changed...)
 }
 
 // AllMarks returns the marks of a topic, or of all if it is empty, by topic. Dismissed ones are among them.

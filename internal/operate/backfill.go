@@ -167,7 +167,7 @@ func (o Operator) fence(ctx context.Context, route writer.Route) error {
 func (o Operator) settleBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) (string, error) {
 	mark := probe.MissingBackfill(route.Topic, column)
 	if backfill.Unknown {
-		if _, err := o.Notes.Mark(ctx, route.Topic, mark, time.Now()); err != nil {
+		if _, err := o.Notes.Mark(ctx, route.Topic, time.Now(), mark); err != nil {
 			return "", site.Failure("the target", err)
 		}
 	}

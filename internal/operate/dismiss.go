@@ -15,7 +15,7 @@ func (o Operator) Dismiss(ctx context.Context, name string) ([]notes.Mark, error
 		return nil, site.Failure("Kafka or the target", err)
 	}
 	if mark, deleted := survey.Deleted[name]; deleted {
-		if _, err := o.Notes.Mark(ctx, name, mark.Suspicion, time.Now()); err != nil {
+		if _, err := o.Notes.Mark(ctx, name, time.Now(), mark.Suspicion); err != nil {
 			return nil, site.Failure("the target", err)
 		}
 	} else if _, err := o.findTopic(ctx, name); err != nil {

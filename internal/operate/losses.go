@@ -153,7 +153,7 @@ func (o Operator) noteSkip(ctx context.Context, id offsets.Partition, topicID [1
 		return site.Failure("Kafka", err)
 	}
 	if err = o.Notes.Record(ctx, id.Topic, entry); err == nil {
-		_, err = o.Notes.Mark(ctx, id.Topic, suspicion, since)
+		_, err = o.Notes.Mark(ctx, id.Topic, since, suspicion)
 	}
 	return site.Failure("the target", err)
 }

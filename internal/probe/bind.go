@@ -137,10 +137,8 @@ func (r *review) remember(ctx context.Context, log *slog.Logger, f feeders) erro
 	if err := r.noteSwap(ctx, since); err != nil {
 		return err
 	}
-	for _, mark := range r.marks {
-		if err := r.Suspect(ctx, log, r.route.Topic, mark, since); err != nil {
-			return err
-		}
+	if err := r.Suspect(ctx, log, r.route.Topic, since, r.marks...); err != nil {
+		return err
 	}
 	for column, backfill := range r.backfills {
 		if err := r.StoreBackfill(ctx, r.route, column, backfill); err != nil {

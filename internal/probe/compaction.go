@@ -88,11 +88,11 @@ func (p *Prober) JudgeEarlyGap(ctx context.Context, log *slog.Logger, gap Gap, c
 	if !compacted || !gap.MayHideDelete(deleteRetention) {
 		return err
 	}
-	return p.Suspect(ctx, log, gap.Route.Topic, change.Suspicion{
+	return p.Suspect(ctx, log, gap.Route.Topic, time.Now(), change.Suspicion{
 		Kind: change.MissedRecords, Incident: "compaction",
 		Cause:  "the topic is compacted and " + cause,
 		Remedy: change.SnapshotRemedy(gap.Route.Topic),
-	}, time.Now())
+	})
 }
 
 // readCompactions gives each topic the notes that belong to its present logs.

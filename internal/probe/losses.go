@@ -19,9 +19,9 @@ import (
 // MarkMissed marks a table suspect because records that it needs will not be applied.
 func (p *Prober) MarkMissed(ctx context.Context, topic, cause string) error {
 	now := time.Now()
-	_, err := p.Notes.Mark(ctx, topic, change.Suspicion{
+	_, err := p.Notes.Mark(ctx, topic, now, change.Suspicion{
 		Kind: change.MissedRecords, Incident: now.UTC().Format(time.RFC3339Nano), Cause: cause, Remedy: change.SnapshotRemedy(topic),
-	}, now)
+	})
 	return err
 }
 
@@ -82,10 +82,10 @@ func (s *Survey) noteStart(ctx context.Context, t *Topic) (isFirstLoad bool, err
 	}
 	for id := range t.logs() {
 		if s.starts[id].NextOffset > 0 && t.Route.UpsertSQL == "" && !looksLikeSideTopic(t.Name, slices.Collect(maps.Keys(s.all))) {
-			_, err := p.Notes.Mark(ctx, t.Name, change.Suspicion{
+			_, err := p.Notes.Mark(ctx, t.Name, time.Now(), change.Suspicion{
 				Kind: change.MissedRecords, Incident: "start", Remedy: change.SnapshotRemedy(t.Name),
 				Cause: "the table was empty at the first start, which was past the topic's first records, so it may lack rows",
-			}, time.Now())
+			})
 			return true, err
 		}
 	}

@@ -64,7 +64,7 @@ func (p *Prober) NoteSnapshot(ctx context.Context, log *slog.Logger, start Snaps
 	}
 	switch {
 	case around.hasEarlierRows || (hasRows && !start.Replayed && !around.isUnderWay):
-		err = p.Suspect(ctx, log, route.Topic, snapshotOverRows(start, around.began), around.began)
+		err = p.Suspect(ctx, log, route.Topic, around.began, snapshotOverRows(start, around.began))
 	case !hasRows && !around.isUnderWay && !around.mayBeCut:
 		// Its rows have yet to be read, so only a prune can tell whether they show the same again.
 		_, err = p.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() && !m.Kind.ShowsInRows() })

@@ -10,10 +10,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/report"
 )
 
-// Suspect stores a suspect mark, and logs it if it is news.
-func (p *Prober) Suspect(ctx context.Context, log *slog.Logger, topic string, suspicion change.Suspicion, since time.Time) error {
-	raised, err := p.Notes.Mark(ctx, topic, suspicion, since)
-	if raised {
+// Suspect stores suspect marks, and logs those that are news.
+func (p *Prober) Suspect(ctx context.Context, log *slog.Logger, topic string, since time.Time, suspicions ...change.Suspicion) error {
+	raised, err := p.Notes.Mark(ctx, topic, since, suspicions...)
+	for _, suspicion := range raised {
 		attributes := []any{"topic", topic}
 		if suspicion.Column != "" {
 			attributes = append(attributes, "column", suspicion.Column)

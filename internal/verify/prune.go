@@ -135,7 +135,7 @@ func (p *pruning) clearMarks(ctx context.Context, snapshot span) error {
 		if !slices.ContainsFunc(standing, func(m notes.Mark) bool { return m.ID() == suspicion.ID() }) {
 			continue
 		}
-		if _, err := p.Notes.Mark(ctx, p.name, suspicion, at); err != nil {
+		if _, err := p.Notes.Mark(ctx, p.name, at, suspicion); err != nil {
 			return err
 		}
 	}
