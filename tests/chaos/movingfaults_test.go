@@ -64,7 +64,23 @@ func reset(f *fault) bool {
 		back := time.Duration(f.random.Int64N(int64(min(time.Since(m.wholeSince), 5*time.Second))))
 		to = time.Now().Add(-back).Add(time.Millisecond).Format(time.RFC3339Nano)
 	}
-	return f.command("offsets", "reset", m.Topic(), "--to", to)
+	struck := f.command("offsets", "reset", m.Topic(), "--to", to)
+	if f.target.rowsRunAhead {
+		f.awaitHeldWrites()
+	}
+	return struck
+}
+
+// awaitHeldWrites outlasts the writes that other faults hold back. Without a fence such a write lands after a reset, and
+// can bring a row whose delete the reset has skipped: that is part of the loss.
+func (f *fault) awaitHeldWrites() {
+	const landingTicks = 20
+	holders := slices.DeleteFunc(slices.Clone(f.active), func(other *fault) bool { return other.victim == nil })
+	for _, holder := range holders {
+		f.until(func() bool { return !slices.Contains(f.active, holder) })
+	}
+	landed := f.ticks + landingTicks
+	f.until(func() bool { return len(holders) == 0 || f.ticks >= landed })
 }
 
 // compact has Kafka's cleaner overtake a paused topic, with tombstones that expire at once.
