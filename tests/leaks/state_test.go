@@ -48,7 +48,7 @@ func watchState(t *testing.T, target target, bounds []bound) {
 
 	largest := map[string]int64{}
 	for id := range *stateWrites {
-		broker.Produce(t, insert(topic, id, everyColumn^columnSet(id%3)))
+		broker.Produce(t, insert(topic, id, everyColumn^columnSet(id%2)))
 		awaitCommit(t, broker, config.Group(), harness.Partition{Topic: topic, Number: int32(id % partitions)}, id/partitions+1)
 		if (id+1)%restartEvery == 0 {
 			w.Signal(t, syscall.SIGTERM)
