@@ -94,13 +94,13 @@ func (p postgres) snapshot(ctx context.Context, group string, m *model) (positio
 
 type clickHouse struct {
 	*chtest.Database
-	// versions are those that rows have been seen under. No two records make the same row.
-	versions map[keyedRow]string
+	// versions are those that rows were first seen under. No two records make the same row.
+	versions map[keyedRow]uint64
 }
 
 func clickHouseTarget(t *testing.T, db *chtest.Database) target {
 	const commit = `"next_offset":`
-	return target{reader: clickHouse{db, map[keyedRow]string{}}, url: parseURL(t, db.URL), rowsRunAhead: true, commit: commit, success: "HTTP/1.1 200", acknowledged: []string{commit, private}}
+	return target{reader: clickHouse{db, map[keyedRow]uint64{}}, url: parseURL(t, db.URL), rowsRunAhead: true, commit: commit, success: "HTTP/1.1 200", acknowledged: []string{commit, private}}
 }
 
 func ownClickHouse(t *testing.T) target {
@@ -114,6 +114,10 @@ func (c clickHouse) positions(ctx context.Context, group string) (harness.Offset
 	return harness.ReadClickHousePositions(ctx, c.Database, group)
 }
 
+// mostVersionRaise is one millisecond. A worker that cannot tell whether keys have moved, as when it starts behind an
+// aborted transaction, raises a record above the other partitions' records of the same millisecond.
+const mostVersionRaise = 1 << 20
+
 func (c clickHouse) snapshot(ctx context.Context, group string, m *model) (positions harness.Offsets, rows []keyedRow, err error) {
 	if positions, err = c.positions(ctx, group); err != nil {
 		return nil, nil, err
@@ -124,12 +128,17 @@ func (c clickHouse) snapshot(ctx context.Context, group string, m *model) (posit
 	}
 	for line := range strings.Lines(text) {
 		cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
-		version, row := cells[0], keyedRow{cells[1], cells[2]}
-		// A replay folds away the old rows that it reads, so a higher version would seldom show in any other way.
-		if before, seen := c.versions[row]; seen && before != version && !m.versionsVary {
-			return nil, nil, fmt.Errorf("%s: key %s has had %q under version %s, and has it under %s", m.table, row.Key, row.Row, before, version)
+		row := keyedRow{cells[1], cells[2]}
+		version, err := strconv.ParseUint(cells[0], 10, 64)
+		if err != nil {
+			return nil, nil, err
 		}
-		if !m.versionsVary {
+		// A replay folds away the old rows that it reads, so a higher version would seldom show in any other way.
+		before, seen := c.versions[row]
+		if seen && (version < before || version > before+mostVersionRaise) && !m.versionsVary {
+			return nil, nil, fmt.Errorf("%s: key %s has had %q under version %d, and has it under %d", m.table, row.Key, row.Row, before, version)
+		}
+		if !seen && !m.versionsVary {
 			c.versions[row] = version
 		}
 		rows = append(rows, row)
