@@ -34,13 +34,13 @@ func (o Operator) Backfill(ctx context.Context, topic, name string, text *string
 	if text != nil {
 		value, fits := column.Read(*text)
 		if !fits {
-			return "", refuse(fmt.Sprintf("--value is not exactly a value of the column's type, %s", column.Type.Type()),
+			return "", Refuse(fmt.Sprintf("--value is not exactly a value of the column's type, %s", column.Type.Type()),
 				"spell it as PostgreSQL does, and an array as JSON; if no text will do, give --null and take a new snapshot")
 		}
 		backfill.Value = &value
 	}
 	if earlier.Value != nil && column.Spelling != "" && (text == nil || *earlier.Value != *backfill.Value) {
-		return "", refuse("the older rows have been given another value, and can no longer be told from newer ones",
+		return "", Refuse("the older rows have been given another value, and can no longer be told from newer ones",
 			"to correct them, "+change.SnapshotRemedy(topic))
 	}
 	if backfill.Value != nil {
@@ -60,12 +60,12 @@ func (o Operator) findAdded(ctx context.Context, topic, name string) (*probe.Add
 	case err != nil:
 		return nil, site.Failure("Kafka or the target", err)
 	case column == nil:
-		return nil, refuse(fmt.Sprintf("the topic's next and newest records write no column %q", name),
+		return nil, Refuse(fmt.Sprintf("the topic's next and newest records write no column %q", name),
 			"`tailrace check` names the columns that need a backfill")
 	case column.InKey:
-		return nil, refuse("the column is part of the key, so its older rows cannot share a value", "see `tailrace check`")
+		return nil, Refuse("the column is part of the key, so its older rows cannot share a value", "see `tailrace check`")
 	case column.Topic.Route.Append || column.Topic.Route.UpsertSQL != "":
-		return nil, refuse("the topic's rows are appended, or written by your own statements", "UPDATE them yourself")
+		return nil, Refuse("the topic's rows are appended, or written by your own statements", "UPDATE them yourself")
 	}
 	return column, nil
 }
@@ -85,7 +85,7 @@ func (o Operator) fill(ctx context.Context, column *probe.AddedColumn, value str
 	case err != nil:
 		return site.Failure("the target", err)
 	case state.Default != "" && state.HasValue && !state.HasBlank && !column.Written && !spells(state.Default, value):
-		return refuse("the table's own default has filled the older rows already", "drop the column here, and run this again")
+		return Refuse("the table's own default has filled the older rows already", "drop the column here, and run this again")
 	case earlier.Unknown && column.Written && state.HasBlank && !state.Nullable:
 		return cannotTellRows(route.Topic, errors.New("older rows have a zero in place of NULL, and so may the rows of newer events"))
 	}
@@ -120,7 +120,7 @@ func (o Operator) update(ctx context.Context, name string, route writer.Route, f
 }
 
 func cannotTellRows(topic string, cause error) error {
-	return refuse(cause.Error(), "give --null, which leaves the rows as they are, and "+change.SnapshotRemedy(topic))
+	return Refuse(cause.Error(), "give --null, which leaves the rows as they are, and "+change.SnapshotRemedy(topic))
 }
 
 // whileFenced keeps workers from writing a NULL that the update would take for an older row's, or from copying one that it replaces.

@@ -109,7 +109,7 @@ func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 				continue // it will start at its beginning
 			}
 			if state.Position.Generation != topic.Positions[number].Generation {
-				return nil, refuse("another command has changed the topic's positions meanwhile", "see `tailrace status`, and run this again if it is still needed")
+				return nil, Refuse("another command has changed the topic's positions meanwhile", "see `tailrace status`, and run this again if it is still needed")
 			}
 			state.Position = goOn(state.Position, log, topic.Breaks[number])
 			amended[number] = accepted(state, topic, stored, number)
@@ -155,6 +155,6 @@ func (o Operator) refuseReusedCoordinates(ctx context.Context, topic *probe.Topi
 	if err != nil || !hasRows {
 		return site.Failure("the target", err)
 	}
-	return refuse(fmt.Sprintf("the rows of %s are keyed by offsets that the log now uses for other records", topic.Route.Table),
+	return Refuse(fmt.Sprintf("the rows of %s are keyed by offsets that the log now uses for other records", topic.Route.Table),
 		"rename or empty the table, and run this again")
 }

@@ -35,22 +35,22 @@ type Move struct {
 // states are one topic's, by partition.
 type states = map[int32]writer.Stored
 
-// refuse is the error of a command that does not apply.
-func refuse(cause, remedy string) error {
+// Refuse is the error of a command that does not apply.
+func Refuse(cause, remedy string) error {
 	return site.Mark(fmt.Errorf("%s\nhint:  %s", cause, remedy), site.ErrConfig)
 }
 
 // findTopic returns a topic that the config asks for, as Kafka has it now.
 func (o Operator) findTopic(ctx context.Context, name string) (*broker.Topic, error) {
 	if !o.Config.Kafka.Wants(name) {
-		return nil, refuse(fmt.Sprintf("kafka.topics does not ask for the topic %q", name), "`tailrace status` lists the topics")
+		return nil, Refuse(fmt.Sprintf("kafka.topics does not ask for the topic %q", name), "`tailrace status` lists the topics")
 	}
 	topics, err := o.Kafka.Topics(ctx)
 	switch topic := topics[name]; {
 	case err != nil:
 		return nil, site.Failure("Kafka", err)
 	case topic == nil:
-		return nil, refuse(fmt.Sprintf("the topic %q does not exist", name), "`tailrace status` lists the topics")
+		return nil, Refuse(fmt.Sprintf("the topic %q does not exist", name), "`tailrace status` lists the topics")
 	default:
 		return topic, site.Failure("Kafka", topic.Err)
 	}
@@ -62,7 +62,7 @@ func (o Operator) readStates(ctx context.Context, topic string) (states, error) 
 }
 
 func notStarted(topic string) error {
-	return refuse(fmt.Sprintf("the topic %q has no stored position", topic),
+	return Refuse(fmt.Sprintf("the topic %q has no stored position", topic),
 		"check its name with `tailrace status`; if it is right, start a worker, or choose where it starts with `tailrace offsets reset "+topic+" --to earliest`")
 }
 

@@ -64,7 +64,7 @@ func Prune(ctx context.Context, o operate.Operator, options PruneOptions) (*Prun
 	})
 	switch {
 	case errors.Is(err, errOwnSQL):
-		return result, refusal("the topic is written by statements of your own, so its rows are not known", byHand(options.Topic))
+		return result, operate.Refuse("the topic is written by statements of your own, so its rows are not known", byHand(options.Topic))
 	case errors.Is(err, site.ErrConfig):
 		return result, err
 	}
@@ -73,11 +73,6 @@ func Prune(ctx context.Context, o operate.Operator, options PruneOptions) (*Prun
 
 func byHand(topic string) string {
 	return "delete the rows that the source no longer has yourself, and run `tailrace dismiss " + topic + "`"
-}
-
-// refusal is the error of a prune that would not be safe.
-func refusal(cause, remedy string) error {
-	return site.Mark(fmt.Errorf("%s\nhint:  %s", cause, remedy), site.ErrConfig)
 }
 
 type pruning struct {
@@ -151,13 +146,13 @@ func (p *pruning) refuseRoute() error {
 	noNeed := "it needs no prune; once a worker has applied the snapshot, `tailrace dismiss " + p.name + "` clears its suspect marks"
 	switch {
 	case p.route.Append:
-		return refusal("the topic is in append mode, so its table is meant to keep every record", noNeed)
+		return operate.Refuse("the topic is in append mode, so its table is meant to keep every record", noNeed)
 	case p.route.IgnoreDeletes:
-		return refusal("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)
+		return operate.Refuse("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)
 	case p.hasOtherFeeders:
-		return refusal("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.name))
+		return operate.Refuse("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.name))
 	case len(p.columns) == 0:
-		return refusal("the table does not exist", "see `tailrace status`")
+		return operate.Refuse("the table does not exist", "see `tailrace status`")
 	}
 	return nil
 }
@@ -229,7 +224,7 @@ func (p *pruning) takeShape(b *binding) error {
 		return strings.EqualFold(b.shape.Columns[i].Name, p.binding.shape.Columns[j].Name)
 	}
 	if p.binding != nil && b != p.binding && !slices.EqualFunc(b.shape.Key, p.binding.shape.Key, sameName) {
-		return refusal("the key has had different columns since that time", snapshotAfter)
+		return operate.Refuse("the key has had different columns since that time", snapshotAfter)
 	}
 	if p.binding == nil || !b.shape.KeyOnly {
 		p.binding = b
@@ -252,7 +247,7 @@ func (p *pruning) refuseExpired(found *snapshots) error {
 		applied := position.NextOffset >= log.StartOffset && position.LastVersion > 0
 		idle := applied && offsets.MillisOf(position.LastVersion) < p.Before.UnixMilli()
 		if log.StartOffset > 0 && p.from[int32(index)] == log.StartOffset && !idle {
-			return refusal(fmt.Sprintf("the log may not be whole since that time: partition %d has no earlier record left", index), remedy)
+			return operate.Refuse(fmt.Sprintf("the log may not be whole since that time: partition %d has no earlier record left", index), remedy)
 		}
 	}
 	return nil
@@ -276,7 +271,7 @@ func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
 		next := stored[number].Position.NextOffset
 		last, hasRows := found.lastRows[number]
 		if next < p.from[number] || (hasRows && next <= last && !clashes) {
-			return refusal(fmt.Sprintf("the position of partition %d has not passed the snapshot", number),
+			return operate.Refuse(fmt.Sprintf("the position of partition %d has not passed the snapshot", number),
 				"let a worker catch up; `tailrace status` shows where it stands")
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/internal/broker"
 	"github.com/tailrace-cdc/tailrace/internal/change"
 	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/internal/operate"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
@@ -45,7 +46,7 @@ func (t *topic) readKeys(ctx context.Context, from, ends map[int32]int64, visit 
 			return false, err
 		case fault != nil && b == nil:
 			cause := fmt.Sprintf("%s@%d does not tell which row it is about: %v", broker.PartitionOf(record), record.Offset, fault)
-			return false, refusal(cause, "mend what keeps it from being read, or "+snapshotAfter)
+			return false, operate.Refuse(cause, "mend what keeps it from being read, or "+snapshotAfter)
 		}
 		return true, visit(record, r, b)
 	})
@@ -66,7 +67,7 @@ func endsAbortedRecords(record *kgo.Record) bool {
 const snapshotAfter = "take a new snapshot (docs/snapshots.md), and give --before a time just before it begins"
 
 func (t *topic) refuseHole(partition int32, offset int64) error {
-	return refusal(fmt.Sprintf("the log is not whole since that time: compaction has removed %s[%d]@%d", t.name, partition, offset),
+	return operate.Refuse(fmt.Sprintf("the log is not whole since that time: compaction has removed %s[%d]@%d", t.name, partition, offset),
 		"raise the topic's min.compaction.lag.ms until the prune is over, "+snapshotAfter)
 }
 
@@ -125,11 +126,11 @@ type span struct{ began, ended time.Time }
 // known to have carried.
 func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span, err error) {
 	if len(all.lastRows) == 0 && all.hasIncremental {
-		return whole, refusal("the only snapshot since that time is incremental, and its records do not show that it is over",
+		return whole, operate.Refuse("the only snapshot since that time is incremental, and its records do not show that it is over",
 			"take a blocking snapshot (docs/snapshots.md)")
 	}
 	if len(all.lastRows) == 0 {
-		return whole, refusal("the log has no snapshot since that time", snapshotAfter)
+		return whole, operate.Refuse("the log has no snapshot since that time", snapshotAfter)
 	}
 	for _, note := range carried {
 		// Tables whose keys do not tell them apart may be one that was renamed.
@@ -141,7 +142,7 @@ func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span
 		table := all.bySourceTable[name]
 		firsts := slices.DeleteFunc(table.firsts, table.last.Before)
 		if len(firsts) == 0 {
-			return whole, refusal(fmt.Sprintf("no snapshot of %q both began and ended since that time", name),
+			return whole, operate.Refuse(fmt.Sprintf("no snapshot of %q both began and ended since that time", name),
 				"give --before a time just before the snapshot began, and wait until it is over  "+
 					"or, if the source table has fewer than two rows, whose snapshot has no marks of its beginning and end, "+
 					"delete the stale rows yourself and run `tailrace dismiss`")
