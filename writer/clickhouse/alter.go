@@ -42,13 +42,17 @@ func (p *inspection) planChanges(ctx context.Context, offered []column) (evolve.
 
 // whyNotAlter returns "" if the actor may change the table in a way that needs these rights.
 func (p *inspection) whyNotAlter(ctx context.Context, rights ...string) (string, error) {
-	switch {
-	case p.actor == asSetup:
+	if p.actor == asSetup {
 		return "", nil
-	case !p.target.options.Evolve:
+	}
+	return p.target.whyNotAlter(ctx, p.name, rights...)
+}
+
+func (t *target) whyNotAlter(ctx context.Context, name writer.Name, rights ...string) (string, error) {
+	if !t.options.Evolve {
 		return evolve.EvolveIsOff, nil
 	}
-	lacking, err := p.target.lacking(ctx, qualified(p.name), rights...)
+	lacking, err := t.lacking(ctx, qualified(name), rights...)
 	if lacking == nil {
 		return "", err
 	}

@@ -9,7 +9,6 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
 // A fence is a constraint that the server checks for each insert, so it also stops a worker that froze just before
@@ -42,16 +41,12 @@ func (t *target) Fence(ctx context.Context, name writer.Name, token int64) error
 	statement := fmt.Sprintf("ALTER TABLE %[1]s ADD CONSTRAINT IF NOT EXISTS tailrace_fence_%[2]d "+
 		"CHECK NOT startsWith(getSetting('log_comment'), '%[3]s') OR position(getSetting('log_comment'), '%[2]d') > 0",
 		qualified(name), token, fenceComment)
-	forbidden := evolve.EvolveIsOff
-	if t.options.Evolve {
-		lacking, err := t.lacking(ctx, qualified(name), "ALTER ADD CONSTRAINT")
-		if err != nil {
-			return err
-		}
-		if lacking == nil {
-			return t.exec(ctx, statement)
-		}
-		forbidden = lacksPrivilege(lacking)
+	forbidden, err := t.whyNotAlter(ctx, name, "ALTER ADD CONSTRAINT")
+	if err != nil {
+		return err
+	}
+	if forbidden == "" {
+		return t.exec(ctx, statement)
 	}
 	return blocked("", "the table needs a constraint that refuses the inserts which other workers still have in hand, and "+forbidden,
 		statement+";")

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -60,14 +59,11 @@ type lockHolder struct {
 }
 
 func (t *target) findHolder(ctx context.Context, waiter lockedOut) (lockHolder, error) {
-	var (
-		oid           int64
-		positionLocks []string
-	)
-	err := t.pool.QueryRow(ctx, "SELECT c.oid::bigint FROM "+relationByName, schemaOf(waiter.table), waiter.table.Table).Scan(&oid)
-	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+	oid, err := t.oidOf(ctx, waiter.table)
+	if err != nil {
 		return lockHolder{}, err
 	}
+	var positionLocks []string
 	if waiter.topic != "" {
 		err = t.pool.QueryRow(ctx, "SELECT array_agg(xmax::text) FROM "+t.state.positions+" WHERE consumer_group = $1 AND topic = $2",
 			t.state.group, waiter.topic).Scan(&positionLocks)
