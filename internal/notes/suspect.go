@@ -22,22 +22,11 @@ type Mark struct {
 
 const marks Kind[Mark] = "suspect"
 
-// marksPerQuery keeps the names in one query within ClickHouse's max_query_size.
-const marksPerQuery = 500
-
 // Mark raises suspicions, except those that have been dismissed or answered, and returns the ones that are news.
 func (s Store) Mark(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) (raised []change.Suspicion, err error) {
-	for batch := range slices.Chunk(suspicions, marksPerQuery) {
-		news, err := s.markBatch(ctx, topic, since, batch)
-		if err != nil {
-			return raised, err
-		}
-		raised = append(raised, news...)
+	if len(suspicions) == 0 {
+		return nil, nil // a filter without names would choose all marks
 	}
-	return raised, nil
-}
-
-func (s Store) markBatch(ctx context.Context, topic string, since time.Time, suspicions []change.Suspicion) (raised []change.Suspicion, err error) {
 	var ids, answers []string
 	for _, suspicion := range suspicions {
 		ids, answers = append(ids, suspicion.ID()), append(answers, suspicion.Unless)
@@ -55,8 +44,11 @@ func (s Store) markBatch(ctx context.Context, topic string, since time.Time, sus
 		known[note.Name] = &note.Body
 	}
 	var changed []Note[Mark]
+	seen := map[string]bool{}
 	for i, suspicion := range suspicions {
-		if proved[suspicion.Unless] || slices.Contains(ids[:i], ids[i]) {
+		isRepeat := seen[ids[i]]
+		seen[ids[i]] = true
+		if proved[suspicion.Unless] || isRepeat {
 			continue
 		}
 		old := known[ids[i]]
@@ -71,10 +63,10 @@ func (s Store) markBatch(ctx context.Context, topic string, since time.Time, sus
 		}
 		changed = append(changed, Note[Mark]{Topic: topic, Name: ids[i], Body: mark})
 	}
-	if len(changed) == 0 {
-		return nil, nil
+	if err := marks.Put(ctx, s, changed...); err != nil {
+		return nil, err
 	}
-	return raised, marks.Put(ctx, s, changed...)
+	return raised, nil
 }
 
 // AllMarks returns the marks of a topic, or of all if it is empty, by topic. Dismissed ones are among them.
