@@ -88,6 +88,19 @@ func (k Kind[T]) Remove(ctx context.Context, s Store, topic string, names ...str
 	return s.Target.RemoveNotes(ctx, notes)
 }
 
+// RemoveAll removes all of a topic's notes of the kind.
+func (k Kind[T]) RemoveAll(ctx context.Context, s Store, topic string) error {
+	stored, err := k.Of(ctx, s, topic)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, note := range stored {
+		names = append(names, note.Name)
+	}
+	return k.Remove(ctx, s, topic, names...)
+}
+
 // Inherit copies a topic's notes from the group whose table this one takes over.
 func (s Store) Inherit(ctx context.Context, topic, group string) error {
 	all, err := s.Target.ListNotes(ctx, writer.NoteFilter{AnyGroup: true, Topic: topic})

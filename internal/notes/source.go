@@ -1,7 +1,5 @@
 package notes
 
-import "context"
-
 // SourceTable is a table whose changes a topic has carried. The note's name is the table's at the source.
 type SourceTable struct {
 	// KeyColumn is a column of the key that has KeyValue in all of this table's records, and that its rows do not have.
@@ -15,16 +13,3 @@ const SourceTables Kind[SourceTable] = "source_table"
 
 // Snapshots has a note for each snapshot that has been judged, named by its position in the source's log.
 const Snapshots Kind[struct{}] = "snapshot"
-
-// RemoveAll removes all of a topic's notes of the kind.
-func (k Kind[T]) RemoveAll(ctx context.Context, s Store, topic string) error {
-	stored, err := k.Of(ctx, s, topic)
-	if err != nil {
-		return err
-	}
-	var names []string
-	for _, note := range stored {
-		names = append(names, note.Name)
-	}
-	return k.Remove(ctx, s, topic, names...)
-}

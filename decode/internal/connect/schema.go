@@ -93,9 +93,9 @@ type Field struct {
 	// Skip tells the wire format to pass over the value, and leave its cell NULL.
 	Skip bool
 	// MayPack lets the wire format leave a large value packed.
-	// Raw asks for a struct that is spelt in JSON to be left so, in its cell's Bytes.
-	Raw     bool
 	MayPack bool
+	// Raw asks for a struct that is spelt in JSON to be left so, in its cell's Bytes.
+	Raw bool
 	// Label is the name and its colon as JSON first spelt them. The reader keeps it.
 	Label string
 }
