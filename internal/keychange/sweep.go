@@ -3,7 +3,6 @@ package keychange
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -24,7 +23,7 @@ const (
 )
 
 // Sweep removes the topics' notes that are no longer needed, and marks a table suspect where a create has never come.
-func Sweep(ctx context.Context, p *probe.Prober, log *slog.Logger, topics []string) error {
+func Sweep(ctx context.Context, p *probe.Prober, topics []string) error {
 	all, err := notes.KeyChangeHalves.List(ctx, p.Notes, writer.NoteFilter{Limit: notesPerSweep})
 	if err != nil {
 		return err
@@ -32,7 +31,7 @@ func Sweep(ctx context.Context, p *probe.Prober, log *slog.Logger, topics []stri
 	sweeps := map[string]*sweep{}
 	for _, note := range all {
 		if sweeps[note.Topic] == nil {
-			sweeps[note.Topic] = &sweep{prober: p, log: log, topic: note.Topic, halves: map[string]halfNote{}}
+			sweeps[note.Topic] = &sweep{prober: p, topic: note.Topic, halves: map[string]halfNote{}}
 		}
 		sweeps[note.Topic].halves[note.Name] = note
 	}
@@ -50,7 +49,6 @@ type halfNote = notes.Note[notes.KeyChangeHalf]
 
 type sweep struct {
 	prober *probe.Prober
-	log    *slog.Logger
 	topic  string
 	halves map[string]halfNote
 	stored map[offsets.Partition]writer.Stored
@@ -145,7 +143,7 @@ func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf)
 	if len(done) > 0 { // Debezium has repeated the delete
 		return notes.KeyChangeHalves.Remove(ctx, store, s.topic, half.Name())
 	}
-	err = s.prober.Suspect(ctx, s.log, s.topic, half.At, change.Suspicion{
+	err = s.prober.Suspect(ctx, s.topic, half.At, change.Suspicion{
 		Kind: change.LostCreate, Incident: half.ID,
 		Cause: fmt.Sprintf("%s@%d deletes a row whose key has changed, and the create of the new key has never come, so that row is missing",
 			offsets.Partition{Topic: s.topic, Number: half.Partition}, half.Offset),

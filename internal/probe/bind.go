@@ -3,7 +3,6 @@ package probe
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"reflect"
 	"slices"
 	"time"
@@ -38,15 +37,15 @@ func (b *Bound) Covers(seen SeenAt) bool {
 
 // Bind is [Prober.BindAt] for a record that is applied out of its order.
 func (p *Prober) Bind(ctx context.Context, route writer.Route, shape *change.Table, version uint64) (writer.Table, change.Findings, error) {
-	bound, err := p.BindAt(ctx, slog.New(slog.DiscardHandler), route, shape, SeenAt{Partition: anyPartition, Millis: offsets.MillisOf(version)})
+	bound, err := p.BindAt(ctx, route, shape, SeenAt{Partition: anyPartition, Millis: offsets.MillisOf(version)})
 	if err != nil {
 		return nil, nil, err
 	}
 	return bound.Table, bound.Findings, nil
 }
 
-// BindAt prepares for writing a record's shape, unless the probe finds a block. The log hears of suspect marks.
-func (p *Prober) BindAt(ctx context.Context, log *slog.Logger, route writer.Route, shape *change.Table, seen SeenAt) (*Bound, error) {
+// BindAt prepares for writing a record's shape, unless the probe finds a block.
+func (p *Prober) BindAt(ctx context.Context, route writer.Route, shape *change.Table, seen SeenAt) (*Bound, error) {
 	r, f, err := p.openReview(ctx, route, shape, seen)
 	if err != nil {
 		return nil, err
@@ -71,7 +70,7 @@ func (p *Prober) BindAt(ctx context.Context, log *slog.Logger, route writer.Rout
 	if err := p.noteBoundTable(ctx, route); err != nil {
 		return nil, err
 	}
-	if err := r.remember(ctx, log, f); err != nil {
+	if err := r.remember(ctx, f); err != nil {
 		return nil, err
 	}
 	// Only now can a worker that has begun to hide a column see that it must fence this one.
@@ -129,7 +128,7 @@ func (r *review) prepareColumns(ctx context.Context) error {
 }
 
 // remember stores the history last, since the evidence for the rest is in how the shape differs from it.
-func (r *review) remember(ctx context.Context, log *slog.Logger, f feeders) error {
+func (r *review) remember(ctx context.Context, f feeders) error {
 	since := time.Now()
 	if r.seen.Millis > 0 {
 		since = time.UnixMilli(r.seen.Millis)
@@ -137,7 +136,7 @@ func (r *review) remember(ctx context.Context, log *slog.Logger, f feeders) erro
 	if err := r.noteSwap(ctx, since); err != nil {
 		return err
 	}
-	if err := r.Suspect(ctx, log, r.route.Topic, since, r.marks...); err != nil {
+	if err := r.Suspect(ctx, r.route.Topic, since, r.marks...); err != nil {
 		return err
 	}
 	for column, backfill := range r.backfills {

@@ -3,7 +3,6 @@ package probe
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/broker"
@@ -83,12 +82,12 @@ const (
 )
 
 // JudgeEarlyGap marks the table suspect, for one of those causes, if a tombstone in the gap can have expired.
-func (p *Prober) JudgeEarlyGap(ctx context.Context, log *slog.Logger, gap Gap, cause string) error {
+func (p *Prober) JudgeEarlyGap(ctx context.Context, gap Gap, cause string) error {
 	compacted, deleteRetention, err := p.isCompacted(ctx, gap)
 	if !compacted || !gap.MayHideDelete(deleteRetention) {
 		return err
 	}
-	return p.Suspect(ctx, log, gap.Route.Topic, time.Now(), change.Suspicion{
+	return p.Suspect(ctx, gap.Route.Topic, time.Now(), change.Suspicion{
 		Kind: change.MissedRecords, Incident: "compaction",
 		Cause:  "the topic is compacted and " + cause,
 		Remedy: change.SnapshotRemedy(gap.Route.Topic),

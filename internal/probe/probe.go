@@ -57,7 +57,7 @@ import (
 // Prober is safe for concurrent use.
 type Prober struct {
 	*site.Site
-	// Log hears of the suspect marks that Claim raises.
+	// Log hears of the suspect marks that are raised.
 	Log      *slog.Logger
 	hiding   hiding
 	unstored unstoredSourceTables

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/google/uuid"
@@ -37,7 +36,7 @@ func (s SnapshotStart) isAtBeginning() bool { return s.Route.Partitions == 1 && 
 
 // NoteSnapshot judges a snapshot once, before any of its records is written. A snapshot has no deletes, so rows that were
 // there before it stay even if the source has lost them: the table is then suspect. One into an empty table mends all.
-func (p *Prober) NoteSnapshot(ctx context.Context, log *slog.Logger, start SnapshotStart) error {
+func (p *Prober) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	route := start.Route
 	if start.Position == "" || route.Append || route.IgnoreDeletes || route.UpsertSQL != "" {
 		return nil
@@ -64,7 +63,7 @@ func (p *Prober) NoteSnapshot(ctx context.Context, log *slog.Logger, start Snaps
 	}
 	switch {
 	case around.hasEarlierRows || (hasRows && !start.Replayed && !around.isUnderWay):
-		err = p.Suspect(ctx, log, route.Topic, around.began, snapshotOverRows(start, around.began))
+		err = p.Suspect(ctx, route.Topic, around.began, snapshotOverRows(start, around.began))
 	case !hasRows && !around.isUnderWay && !around.mayBeCut:
 		// Its rows have yet to be read, so only a prune can tell whether they show the same again.
 		_, err = p.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() && !m.Kind.ShowsInRows() })

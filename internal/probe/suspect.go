@@ -2,7 +2,6 @@ package probe
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/internal/change"
@@ -11,14 +10,14 @@ import (
 )
 
 // Suspect stores suspect marks, and logs those that are news.
-func (p *Prober) Suspect(ctx context.Context, log *slog.Logger, topic string, since time.Time, suspicions ...change.Suspicion) error {
+func (p *Prober) Suspect(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) error {
 	raised, err := p.Notes.Mark(ctx, topic, since, suspicions...)
 	for _, suspicion := range raised {
 		attributes := []any{"topic", topic}
 		if suspicion.Column != "" {
 			attributes = append(attributes, "column", suspicion.Column)
 		}
-		log.Warn("table suspect", append(attributes, "cause", suspicion.Cause, "remedy", WithDismiss(suspicion.Remedy, topic))...)
+		p.Log.Warn("table suspect", append(attributes, "cause", suspicion.Cause, "remedy", WithDismiss(suspicion.Remedy, topic))...)
 	}
 	return err
 }

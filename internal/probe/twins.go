@@ -46,7 +46,7 @@ func (s *Survey) markTwinSnapshots(ctx context.Context) error {
 			continue
 		}
 		for _, topic := range []string{pair.parent, pair.partition} {
-			err := s.prober.Suspect(ctx, s.prober.Log, topic, time.Now(), pair.suspicion())
+			err := s.prober.Suspect(ctx, topic, time.Now(), pair.suspicion())
 			if _, mayNotStore := faultIn(err); mayNotStore && s.Topics[topic] != nil {
 				s.Topics[topic].note(err)
 			} else if err != nil && !mayNotStore {

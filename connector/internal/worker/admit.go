@@ -83,7 +83,7 @@ func (w *worker) admitsSnapshot(p *partition, record *kgo.Record) bool {
 		Position: p.stream.SourcePosition().Change, Replayed: record.Offset < p.stored.FloorOffset,
 	}
 	return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
-		return func() { a.snapshotOffset = start.Offset }, w.NoteSnapshot(ctx, w.Log, start)
+		return func() { a.snapshotOffset = start.Offset }, w.NoteSnapshot(ctx, start)
 	})
 }
 

@@ -56,7 +56,7 @@ func (w *worker) bind(p *partition, seen probe.SeenAt, shape *change.Table, null
 			timer.Reset(silence)
 			w.mail.post(func() { w.attempted(&f.binding.wait, "", nil) })
 		}
-		bound, err := w.BindAt(ctx, w.Log, route, shape, seen)
+		bound, err := w.BindAt(ctx, route, shape, seen)
 		if errors.Is(err, context.Canceled) {
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}

@@ -32,7 +32,7 @@ func (w *worker) passesGap(p *partition, record *kgo.Record) bool {
 	if g.sawMove && g.harmless != nil && !g.judgedMove {
 		gap := *g.harmless
 		return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
-			return func() { g.judgedMove = true }, w.JudgeEarlyGap(ctx, w.Log, gap, probe.MovedKeys)
+			return func() { g.judgedMove = true }, w.JudgeEarlyGap(ctx, gap, probe.MovedKeys)
 		})
 	}
 	if record.Offset == p.taken.NextOffset || record.Offset == g.passedOffset {
@@ -71,7 +71,7 @@ func (w *worker) passesEarlyGap(p *partition, record *kgo.Record, gap probe.Gap)
 	}
 	gap.After = g.HarmlessAt
 	return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
-		return func() { g.judgedLoadAt = w.now }, w.JudgeEarlyGap(ctx, w.Log, gap, probe.SlowLoad)
+		return func() { g.judgedLoadAt = w.now }, w.JudgeEarlyGap(ctx, gap, probe.SlowLoad)
 	})
 }
 

@@ -21,7 +21,7 @@ func (w *worker) markFirst(p *partition, record *kgo.Record, suspicion *change.S
 	}
 	since := record.Timestamp
 	return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
-		return func() { f.marked[suspicion] = true }, w.Suspect(ctx, w.Log, p.id.Topic, since, *suspicion)
+		return func() { f.marked[suspicion] = true }, w.Suspect(ctx, p.id.Topic, since, *suspicion)
 	})
 }
 
