@@ -47,8 +47,9 @@ chaos:
 rollout:
 	go test -count 1 -timeout 0 -v ./tests/chaos -run Rollout -parallel 1 -seed $(SEED) -rollouts 5 -rate 2500 -stall 5s
 
+# The linter's cache holds absolute paths, so one that checkouts share reports findings in the wrong checkout's files.
 lint: $(LINTER) $(ACTIONLINT)
-	$(LINTER) run
+	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(LINTER) run
 	$(ACTIONLINT) .github/workflows/*.yaml
 
 bench:

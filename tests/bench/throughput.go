@@ -59,8 +59,9 @@ func (r *race) run(ctx context.Context, o options) (placed standings, err error)
 	}
 	for _, f := range o.formats {
 		s := standing{target: r.target, workload: r.source.name, format: f, events: r.source.events, floorSeconds: floorSeconds, runs: map[string][]usage{}}
+		turns := o.contendersFor(r.target)
 		for run := range o.runs {
-			for _, c := range o.contendersFor(r.target) {
+			for _, c := range turns {
 				used, err := r.drainAndCheck(ctx, c, r.source.feed(f), run == 0 && c.name == tailrace)
 				if err != nil {
 					return nil, fmt.Errorf("%s, %s: %w", f, c.name, err)
@@ -68,6 +69,7 @@ func (r *race) run(ctx context.Context, o options) (placed standings, err error)
 				fmt.Printf("  %-10s %-8s %-4s %-13s %s\n", r.target.name, s.workload, f, c.name, used)
 				s.runs[c.name] = append(s.runs[c.name], used)
 			}
+			slices.Reverse(turns) // The broker's JVM gets faster with each run, which would favour whoever came last.
 		}
 		placed = append(placed, s)
 	}
