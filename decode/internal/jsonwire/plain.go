@@ -35,7 +35,7 @@ func endOfScalar(data []byte, at int) int {
 	case len(rest) == 0:
 	case rest[0] == '"':
 		return endOfString(data, at+1)
-	case rest[0]-'0' <= 9 || rest[0] == '-':
+	case isDigit(rest[0]) || rest[0] == '-':
 		return endOfNumber(data, at)
 	case len(rest) >= 4 && (string(rest[:4]) == "null" || string(rest[:4]) == "true"):
 		return at + 4
@@ -99,7 +99,7 @@ func endOfNumber(data []byte, at int) int {
 }
 
 func endOfDigits(data []byte, at int) int {
-	for at < len(data) && data[at]-'0' <= 9 {
+	for at < len(data) && isDigit(data[at]) {
 		at++
 	}
 	return at

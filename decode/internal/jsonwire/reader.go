@@ -26,6 +26,7 @@ type Reader struct {
 	arena    *change.Arena
 	pending  []change.Cell // the elements of the arrays and maps that are being read
 	elements int
+	lastRaw  repeatedObject
 }
 
 // Read reads one value into a cell, which may point into data and arena, and returns what follows the value. A scalar
@@ -66,6 +67,20 @@ func (r *Reader) readPacked(schema *connect.Schema, cell *change.Cell) error {
 		return err
 	}
 	return r.fill(raw, schema, cell)
+}
+
+// readRaw takes a whole valid object.
+func (r *Reader) readRaw() ([]byte, error) {
+	rest := r.data[r.at:]
+	if size := r.lastRaw.match(rest); size > 0 {
+		r.at += size
+		return rest[:size:size], nil
+	}
+	raw, err := r.value()
+	if err == nil {
+		r.lastRaw.missed(raw)
+	}
+	return raw, err
 }
 
 // fill sets a cell from a value that is read whole.
@@ -110,7 +125,7 @@ func (r *Reader) readStruct(schema *connect.Schema, cell *change.Cell) error {
 			_, err = r.value()
 		case field.Raw && r.peek() == '{':
 			cells[index].State = change.Value
-			cells[index].Bytes, err = r.value()
+			cells[index].Bytes, err = r.readRaw()
 		case field.MayPack && len(r.data) > change.LargeBytes:
 			err = r.readPacked(field.Schema, &cells[index])
 		default:

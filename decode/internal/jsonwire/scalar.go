@@ -14,7 +14,7 @@ import (
 
 // readScalar fills a zero cell from a valid JSON value that is not null, and reports whether it is of the schema's type.
 func readScalar(raw []byte, schema *connect.Schema, cell *change.Cell, arena *change.Arena) bool {
-	isString, isNumber := raw[0] == '"', raw[0] == '-' || raw[0]-'0' <= 9
+	isString, isNumber := raw[0] == '"', raw[0] == '-' || isDigit(raw[0])
 	switch schema.Type {
 	case connect.Boolean:
 		if raw[0] == 't' {

@@ -1,0 +1,25 @@
+package jsonwire
+
+import (
+	"encoding/json"
+	"testing"
+)
+
+func TestRepeatedObjectMatchesOnlyOtherDigits(t *testing.T) {
+	const object = `{"ts_ms":1700000000123,"sequence":"[null,\"3041\"]","n":0,"f":-10.25e10,"db":"shop12"}`
+	var repeated repeatedObject
+	repeated.missed([]byte(object))
+	for at := range len(object) {
+		if size := repeated.match([]byte(object[:at])); size != 0 {
+			t.Errorf("%q, which breaks off, has the size %d", object[:at], size)
+		}
+		for char := range 256 {
+			text := object[:at] + string([]byte{byte(char)}) + object[at+1:]
+			isOtherDigit := at > 0 && isDigit(object[at-1]) && isDigit(object[at]) && isDigit(byte(char))
+			matches := repeated.match([]byte(text+",")) == len(object)
+			if matches != (text == object || isOtherDigit) || (matches && !json.Valid([]byte(text))) {
+				t.Errorf("%q matches: %t", text, matches)
+			}
+		}
+	}
+}
