@@ -13,22 +13,22 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tailrace-cdc/tailrace/connector/internal/monitor"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker"
-	"github.com/tailrace-cdc/tailrace/internal/config"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/connector/monitor"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/spill"
 )
 
 // What the errors of this package match, with [errors.Is].
 var (
 	// ErrConfig means that the config has mistakes, or names something that cannot be used.
-	ErrConfig = site.ErrConfig
+	ErrConfig = clients.ErrConfig
 	// ErrBlocked means that a drain finished what it could, but a bad record or a block holds up the rest.
-	ErrBlocked = site.ErrBlocked
+	ErrBlocked = clients.ErrBlocked
 	// ErrUnreachable means that a drain ran out of patience with Kafka or the target.
-	ErrUnreachable = site.ErrUnreachable
+	ErrUnreachable = clients.ErrUnreachable
 )
 
 // Config is a checked config.
@@ -38,7 +38,7 @@ type Config struct {
 
 // LoadConfig reads a YAML file and the environment. Its error lists every mistake.
 func LoadConfig(path string) (*Config, error) {
-	settings, err := site.Load(path)
+	settings, err := clients.Load(path)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func LoadConfig(path string) (*Config, error) {
 func (c *Config) MemoryBytes() int64 { return int64(c.settings.Memory) }
 
 // NewLogger returns a logger with the config's format and level.
-func (c *Config) NewLogger(out io.Writer) *slog.Logger { return site.NewLogger(c.settings.Log, out) }
+func (c *Config) NewLogger(out io.Writer) *slog.Logger { return clients.NewLogger(c.settings.Log, out) }
 
 // Options are what a program, rather than a config file, says about a run. The zero value is usable.
 type Options struct {
@@ -93,10 +93,10 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	if settings.Spill.Threshold >= 0 {
 		store.KeepInMemory(min(int64(settings.Spill.Threshold), int64(settings.Memory)/8))
 		if err := store.Prepare(); err != nil {
-			return site.Mark(fmt.Errorf("spill.directory: %w\nhint:  name a folder that this user can write to, or set spill.threshold: -1", err), ErrConfig)
+			return clients.Mark(fmt.Errorf("spill.directory: %w\nhint:  name a folder that this user can write to, or set spill.threshold: -1", err), ErrConfig)
 		}
 	}
-	servers, err := site.Open(settings, log, options.Pool)
+	servers, err := clients.Open(settings, log, options.Pool)
 	if err != nil {
 		return err
 	}
@@ -104,9 +104,9 @@ func Run(ctx context.Context, c *Config, options Options) error {
 
 	listener, err := listen(ctx, settings.HTTP.Listen, log)
 	if err != nil {
-		return site.Mark(fmt.Errorf("http.listen: %w\nhint:  choose another address; port 0 picks a free one", err), ErrConfig)
+		return clients.Mark(fmt.Errorf("http.listen: %w\nhint:  choose another address; port 0 picks a free one", err), ErrConfig)
 	}
-	prober := probe.New(servers)
+	prober := preflight.New(servers)
 	prober.Log = log
 	setup := worker.Setup{
 		Prober: prober, Spill: store, Log: log,

@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/fit"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/fit"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // AddedColumn is a column that the source does not have.
@@ -154,8 +154,8 @@ var clockFields = []struct {
 func (e *event) time(record *kgo.Record) change.Cell {
 	for _, clock := range clockFields {
 		if count, found := e.source.integer(clock.name); found {
-			seconds, part := literal.Split(count, clock.perSecond)
-			return change.Cell{Int: seconds, Nanos: int32(part * (literal.NanosPerSecond / clock.perSecond))}
+			seconds, part := textform.Split(count, clock.perSecond)
+			return change.Cell{Int: seconds, Nanos: int32(part * (textform.NanosPerSecond / clock.perSecond))}
 		}
 	}
 	if record.Timestamp.UnixMilli() < 0 {

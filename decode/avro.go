@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/avrowire"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/registry"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 var schemaHeaders = [...]*registry.Headers{keySide: registry.HeadersOf("key"), valueSide: registry.HeadersOf("value")}

@@ -13,13 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/tests/events"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 	"github.com/tailrace-cdc/tailrace/writer/postgres"
 )
 
@@ -36,9 +36,9 @@ func must(t testing.TB, err error) {
 }
 
 func jsonOrders() []*kgo.Record {
-	table, records := synth.OrdersTable("shop.public.orders"), make([]*kgo.Record, chunkEvents)
+	table, records := events.OrdersTable("shop.public.orders"), make([]*kgo.Record, chunkEvents)
 	for id := range records {
-		records[id] = table.Create(synth.RandomOrder(1, int64(id)).Row())
+		records[id] = table.Create(events.RandomOrder(1, int64(id)).Row())
 	}
 	return asFetched(records)
 }
@@ -195,7 +195,7 @@ const frameBytes = 5
 
 func newAvroOrders(t testing.TB) avroOrders {
 	orders, texts := avroOrders{records: jsonOrders()}, map[string]string{}
-	encoder := synth.OrdersTable(orders.records[0].Topic).Avro(func(_, schema string) (id int) {
+	encoder := events.OrdersTable(orders.records[0].Topic).Avro(func(_, schema string) (id int) {
 		codec, err := goavro.NewCodec(schema)
 		must(t, err)
 		orders.codecs = append(orders.codecs, codec)

@@ -18,10 +18,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
 	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // Options say how to read one topic. The zero value reads Debezium's envelopes.

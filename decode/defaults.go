@@ -6,9 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // Unless it is told otherwise, Kafka Connect's converter writes a field's default in place of NULL. So a nullable column

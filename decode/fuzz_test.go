@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/fit"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/fit"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 var declarations = strings.Fields(`boolean int16 int64 uint64 float32 float64 decimal decimal(6,2) text uuid json base64 base64url hex
@@ -28,8 +28,8 @@ var columnTypes = func() []change.Type {
 		{Kind: change.Bool}, change.SignedInteger(16), change.SignedInteger(64), {Kind: change.Float32}, {Kind: change.Float64},
 		{Kind: change.Decimal, Precision: 6, Scale: 2}, {Kind: change.Decimal, Length: 100, Scale: 50, NaN: true, Infinity: true},
 		{Kind: change.Text, Unicode: true}, {Kind: change.Text, Unicode: true, Length: 3, Padded: true}, {Kind: change.Bytes}, {Kind: change.UUID},
-		{Kind: change.Date, Min: -1e6, Max: 1e6, Infinity: true}, {Kind: change.Time, Max: literal.NanosPerDay, Scale: 6},
-		{Kind: change.TimeTZ, Max: literal.NanosPerDay}, {Kind: change.Timestamp, Min: -1e11, Max: 1e11, Scale: 3},
+		{Kind: change.Date, Min: -1e6, Max: 1e6, Infinity: true}, {Kind: change.Time, Max: textform.NanosPerDay, Scale: 6},
+		{Kind: change.TimeTZ, Max: textform.NanosPerDay}, {Kind: change.Timestamp, Min: -1e11, Max: 1e11, Scale: 3},
 		{Kind: change.TimestampTZ, Min: -1e11, Max: 1e11, Scale: 6, Infinity: true}, {Kind: change.Interval, Min: -1e12, Max: 1e12, Scale: 6},
 		{Kind: change.JSON, Unicode: true, Native: "jsonb"}, {Kind: change.Bits, Length: 10},
 		{Kind: change.Opaque, Unicode: true, Native: "hstore"}, {Kind: change.Opaque, Unicode: true, Native: "geometry"},
@@ -162,7 +162,7 @@ func outcome(c *change.Change, err error) string {
 	for i, cell := range slices.Concat(c.Cells, c.Before) {
 		column := c.Table.Columns[i%len(c.Cells)]
 		if text += fmt.Sprintf(" %q %s %d ", column.Name, column.Type, cell.State); cell.State == change.Value {
-			text += string(literal.Append(nil, &column.Type, &cell))
+			text += string(textform.Append(nil, &column.Type, &cell))
 		}
 	}
 	return text
@@ -184,7 +184,7 @@ func checkFitted(t *testing.T, from, to change.Type, cell change.Cell, arena *ch
 	if misfit := fitTo(&cell, arena); misfit != nil && !misfit.Clamped {
 		return
 	}
-	text := literal.Append(nil, &to, &cell)
+	text := textform.Append(nil, &to, &cell)
 	switch {
 	case cell.State == change.Malformed:
 		t.Fatalf("a malformed %s went into %s", from, to)

@@ -7,8 +7,8 @@ import (
 	"encoding/hex"
 	"hash"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // hasher replaces one column's values with their HMAC-SHA256, in hex.
@@ -50,7 +50,7 @@ func canonical(spare []byte, t *change.Type, cell *change.Cell) []byte {
 	case change.Bool: // MariaDB's are booleans or integers, by turns
 		return append(spare, '0'+byte(cell.Int))
 	}
-	text := literal.Append(spare, t, cell)
+	text := textform.Append(spare, t, cell)
 	if t.Kind == change.Decimal && cell.Scale > 0 {
 		return bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
 	}

@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
 	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // Without a schema, a column's physical type is that of its JSON token. What that means is then up to its declared

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"regexp"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // readJSON reads a key or a value into a cell, and returns its plan. A null has none.

@@ -5,10 +5,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
 	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 type memberSchemas = map[string]*connect.Schema

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/jsonwire"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // Decoders on different goroutines share these schemas.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // losses has the columns of a shape in which Debezium can send another value than the source has.

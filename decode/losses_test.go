@@ -5,14 +5,14 @@ import (
 	"testing"
 
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 func TestWatchingDefaultsDoesNotAllocate(t *testing.T) {
-	table := synth.NewTable("a.b.c", []string{"id"}, synth.BigintColumn("id"),
-		synth.DoubleColumn("a").Default(synth.Raw("1.5")).Nullable(), synth.IntegerColumn("b").Default(synth.Int(7)).Nullable())
-	record := table.Read(synth.Row{synth.Int(1), synth.Raw("2.5"), synth.Int(7)})
+	table := events.NewTable("a.b.c", []string{"id"}, events.BigintColumn("id"),
+		events.DoubleColumn("a").Default(events.Raw("1.5")).Nullable(), events.IntegerColumn("b").Default(events.Int(7)).Nullable())
+	record := table.Read(events.Row{events.Int(1), events.Raw("2.5"), events.Int(7)})
 	stream := decode.New(decode.Options{Applies: true}).NewStream()
 	var c change.Change
 	if count := testing.AllocsPerRun(100, func() { must(t, stream.Decode(record, &c)) }); count > 0 || c.Suspicion.Column != "b" {
@@ -21,16 +21,16 @@ func TestWatchingDefaultsDoesNotAllocate(t *testing.T) {
 }
 
 func TestEachTypeWithoutAPlaceholderIsSuspectInTurn(t *testing.T) {
-	columns := []synth.Column{
-		synth.BigintColumn("id"), synth.IntegerColumn("plain").Nullable(),
-		synth.TextColumn("texts").Array().Nullable(), synth.DateColumn("dates").Array().Nullable(),
-		synth.UUIDColumn("ids").Array().Nullable(), synth.BigintColumn("longs").Array().Nullable(),
-		synth.DoubleColumn("a").Array().Nullable(), synth.TimestampColumn("b").Array().Nullable(), synth.SmallintColumn("c").Array().Nullable(),
-		synth.DoubleColumn("v").Array().Nullable(),
+	columns := []events.Column{
+		events.BigintColumn("id"), events.IntegerColumn("plain").Nullable(),
+		events.TextColumn("texts").Array().Nullable(), events.DateColumn("dates").Array().Nullable(),
+		events.UUIDColumn("ids").Array().Nullable(), events.BigintColumn("longs").Array().Nullable(),
+		events.DoubleColumn("a").Array().Nullable(), events.TimestampColumn("b").Array().Nullable(), events.SmallintColumn("c").Array().Nullable(),
+		events.DoubleColumn("v").Array().Nullable(),
 	}
-	row := slices.Repeat(synth.Row{synth.Null()}, len(columns))
-	row[0] = synth.Int(1)
-	update := synth.NewTable("a.b.c", []string{"id"}, columns...).Update(row)
+	row := slices.Repeat(events.Row{events.Null()}, len(columns))
+	row[0] = events.Int(1)
+	update := events.NewTable("a.b.c", []string{"id"}, columns...).Update(row)
 	update.Headers = nil // they would have the decoder store a note
 	stream := decode.New(withV(decode.Options{Applies: true}, decode.ColumnOptions{Drop: true})).NewStream()
 	var suspects []string

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // appendColumns follow all others in an append table. All but the first are its key.

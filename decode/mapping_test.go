@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 // withV gives the column v settings.
@@ -92,8 +92,8 @@ func TestFlatDeleteSurvivesInclude(t *testing.T) {
 }
 
 func TestAppendedDeleteInventsNothingWithoutItsKey(t *testing.T) {
-	table := synth.NewTable("a.b.c", []string{"v"}, synth.BigintColumn("n"), synth.BigintColumn("v"))
-	c := decodeOne(t, withV(decode.Options{Append: true}, decode.ColumnOptions{Drop: true}), table.Delete(synth.Row{synth.Int(1), synth.Int(2)}))
+	table := events.NewTable("a.b.c", []string{"v"}, events.BigintColumn("n"), events.BigintColumn("v"))
+	c := decodeOne(t, withV(decode.Options{Append: true}, decode.ColumnOptions{Drop: true}), table.Delete(events.Row{events.Int(1), events.Int(2)}))
 	if c.Cells[0].State != change.Null || c.Table.Columns[1].Name != "_op" {
 		t.Errorf("got %s", outcome(c, nil))
 	}

@@ -6,11 +6,11 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/avrowire"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
 	"github.com/tailrace-cdc/tailrace/decode/internal/registry"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // side is one of a record's two parts.

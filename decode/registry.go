@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
 	"github.com/tailrace-cdc/tailrace/decode/internal/registry"
-	"github.com/tailrace-cdc/tailrace/internal/trust"
 )
 
 // RegistryOptions say how to reach a schema registry.
@@ -14,7 +14,7 @@ type RegistryOptions struct {
 	// URL is that of a Confluent-compatible API, or of Apicurio's if it ends in /apis/registry/v2 or v3.
 	URL string
 	// TLS names files, which are read for each request.
-	TLS trust.Files
+	TLS tlsfiles.Files
 	// Authorize adds credentials to each request.
 	Authorize func(*http.Request) error
 	// PrefixID says which of Apicurio's ids a prefix holds: "global" or "content". If it is empty, the two must agree.
@@ -42,7 +42,7 @@ type schemaName struct {
 // NewRegistry returns a registry. It does not connect yet.
 func NewRegistry(options RegistryOptions) *Registry {
 	return &Registry{
-		client:  registry.Client{URL: options.URL, HTTP: trust.Registry(options.TLS).Client(), Authorize: options.Authorize, PrefixID: options.PrefixID},
+		client:  registry.Client{URL: options.URL, HTTP: tlsfiles.Registry(options.TLS).Client(), Authorize: options.Authorize, PrefixID: options.PrefixID},
 		schemas: map[schemaName]*registry.Schema{},
 	}
 }

@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/registry"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // Stream reads one partition, in order.

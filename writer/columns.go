@@ -4,7 +4,7 @@ import (
 	"context"
 	"regexp"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // Columns is the part of a [Writer] that deals with what one column holds in all rows. Columns have the names that

@@ -3,8 +3,8 @@ package writer
 import (
 	"context"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // Auditor is the part of a [Writer] that looks at what tables hold. It writes nothing.

@@ -20,9 +20,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // Writer is one consumer group's view of a target. It is safe for concurrent use, and connects when it needs to.

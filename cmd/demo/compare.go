@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/tailrace-cdc/tailrace/internal/tablediff"
+	"github.com/tailrace-cdc/tailrace/tests/oracle"
 )
 
 // compare fails unless every table of the replica has exactly the shop's rows.
@@ -13,9 +13,9 @@ func compare(ctx context.Context, s *stage, out *screen) error {
 	var failures []error
 	for _, table := range tables {
 		name := strings.Join(table.Name(), ".")
-		rows, err := tablediff.Compare(ctx,
-			tablediff.Table{URL: s.postgres.URL(shopDatabase), Name: name},
-			tablediff.Table{URL: s.postgres.URL(replicaDatabase), Name: name})
+		rows, err := oracle.Compare(ctx,
+			oracle.Table{URL: s.postgres.URL(shopDatabase), Name: name},
+			oracle.Table{URL: s.postgres.URL(replicaDatabase), Name: name})
 		if err != nil {
 			failures = append(failures, err)
 			out.say("   %-20s FAILED", name)

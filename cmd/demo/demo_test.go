@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/tablediff"
+	"github.com/tailrace-cdc/tailrace/tests/oracle"
 )
 
 func TestShortDemo(t *testing.T) {
@@ -41,7 +41,7 @@ func TestOneWrongValueFailsTheComparison(t *testing.T) {
 	must(t, err)
 
 	err = compare(ctx, s, out)
-	if mismatch, ok := errors.AsType[*tablediff.Mismatch](err); !ok || mismatch.Changed != 1 {
+	if mismatch, ok := errors.AsType[*oracle.Mismatch](err); !ok || mismatch.Changed != 1 {
 		t.Fatalf("got %v, want one changed row", err)
 	}
 }

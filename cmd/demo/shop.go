@@ -1,41 +1,41 @@
 package main
 
-import "github.com/tailrace-cdc/tailrace/internal/synth"
+import "github.com/tailrace-cdc/tailrace/tests/events"
 
 var (
-	customers = synth.NewTable("shop.public.customers", []string{"id"},
-		synth.BigintColumn("id"),
-		synth.TextColumn("name"),
-		synth.TextColumn("email").Nullable(),
-		synth.DateColumn("born_on").Nullable(),
-		synth.BooleanColumn("newsletter"),
-		synth.JSONColumn("preferences"),
+	customers = events.NewTable("shop.public.customers", []string{"id"},
+		events.BigintColumn("id"),
+		events.TextColumn("name"),
+		events.TextColumn("email").Nullable(),
+		events.DateColumn("born_on").Nullable(),
+		events.BooleanColumn("newsletter"),
+		events.JSONColumn("preferences"),
 	)
-	products = synth.NewTable("shop.public.products", []string{"sku"},
-		synth.TextColumn("sku"),
-		synth.TextColumn("name"),
-		synth.DecimalColumn("price", 8, 2),
-		synth.IntegerColumn("stock"),
-		synth.DoubleColumn("weight_kg"),
-		synth.BytesColumn("thumbnail").Nullable(),
+	products = events.NewTable("shop.public.products", []string{"sku"},
+		events.TextColumn("sku"),
+		events.TextColumn("name"),
+		events.DecimalColumn("price", 8, 2),
+		events.IntegerColumn("stock"),
+		events.DoubleColumn("weight_kg"),
+		events.BytesColumn("thumbnail").Nullable(),
 	)
-	orders = synth.NewTable("shop.public.orders", []string{"id"},
-		synth.BigintColumn("id"),
-		synth.BigintColumn("customer_id"),
-		synth.TextColumn("status"),
-		synth.DecimalColumn("total", 10, 2),
-		synth.TextColumn("note").Nullable(),
-		synth.UUIDColumn("parcel").Nullable(),
-		synth.ZonedTimestampColumn("placed_at"),
+	orders = events.NewTable("shop.public.orders", []string{"id"},
+		events.BigintColumn("id"),
+		events.BigintColumn("customer_id"),
+		events.TextColumn("status"),
+		events.DecimalColumn("total", 10, 2),
+		events.TextColumn("note").Nullable(),
+		events.UUIDColumn("parcel").Nullable(),
+		events.ZonedTimestampColumn("placed_at"),
 	)
-	orderLines = synth.NewTable("shop.public.order_lines", []string{"order_id", "line"},
-		synth.BigintColumn("order_id"),
-		synth.SmallintColumn("line"),
-		synth.TextColumn("sku"),
-		synth.IntegerColumn("quantity"),
-		synth.DecimalColumn("price", 8, 2),
+	orderLines = events.NewTable("shop.public.order_lines", []string{"order_id", "line"},
+		events.BigintColumn("order_id"),
+		events.SmallintColumn("line"),
+		events.TextColumn("sku"),
+		events.IntegerColumn("quantity"),
+		events.DecimalColumn("price", 8, 2),
 	)
-	tables = []*synth.Table{customers, products, orders, orderLines}
+	tables = []*events.Table{customers, products, orders, orderLines}
 )
 
 type operation int
@@ -50,7 +50,7 @@ const (
 // A statement changes one table. Each row that it returns becomes an event.
 type statement struct {
 	operation operation
-	table     *synth.Table
+	table     *events.Table
 	sql       string
 }
 

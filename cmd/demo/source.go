@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 // A source is the shop's database. It stands in for Debezium too, by publishing each row that it changes.
@@ -68,7 +68,7 @@ func (s *source) apply(ctx context.Context, statements []statement, args ...any)
 	return s.kafka.ProduceSync(ctx, records...).FirstErr()
 }
 
-func (st statement) events(row synth.Row) []*kgo.Record {
+func (st statement) events(row events.Row) []*kgo.Record {
 	switch st.operation {
 	case snapshot:
 		return []*kgo.Record{st.table.Read(row)}
@@ -81,11 +81,11 @@ func (st statement) events(row synth.Row) []*kgo.Record {
 	}
 }
 
-func readRow(result pgx.CollectableRow) (row synth.Row, err error) {
-	row = make(synth.Row, len(result.RawValues()))
+func readRow(result pgx.CollectableRow) (row events.Row, err error) {
+	row = make(events.Row, len(result.RawValues()))
 	for i, text := range result.RawValues() {
 		if text == nil {
-			row[i] = synth.Null()
+			row[i] = events.Null()
 		} else if row[i], err = readValue(result.FieldDescriptions()[i].DataTypeOID, string(text)); err != nil {
 			return nil, err
 		}
@@ -93,29 +93,29 @@ func readRow(result pgx.CollectableRow) (row synth.Row, err error) {
 	return row, nil
 }
 
-func readValue(oid uint32, text string) (synth.Value, error) {
+func readValue(oid uint32, text string) (events.Value, error) {
 	switch oid {
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID:
-		return synth.Raw(text), nil
+		return events.Raw(text), nil
 	case pgtype.BoolOID:
-		return synth.Bool(text == "t"), nil
+		return events.Bool(text == "t"), nil
 	case pgtype.Float8OID:
 		f, err := strconv.ParseFloat(text, 64)
-		return synth.Double(f), err
+		return events.Double(f), err
 	case pgtype.NumericOID:
 		unscaled, err := strconv.ParseInt(strings.Replace(text, ".", "", 1), 10, 64)
-		return synth.Decimal(unscaled), err
+		return events.Decimal(unscaled), err
 	case pgtype.ByteaOID:
 		b, err := hex.DecodeString(strings.TrimPrefix(text, `\x`))
-		return synth.Bytes(b), err
+		return events.Bytes(b), err
 	case pgtype.DateOID:
 		day, err := time.Parse(time.DateOnly, text)
-		return synth.Date(day), err
+		return events.Date(day), err
 	case pgtype.TimestamptzOID:
 		var instant pgtype.Timestamptz
 		err := instant.Scan(text)
-		return synth.ZonedTimestamp(instant.Time), err
+		return events.ZonedTimestamp(instant.Time), err
 	default:
-		return synth.Text(text), nil
+		return events.Text(text), nil
 	}
 }

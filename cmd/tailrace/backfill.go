@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/operate"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
 func backfillCommand(configPath *string) *cobra.Command {
@@ -38,8 +38,8 @@ Running workers go on within seconds.`,
 			}
 			ctx, restoreSignals := untilSignal(command.Context()) // so that it can end its pause
 			defer restoreSignals()
-			return withProber(*configPath, func(prober *probe.Prober) error {
-				outcome, err := operate.Operator{Prober: prober}.Backfill(ctx, arguments[0], arguments[1], value)
+			return withProber(*configPath, func(prober *preflight.Prober) error {
+				outcome, err := admin.Operator{Prober: prober}.Backfill(ctx, arguments[0], arguments[1], value)
 				if err == nil {
 					_, err = fmt.Fprintln(command.OutOrStdout(), outcome)
 				}

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
 func checkCommand(configPath *string) *cobra.Command {
@@ -18,8 +18,8 @@ Exit codes are 0 when nothing blocks (there may be warnings), 2 for a bad config
 when a server could not be asked.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withProber(*configPath, func(prober *probe.Prober) error {
-				report, conclusion := &probe.Report{}, "the config is valid; no server was asked"
+			return withProber(*configPath, func(prober *preflight.Prober) error {
+				report, conclusion := &preflight.Report{}, "the config is valid; no server was asked"
 				if !offline {
 					report, conclusion = prober.Check(command.Context()), "nothing blocks"
 				}

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/letters"
-	"github.com/tailrace-cdc/tailrace/internal/operate"
-	"github.com/tailrace-cdc/tailrace/internal/report"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/deadletter"
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 )
 
 func dlqCommand(configPath *string) *cobra.Command {
@@ -25,8 +25,8 @@ func listLettersCommand(configPath *string) *cobra.Command {
 		Short: "Show where each dead letter is from, and its error",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			return withOperator(command, *configPath, func(ctx context.Context, o operate.Operator) (string, error) {
-				list, err := letters.List(ctx, o, strings.Join(arguments, ""))
+			return withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
+				list, err := deadletter.List(ctx, o, strings.Join(arguments, ""))
 				switch {
 				case err != nil:
 					return "", err
@@ -54,8 +54,8 @@ the records themselves. Workers may be running.
 Exit codes are 0 when no letter is left, 10 when some are kept, and 12 when a server could not be asked.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			return untilDone(command, *configPath, func(ctx context.Context, operator operate.Operator) error {
-				outcome, err := letters.Replay(ctx, operator, strings.Join(arguments, ""))
+			return untilDone(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
+				outcome, err := deadletter.Replay(ctx, operator, strings.Join(arguments, ""))
 				switch {
 				case err != nil:
 				case asJSON:
@@ -64,7 +64,7 @@ Exit codes are 0 when no letter is left, 10 when some are kept, and 12 when a se
 					_, err = fmt.Fprintf(command.OutOrStdout(), "%ssettled: %d, kept: %d\n", describeLetters(outcome.Kept), outcome.Settled, len(outcome.Kept))
 				}
 				if err == nil && len(outcome.Kept) > 0 {
-					return site.Mark(fmt.Errorf("dead letters that are kept: %d\nhint:  follow their remedies; docs/dead-letters.md says how to discard one", len(outcome.Kept)), site.ErrBlocked)
+					return clients.Mark(fmt.Errorf("dead letters that are kept: %d\nhint:  follow their remedies; docs/dead-letters.md says how to discard one", len(outcome.Kept)), clients.ErrBlocked)
 				}
 				return err
 			})
@@ -74,7 +74,7 @@ Exit codes are 0 when no letter is left, 10 when some are kept, and 12 when a se
 	return command
 }
 
-func describeLetters(list []letters.Letter) string {
+func describeLetters(list []deadletter.Letter) string {
 	var text strings.Builder
 	for _, l := range list {
 		cause := l.Cause

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/operate"
+	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
@@ -23,7 +23,7 @@ func offsetsCommand(configPath *string) *cobra.Command {
 func resetCommand(configPath *string) *cobra.Command {
 	var (
 		text string
-		to   operate.Destination
+		to   admin.Destination
 	)
 	command := &cobra.Command{
 		Use:   "reset TOPIC --to earliest|latest|TIME",
@@ -34,7 +34,7 @@ func resetCommand(configPath *string) *cobra.Command {
 			}
 			return cobra.ExactArgs(1)(command, arguments)
 		},
-		RunE: movesOf(configPath, "", func(ctx context.Context, o operate.Operator, topic string) ([]operate.Move, error) {
+		RunE: movesOf(configPath, "", func(ctx context.Context, o admin.Operator, topic string) ([]admin.Move, error) {
 			return o.Reset(ctx, topic, to)
 		}),
 	}
@@ -42,8 +42,8 @@ func resetCommand(configPath *string) *cobra.Command {
 	return command
 }
 
-func parseDestination(text string) (to operate.Destination, err error) {
-	to = operate.Destination{Earliest: strings.EqualFold(text, "earliest"), Latest: strings.EqualFold(text, "latest")}
+func parseDestination(text string) (to admin.Destination, err error) {
+	to = admin.Destination{Earliest: strings.EqualFold(text, "earliest"), Latest: strings.EqualFold(text, "latest")}
 	if !to.Earliest && !to.Latest {
 		if to.Time, err = time.Parse(time.RFC3339, text); err != nil {
 			return to, errors.New("--to takes earliest, latest, or a time with its zone, such as 2026-01-31T08:00:00Z")
@@ -64,7 +64,7 @@ func skipCommand(configPath *string) *cobra.Command {
 			}
 			return nil
 		},
-		RunE: movesOf(configPath, "the position is past that record already", func(ctx context.Context, o operate.Operator, record string) ([]operate.Move, error) {
+		RunE: movesOf(configPath, "the position is past that record already", func(ctx context.Context, o admin.Operator, record string) ([]admin.Move, error) {
 			parts := coordinates.FindStringSubmatch(record)
 			// The pattern lets through only numbers that fit.
 			number, _ := strconv.ParseInt(parts[2], 10, 32)
@@ -79,16 +79,16 @@ func acceptCommand(configPath *string) *cobra.Command {
 		Use:   "accept TOPIC",
 		Short: "Go on after a changed log or a vanished table, from the nearest record that the log has",
 		Args:  cobra.ExactArgs(1),
-		RunE: movesOf(configPath, "neither the topic's log nor its table has changed", func(ctx context.Context, o operate.Operator, topic string) ([]operate.Move, error) {
+		RunE: movesOf(configPath, "neither the topic's log nor its table has changed", func(ctx context.Context, o admin.Operator, topic string) ([]admin.Move, error) {
 			return o.Accept(ctx, topic)
 		}),
 	}
 }
 
 // movesOf runs a command on its one argument, and prints how positions have moved, or else why none has.
-func movesOf(configPath *string, unneeded string, run func(context.Context, operate.Operator, string) ([]operate.Move, error)) func(*cobra.Command, []string) error {
+func movesOf(configPath *string, unneeded string, run func(context.Context, admin.Operator, string) ([]admin.Move, error)) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
-		return withOperator(command, *configPath, func(ctx context.Context, o operate.Operator) (string, error) {
+		return withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 			moves, err := run(ctx, o, arguments[0])
 			if len(moves) == 0 {
 				return "nothing to do: " + unneeded + "\n", err

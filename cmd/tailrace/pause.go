@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/operate"
+	"github.com/tailrace-cdc/tailrace/connector/admin"
 )
 
 func pauseCommand(configPath *string) *cobra.Command {
@@ -13,7 +13,7 @@ func pauseCommand(configPath *string) *cobra.Command {
 		Use:   "pause TOPIC",
 		Short: "Stop writing a topic, in every worker and across restarts, until it is resumed",
 		Args:  cobra.ExactArgs(1),
-		RunE:  switchOf(configPath, operate.Operator.Pause, "is paused", "was paused already"),
+		RunE:  switchOf(configPath, admin.Operator.Pause, "is paused", "was paused already"),
 	}
 }
 
@@ -22,14 +22,14 @@ func resumeCommand(configPath *string) *cobra.Command {
 		Use:   "resume TOPIC",
 		Short: "Let a paused topic go on",
 		Args:  cobra.ExactArgs(1),
-		RunE:  switchOf(configPath, operate.Operator.Resume, "is resumed", "was not paused"),
+		RunE:  switchOf(configPath, admin.Operator.Resume, "is resumed", "was not paused"),
 	}
 }
 
-func switchOf(configPath *string, set func(operate.Operator, context.Context, string, string) (bool, error), done, unneeded string) func(*cobra.Command, []string) error {
+func switchOf(configPath *string, set func(admin.Operator, context.Context, string, string) (bool, error), done, unneeded string) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
-		return withOperator(command, *configPath, func(ctx context.Context, o operate.Operator) (string, error) {
-			changed, err := set(o, ctx, arguments[0], operate.ByCommand)
+		return withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
+			changed, err := set(o, ctx, arguments[0], admin.ByCommand)
 			if !changed {
 				return arguments[0] + " " + unneeded + "\n", err
 			}

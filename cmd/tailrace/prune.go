@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/operate"
-	"github.com/tailrace-cdc/tailrace/internal/verify"
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/verify"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 func pruneCommand(configPath *string) *cobra.Command {
@@ -38,7 +38,7 @@ server could not be asked.`,
 		},
 		RunE: func(command *cobra.Command, arguments []string) error {
 			options.Topic = arguments[0]
-			return untilDone(command, *configPath, func(ctx context.Context, operator operate.Operator) error {
+			return untilDone(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
 				pruned, err := verify.Prune(ctx, operator, options)
 				if err != nil && ctx.Err() != nil {
 					err = errors.New("interrupted")

@@ -7,31 +7,31 @@ import (
 	"io"
 	"strings"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // verdictOf tells "could not check" from "found a problem".
-func verdictOf(report *probe.Report) error {
+func verdictOf(report *preflight.Report) error {
 	if len(report.Outages) > 0 {
-		return site.Mark(fmt.Errorf("could not ask %w\nhint:  see that the server is up, and check its address in the config", errors.Join(report.Outages...)), site.ErrUnreachable)
+		return clients.Mark(fmt.Errorf("could not ask %w\nhint:  see that the server is up, and check its address in the config", errors.Join(report.Outages...)), clients.ErrUnreachable)
 	}
 	if blocks := report.Blocks(); blocks > 0 {
-		return site.Mark(fmt.Errorf("findings that block: %d", blocks), site.ErrBlocked)
+		return clients.Mark(fmt.Errorf("findings that block: %d", blocks), clients.ErrBlocked)
 	}
 	return nil
 }
 
 // pending counts the offsets between a topic's start and its end.
-func pending(topic *probe.Topic) (count int64) {
+func pending(topic *preflight.Topic) (count int64) {
 	for number, position := range topic.Positions {
 		count += max(topic.Kafka.Logs[number].EndOffset-position.NextOffset, 0)
 	}
 	return count
 }
 
-func describeStart(topic *probe.Topic) string {
+func describeStart(topic *preflight.Topic) string {
 	start := topic.Start
 	switch start {
 	case "":
@@ -42,7 +42,7 @@ func describeStart(topic *probe.Topic) string {
 	return fmt.Sprintf("%s (offsets to apply: %d)", start, pending(topic))
 }
 
-func writeReport(out io.Writer, report *probe.Report, conclusion string) error {
+func writeReport(out io.Writer, report *preflight.Report, conclusion string) error {
 	var text strings.Builder
 	writeFindings(&text, "", report.Findings)
 	for _, topic := range report.Topics {
@@ -91,7 +91,7 @@ func findingsJSON(findings change.Findings) []findingJSON {
 	return list
 }
 
-func writeReportJSON(out io.Writer, report *probe.Report) error {
+func writeReportJSON(out io.Writer, report *preflight.Report) error {
 	outages, topics := []string{}, []topicJSON{}
 	for _, outage := range report.Outages {
 		outages = append(outages, outage.Error())

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
 // setupTimeout leaves time to widen a column, which can rewrite its table.
@@ -30,7 +30,7 @@ to run again, as after a change of the source's schema.`,
   TAILRACE_TARGET__URL=postgres://admin@db/replica tailrace setup --role tailrace`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withProber(*configPath, func(prober *probe.Prober) error {
+			return withProber(*configPath, func(prober *preflight.Prober) error {
 				ctx, cancel := context.WithTimeout(command.Context(), setupTimeout)
 				defer cancel()
 				statements, report := prober.Setup(ctx, role)
@@ -53,7 +53,7 @@ to run again, as after a change of the source's schema.`,
 	return command
 }
 
-func concludeSetup(out io.Writer, report *probe.Report, conclusion string) error {
+func concludeSetup(out io.Writer, report *preflight.Report, conclusion string) error {
 	var text strings.Builder
 	writeFindings(&text, "", report.Findings)
 	for _, topic := range report.Topics {

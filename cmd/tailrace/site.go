@@ -7,31 +7,31 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/operate"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
 // withProber runs a command that talks to the config's servers without joining the group.
-func withProber(configPath string, run func(*probe.Prober) error) error {
-	settings, err := site.Load(configPath)
+func withProber(configPath string, run func(*preflight.Prober) error) error {
+	settings, err := clients.Load(configPath)
 	if err != nil {
 		return err
 	}
-	servers, err := site.Open(settings, site.NewLogger(settings.Log, os.Stderr), nil)
+	servers, err := clients.Open(settings, clients.NewLogger(settings.Log, os.Stderr), nil)
 	if err != nil {
 		return err
 	}
 	defer servers.Close()
-	return run(probe.New(servers))
+	return run(preflight.New(servers))
 }
 
 // withOperator runs a short command, and prints what it returns if it succeeds.
-func withOperator(command *cobra.Command, configPath string, run func(context.Context, operate.Operator) (string, error)) error {
-	return withProber(configPath, func(prober *probe.Prober) error {
-		ctx, cancel := context.WithTimeout(command.Context(), operate.Timeout)
+func withOperator(command *cobra.Command, configPath string, run func(context.Context, admin.Operator) (string, error)) error {
+	return withProber(configPath, func(prober *preflight.Prober) error {
+		ctx, cancel := context.WithTimeout(command.Context(), admin.Timeout)
 		defer cancel()
-		output, err := run(ctx, operate.Operator{Prober: prober})
+		output, err := run(ctx, admin.Operator{Prober: prober})
 		if err == nil {
 			_, err = io.WriteString(command.OutOrStdout(), output)
 		}

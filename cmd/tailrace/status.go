@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/operate"
-	"github.com/tailrace-cdc/tailrace/internal/report"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 )
 
 func statusCommand(configPath *string) *cobra.Command {
@@ -26,7 +26,7 @@ Exit codes are 0 when nothing is blocked, 10 when a topic or a partition is, and
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			blocked := 0
-			err := withOperator(command, *configPath, func(ctx context.Context, o operate.Operator) (string, error) {
+			err := withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 				group, err := o.Status(ctx)
 				if err != nil {
 					return "", err
@@ -38,7 +38,7 @@ Exit codes are 0 when nothing is blocked, 10 when a topic or a partition is, and
 				return describeGroup(group), nil
 			})
 			if err == nil && blocked > 0 {
-				return site.Mark(fmt.Errorf("topics that are blocked: %d", blocked), site.ErrBlocked)
+				return clients.Mark(fmt.Errorf("topics that are blocked: %d", blocked), clients.ErrBlocked)
 			}
 			return err
 		},

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/internal/operate"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/site"
-	"github.com/tailrace-cdc/tailrace/internal/verify"
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/connector/verify"
 )
 
 func verifyCommand(configPath *string) *cobra.Command {
@@ -27,7 +27,7 @@ It judges the keys that the log still has, and says how much of each table they 
 Exit codes are 0 when no difference is left, 1 when one is or a table is suspect, 10 when a topic could not be verified
 or is blocked, and 12 when a server could not be asked.`,
 		RunE: func(command *cobra.Command, topics []string) error {
-			return untilDone(command, *configPath, func(ctx context.Context, operator operate.Operator) error {
+			return untilDone(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
 				options := verify.Options{Topics: topics, Repair: repair, Progress: printProgress(command.ErrOrStderr())}
 				report, err := verify.Run(ctx, operator, options)
 				if err != nil && ctx.Err() != nil {
@@ -53,12 +53,12 @@ or is blocked, and 12 when a server could not be asked.`,
 }
 
 // untilDone runs a command that reads whole topics: within the config's memory, and with no deadline but a signal.
-func untilDone(command *cobra.Command, configPath string, work func(context.Context, operate.Operator) error) error {
-	return withProber(configPath, func(prober *probe.Prober) error {
+func untilDone(command *cobra.Command, configPath string, work func(context.Context, admin.Operator) error) error {
+	return withProber(configPath, func(prober *preflight.Prober) error {
 		limitMemory(int64(prober.Config.Memory))
 		ctx, restoreSignals := untilSignal(command.Context())
 		defer restoreSignals()
-		return work(ctx, operate.Operator{Prober: prober})
+		return work(ctx, admin.Operator{Prober: prober})
 	})
 }
 
@@ -96,7 +96,7 @@ func failureOfVerified(report *verify.Report, repaired bool) error {
 	case suspect > 0:
 		return fmt.Errorf("tables that are suspect: %d", suspect)
 	case unverified > 0:
-		return site.Mark(fmt.Errorf("topics that could not be verified: %d", unverified), site.ErrBlocked)
+		return clients.Mark(fmt.Errorf("topics that could not be verified: %d", unverified), clients.ErrBlocked)
 	}
 	return nil
 }

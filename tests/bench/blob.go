@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 const kafkaLimitBytes = 1 << 30
@@ -23,7 +23,7 @@ type blob struct {
 	codec   kgo.CompressionCodec
 	rows    int64
 	content content
-	events  func(t *synth.Table, id int64, body []byte) []*kgo.Record
+	events  func(t *events.Table, id int64, body []byte) []*kgo.Record
 }
 
 // content is what a body is made of.
@@ -38,57 +38,57 @@ const (
 )
 
 var blobs = []blob{
-	{"base64-64", 64, kgo.NoCompression(), 1, noise, insertThenTouch(synth.Bytes)},
-	{"base64-256", 256, kgo.NoCompression(), 1, noise, insertThenTouch(synth.Bytes)},
-	{"base64-512", 512, kgo.NoCompression(), 1, noise, insertThenTouch(synth.Bytes)},
-	{"lz4-512", 512, kgo.Lz4Compression(), 1, mostlyNoise, insertThenTouch(synth.Bytes)},
-	{"zstd-512", 512, kgo.ZstdCompression(), 1, mostlyZeros, insertThenTouch(synth.Bytes)},
-	{"text-256", 256, kgo.NoCompression(), 1, jsonLines, insertThenTouch(func(body []byte) synth.Value { return synth.Text(string(body)) })},
+	{"base64-64", 64, kgo.NoCompression(), 1, noise, insertThenTouch(events.Bytes)},
+	{"base64-256", 256, kgo.NoCompression(), 1, noise, insertThenTouch(events.Bytes)},
+	{"base64-512", 512, kgo.NoCompression(), 1, noise, insertThenTouch(events.Bytes)},
+	{"lz4-512", 512, kgo.Lz4Compression(), 1, mostlyNoise, insertThenTouch(events.Bytes)},
+	{"zstd-512", 512, kgo.ZstdCompression(), 1, mostlyZeros, insertThenTouch(events.Bytes)},
+	{"text-256", 256, kgo.NoCompression(), 1, jsonLines, insertThenTouch(func(body []byte) events.Value { return events.Text(string(body)) })},
 	{"avro-256", 256, kgo.NoCompression(), 1, noise, insertAsAvro},
 	{"partial-256", 256, kgo.NoCompression(), 1, noise, updateBesideUnchanged},
-	{"four-256", 256, kgo.NoCompression(), 4, noise, insertThenTouch(synth.Bytes)},
+	{"four-256", 256, kgo.NoCompression(), 4, noise, insertThenTouch(events.Bytes)},
 }
 
 const unchanged = "__debezium_unavailable_value"
 
 // insertThenTouch follows the large row with an update that leaves its body out.
-func insertThenTouch(spell func([]byte) synth.Value) func(*synth.Table, int64, []byte) []*kgo.Record {
-	return func(t *synth.Table, id int64, body []byte) []*kgo.Record {
+func insertThenTouch(spell func([]byte) events.Value) func(*events.Table, int64, []byte) []*kgo.Record {
+	return func(t *events.Table, id int64, body []byte) []*kgo.Record {
 		return []*kgo.Record{
-			t.Create(synth.Row{synth.Int(id), spell(body), synth.Text("kept"), synth.Int(1)}),
-			t.Update(synth.Row{synth.Int(id), spell([]byte(unchanged)), synth.Text("kept"), synth.Int(2)}),
+			t.Create(events.Row{events.Int(id), spell(body), events.Text("kept"), events.Int(1)}),
+			t.Update(events.Row{events.Int(id), spell([]byte(unchanged)), events.Text("kept"), events.Int(2)}),
 		}
 	}
 }
 
-func updateBesideUnchanged(t *synth.Table, id int64, body []byte) []*kgo.Record {
-	narrower := synth.NewTable(t.Topic(), []string{"id"}, synth.BigintColumn("id")) // its record ends the first row's chunk
+func updateBesideUnchanged(t *events.Table, id int64, body []byte) []*kgo.Record {
+	narrower := events.NewTable(t.Topic(), []string{"id"}, events.BigintColumn("id")) // its record ends the first row's chunk
 	return []*kgo.Record{
-		t.Create(synth.Row{synth.Int(id), synth.Bytes(nil), synth.Text("kept"), synth.Int(1)}),
-		narrower.Delete(synth.Row{synth.Int(-1)}),
-		t.Update(synth.Row{synth.Int(id), synth.Bytes(body), synth.Text(unchanged), synth.Int(2)}),
+		t.Create(events.Row{events.Int(id), events.Bytes(nil), events.Text("kept"), events.Int(1)}),
+		narrower.Delete(events.Row{events.Int(-1)}),
+		t.Update(events.Row{events.Int(id), events.Bytes(body), events.Text(unchanged), events.Int(2)}),
 	}
 }
 
 const blobAvroSchema = `{"type":"record","name":"Envelope","fields":[{"name":"op","type":"string"},{"name":"after","type":{"type":"record","name":"Value",
 	"fields":[{"name":"id","type":"long"},{"name":"body","type":"bytes"},{"name":"note","type":"string"},{"name":"n","type":"long"}]}}]}`
 
-func insertAsAvro(t *synth.Table, id int64, body []byte) []*kgo.Record {
+func insertAsAvro(t *events.Table, id int64, body []byte) []*kgo.Record {
 	appendBytes := func(datum, value []byte) []byte {
 		return append(binary.AppendVarint(datum, int64(len(value))), value...)
 	}
-	record := t.Tombstone(synth.Row{synth.Int(id), synth.Bytes(nil), synth.Text(""), synth.Int(0)}) // for its key
+	record := t.Tombstone(events.Row{events.Int(id), events.Bytes(nil), events.Text(""), events.Int(0)}) // for its key
 	record.Value = binary.AppendVarint(appendBytes([]byte{0, 0, 0, 0, 1}, []byte("c")), id)
 	record.Value = binary.AppendVarint(appendBytes(appendBytes(record.Value, body), []byte("kept")), 2)
 	return []*kgo.Record{record}
 }
 
-func (b blob) table() *synth.Table {
-	body := synth.BytesColumn("body")
+func (b blob) table() *events.Table {
+	body := events.BytesColumn("body")
 	if b.content == jsonLines {
-		body = synth.TextColumn("body")
+		body = events.TextColumn("body")
 	}
-	return synth.NewTable(b.name+".public.blobs", []string{"id"}, synth.BigintColumn("id"), body, synth.TextColumn("note"), synth.BigintColumn("n"))
+	return events.NewTable(b.name+".public.blobs", []string{"id"}, events.BigintColumn("id"), body, events.TextColumn("note"), events.BigintColumn("n"))
 }
 
 func (b blob) body(id int64) []byte {

@@ -11,10 +11,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tailrace-cdc/tailrace/internal/chhttp"
-	"github.com/tailrace-cdc/tailrace/internal/localch"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chhttp"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localch"
 )
 
 const (
@@ -135,7 +135,7 @@ func (clickHouseDatabase) encode(_ context.Context, t *table) (encoded []byte, _
 	return encoded, nil
 }
 
-func appendOrder(row []byte, o synth.Order) []byte {
+func appendOrder(row []byte, o events.Order) []byte {
 	little := binary.LittleEndian
 	row = little.AppendUint64(row, uint64(o.CustomerID))
 	row = little.AppendUint32(row, uint32(o.Quantity))

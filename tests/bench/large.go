@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 )
 
 const largePeakBytes = 2 << 30
@@ -70,12 +70,12 @@ type blobRun struct {
 	rig         *rig
 	registryURL string
 	db          database
-	spill       *tether.Dir
+	spill       *subprocess.Dir
 	peakBytes   uint64
 }
 
 func (run *blobRun) into(ctx context.Context, t target) (err error) {
-	if run.spill, err = tether.NewDir("tailrace-spill"); err != nil {
+	if run.spill, err = subprocess.NewDir("tailrace-spill"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, run.spill.Remove()) }()
@@ -108,7 +108,7 @@ schema_registry: {url: %q}
 spill: {directory: %q}
 http: {listen: "127.0.0.1:0"}
 `
-	dir, err := tether.NewDir("tailrace-worker")
+	dir, err := subprocess.NewDir("tailrace-worker")
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 // A layout is a number of like tables: orders, orders_1 and so on.
@@ -25,8 +25,8 @@ func (l layout) topics(server string) (topics []string) {
 	return topics
 }
 
-func (l layout) sourceTable(topic string) *synth.Table {
-	return synth.WideOrdersTable(topic, numbered("", l.width))
+func (l layout) sourceTable(topic string) *events.Table {
+	return events.WideOrdersTable(topic, numbered("", l.width))
 }
 
 // repeat writes a piece of SQL once for each order of a row, with that order's suffix in place of every #.

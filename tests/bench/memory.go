@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 const (
@@ -66,15 +66,15 @@ func (b backlog) tableNames() []string { return layout{tables: b.tables}.tableNa
 func (b backlog) topics() []string { return layout{tables: b.tables}.topics(b.name + "_backlog") }
 
 // records gives one table's events after another's, as a snapshot does. That makes the producer's batches full.
-func (b backlog) records(events int) iter.Seq[*kgo.Record] {
+func (b backlog) records(count int) iter.Seq[*kgo.Record] {
 	return func(yield func(*kgo.Record) bool) {
 		random := rand.NewChaCha8([32]byte{})
 		for i, topic := range b.topics() {
-			table := synth.OrdersTable(topic)
-			for id := events * i / b.tables; id < events*(i+1)/b.tables; id++ {
-				order := synth.RandomOrder(1, int64(id))
+			table := events.OrdersTable(topic)
+			for id := count * i / b.tables; id < count*(i+1)/b.tables; id++ {
+				order := events.RandomOrder(1, int64(id))
 				if b.note != nil {
-					order.Note = new(b.note(random, float64(id)/float64(events)))
+					order.Note = new(b.note(random, float64(id)/float64(count)))
 				}
 				if !yield(table.Read(order.Row())) {
 					return

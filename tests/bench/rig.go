@@ -17,9 +17,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg"
-	"github.com/tailrace-cdc/tailrace/internal/tether"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localpg"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 )
 
 const pollInterval = 20 * time.Millisecond
@@ -41,7 +41,7 @@ type rig struct {
 }
 
 func (r *rig) start(ctx context.Context) error {
-	binDir, err := tether.NewDir("tailrace-bin")
+	binDir, err := subprocess.NewDir("tailrace-bin")
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -41,7 +41,7 @@ func scaling(ctx context.Context, r *rig, o options) error {
 	fmt.Printf("  %10s %10s %10s %17s %12s\n", "rows", "upsert ms", "delete ms", "sequential scans", "index scans")
 	var costs []cost
 	for _, rows := range []int{o.smallRows, o.largeRows} {
-		table := synth.OrdersTable(harness.UniqueName("scaling") + ".public.orders")
+		table := events.OrdersTable(harness.UniqueName("scaling") + ".public.orders")
 		db, err := createPostgres(ctx, r, oneTable)
 		if err != nil {
 			return err
@@ -62,7 +62,7 @@ func scaling(ctx context.Context, r *rig, o options) error {
 	return nil
 }
 
-func measureCost(ctx context.Context, r *rig, table *synth.Table, db postgresDatabase, rows, keys int) (c cost, err error) {
+func measureCost(ctx context.Context, r *rig, table *events.Table, db postgresDatabase, rows, keys int) (c cost, err error) {
 	if _, err := db.Exec(ctx, fillOrders, rows); err != nil {
 		return c, err
 	}
@@ -98,7 +98,7 @@ func measureCost(ctx context.Context, r *rig, table *synth.Table, db postgresDat
 	return c, nil
 }
 
-func playRounds(ctx context.Context, r *rig, w *worker, table *synth.Table, db postgresDatabase, sets [][]int) (upserts, deletes []float64, err error) {
+func playRounds(ctx context.Context, r *rig, w *worker, table *events.Table, db postgresDatabase, sets [][]int) (upserts, deletes []float64, err error) {
 	if err := awaitGroup(ctx, r, w, db); err != nil {
 		return nil, nil, err
 	}
@@ -117,10 +117,10 @@ func playRounds(ctx context.Context, r *rig, w *worker, table *synth.Table, db p
 }
 
 // timeWrite sends an event for each key, and returns the time that the worker spent writing them.
-func timeWrite(ctx context.Context, r *rig, w *worker, db postgresDatabase, keys []int, event func(synth.Row) *kgo.Record) (seconds float64, err error) {
+func timeWrite(ctx context.Context, r *rig, w *worker, db postgresDatabase, keys []int, event func(events.Row) *kgo.Record) (seconds float64, err error) {
 	var records []*kgo.Record
 	for _, id := range keys {
-		records = append(records, event(synth.RandomOrder(1, int64(id)).Row()))
+		records = append(records, event(events.RandomOrder(1, int64(id)).Row()))
 	}
 	if err := r.settle(ctx); err != nil {
 		return 0, err

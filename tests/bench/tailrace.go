@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 )
 
 // Nothing here tunes the worker. It needs start_from to adopt a table that has rows.
@@ -25,8 +25,8 @@ http: {listen: %q, profiling: %t}
 
 // A worker is a run of the built binary.
 type worker struct {
-	dir     *tether.Dir
-	process *tether.Process
+	dir     *subprocess.Dir
+	process *subprocess.Process
 	address string
 }
 
@@ -35,12 +35,12 @@ func startTailrace(r *rig, topic string, db database) (*worker, error) {
 }
 
 func startBinary(r *rig, binary, topic string, db database) (*worker, error) {
-	port, err := tether.FreePort()
+	port, err := subprocess.FreePort()
 	if err != nil {
 		return nil, err
 	}
 	w := &worker{address: fmt.Sprintf("127.0.0.1:%d", port)}
-	if w.dir, err = tether.NewDir("tailrace-worker"); err != nil {
+	if w.dir, err = subprocess.NewDir("tailrace-worker"); err != nil {
 		return nil, err
 	}
 	if err := w.start(binary, fmt.Appendf(nil, workerConfig, r.kafka.Address, db.name(), topic, db.url(), r.registry.URL, w.address, r.profiles != "")); err != nil {

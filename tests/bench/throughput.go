@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/tablediff"
+	"github.com/tailrace-cdc/tailrace/tests/oracle"
 )
 
 // A race is one workload into one target.
@@ -127,7 +127,7 @@ func (r *race) drainAndCheck(ctx context.Context, c contender, f feed, byValue b
 		if err == nil && !byValue {
 			return nil
 		}
-		_, difference := tablediff.Compare(ctx, tablediff.Table{URL: r.oracle.url(), Name: t.name}, tablediff.Table{URL: db.url(), Name: t.name})
+		_, difference := oracle.Compare(ctx, oracle.Table{URL: r.oracle.url(), Name: t.name}, oracle.Table{URL: db.url(), Name: t.name})
 		return errors.Join(err, difference)
 	})
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 const (
@@ -120,7 +120,7 @@ func (w workload) fill(ctx context.Context, r *rig, o options) (*source, error) 
 
 // A table is an imaginary one of orders. It remembers only how often each key was written, which is the row's seed.
 type table struct {
-	*synth.Table
+	*events.Table
 	name        string
 	width       int
 	random      *rand.Rand
@@ -175,19 +175,19 @@ func (t *table) closePartition(partition int32, partitions int) *kgo.Record {
 	}
 }
 
-func (t *table) insert() synth.Row {
+func (t *table) insert() events.Row {
 	id := int64(len(t.writes))
 	t.writes, t.live = append(t.writes, 1), append(t.live, id)
 	return t.row(id)
 }
 
-func (t *table) update() synth.Row {
+func (t *table) update() events.Row {
 	id := t.live[t.random.IntN(len(t.live))]
 	t.writes[id]++
 	return t.row(id)
 }
 
-func (t *table) remove() synth.Row {
+func (t *table) remove() events.Row {
 	i, last := t.random.IntN(len(t.live)), len(t.live)-1
 	id := t.live[i]
 	t.live[i] = t.live[last]
@@ -195,18 +195,18 @@ func (t *table) remove() synth.Row {
 	return t.row(id)
 }
 
-func (t *table) row(id int64) synth.Row {
-	row := synth.Row{synth.Int(id)}
+func (t *table) row(id int64) events.Row {
+	row := events.Row{events.Int(id)}
 	for _, order := range t.orders(id) {
 		row = append(row, order.Row()[1:]...)
 	}
 	return row
 }
 
-func (t *table) orders(id int64) []synth.Order {
-	orders := make([]synth.Order, t.width)
+func (t *table) orders(id int64) []events.Order {
+	orders := make([]events.Order, t.width)
 	for i := range orders {
-		orders[i] = synth.RandomOrder(t.writes[id]*uint64(t.width)+uint64(i), id)
+		orders[i] = events.RandomOrder(t.writes[id]*uint64(t.width)+uint64(i), id)
 	}
 	return orders
 }

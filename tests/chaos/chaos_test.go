@@ -16,8 +16,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
 )
 
 var (

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 var (

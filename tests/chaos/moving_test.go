@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -197,20 +197,20 @@ func (s *storm) settleMoving() {
 }
 
 // snapshot returns the events of a new snapshot.
-func (m *movingTable) snapshot() (events []event) {
-	var rows []synth.Row
+func (m *movingTable) snapshot() (all []event) {
+	var rows []events.Row
 	for _, id := range slices.Sorted(maps.Keys(m.notes)) {
 		states := m.keys[strconv.FormatInt(id, 10)]
 		row := states[len(states)-1].row
 		name, _, _ := strings.Cut(row, "|")
-		note := synth.Text(m.notes[id])
+		note := events.Text(m.notes[id])
 		if m.notes[id] == null {
-			note = synth.Null()
+			note = events.Null()
 		}
-		rows, events = append(rows, synth.Row{synth.Int(id), synth.Text(name), note}), append(events, event{op: "r", id: id, row: row})
+		rows, all = append(rows, events.Row{events.Int(id), events.Text(name), note}), append(all, event{op: "r", id: id, row: row})
 	}
 	for i, record := range m.Snapshot(rows...) {
-		events[i].Record = record
+		all[i].Record = record
 	}
-	return events
+	return all
 }

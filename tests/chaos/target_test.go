@@ -12,10 +12,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch"
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localch"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // target is a database, as the suite needs it.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 const (
@@ -39,7 +39,7 @@ type event struct {
 
 // source is a made-up table (id, name, note) that keeps changing. Each name is used once.
 type source struct {
-	*synth.Table
+	*events.Table
 	random *rand.Rand
 	// toasts says that updates may leave the note out as unchanged.
 	toasts  bool
@@ -49,30 +49,30 @@ type source struct {
 }
 
 func newSource(topic string, toasts bool, random *rand.Rand) *source {
-	table := synth.NewTable(topic, []string{"id"}, synth.BigintColumn("id"), synth.TextColumn("name"), synth.TextColumn("note").Nullable())
+	table := events.NewTable(topic, []string{"id"}, events.BigintColumn("id"), events.TextColumn("name"), events.TextColumn("note").Nullable())
 	return &source{Table: table, random: random, toasts: toasts, notes: map[int64]string{}, nextID: hotKeys}
 }
 
 // mixed returns the events of that many inserts, updates, deletes and re-inserts.
-func (s *source) mixed(count int) (events []event) {
+func (s *source) mixed(count int) (all []event) {
 	for range count {
 		id := s.pickKey()
 		note, exists := s.notes[id]
 		switch draw := s.random.IntN(10); {
 		case !exists:
-			events = append(events, s.insert(id))
+			all = append(all, s.insert(id))
 		case draw < 2:
 			delete(s.notes, id)
-			key := synth.Row{synth.Int(id), synth.Null(), synth.Null()}
-			events = append(events, s.place(event{Record: s.Delete(key), op: "d", id: id}), s.place(event{Record: s.Tombstone(key), id: id}))
+			key := events.Row{events.Int(id), events.Null(), events.Null()}
+			all = append(all, s.place(event{Record: s.Delete(key), op: "d", id: id}), s.place(event{Record: s.Tombstone(key), id: id}))
 		case draw < 6 && s.toasts && note != null:
-			events = append(events, s.write(s.Update, "u", id, unavailable))
+			all = append(all, s.write(s.Update, "u", id, unavailable))
 		default:
 			s.notes[id] = s.newNote()
-			events = append(events, s.write(s.Update, "u", id, s.notes[id]))
+			all = append(all, s.write(s.Update, "u", id, s.notes[id]))
 		}
 	}
-	return events
+	return all
 }
 
 func (s *source) pickKey() int64 {
@@ -100,7 +100,7 @@ func (s *source) bulk() (events []event) {
 func (s *source) doomed(random *rand.Rand) (records []*kgo.Record) {
 	for range 20 {
 		id := random.Int64N(s.nextID + warmKeys)
-		row := synth.Row{synth.Int(id), synth.Text("aborted"), synth.Null()}
+		row := events.Row{events.Int(id), events.Text("aborted"), events.Null()}
 		record := s.Update(row)
 		if random.IntN(3) == 0 {
 			record = s.Delete(row)
@@ -123,13 +123,13 @@ func (s *source) newNote() string {
 	return fmt.Sprint("note", s.changes, strings.Repeat("~", s.random.IntN(40)))
 }
 
-func (s *source) write(record func(synth.Row) *kgo.Record, op string, id int64, sentNote string) event {
+func (s *source) write(record func(events.Row) *kgo.Record, op string, id int64, sentNote string) event {
 	s.changes++
-	name, note := fmt.Sprint(private, s.changes), synth.Text(sentNote)
+	name, note := fmt.Sprint(private, s.changes), events.Text(sentNote)
 	if sentNote == null {
-		note = synth.Null()
+		note = events.Null()
 	}
-	return s.place(event{record(synth.Row{synth.Int(id), synth.Text(name), note}), op, id, name + "|" + s.notes[id]})
+	return s.place(event{record(events.Row{events.Int(id), events.Text(name), note}), op, id, name + "|" + s.notes[id]})
 }
 
 // place gives an event its partition, and the time of a clock that jumps back and forth.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // Among a connector's settings, these choose Avro and its framing.

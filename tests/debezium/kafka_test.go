@@ -6,23 +6,23 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 const notePartitions = 2
 
 // notes is a table of made-up events, for tests of the broker's behaviour. Its source holds the rows to expect.
 type notes struct {
-	table  *synth.Table
+	table  *events.Table
 	source *pgtest.Database
 	replica
 }
 
 func newNotes(t *testing.T, broker *harness.Broker) *notes {
 	t.Helper()
-	table := synth.NewTable(harness.UniqueName("made_up")+".public.notes", []string{"id"}, synth.BigintColumn("id"), synth.TextColumn("body"))
+	table := events.NewTable(harness.UniqueName("made_up")+".public.notes", []string{"id"}, events.BigintColumn("id"), events.TextColumn("body"))
 	broker.CreateTopic(t, table.Topic(), notePartitions)
 	n := &notes{table: table, source: pgtest.NewDatabase(t), replica: newPostgres(t).follow(broker, table.Topic())}
 	n.source.Exec(t, table.CreateSQL(table.Name()))
@@ -32,7 +32,7 @@ func newNotes(t *testing.T, broker *harness.Broker) *notes {
 // events returns the events that set the body of the notes first to last.
 func (n *notes) events(first, last int64, body string) (records []*kgo.Record) {
 	for id := first; id <= last; id++ {
-		record := n.table.Update(synth.Row{synth.Int(id), synth.Text(body)})
+		record := n.table.Update(events.Row{events.Int(id), events.Text(body)})
 		record.Partition = int32(id % notePartitions)
 		records = append(records, record)
 	}

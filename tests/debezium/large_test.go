@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -20,16 +20,16 @@ func TestLargeValueArrivesAfterAKillInMidWrite(t *testing.T) {
 	const valueBytes, recordLimit = 64 << 20, 96 << 20
 	value := make([]byte, valueBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(value) // it cannot fail
-	table := synth.NewTable(harness.UniqueName("large")+".public.blobs", []string{"id"}, synth.BigintColumn("id"), synth.BytesColumn("body"), synth.BigintColumn("n"))
+	table := events.NewTable(harness.UniqueName("large")+".public.blobs", []string{"id"}, events.BigintColumn("id"), events.BytesColumn("body"), events.BigintColumn("n"))
 	broker := harness.Kafka(t)
 	_, createErr := broker.Admin.CreateTopic(t.Context(), 1, -1, map[string]*string{"max.message.bytes": new(strconv.Itoa(recordLimit))}, table.Topic())
 	broker.EndOffsets(t, table.Topic())
 	produced := broker.Client(t, kgo.ProducerBatchMaxBytes(recordLimit), kgo.ProducerBatchCompression(kgo.NoCompression())).ProduceSync(t.Context(),
-		table.Create(synth.Row{synth.Int(1), synth.Bytes(value), synth.Int(1)}))
+		table.Create(events.Row{events.Int(1), events.Bytes(value), events.Int(1)}))
 	if err := errors.Join(createErr, produced.FirstErr()); err != nil {
 		t.Fatal(err)
 	}
-	broker.Produce(t, table.Update(synth.Row{synth.Int(1), synth.Bytes([]byte("__debezium_unavailable_value")), synth.Int(2)}))
+	broker.Produce(t, table.Update(events.Row{events.Int(1), events.Bytes([]byte("__debezium_unavailable_value")), events.Int(2)}))
 
 	for _, r := range newReplicas(t, table.Topic()) {
 		t.Run(r.kind, func(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // A cellReader returns a column's text in each row of a target's table.

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/tablediff"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/oracle"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // The views have what the sink's tables should.
@@ -53,8 +53,8 @@ func TestMigrationFromTheJDBCSink(t *testing.T) {
 	wantEqual := func(tables ...string) {
 		t.Helper()
 		for _, name := range tables {
-			want, got := tablediff.Table{URL: source.URL, Name: "want_" + name}, tablediff.Table{URL: target.URL, Name: sinks(name)}
-			if _, err := tablediff.Compare(t.Context(), want, got); err != nil {
+			want, got := oracle.Table{URL: source.URL, Name: "want_" + name}, oracle.Table{URL: target.URL, Name: sinks(name)}
+			if _, err := oracle.Compare(t.Context(), want, got); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localpg"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 var extensionTypes = pgTable{

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // A delete finds its row only if each of these types is the same key in the target as in the source.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // A pgColumn is a column of a PostgreSQL source, and the values that it holds as PostgreSQL reads them.

@@ -9,11 +9,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch"
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localch"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 const articleColumns = "(id Int64, edition Int64, body String, _version UInt64, _deleted UInt8)"
@@ -23,13 +23,13 @@ type articles struct {
 	replica
 	standIn *replicaStandIn
 	source  *pgtest.Database
-	table   *synth.Table
+	table   *events.Table
 }
 
 const articleCount = 20
 
-func articlesTable(name string) *synth.Table {
-	return synth.NewTable("made_up.public."+name, []string{"id"}, synth.BigintColumn("id"), synth.BigintColumn("edition"), synth.TextColumn("body"))
+func articlesTable(name string) *events.Table {
+	return events.NewTable("made_up.public."+name, []string{"id"}, events.BigintColumn("id"), events.BigintColumn("edition"), events.TextColumn("body"))
 }
 
 func newArticles(t *testing.T, server *localch.Server) *articles {
@@ -56,7 +56,7 @@ func (a *articles) publish(t *testing.T, edition int64) {
 		if edition == 0 {
 			body = fmt.Sprint("body ", id)
 		}
-		record := a.table.Update(synth.Row{synth.Int(id), synth.Int(edition), synth.Text(body)})
+		record := a.table.Update(events.Row{events.Int(id), events.Int(edition), events.Text(body)})
 		record.Partition = int32(id % 2)
 		records = append(records, record)
 	}
@@ -155,7 +155,7 @@ func TestReplicatedTables(t *testing.T) {
 	t.Run("missing or unreplicated table", func(t *testing.T) {
 		a, drafts := newArticles(t, server), articlesTable("drafts")
 		a.broker.CreateTopic(t, drafts.Topic(), 1)
-		a.broker.Produce(t, drafts.Create(synth.Row{synth.Int(1), synth.Int(0), synth.Text("draft")}))
+		a.broker.Produce(t, drafts.Create(events.Row{events.Int(1), events.Int(0), events.Text("draft")}))
 		a.drainUntilStopped(t).WaitLog(t, "topic blocked", "drafts", "it must be on every replica", "ENGINE = ReplicatedReplacingMergeTree")
 		a.standIn.catalog.Exec(t, createPlain)
 		a.drainUntilStopped(t).WaitLog(t, "topic blocked", "drafts", "the positions are replicated and this table is not")

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localpg"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 var shopTables = []string{"customers", "products", "orders", "order_lines", "payments", "carts"}

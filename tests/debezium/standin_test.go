@@ -16,8 +16,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch"
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localch"
 )
 
 // A replicaStandIn is a proxy that plays one replica, since the tests' ClickHouse cannot replicate. That server can

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/tablediff"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/oracle"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 const postgres, clickHouse = "PostgreSQL", "ClickHouse"
@@ -75,7 +75,7 @@ func newReplicas(t *testing.T, topics ...string) (replicas []replica) {
 // compare returns nil if each table has rows, and the same rows as in the source.
 func (d target) compare(t *testing.T, source *pgtest.Database, tables ...string) error {
 	for _, name := range tables {
-		if _, err := tablediff.Compare(t.Context(), tablediff.Table{URL: source.URL, Name: name}, tablediff.Table{URL: d.url, Name: name}); err != nil {
+		if _, err := oracle.Compare(t.Context(), oracle.Table{URL: source.URL, Name: name}, oracle.Table{URL: d.url, Name: name}); err != nil {
 			return fmt.Errorf("%s: %w", d.kind, err)
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // wantSuspect drains, and checks that the marks are on just these columns.

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
-	"github.com/tailrace-cdc/tailrace/internal/toolcache"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
+	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
 const kubernetesVersion = "1.34.3"
@@ -37,7 +37,7 @@ func newCluster(t *testing.T) *cluster {
 		t.Fatalf("install Kubernetes, which takes micromamba: %v", err)
 	}
 	start := func(ready func(context.Context) error, program string, args ...string) {
-		dir, err := tether.NewDir("tailrace-" + program)
+		dir, err := subprocess.NewDir("tailrace-" + program)
 		must(t, err)
 		t.Cleanup(func() { must(t, dir.Remove()) })
 		cmd := exec.Command(filepath.Join(home, "bin", program), args...)
@@ -47,7 +47,7 @@ func newCluster(t *testing.T) *cluster {
 		must(t, dir.Await(t.Context(), process, ready))
 	}
 	freePort := func() int {
-		port, err := tether.FreePort()
+		port, err := subprocess.FreePort()
 		must(t, err)
 		return port
 	}

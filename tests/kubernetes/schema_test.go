@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/config"
+	"github.com/tailrace-cdc/tailrace/connector/config"
 )
 
 var update = flag.Bool("update", false, "rewrite the config's part of values.schema.json")

@@ -8,9 +8,9 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 const (
@@ -20,9 +20,9 @@ const (
 )
 
 var (
-	orders    = synth.NewTable("shop.sales.orders", []string{"id"}, synth.BigintColumn("id"), synth.TextColumn("item"))
-	customers = synth.NewTable("shop.crm.customers", []string{"id"},
-		synth.BigintColumn("id"), synth.TextColumn("email"), synth.TextColumn("card_number"))
+	orders    = events.NewTable("shop.sales.orders", []string{"id"}, events.BigintColumn("id"), events.TextColumn("item"))
+	customers = events.NewTable("shop.crm.customers", []string{"id"},
+		events.BigintColumn("id"), events.TextColumn("email"), events.TextColumn("card_number"))
 )
 
 // shop is the Kafka and the database that the example's values name, and the rows that must get there.
@@ -56,8 +56,8 @@ func (s *shop) change(t *testing.T) {
 	for partition := range int32(partitions) {
 		s.rows++
 		item, email := fmt.Sprint("item ", s.rows), fmt.Sprint(s.rows, "@example.com")
-		order := orders.Create(synth.Row{synth.Int(s.rows), synth.Text(item)})
-		customer := customers.Create(synth.Row{synth.Int(s.rows), synth.Text(email), synth.Text("4111")})
+		order := orders.Create(events.Row{events.Int(s.rows), events.Text(item)})
+		customer := customers.Create(events.Row{events.Int(s.rows), events.Text(email), events.Text("4111")})
 		order.Partition, customer.Partition = partition, partition
 		s.broker.Produce(t, order, customer)
 

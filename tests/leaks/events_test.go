@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 const (
@@ -23,14 +23,14 @@ const everyColumn columnSet = 1<<optionalColumns - 1
 
 // insert is the event of a new row, with an id, a note and these columns. Rows go to the partitions in turn.
 func insert(topic string, id int64, set columnSet) *kgo.Record {
-	columns := []synth.Column{synth.BigintColumn("id"), synth.TextColumn("note")}
-	row := synth.Row{synth.Int(id), synth.Text(strings.Repeat("n", noteBytes))}
+	columns := []events.Column{events.BigintColumn("id"), events.TextColumn("note")}
+	row := events.Row{events.Int(id), events.Text(strings.Repeat("n", noteBytes))}
 	for i := range optionalColumns {
 		if set>>i&1 == 1 {
-			columns, row = append(columns, synth.IntegerColumn(fmt.Sprint("c", i)).Nullable()), append(row, synth.Int(1))
+			columns, row = append(columns, events.IntegerColumn(fmt.Sprint("c", i)).Nullable()), append(row, events.Int(1))
 		}
 	}
-	record := synth.NewTable(topic, []string{"id"}, columns...).Create(row)
+	record := events.NewTable(topic, []string{"id"}, columns...).Create(row)
 	record.Partition = int32(id % partitions)
 	return record
 }

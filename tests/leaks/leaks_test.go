@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
 )
 
 func TestMain(m *testing.M) {

@@ -16,9 +16,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 const (
@@ -63,7 +63,7 @@ func (s *scene) hideTarget() {
 
 // source is a table (id, amount), whose topic has one partition.
 type source struct {
-	*synth.Table
+	*events.Table
 	scene  *scene
 	label  string
 	nextID int64
@@ -71,7 +71,7 @@ type source struct {
 
 // source takes the topic's settings as keys and values in turn.
 func (s *scene) source(name string, settings ...string) *source {
-	table := synth.NewTable("shop.public."+name, []string{"id"}, synth.BigintColumn("id"), synth.BigintColumn("amount").Nullable())
+	table := events.NewTable("shop.public."+name, []string{"id"}, events.BigintColumn("id"), events.BigintColumn("amount").Nullable())
 	configs := map[string]*string{}
 	for i := 0; i < len(settings); i += 2 {
 		configs[settings[i]] = &settings[i+1]
@@ -81,7 +81,7 @@ func (s *scene) source(name string, settings ...string) *source {
 	return &source{Table: table, scene: s, label: fmt.Sprintf("topic=%q", table.Topic())}
 }
 
-func row(id, amount int64) synth.Row { return synth.Row{synth.Int(id), synth.Int(amount)} }
+func row(id, amount int64) events.Row { return events.Row{events.Int(id), events.Int(amount)} }
 
 // insert produces new rows, in records of that age.
 func (src *source) insert(count int, age time.Duration) {

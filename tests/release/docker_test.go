@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/toolcache"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
 // No engine is needed: the build command runs here, on the files that .dockerignore lets through.

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 const (
@@ -60,9 +60,9 @@ func try(t *testing.T, binary, version string) {
 	}
 
 	broker, source, target := harness.FakeKafka(t), pgtest.NewDatabase(t), pgtest.NewDatabase(t)
-	items := synth.NewTable("shop.public.items", []string{"id"}, synth.BigintColumn("id"), synth.TextColumn("name"))
+	items := events.NewTable("shop.public.items", []string{"id"}, events.BigintColumn("id"), events.TextColumn("name"))
 	broker.CreateTopic(t, items.Topic(), 1)
-	row := func(id int64, name string) synth.Row { return synth.Row{synth.Int(id), synth.Text(name)} }
+	row := func(id int64, name string) events.Row { return events.Row{events.Int(id), events.Text(name)} }
 	broker.Produce(t, items.Create(row(1, "tea")), items.Create(row(2, "rice")), items.Create(row(3, "salt")),
 		items.Update(row(1, "green tea")), items.Delete(row(2, "rice")))
 	source.Exec(t, "CREATE TABLE items (id bigint PRIMARY KEY, name text); INSERT INTO items VALUES (1, 'green tea'), (3, 'salt')")

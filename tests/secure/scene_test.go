@@ -14,9 +14,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 const (
@@ -46,7 +46,7 @@ type scene struct {
 	t      *testing.T
 	config harness.Config
 	env    []string
-	source *synth.Table
+	source *events.Table
 	rows   int64
 
 	produce func(testing.TB, ...*kgo.Record)
@@ -58,7 +58,7 @@ func newScene(t *testing.T, broker *harness.Broker) *scene {
 	topic := harness.UniqueName("shop") + ".public.items"
 	broker.CreateTopic(t, topic, 1)
 	s := &scene{t: t, config: harness.NewConfig(broker, "", topic), produce: broker.Produce}
-	s.source = synth.NewTable(topic, []string{"id"}, synth.BigintColumn("id"), synth.TextColumn("name"))
+	s.source = events.NewTable(topic, []string{"id"}, events.BigintColumn("id"), events.TextColumn("name"))
 	s.config["log.level"] = "debug"
 	s.insert()
 	return s
@@ -84,7 +84,7 @@ func (s scene) with(keys harness.Config) *scene {
 func (s *scene) insert() {
 	for range 5 {
 		s.rows++
-		s.produce(s.t, s.source.Create(synth.Row{synth.Int(s.rows), synth.Text(fmt.Sprint("name", s.rows))}))
+		s.produce(s.t, s.source.Create(events.Row{events.Int(s.rows), events.Text(fmt.Sprint("name", s.rows))}))
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 const (
@@ -17,9 +17,9 @@ const (
 
 var (
 	longAgo          = time.Now().Add(-time.Hour)
-	euro, dollar     = synth.Text("EUR"), synth.Text("USD")
-	requiredCurrency = synth.TextColumn("currency").Default(euro)
-	optionalCurrency = synth.TextColumn("currency").Nullable().Default(euro)
+	euro, dollar     = events.Text("EUR"), events.Text("USD")
+	requiredCurrency = events.TextColumn("currency").Default(euro)
+	optionalCurrency = events.TextColumn("currency").Nullable().Default(euro)
 )
 
 // wantMarks checks that `check` shows one suspect mark for each part, and no other.
@@ -37,7 +37,7 @@ func (s *scene) wantMarks(parts ...string) {
 }
 
 // withOldRows makes the table t with the rows 1 and 2, and no column but its key.
-func (s *scene) withOldRows(partitions int32) *synth.Table {
+func (s *scene) withOldRows(partitions int32) *events.Table {
 	s.t.Helper()
 	before := s.source(shapeOf("t"), partitions)
 	s.produce(before.Create(rowOf(1)), before.Create(rowOf(2)))
@@ -70,7 +70,7 @@ func TestBackfillAsksAndNeedsNoRestart(t *testing.T) {
 	before, after := s.withOldRows(2), shapeOf("t", optionalCurrency)
 	late := inSecondPartition(before.Create(rowOf(5)))
 	late.Timestamp = longAgo
-	s.produce(after.Create(rowOf(3, dollar)), after.Update(rowOf(2, synth.Null())))
+	s.produce(after.Create(rowOf(3, dollar)), after.Update(rowOf(2, events.Null())))
 	s.blocked(askForValue, "--null")
 	s.wantT("1", "2")
 
@@ -100,14 +100,14 @@ func TestBackfillTakesValuesExactly(t *testing.T) {
 	s := newScene(t)
 	s.mapTables("t, columns: {email: " + hashing + "}")
 	s.source(shapeOf("t"), 1)
-	email := synth.TextColumn("email")
-	columns := []synth.Column{
-		synth.DecimalColumn("total", 30, 2), synth.ZonedTimestampColumn("at"), synth.BooleanColumn("flag"), synth.UUIDColumn("token"),
-		synth.TextColumn("path"), synth.IntegerColumn("sizes").Array(), synth.DateColumn("day"), email,
+	email := events.TextColumn("email")
+	columns := []events.Column{
+		events.DecimalColumn("total", 30, 2), events.ZonedTimestampColumn("at"), events.BooleanColumn("flag"), events.UUIDColumn("token"),
+		events.TextColumn("path"), events.IntegerColumn("sizes").Array(), events.DateColumn("day"), email,
 	}
 	const token = "00000000-0000-0000-0000-0000000000ff"
-	s.produce(shapeOf("t").Create(rowOf(1)), shapeOf("t", columns...).Create(rowOf(2, synth.Decimal(1), synth.Text("2020-01-01T00:00:00Z"),
-		synth.Bool(false), synth.Text(token), synth.Text(""), synth.Raw("[]"), synth.Int(1), synth.Text(private))))
+	s.produce(shapeOf("t").Create(rowOf(1)), shapeOf("t", columns...).Create(rowOf(2, events.Decimal(1), events.Text("2020-01-01T00:00:00Z"),
+		events.Bool(false), events.Text(token), events.Text(""), events.Raw("[]"), events.Int(1), events.Text(private))))
 	s.drain(exitBlocked)
 
 	inexact := map[string]string{"total": "1.005", "at": "2024-01-02 03:04:05.1234567+00", "flag": "maybe", "sizes": "[4294967296]"}
@@ -134,14 +134,14 @@ func TestBackfillFromTheDefault(t *testing.T) {
 	s := newScene(t)
 	s.config["backfill"] = "default"
 	s.withOldRows(1)
-	s.produce(shapeOf("t", optionalCurrency).Create(rowOf(3, synth.Null())))
+	s.produce(shapeOf("t", optionalCurrency).Create(rowOf(3, events.Null())))
 	s.command("check").Want(t, 0, "DEFAULT 'EUR'")
 	s.drain(0)
 	s.wantT("1|EUR", "2|EUR", "3|NULL")
 
 	// Debezium gives the epoch as the default of now().
-	stamped := shapeOf("t", optionalCurrency, synth.TimestampColumn("at").Default(synth.Int(0)))
-	s.produce(stamped.Create(rowOf(4, dollar, synth.Int(1))))
+	stamped := shapeOf("t", optionalCurrency, events.TimestampColumn("at").Default(events.Int(0)))
+	s.produce(stamped.Create(rowOf(4, dollar, events.Int(1))))
 	s.blocked("no usable default", "tailrace backfill")
 	s.backfill("at", "--null")
 	s.drain(0)
@@ -154,14 +154,14 @@ func TestBackfillNoneIsSuspectUntilAValueIsGiven(t *testing.T) {
 	s.mapTables("t, backfill: none")
 	s.withOldRows(1)
 	after := shapeOf("t", optionalCurrency)
-	s.produce(after.Create(rowOf(3, dollar)), after.Create(rowOf(4, synth.Null())), after.Update(rowOf(2, synth.Null())))
+	s.produce(after.Create(rowOf(3, dollar)), after.Create(rowOf(4, events.Null())), after.Update(rowOf(2, events.Null())))
 	w := s.run()
 	s.catchUp()
 	s.wantT("1|NULL", "2|NULL", "3|USD", "4|NULL")
 	s.wantMarks("older rows have NULL")
 
 	s.backfill("currency", "--value", "EUR")
-	s.produce(after.Create(rowOf(5, synth.Null())))
+	s.produce(after.Create(rowOf(5, events.Null())))
 	s.catchUp()
 	s.stop(w)
 	s.wantT("1|EUR", "2|NULL", "3|USD", "4|NULL", "5|NULL")
@@ -202,7 +202,7 @@ func TestBackfillHasNoWayRound(t *testing.T) {
 		"evolve false": func(s *scene) { s.config["target.evolve"] = "false" },
 	}, func(s *scene, prepare func(*scene)) {
 		s.withOldRows(1)
-		s.produce(shapeOf("t", requiredCurrency).Create(rowOf(3, synth.Text(""))))
+		s.produce(shapeOf("t", requiredCurrency).Create(rowOf(3, events.Text(""))))
 		prepare(s)
 		s.blocked(askForValue)
 		delete(s.config, "target.evolve")
@@ -227,7 +227,7 @@ func TestBackfillOfRowsFromBeforeTheFirstStart(t *testing.T) {
 	s.config["kafka.start_from"] = "earliest"
 	s.target.create(s.target.table("t"), "name text")
 	s.target.insertItem(s.target.table("t"), 1, "a")
-	s.produce(s.source(shapeOf("t", synth.TextColumn("name").Nullable(), requiredCurrency), 1).Create(rowOf(2, synth.Text("b"), dollar)))
+	s.produce(s.source(shapeOf("t", events.TextColumn("name").Nullable(), requiredCurrency), 1).Create(rowOf(2, events.Text("b"), dollar)))
 	s.blocked(askForValue)
 	s.addByHand("currency text")
 	s.blocked(askForValue)
@@ -261,7 +261,7 @@ func TestBackfillRefusesWhereTheLogCannotShowTheNullsOfEvents(t *testing.T) {
 	s.config["backfill"] = "none"
 	s.withOldRows(1)
 	after := shapeOf("t", optionalCurrency)
-	s.produce(after.Create(rowOf(3, synth.Null())), after.Create(rowOf(4, dollar)))
+	s.produce(after.Create(rowOf(3, events.Null())), after.Create(rowOf(4, dollar)))
 	s.drain(0)
 	s.expire(&items{Table: after}, 3)
 	s.command("backfill", topicOfT, "currency", "--value", "EUR").Want(t, exitUsage, "the log cannot show", "snapshot")
@@ -274,8 +274,8 @@ func TestBackfillRefusesWhereTheLogCannotShowTheNullsOfEvents(t *testing.T) {
 
 func TestBackfillIsNotAskedOfARenamedColumn(t *testing.T) {
 	s := newScene(t)
-	before := s.source(shapeOf("t", synth.TextColumn("unit").Nullable().Default(euro)), 1)
-	s.produce(before.Create(rowOf(1, synth.Null())), before.Create(rowOf(2, dollar)))
+	before := s.source(shapeOf("t", events.TextColumn("unit").Nullable().Default(euro)), 1)
+	s.produce(before.Create(rowOf(1, events.Null())), before.Create(rowOf(2, dollar)))
 	s.drain(0)
 	s.produce(shapeOf("t", optionalCurrency).Create(rowOf(3, dollar)))
 	remedy := s.blocked("may be a new name")

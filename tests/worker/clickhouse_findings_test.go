@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -130,7 +130,7 @@ func TestClickHouseCheckPassesWarningsAndWritesNothing(t *testing.T) {
 func TestClickHouseRefusedNames(t *testing.T) {
 	s := newClickHouseScene(t)
 	long := strings.Repeat("n", 180)
-	s.produce(s.source(textShape("t", "_row_exists", long+"a", long+"b"), 1).Create(rowOf(1, synth.Text("x"), synth.Text("a"), synth.Text("b"))))
+	s.produce(s.source(textShape("t", "_row_exists", long+"a", long+"b"), 1).Create(rowOf(1, events.Text("x"), events.Text("a"), events.Text("b"))))
 	// The first leaves a row in the second.
 	for _, c := range [][2]string{{strings.Repeat("é", 50), "300 bytes on disk"}, {"tailrace_positions", "keeps its state"}} {
 		s.mapTables(fmt.Sprintf("t, name: %q", c[0]))

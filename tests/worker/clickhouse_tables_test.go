@@ -10,10 +10,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/chhttp"
-	"github.com/tailrace-cdc/tailrace/internal/localch"
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chhttp"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localch"
 )
 
 const (
@@ -33,33 +33,33 @@ func (d *clickHouseTarget) definition(table string) string {
 
 func TestClickHouseCreatedTable(t *testing.T) {
 	s := newClickHouseScene(t)
-	columns := []synth.Column{synth.IntegerColumn("line"), synth.TextColumn("order")}
-	row, want := synth.Row{synth.Int(1), synth.Text("a")}, "line Int32, order String"
+	columns := []events.Column{events.IntegerColumn("line"), events.TextColumn("order")}
+	row, want := events.Row{events.Int(1), events.Text("a")}, "line Int32, order String"
 	for n, c := range []struct {
-		column  func(string) synth.Column
-		value   synth.Value
+		column  func(string) events.Column
+		value   events.Value
 		created string
 	}{
-		{synth.BooleanColumn, synth.Bool(true), "Bool"},
-		{synth.SmallintColumn, synth.Int(1), "Int16"},
-		{synth.BigintColumn, synth.Int(1), "Int64"},
-		{synth.RealColumn, synth.Real(1), "Float32"},
-		{synth.DoubleColumn, synth.Double(1), "Float64"},
-		{func(name string) synth.Column { return synth.DecimalColumn(name, 76, 4) }, synth.Decimal(1), "Decimal(76, 4)"},
-		{func(name string) synth.Column { return synth.DecimalColumn(name, 77, 4) }, synth.Decimal(1), "Decimal(76, 4)"},
-		{synth.BytesColumn, synth.Bytes(nil), "String"},
-		{synth.JSONColumn, synth.Text("1"), "String"},
-		{synth.UUIDColumn, synth.UUID([16]byte{}), "UUID"},
-		{synth.DateColumn, synth.Int(1), "Date32"},
-		{synth.TimeColumn, synth.Int(1), "String"},
-		{synth.MilliTimestampColumn, synth.Int(1), "DateTime64(3, 'UTC')"},
-		{synth.TimestampColumn, synth.Int(1), "DateTime64(6, 'UTC')"},
-		{synth.ZonedTimestampColumn, synth.Text("2026-01-02T03:04:05Z"), "DateTime64(6, 'UTC')"},
+		{events.BooleanColumn, events.Bool(true), "Bool"},
+		{events.SmallintColumn, events.Int(1), "Int16"},
+		{events.BigintColumn, events.Int(1), "Int64"},
+		{events.RealColumn, events.Real(1), "Float32"},
+		{events.DoubleColumn, events.Double(1), "Float64"},
+		{func(name string) events.Column { return events.DecimalColumn(name, 76, 4) }, events.Decimal(1), "Decimal(76, 4)"},
+		{func(name string) events.Column { return events.DecimalColumn(name, 77, 4) }, events.Decimal(1), "Decimal(76, 4)"},
+		{events.BytesColumn, events.Bytes(nil), "String"},
+		{events.JSONColumn, events.Text("1"), "String"},
+		{events.UUIDColumn, events.UUID([16]byte{}), "UUID"},
+		{events.DateColumn, events.Int(1), "Date32"},
+		{events.TimeColumn, events.Int(1), "String"},
+		{events.MilliTimestampColumn, events.Int(1), "DateTime64(3, 'UTC')"},
+		{events.TimestampColumn, events.Int(1), "DateTime64(6, 'UTC')"},
+		{events.ZonedTimestampColumn, events.Text("2026-01-02T03:04:05Z"), "DateTime64(6, 'UTC')"},
 	} {
 		columns = append(columns, c.column(fmt.Sprint("r", n)), c.column(fmt.Sprint("n", n)).Nullable())
-		row, want = append(row, c.value, synth.Null()), want+fmt.Sprintf(", r%d %s, n%[1]d Nullable(%[2]s)", n, c.created)
+		row, want = append(row, c.value, events.Null()), want+fmt.Sprintf(", r%d %s, n%[1]d Nullable(%[2]s)", n, c.created)
 	}
-	s.produce(s.source(synth.NewTable("shop.sales.lines", []string{"order", "line"}, columns...), 1).Create(row))
+	s.produce(s.source(events.NewTable("shop.sales.lines", []string{"order", "line"}, columns...), 1).Create(row))
 	nested := typedOrigin("postgresql", "tags []string", "grid [][]int32", "counts "+intMap)
 	s.telling([]story{{
 		name: "nested", records: []message{nested.create(1, `"tags":["a",null],"grid":[[1],[]],"counts":{"k":null}`)}, rows: []string{"1|{a,NULL}|{{1},{}}|{'k':NULL}"},
@@ -224,14 +224,14 @@ func TestClickHouseHostileNamesStayNames(t *testing.T) {
 	table := chhttp.Quote(database) + "." + chhttp.Quote(name)
 	s.config["kafka.group"] = strconv.Quote("g'); DROP TABLE victim; -- ? {a:String} \\")
 
-	columns, whole, partial := []synth.Column{synth.BigintColumn(key)}, synth.Row{}, synth.Row{}
+	columns, whole, partial := []events.Column{events.BigintColumn(key)}, events.Row{}, events.Row{}
 	for _, other := range others {
-		columns, whole, partial = append(columns, synth.TextColumn(other).Nullable()), append(whole, synth.Text(other)), append(partial, synth.Text(placeholderText))
+		columns, whole, partial = append(columns, events.TextColumn(other).Nullable()), append(whole, events.Text(other)), append(partial, events.Text(placeholderText))
 	}
-	row := func(id int64, cells synth.Row) synth.Row { return slices.Concat(synth.Row{synth.Int(id)}, cells) }
-	source := synth.NewTable("shop.public.hostile", []string{key}, columns[:2]...)
+	row := func(id int64, cells events.Row) events.Row { return slices.Concat(events.Row{events.Int(id)}, cells) }
+	source := events.NewTable("shop.public.hostile", []string{key}, columns[:2]...)
 	s.produce(s.source(source, 1).Create(row(2, whole[:1])))
-	source = synth.NewTable(source.Topic(), []string{key}, columns...)
+	source = events.NewTable(source.Topic(), []string{key}, columns...)
 	for _, records := range [][]*kgo.Record{{source.Create(row(1, whole))}, {source.Update(row(1, partial)), source.Delete(row(2, whole))}} {
 		s.produce(records...)
 		s.drain(0)

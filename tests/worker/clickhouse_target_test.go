@@ -10,10 +10,10 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/tailrace-cdc/tailrace/internal/chhttp"
-	"github.com/tailrace-cdc/tailrace/internal/localch"
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chhttp"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localch"
 )
 
 // clickHouseTarget is a database that workers reach through a gateway of the test's, and the test directly.

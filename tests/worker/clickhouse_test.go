@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch"
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localch"
 )
 
 // clickHouseScene is a scene on ClickHouse, whichever target the shared tests have.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 func (s *scene) execAll(statements string) {
@@ -16,10 +16,10 @@ func (s *scene) execAll(statements string) {
 	}
 }
 
-func texts(id int64, values ...string) synth.Row {
+func texts(id int64, values ...string) events.Row {
 	row := rowOf(id)
 	for _, value := range values {
-		row = append(row, synth.Text(value))
+		row = append(row, events.Text(value))
 	}
 	return row
 }
@@ -75,18 +75,18 @@ func TestChangesThatAlterOlderRowsAreSuspect(t *testing.T) {
 		records []*kgo.Record
 		mark    string
 	}
-	one := func(column synth.Column, id int64, value synth.Value) *kgo.Record {
+	one := func(column events.Column, id int64, value events.Value) *kgo.Record {
 		return shapeOf("t", column.Nullable()).Create(rowOf(id, value))
 	}
 	with, without := textShape("t", "a", "b"), textShape("t", "a")
 	inScenes(t, map[string]change{
 		"zone": {[]*kgo.Record{
-			one(synth.TimestampColumn("v"), 1, synth.Int(1)), one(synth.ZonedTimestampColumn("v"), 2, synth.Text("2024-01-01T00:00:00Z")),
+			one(events.TimestampColumn("v"), 1, events.Int(1)), one(events.ZonedTimestampColumn("v"), 2, events.Text("2024-01-01T00:00:00Z")),
 		}, "from timestamp(6) to timestamptz"},
 		"scale": {[]*kgo.Record{
-			one(synth.DecimalColumn("v", 9, 4), 1, synth.Decimal(1)), one(synth.DecimalColumn("v", 9, 2), 2, synth.Decimal(1)),
+			one(events.DecimalColumn("v", 9, 4), 1, events.Decimal(1)), one(events.DecimalColumn("v", 9, 2), 2, events.Decimal(1)),
 		}, "from decimal(9,4) to decimal(9,2)"},
-		"widening": {[]*kgo.Record{one(synth.IntegerColumn("v"), 1, synth.Int(1)), one(synth.BigintColumn("v"), 2, synth.Int(1))}, ""},
+		"widening": {[]*kgo.Record{one(events.IntegerColumn("v"), 1, events.Int(1)), one(events.BigintColumn("v"), 2, events.Int(1))}, ""},
 		"added again": {[]*kgo.Record{with.Create(texts(1, "a", "b")), without.Create(texts(2, "a")), with.Create(texts(3, "a", "b"))},
 			"have it again"},
 		"moved":     {[]*kgo.Record{with.Create(texts(1, "a", "b")), textShape("t", "b", "a").Create(texts(2, "b", "a"))}, "has moved"},
@@ -106,9 +106,9 @@ func TestChangesThatAlterOlderRowsAreSuspect(t *testing.T) {
 
 func TestChangedTypeIsNoticedAfterARestart(t *testing.T) {
 	s := newScene(t)
-	s.produce(s.source(shapeOf("t", synth.TimestampColumn("at")), 1).Create(rowOf(1, synth.Int(1))))
+	s.produce(s.source(shapeOf("t", events.TimestampColumn("at")), 1).Create(rowOf(1, events.Int(1))))
 	s.drain(0)
-	s.produce(shapeOf("t", synth.ZonedTimestampColumn("at")).Create(rowOf(2, synth.Text("2024-01-01T00:00:00Z"))))
+	s.produce(shapeOf("t", events.ZonedTimestampColumn("at")).Create(rowOf(2, events.Text("2024-01-01T00:00:00Z"))))
 	s.command("check").Want(t, 0, "will be marked suspect")
 	holds(t, s.drain(0), "table suspect")
 	s.wantMarks("its type at the source has changed")

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -26,7 +26,7 @@ func TestOperations(t *testing.T) {
 					i.Create(item(6, "deleted by its tombstone")), i.Tombstone(item(6, "")),
 					i.Create(item(7, "first life")), i.Delete(item(7, "")), i.Create(item(7, "second life")),
 					i.Update(item(8, "never created")), i.Delete(item(9, "")),
-					i.Create(item(10, "cleared")), i.Update(synth.Row{synth.Int(10), synth.Null()}),
+					i.Create(item(10, "cleared")), i.Update(events.Row{events.Int(10), events.Null()}),
 					i.Create(item(11, "")), i.Create(item(12, "moved")),
 				},
 				i.ChangeKey(item(12, "moved"), item(13, "moved")),
@@ -48,9 +48,11 @@ func TestOperations(t *testing.T) {
 
 func TestCompositeKey(t *testing.T) {
 	s := newScene(t)
-	pairs := s.source(synth.NewTable("shop.public.pairs", []string{"b", "a"},
-		synth.TextColumn("a"), synth.TextColumn("b"), synth.IntegerColumn("n")), 1)
-	row := func(a, b string, n int64) synth.Row { return synth.Row{synth.Text(a), synth.Text(b), synth.Int(n)} }
+	pairs := s.source(events.NewTable("shop.public.pairs", []string{"b", "a"},
+		events.TextColumn("a"), events.TextColumn("b"), events.IntegerColumn("n")), 1)
+	row := func(a, b string, n int64) events.Row {
+		return events.Row{events.Text(a), events.Text(b), events.Int(n)}
+	}
 	s.produce(pairs.Create(row("x", "yz", 1)), pairs.Create(row("xy", "z", 2)), pairs.Create(row("yz", "x", 3)),
 		pairs.Create(row("x", "z", 4)), pairs.Create(row("", "xyz", 5)))
 	s.drain(0)

@@ -8,25 +8,25 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
 // shapeOf is the source table shop.public.NAME at one time: the key id, and further columns.
-func shapeOf(name string, columns ...synth.Column) *synth.Table {
-	return synth.NewTable("shop.public."+name, []string{"id"}, append([]synth.Column{synth.BigintColumn("id")}, columns...)...)
+func shapeOf(name string, columns ...events.Column) *events.Table {
+	return events.NewTable("shop.public."+name, []string{"id"}, append([]events.Column{events.BigintColumn("id")}, columns...)...)
 }
 
-func textShape(name string, columns ...string) *synth.Table {
-	var all []synth.Column
+func textShape(name string, columns ...string) *events.Table {
+	var all []events.Column
 	for _, column := range columns {
-		all = append(all, synth.TextColumn(column).Nullable())
+		all = append(all, events.TextColumn(column).Nullable())
 	}
 	return shapeOf(name, all...)
 }
 
-func rowOf(id int64, values ...synth.Value) synth.Row {
-	return append(synth.Row{synth.Int(id)}, values...)
+func rowOf(id int64, values ...events.Value) events.Row {
+	return append(events.Row{events.Int(id)}, values...)
 }
 
 func (s *scene) wantColumns(name, expected string) {
@@ -47,7 +47,7 @@ func TestEvolveAddsAndNeverDrops(t *testing.T) {
 	dropped := textShape("t", "a")
 	optional := textShape("t", "a", "c")
 	wider := textShape("t", "a", "c", "d")
-	x, y := synth.Text("x"), synth.Text("y")
+	x, y := events.Text("x"), events.Text("y")
 	s.produce(first.Create(rowOf(1, x, y)), dropped.Create(rowOf(2, x)), optional.Create(rowOf(3, x, y)), wider.Create(rowOf(4, x, x, y)))
 	log := s.drain(0)
 
@@ -59,12 +59,12 @@ func TestEvolveAddsAndNeverDrops(t *testing.T) {
 
 func TestEvolveWidensKnownTypes(t *testing.T) {
 	s := newScene(t)
-	narrow := s.source(shapeOf("t", synth.IntegerColumn("n"), synth.DecimalColumn("d", 5, 2), synth.RealColumn("f"), synth.MilliTimestampColumn("at")), 1)
-	wide := shapeOf("t", synth.BigintColumn("n"), synth.DecimalColumn("d", 6, 4), synth.DoubleColumn("f"), synth.TimestampColumn("at"))
+	narrow := s.source(shapeOf("t", events.IntegerColumn("n"), events.DecimalColumn("d", 5, 2), events.RealColumn("f"), events.MilliTimestampColumn("at")), 1)
+	wide := shapeOf("t", events.BigintColumn("n"), events.DecimalColumn("d", 6, 4), events.DoubleColumn("f"), events.TimestampColumn("at"))
 	s.produce(
-		narrow.Create(rowOf(1, synth.Int(7), synth.Decimal(99999), synth.Real(0.5), synth.Int(1001))),
-		wide.Create(rowOf(2, synth.Int(math.MaxInt64), synth.Decimal(1), synth.Double(0.123456789012), synth.Int(1))),
-		narrow.Create(rowOf(3, synth.Int(8), synth.Decimal(1), synth.Real(2), synth.Int(2))),
+		narrow.Create(rowOf(1, events.Int(7), events.Decimal(99999), events.Real(0.5), events.Int(1001))),
+		wide.Create(rowOf(2, events.Int(math.MaxInt64), events.Decimal(1), events.Double(0.123456789012), events.Int(1))),
+		narrow.Create(rowOf(3, events.Int(8), events.Decimal(1), events.Real(2), events.Int(2))),
 	)
 	s.drain(0)
 	s.wantColumns("t", "id bigint, n bigint, d numeric(7,4), f "+either("double precision", "float8")+", at timestamp without time zone")
@@ -76,8 +76,8 @@ func TestEvolveLeavesPinnedAndUnprovenTypes(t *testing.T) {
 	s := newScene(t)
 	s.config["tables"] = `[{topic: "shop.*", columns: {pinned: {invalid: clamp}}}]`
 	s.target.create(s.target.table("t"), "pinned integer", "loose numeric(5,2)")
-	table := s.source(shapeOf("t", synth.BigintColumn("pinned"), synth.TextColumn("loose")), 1)
-	s.produce(table.Create(rowOf(1, synth.Int(math.MaxInt64), synth.Text("1.25"))))
+	table := s.source(shapeOf("t", events.BigintColumn("pinned"), events.TextColumn("loose")), 1)
+	s.produce(table.Create(rowOf(1, events.Int(math.MaxInt64), events.Text("1.25"))))
 	s.drain(0)
 	s.wantColumns("t", "id bigint, pinned integer, loose numeric(5,2)")
 	s.wantRows(s.target.table("t"), "1|2147483647|1.25")
@@ -87,12 +87,12 @@ func TestEvolveLeavesPinnedAndUnprovenTypes(t *testing.T) {
 func TestEvolveBooleanFlips(t *testing.T) {
 	s := newScene(t)
 	s.config["target.evolve"] = "false"
-	number, flag := synth.SmallintColumn("v"), synth.BooleanColumn("v")
+	number, flag := events.SmallintColumn("v"), events.BooleanColumn("v")
 	s.source(shapeOf("flag", flag), 1)
 	s.source(shapeOf("number", number), 1)
 	s.produce(
-		shapeOf("flag", flag).Create(rowOf(1, synth.Bool(false))), shapeOf("flag", number).Create(rowOf(2, synth.Int(1))),
-		shapeOf("number", number).Create(rowOf(1, synth.Int(2))), shapeOf("number", flag).Create(rowOf(2, synth.Bool(true))),
+		shapeOf("flag", flag).Create(rowOf(1, events.Bool(false))), shapeOf("flag", number).Create(rowOf(2, events.Int(1))),
+		shapeOf("number", number).Create(rowOf(1, events.Int(2))), shapeOf("number", flag).Create(rowOf(2, events.Bool(true))),
 	)
 	s.drain(0)
 	s.wantRows(s.target.table("flag"), "1|f", "2|t")
@@ -102,13 +102,13 @@ func TestEvolveBooleanFlips(t *testing.T) {
 func TestEvolveRelaxesNotNullOnlyWhenItMust(t *testing.T) {
 	s := newScene(t)
 	s.target.create(s.target.table("t"), "nulled text NOT NULL", "kept text NOT NULL", "gone text NOT NULL")
-	whole, x := s.source(textShape("t", "nulled", "kept", "gone"), 1), synth.Text("x")
-	s.produce(whole.Create(rowOf(1, x, x, x)), whole.Create(rowOf(2, synth.Null(), x, x)), textShape("t", "nulled", "kept").Create(rowOf(3, x, x)))
+	whole, x := s.source(textShape("t", "nulled", "kept", "gone"), 1), events.Text("x")
+	s.produce(whole.Create(rowOf(1, x, x, x)), whole.Create(rowOf(2, events.Null(), x, x)), textShape("t", "nulled", "kept").Create(rowOf(3, x, x)))
 	s.drain(0)
 	s.wantRows(s.target.table("t"), "1|x|x|x", "2|NULL|x|x", "3|x|x|NULL")
 
 	s.config["target.evolve"] = "false"
-	s.produce(whole.Create(rowOf(4, x, synth.Null(), x)))
+	s.produce(whole.Create(rowOf(4, x, events.Null(), x)))
 	refusal := verdict(t, s.drain(exitBlocked))
 	holds(t, refusal, `column "kept"`, "NOT NULL")
 	s.target.exec("%s", pastable.FindString(refusal))
@@ -120,7 +120,7 @@ func TestEvolveAsksAboutARename(t *testing.T) {
 	s := newScene(t)
 	ways := []string{"mapped", "renamed", "added"}
 	for _, name := range ways {
-		s.produce(s.source(textShape(name, "old"), 1).Create(rowOf(1, synth.Text("x"))), textShape(name, "new").Create(rowOf(2, synth.Text("y"))))
+		s.produce(s.source(textShape(name, "old"), 1).Create(rowOf(1, events.Text("x"))), textShape(name, "new").Create(rowOf(2, events.Text("y"))))
 	}
 	w := s.run()
 	remedies := map[string]string{}
@@ -148,10 +148,10 @@ func TestEvolveAsksAboutARename(t *testing.T) {
 func TestEvolveDoesNotBringBackARenamedColumn(t *testing.T) {
 	s := newScene(t)
 	before := s.source(textShape("t", "old"), 1)
-	s.produce(before.Create(rowOf(1, synth.Text("x"))))
+	s.produce(before.Create(rowOf(1, events.Text("x"))))
 	s.drain(0)
 	s.target.exec("ALTER TABLE %s RENAME COLUMN old TO new", s.target.table("t"))
-	s.produce(before.Create(rowOf(2, synth.Text("y"))))
+	s.produce(before.Create(rowOf(2, events.Text("y"))))
 	s.mapTables("t, " + configLine.FindStringSubmatch(s.blocked(`columns: {"old": {name: "new"}}`))[1])
 	s.drain(0)
 	s.wantColumns("t", "id bigint, new text")
@@ -162,8 +162,8 @@ func TestEvolveOffBlocksWithStatementsThatWork(t *testing.T) {
 	s := newScene(t)
 	s.config["target.evolve"] = "false"
 	s.target.create(s.target.table("t"), "n integer")
-	table := s.source(shapeOf("t", synth.BigintColumn("n").Nullable(), synth.TextColumn("more").Nullable()), 1)
-	s.produce(table.Create(rowOf(1, synth.Int(math.MaxInt64), synth.Text("x"))))
+	table := s.source(shapeOf("t", events.BigintColumn("n").Nullable(), events.TextColumn("more").Nullable()), 1)
+	s.produce(table.Create(rowOf(1, events.Int(math.MaxInt64), events.Text("x"))))
 	harness.Command(t, s.config, "check").Want(t, exitBlocked, "target.evolve is false", "cannot hold every value", "ADD COLUMN")
 	for _, statement := range pastable.FindAllString(s.problemOf(s.run(), "t"), -1) {
 		s.target.exec("%s", statement)
@@ -182,11 +182,11 @@ func TestEvolveWithRacingWorkers(t *testing.T) {
 	s.waitEvent(s.run(), "partitions assigned", `"count":2`)
 	var (
 		columns, want []string
-		values        []synth.Value
+		values        []events.Value
 		records       []*kgo.Record
 	)
 	for round := range rounds {
-		columns, values = append(columns, fmt.Sprint("c", round)), append(values, synth.Text("v"))
+		columns, values = append(columns, fmt.Sprint("c", round)), append(values, events.Text("v"))
 		for partition := range int32(partitions) {
 			id := int64(round*partitions) + int64(partition)
 			record := textShape("t", columns...).Create(rowOf(id, values...))
@@ -206,8 +206,8 @@ func TestNamesMatchExactlyElseByCase(t *testing.T) {
 	s.target.create(s.target.table("lower"), "fullname text")
 	s.target.create(s.target.table("both"), "a text")
 	s.produce(
-		s.source(textShape("LOWER", "FullName"), 1).Create(rowOf(1, synth.Text("x"))),
-		s.source(textShape("both", "A", "a"), 1).Create(rowOf(1, synth.Text("upper"), synth.Text("lower"))),
+		s.source(textShape("LOWER", "FullName"), 1).Create(rowOf(1, events.Text("x"))),
+		s.source(textShape("both", "A", "a"), 1).Create(rowOf(1, events.Text("upper"), events.Text("lower"))),
 	)
 	s.drain(0)
 	s.wantColumns("lower", "id bigint, fullname text")
@@ -220,8 +220,8 @@ func TestNamesNeverTakeOverAnothersColumn(t *testing.T) {
 	s := newScene(t)
 	s.target.create(s.target.table("t"), "a text")
 	s.produce(
-		s.source(textShape("t", "A"), 1).Create(rowOf(1, synth.Text("upper"))),
-		textShape("t", "A", "a").Create(rowOf(2, synth.Text("upper"), synth.Text("lower"))),
+		s.source(textShape("t", "A"), 1).Create(rowOf(1, events.Text("upper"))),
+		textShape("t", "A", "a").Create(rowOf(2, events.Text("upper"), events.Text("lower"))),
 	)
 	remedy := s.problemOf(s.run(), "t", "gained a column of just that name")
 	s.command("check").Want(t, exitBlocked, "gained a column of just that name", remedy)
@@ -234,7 +234,7 @@ func TestNamesNeverTakeOverAnothersColumn(t *testing.T) {
 func TestNamesNeverShareAColumnByCase(t *testing.T) {
 	s := newScene(t)
 	s.target.create(s.target.table("t"), "ab text")
-	s.produce(s.source(textShape("t", "Ab", "AB"), 1).Create(rowOf(1, synth.Text("first"), synth.Text("second"))))
+	s.produce(s.source(textShape("t", "Ab", "AB"), 1).Create(rowOf(1, events.Text("first"), events.Text("second"))))
 	s.command("check").Want(t, exitBlocked, "only in letter case", "ADD COLUMN")
 	s.paste(s.problemOf(s.run(), "t", "only in letter case"))
 	s.catchUp()
@@ -257,8 +257,8 @@ func TestPostgresEvolvesAPartitionedTable(t *testing.T) {
 	s := newPostgresScene(t)
 	s.target.exec(`CREATE TABLE t (id integer PRIMARY KEY, n integer NOT NULL) PARTITION BY HASH (id);
 		CREATE TABLE part PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0)`)
-	table := s.source(shapeOf("t", synth.BigintColumn("n").Nullable(), synth.TextColumn("more")), 1)
-	s.produce(table.Create(rowOf(1, synth.Int(math.MaxInt64), synth.Text("x"))), table.Create(rowOf(2, synth.Null(), synth.Text("y"))))
+	table := s.source(shapeOf("t", events.BigintColumn("n").Nullable(), events.TextColumn("more")), 1)
+	s.produce(table.Create(rowOf(1, events.Int(math.MaxInt64), events.Text("x"))), table.Create(rowOf(2, events.Null(), events.Text("y"))))
 	holds(t, s.drain(0), "cannot be widened as it stands", "the partition key")
 	s.wantColumns("t", "id integer, n bigint, more text")
 	s.wantRows("part", "1|9223372036854775807|x", "2|NULL|y")
@@ -300,8 +300,8 @@ func TestPostgresRacingWorkersOnlyWiden(t *testing.T) {
 		want    []string
 	)
 	for round := range rounds {
-		large := shapeOf("t", synth.DecimalColumn("d", round+1, 0)).Create(rowOf(int64(round), synth.Decimal(int64(math.Pow10(round)))))
-		small := shapeOf("t", synth.DecimalColumn("d", round+1, round+1)).Create(rowOf(int64(rounds+round), synth.Decimal(1)))
+		large := shapeOf("t", events.DecimalColumn("d", round+1, 0)).Create(rowOf(int64(round), events.Decimal(int64(math.Pow10(round)))))
+		small := shapeOf("t", events.DecimalColumn("d", round+1, round+1)).Create(rowOf(int64(rounds+round), events.Decimal(1)))
 		large.Partition, small.Partition = 0, 1
 		records = append(records, large, small)
 		want = append(want, fmt.Sprintf("%d|%.*f", round, rounds, math.Pow10(round)), fmt.Sprintf("%d|%.*f", rounds+round, rounds, math.Pow10(-round-1)))
@@ -315,8 +315,8 @@ func TestPostgresRacingWorkersOnlyWiden(t *testing.T) {
 func TestRetypedFloatsKeepTheirDigits(t *testing.T) {
 	s := newScene(t)
 	s.target.create(s.target.table("t"), "f float8")
-	floats, decimals := s.source(shapeOf("t", synth.DoubleColumn("f")), 1), shapeOf("t", synth.DecimalColumn("f", 40, 17))
-	s.produce(floats.Create(rowOf(1, synth.Double(0.30000000000000004))), decimals.Create(rowOf(2, synth.Decimal(100000000000000001))))
+	floats, decimals := s.source(shapeOf("t", events.DoubleColumn("f")), 1), shapeOf("t", events.DecimalColumn("f", 40, 17))
+	s.produce(floats.Create(rowOf(1, events.Double(0.30000000000000004))), decimals.Create(rowOf(2, events.Decimal(100000000000000001))))
 	s.target.exec("%s", pastable.FindString(s.waitEvent(s.run(), "partition paused", "would be rounded")["remedy"]))
 	s.catchUp()
 	s.wantRows(s.target.table("t"), "1|0.30000000000000004", "2|1.00000000000000001")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -16,18 +16,18 @@ func TestBadRecordAmongThousands(t *testing.T) {
 	// Behind many more records, the other partition would wait, since it begins later and their keys could have moved to it.
 	const bad, end = 3345, 4000
 	for name, c := range map[string]struct {
-		value  synth.Value
+		value  events.Value
 		column string
 		cause  string
 		// prepare returns the way to get past the record.
 		prepare func(*scene, *items) (mend func(remedy string))
 	}{
 		"undecodable": {
-			value: synth.Raw(`["` + private + `"]`), column: "name",
+			value: events.Raw(`["` + private + `"]`), column: "name",
 			prepare: func(s *scene, _ *items) func(string) { return s.paste },
 		},
 		"refused by a constraint": {
-			value: synth.Text(private), cause: "name_allowed",
+			value: events.Text(private), cause: "name_allowed",
 			prepare: func(s *scene, i *items) func(string) {
 				allow := s.target.refuse(i.table, private)
 				return func(string) {
@@ -43,7 +43,7 @@ func TestBadRecordAmongThousands(t *testing.T) {
 			s.target.create(i.table, "name text")
 			mend := c.prepare(s, i)
 			i.insert(0, 0, bad)
-			s.produce(i.Create(synth.Row{synth.Int(bad), c.value}))
+			s.produce(i.Create(events.Row{events.Int(bad), c.value}))
 			i.insert(0, bad+1, end)
 			i.insert(1, end, end+500)
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 var remedyStatement = regexp.MustCompile(`(ALTER|CREATE|DROP|GRANT) [^;]+;`)
@@ -116,9 +116,9 @@ func TestPostgresCheckPassesWarningsAndWritesNothing(t *testing.T) {
 	s.target.exec(`CREATE DOMAIN small AS integer;
 		CREATE TABLE held (id bigint PRIMARY KEY, viewed integer, typed small, used integer, twice bigint GENERATED ALWAYS AS (used * 2) STORED, free integer DEFAULT 1);
 		CREATE VIEW holder AS SELECT viewed FROM held`)
-	one := synth.Int(1)
-	held := s.source(shapeOf("held", synth.BigintColumn("viewed"), synth.BigintColumn("typed"), synth.BigintColumn("used"), synth.BigintColumn("free")), 1)
-	s.produce(held.Create(rowOf(1, one, one, one, synth.Int(math.MaxInt64))))
+	one := events.Int(1)
+	held := s.source(shapeOf("held", events.BigintColumn("viewed"), events.BigintColumn("typed"), events.BigintColumn("used"), events.BigintColumn("free")), 1)
+	s.produce(held.Create(rowOf(1, one, one, one, events.Int(math.MaxInt64))))
 	fresh := s.items("fresh", 1)
 	fresh.insert(0, 0, 1)
 
@@ -219,7 +219,7 @@ func TestPostgresRefusedNamesTakeTheSuggestedOnes(t *testing.T) {
 	s := newPostgresScene(t)
 	long := strings.Repeat("é", 32)
 	table := s.source(textShape("t", long+"a", long+"b", "xmin"), 1)
-	s.produce(table.Create(rowOf(1, synth.Text("a"), synth.Text("b"), synth.Text("c"))))
+	s.produce(table.Create(rowOf(1, events.Text("a"), events.Text("b"), events.Text("c"))))
 	refusal := s.blocked("longer than", "system column", "`columns: {")
 	var settings []string
 	for _, match := range regexp.MustCompile("`columns: \\{(.*?)\\}`").FindAllStringSubmatch(refusal, -1) {
@@ -240,10 +240,10 @@ func TestPostgresTooManyColumnsBlockUntilSomeAreLeftOut(t *testing.T) {
 	s := newPostgresScene(t)
 	var (
 		names  []string
-		values []synth.Value
+		values []events.Value
 	)
 	for n := range 1600 {
-		names, values = append(names, fmt.Sprint("c", n)), append(values, synth.Text("x"))
+		names, values = append(names, fmt.Sprint("c", n)), append(values, events.Text("x"))
 	}
 	s.produce(s.source(textShape("t", names...), 1).Create(rowOf(1, values...)))
 	s.blocked("1601 columns", "include")

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 const wouldExpose = "would write it in the clear"
@@ -144,12 +144,12 @@ func TestHashesThatWouldNoLongerMatchBlock(t *testing.T) {
 		"another secret": {"columns: {id: " + hashing + "}", "columns: {id: {hash: another-secret}}", "another secret"},
 		"a hashed key":   {"deletes: hard", "columns: {id: " + hashing + "}", "part of the key"},
 	}, func(s *scene, c change) {
-		users := s.source(synth.NewTable(topicOfT, []string{"id"}, synth.TextColumn("id")), 1)
+		users := s.source(events.NewTable(topicOfT, []string{"id"}, events.TextColumn("id")), 1)
 		s.mapTables("t, " + c.before)
-		s.produce(users.Create(synth.Row{synth.Text("ann")}))
+		s.produce(users.Create(events.Row{events.Text("ann")}))
 		s.drain(0)
 		s.mapTables("t, " + c.after)
-		s.produce(users.Delete(synth.Row{synth.Text("ann")}))
+		s.produce(users.Delete(events.Row{events.Text("ann")}))
 		remedy := s.blocked(c.cause)
 		s.target.exec("TRUNCATE TABLE %s", s.target.table("t"))
 		s.paste(remedy)

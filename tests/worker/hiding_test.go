@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -49,14 +49,14 @@ func TestHiddenValuesAppearNowhere(t *testing.T) {
 		"listed, include: [id, 'to*']")
 	ann, bob := private+"ann", private+"bob"
 	for _, name := range []string{"plain", "soft", "log", "listed"} {
-		users := s.source(synth.NewTable("shop.public."+name, []string{"id"}, synth.BigintColumn("id"), synth.TextColumn("EMail").Nullable(),
-			synth.TextColumn("Card_Number"), synth.UUIDColumn("card_token"), synth.TextColumn("note").Nullable(), synth.TextColumn("town")), 1)
-		row := func(id int64, email, note synth.Value) synth.Row {
-			return synth.Row{synth.Int(id), email, synth.Text(private), synth.Text(private + " is no UUID"), note, synth.Text("Oslo")}
+		users := s.source(events.NewTable("shop.public."+name, []string{"id"}, events.BigintColumn("id"), events.TextColumn("EMail").Nullable(),
+			events.TextColumn("Card_Number"), events.UUIDColumn("card_token"), events.TextColumn("note").Nullable(), events.TextColumn("town")), 1)
+		row := func(id int64, email, note events.Value) events.Row {
+			return events.Row{events.Int(id), email, events.Text(private), events.Text(private + " is no UUID"), note, events.Text("Oslo")}
 		}
-		second := row(2, synth.Text(bob), synth.Text(ann))
-		s.produce(users.Create(row(1, synth.Text(ann), synth.Null())), users.Create(second),
-			users.Update(row(2, synth.Null(), synth.Text("__debezium_unavailable_value"))))
+		second := row(2, events.Text(bob), events.Text(ann))
+		s.produce(users.Create(row(1, events.Text(ann), events.Null())), users.Create(second),
+			users.Update(row(2, events.Null(), events.Text("__debezium_unavailable_value"))))
 		if name == "soft" {
 			s.produce(users.Delete(second))
 		}
@@ -80,15 +80,15 @@ func TestHashedKeysJoinAcrossTypesAndEncodings(t *testing.T) {
 	last := []*kgo.Record{avro.record(`{"id":9}`, "")}
 
 	for name, c := range map[string]struct {
-		column synth.Column
-		ids    [3]synth.Value
+		column events.Column
+		ids    [3]events.Value
 	}{
-		"small":   {synth.SmallintColumn("id"), [3]synth.Value{synth.Int(7), synth.Int(8), synth.Int(9)}},
-		"scaled":  {synth.DecimalColumn("id", 6, 2), [3]synth.Value{synth.Decimal(700), synth.Decimal(800), synth.Decimal(900)}},
-		"spelled": {synth.TextColumn("id"), [3]synth.Value{synth.Text("7"), synth.Text("8"), synth.Text("9")}},
+		"small":   {events.SmallintColumn("id"), [3]events.Value{events.Int(7), events.Int(8), events.Int(9)}},
+		"scaled":  {events.DecimalColumn("id", 6, 2), [3]events.Value{events.Decimal(700), events.Decimal(800), events.Decimal(900)}},
+		"spelled": {events.TextColumn("id"), [3]events.Value{events.Text("7"), events.Text("8"), events.Text("9")}},
 	} {
-		table := s.source(synth.NewTable("shop.public."+name, []string{"id"}, c.column, synth.TextColumn("name").Nullable()), 1)
-		row := func(n int) synth.Row { return synth.Row{c.ids[n], synth.Null()} }
+		table := s.source(events.NewTable("shop.public."+name, []string{"id"}, c.column, events.TextColumn("name").Nullable()), 1)
+		row := func(n int) events.Row { return events.Row{c.ids[n], events.Null()} }
 		s.produce(table.Create(row(0)), table.Create(row(1)), table.Create(row(2)), table.Delete(row(1)))
 		last = append(last, table.Tombstone(row(2)))
 	}
@@ -108,8 +108,8 @@ func TestHashedKeysJoinAcrossTypesAndEncodings(t *testing.T) {
 func TestRenamedHiddenColumnBlocks(t *testing.T) {
 	s := newScene(t)
 	s.mapTables("us*, columns: {card: {drop: true}}", "listed, include: [id]")
-	table := func(name, column string) *synth.Table {
-		return synth.NewTable("shop.public."+name, []string{"id"}, synth.BigintColumn("id"), synth.TextColumn(column))
+	table := func(name, column string) *events.Table {
+		return events.NewTable("shop.public."+name, []string{"id"}, events.BigintColumn("id"), events.TextColumn(column))
 	}
 	w := s.run()
 	for _, name := range []string{"users", "listed"} {
@@ -177,7 +177,7 @@ func TestHidingInAvro(t *testing.T) {
 
 func TestHidingThatMatchesNothingBlocks(t *testing.T) {
 	inScenes(t, map[string]string{"drop": "{drop: true}", "hash": hashing}, func(s *scene, rule string) {
-		users := s.source(synth.NewTable("shop.public.users", []string{"id"}, synth.BigintColumn("id"), synth.TextColumn("email")), 1)
+		users := s.source(events.NewTable("shop.public.users", []string{"id"}, events.BigintColumn("id"), events.TextColumn("email")), 1)
 		s.produce(users.Create(item(1, private)))
 		other := s.items("other", 1)
 		s.produce(other.Create(item(1, "public")))

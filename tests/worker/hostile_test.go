@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 // Every kind of statement meets the names: create, add a column, upsert, keep an unchanged value, delete and truncate.
@@ -26,16 +26,16 @@ func TestHostileNamesStayNames(t *testing.T) {
 		"*, columns: {select: {name: "+strconv.Quote(renamed)+"}}", "named, columns: {"+strconv.Quote(added)+": {from: $op}}")
 
 	for _, topic := range []string{"named", "--Order"} {
-		columns := []synth.Column{synth.BigintColumn(key)}
+		columns := []events.Column{events.BigintColumn(key)}
 		for _, name := range names {
-			columns = append(columns, synth.TextColumn(name))
+			columns = append(columns, events.TextColumn(name))
 		}
-		old := s.source(synth.NewTable("shop.public."+topic, []string{key}, columns...), 1)
-		grown := synth.NewTable(old.Topic(), []string{key}, append(columns, synth.TextColumn(later))...)
-		row := func(id int64, values ...string) synth.Row {
-			row := synth.Row{synth.Int(id)}
+		old := s.source(events.NewTable("shop.public."+topic, []string{key}, columns...), 1)
+		grown := events.NewTable(old.Topic(), []string{key}, append(columns, events.TextColumn(later))...)
+		row := func(id int64, values ...string) events.Row {
+			row := events.Row{events.Int(id)}
 			for _, value := range values {
-				row = append(row, synth.Text(value))
+				row = append(row, events.Text(value))
 			}
 			return row
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 // mapTables gives the topics shop.public.NAME their entries, each written as "NAME, key: value, ...".
@@ -111,7 +111,7 @@ func TestAddedColumns(t *testing.T) {
 		"part: {from: $partition}, place: {from: $offset}, version: {from: $version}, doc: {from: $row}}")
 	i := s.items("items", 2)
 	sent := time.Now().Truncate(time.Millisecond)
-	records := []*kgo.Record{i.Create(item(1, "old")), i.Update(item(1, `a "b"`)), i.Read(synth.Row{synth.Int(2), synth.Null()}), i.Create(item(3, "")), i.Delete(item(3, ""))}
+	records := []*kgo.Record{i.Create(item(1, "old")), i.Update(item(1, `a "b"`)), i.Read(events.Row{events.Int(2), events.Null()}), i.Create(item(3, "")), i.Delete(item(3, ""))}
 	for n, record := range records {
 		record.Partition, record.Timestamp = 1, sent
 		record.Value = sourceMicros.ReplaceAll(record.Value, fmt.Appendf(nil, `${1}170000000012345%d`, n))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -80,8 +80,8 @@ func (p *placed) changeAll(count int64, name string) {
 	p.produce(records...)
 }
 
-func (p *placed) keyBy(key synth.Column) {
-	p.Table = p.Altered([]string{"id"}, key, synth.TextColumn("name").Nullable())
+func (p *placed) keyBy(key events.Column) {
+	p.Table = p.Altered([]string{"id"}, key, events.TextColumn("name").Nullable())
 }
 
 func TestKeysKeepTheirOrderWhenPartitionsAreAdded(t *testing.T) {
@@ -111,10 +111,10 @@ func TestKeysKeepTheirOrderWhenTheirSchemaChanges(t *testing.T) {
 	const rows = 4000
 	s := newScene(t)
 	p := s.placed(3, kafkasPartitioner)
-	p.keyBy(synth.IntegerColumn("id"))
+	p.keyBy(events.IntegerColumn("id"))
 	s.target.create(p.table, "name text")
 	p.insertAll(rows)
-	p.keyBy(synth.BigintColumn("id"))
+	p.keyBy(events.BigintColumn("id"))
 	p.changeAll(rows, "changed")
 	s.drain(0)
 	p.check()
@@ -124,13 +124,13 @@ func TestKeysKeepTheirOrderWhenTheirSchemaChanges(t *testing.T) {
 func TestKeysKeepTheirOrderBehindAStoppedPartition(t *testing.T) {
 	const rows = 200
 	for name, move := range map[string]func(*placed){
-		"key schema change": func(p *placed) { p.keyBy(synth.BigintColumn("id")) },
+		"key schema change": func(p *placed) { p.keyBy(events.BigintColumn("id")) },
 		"added partitions":  func(p *placed) { p.grow(4) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			p := s.placed(2, kafkasPartitioner)
-			p.keyBy(synth.IntegerColumn("id"))
+			p.keyBy(events.IntegerColumn("id"))
 			s.target.create(p.table, "name text")
 			garbage := p.garbage()
 			garbage.Timestamp = p.clock
@@ -208,7 +208,7 @@ func TestTruncateGoesByThePresentNumberOfPartitions(t *testing.T) {
 func TestLatePartitionDoesNotOutrankAMovedKey(t *testing.T) {
 	s := newScene(t)
 	i := s.items("items", 3)
-	narrow := i.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
+	narrow := i.Altered([]string{"id"}, events.IntegerColumn("id"), events.TextColumn("name").Nullable())
 	s.target.create(i.table, "name text")
 	first, old := placeAt(0, 9, narrow.Create(item(1, "first"))), placeAt(1, 8, narrow.Create(item(2, "old")))
 	between, moved, ahead := placeAt(0, 7, i.Create(item(3, "between"))), placeAt(0, 6, i.Update(item(2, "new"))), placeAt(2, 1, i.Create(item(4, "ahead")))
@@ -224,7 +224,7 @@ func TestLatePartitionDoesNotOutrankAMovedKey(t *testing.T) {
 func TestKeyThatMovesTwiceKeepsItsOrder(t *testing.T) {
 	s := newScene(t)
 	i := s.items("items", 2)
-	narrow := i.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
+	narrow := i.Altered([]string{"id"}, events.IntegerColumn("id"), events.TextColumn("name").Nullable())
 	s.target.create(i.table, "name text")
 	s.produce(placeAt(0, 9, narrow.Create(item(1, "first"))))
 	old, moved := placeAt(0, 8, i.Create(item(2, "old"))), placeAt(2, 7, i.Update(item(2, "new")))

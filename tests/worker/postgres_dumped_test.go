@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localpg"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // A table that inherits has a topic of its own, and keys of its own.
@@ -35,8 +35,8 @@ func TestPostgresChangesSpareTheTablesThatInherit(t *testing.T) {
 func TestPostgresPartitionWithItsOwnTopicIsAlteredThroughItsRoot(t *testing.T) {
 	s := newPostgresScene(t)
 	s.target.exec(`CREATE TABLE whole (id bigint PRIMARY KEY, name text NOT NULL, n integer) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF whole DEFAULT`)
-	part := s.source(shapeOf("part", synth.TextColumn("name").Nullable(), synth.BigintColumn("n"), synth.TextColumn("more")), 1)
-	s.produce(part.Create(rowOf(1, synth.Null(), synth.Int(1), synth.Text("x"))), part.Create(rowOf(2, synth.Null(), synth.Int(1<<40), synth.Text("y"))))
+	part := s.source(shapeOf("part", events.TextColumn("name").Nullable(), events.BigintColumn("n"), events.TextColumn("more")), 1)
+	s.produce(part.Create(rowOf(1, events.Null(), events.Int(1), events.Text("x"))), part.Create(rowOf(2, events.Null(), events.Int(1<<40), events.Text("y"))))
 	s.drain(0)
 	s.wantRows("whole", "1|NULL|1|x", "2|NULL|1099511627776|y")
 }

@@ -5,21 +5,21 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
 // links is a source table (id, ref), whose ref is the id of another row, or NULL.
-func (s *scene) links(name string) *synth.Table {
-	return s.source(synth.NewTable("shop.public."+name, []string{"id"}, synth.BigintColumn("id"), synth.BigintColumn("ref").Nullable()), 1)
+func (s *scene) links(name string) *events.Table {
+	return s.source(events.NewTable("shop.public."+name, []string{"id"}, events.BigintColumn("id"), events.BigintColumn("ref").Nullable()), 1)
 }
 
 // link has NULL for a ref of 0.
-func link(id, ref int64) synth.Row {
+func link(id, ref int64) events.Row {
 	if ref == 0 {
-		return synth.Row{synth.Int(id), synth.Null()}
+		return events.Row{events.Int(id), events.Null()}
 	}
-	return synth.Row{synth.Int(id), synth.Int(ref)}
+	return events.Row{events.Int(id), events.Int(ref)}
 }
 
 const shoutTrigger = `CREATE OR REPLACE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.name := upper(NEW.name); RETURN NEW; END $$;
@@ -116,12 +116,12 @@ func TestPostgresTriggerMadeWhileRunningBlocks(t *testing.T) {
 
 func TestPostgresIdentityAndGeneratedColumns(t *testing.T) {
 	inEachBatchingOnPostgres(t, func(s postgresScene, apply func(...*kgo.Record)) {
-		table := s.source(synth.NewTable("shop.public.t", []string{"id"}, synth.BigintColumn("id"), synth.BigintColumn("ticket"),
-			synth.TextColumn("name"), synth.TextColumn("shout")), 1)
+		table := s.source(events.NewTable("shop.public.t", []string{"id"}, events.BigintColumn("id"), events.BigintColumn("ticket"),
+			events.TextColumn("name"), events.TextColumn("shout")), 1)
 		s.target.exec(`CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, ticket bigint GENERATED ALWAYS AS IDENTITY, name text,
 			shout text GENERATED ALWAYS AS (upper(name)) STORED, own integer GENERATED ALWAYS AS IDENTITY)`)
-		row := func(id, ticket int64, name string) synth.Row {
-			return synth.Row{synth.Int(id), synth.Int(ticket), synth.Text(name), synth.Text("ignored")}
+		row := func(id, ticket int64, name string) events.Row {
+			return events.Row{events.Int(id), events.Int(ticket), events.Text(name), events.Text("ignored")}
 		}
 		apply(table.Create(row(10, 100, "a")), table.Create(row(20, 200, "b")), table.Create(row(30, 300, "c")))
 		apply(table.Update(row(10, 100, "renamed")), table.Update(row(20, 201, "b")), table.Update(row(30, 301, "__debezium_unavailable_value")))
@@ -294,9 +294,9 @@ func TestPostgresStagingHidesNoTableFromATrigger(t *testing.T) {
 func TestPostgresKeyThatChangesItsCaseKeepsItsRow(t *testing.T) {
 	s := newPostgresScene(t)
 	s.config["target.triggers"], s.config["flush.interval"] = "fire", "1h"
-	table := s.source(synth.NewTable("shop.public.t", []string{"id"}, synth.TextColumn("id")), 1)
+	table := s.source(events.NewTable("shop.public.t", []string{"id"}, events.TextColumn("id")), 1)
 	s.target.exec("CREATE EXTENSION citext; CREATE TABLE t (id citext PRIMARY KEY, ref citext REFERENCES t)")
-	lower, upper := synth.Row{synth.Text("a")}, synth.Row{synth.Text("A")}
+	lower, upper := events.Row{events.Text("a")}, events.Row{events.Text("A")}
 	s.produce(table.Create(lower))
 	s.drain(0)
 	s.produce(table.ChangeKey(lower, upper)...)

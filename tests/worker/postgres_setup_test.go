@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -13,9 +13,9 @@ func TestPostgresPrintedSetupIsAllThatARoleNeeds(t *testing.T) {
 	s.config["target.state_schema"], s.config["target.create"], s.config["target.evolve"] = "ledger", "false", "false"
 	s.config["tables"] = `[{topic: "shop.public.shared*", name: sales.shared}]`
 	s.target.create("narrow", "n integer")
-	x := synth.Text("x")
+	x := events.Text("x")
 	s.produce(
-		s.source(shapeOf("narrow", synth.BigintColumn("n"), synth.TextColumn("two\nlines")), 1).Create(rowOf(1, synth.Int(math.MaxInt64), x)),
+		s.source(shapeOf("narrow", events.BigintColumn("n"), events.TextColumn("two\nlines")), 1).Create(rowOf(1, events.Int(math.MaxInt64), x)),
 		s.source(textShape("shared1", "a"), 1).Create(rowOf(1, x)),
 		s.source(textShape("shared2", "b"), 1).Create(rowOf(2, x)),
 	)

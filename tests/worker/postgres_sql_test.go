@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -16,18 +16,18 @@ func ownSQL(name, upsert, remove string) string {
 
 func TestPostgresOwnStatementsRunInOrder(t *testing.T) {
 	inEachBatchingOnPostgres(t, func(s postgresScene, apply func(...*kgo.Record)) {
-		table := s.source(synth.NewTable("shop.public.t", []string{"id"},
-			synth.TextColumn("Full Name").Nullable(), synth.DecimalColumn("price", 6, 2), synth.TextColumn("tags").Array(), synth.BigintColumn("id")), 1)
+		table := s.source(events.NewTable("shop.public.t", []string{"id"},
+			events.TextColumn("Full Name").Nullable(), events.DecimalColumn("price", 6, 2), events.TextColumn("tags").Array(), events.BigintColumn("id")), 1)
 		s.target.exec(`CREATE TABLE steps (n serial, step text);
 			CREATE PROCEDURE forget(id bigint) LANGUAGE sql AS $$ INSERT INTO steps (step) VALUES ('forget ' || id) $$`)
 		s.mapTables(ownSQL("t",
 			`INSERT INTO steps (step) VALUES (concat_ws(' ', :id, coalesce(:"Full Name", 'nobody'), :price * 2, (:tags)[1:1])); -- not :this; nor that
 			 INSERT INTO steps (step) VALUES (':id; ' || :id::text)`, "CALL forget(:id)"))
-		row := func(id int64, name synth.Value) synth.Row {
-			return synth.Row{name, synth.Decimal(150), synth.Raw(`["x","y"]`), synth.Int(id)}
+		row := func(id int64, name events.Value) events.Row {
+			return events.Row{name, events.Decimal(150), events.Raw(`["x","y"]`), events.Int(id)}
 		}
-		hostile := synth.Text("'); DROP TABLE steps; --")
-		apply(table.Create(row(1, hostile)), table.Update(row(1, synth.Null())), table.Delete(row(1, hostile)), table.Create(row(1, synth.Text(""))))
+		hostile := events.Text("'); DROP TABLE steps; --")
+		apply(table.Create(row(1, hostile)), table.Update(row(1, events.Null())), table.Delete(row(1, hostile)), table.Create(row(1, events.Text(""))))
 		apply(table.Tombstone(row(2, hostile)))
 		s.wantRows("steps", "1|1 '); DROP TABLE steps; -- 3.00 {x}", "2|:id; 1", "3|1 nobody 3.00 {x}", "4|:id; 1",
 			"5|forget 1", "6|1  3.00 {x}", "7|:id; 1", "8|forget 2")

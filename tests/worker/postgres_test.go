@@ -13,9 +13,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // writePaths gives a number of rows that takes each path, when a long flush.interval gathers them into one write.
@@ -47,38 +47,38 @@ func TestPostgresTypes(t *testing.T) {
 	moment := time.Date(1969, 12, 31, 23, 59, 58, 123456000, time.UTC)
 	huge, _ := new(big.Int).SetString("-123456789012345678901234567890123", 10)
 	types := []struct {
-		column  func(string) synth.Column
+		column  func(string) events.Column
 		created string
-		value   synth.Value
+		value   events.Value
 		literal string
 	}{
-		{synth.SmallintColumn, "smallint", synth.Int(math.MinInt16), "-32768"},
-		{synth.IntegerColumn, "integer", synth.Int(math.MaxInt32), "2147483647"},
-		{synth.BigintColumn, "bigint", synth.Int(math.MaxInt64), "9223372036854775807"},
-		{synth.RealColumn, "real", synth.Real(0.1), "0.1"},
-		{synth.DoubleColumn, "double precision", synth.Double(1.0000000000000002e-300), "1.0000000000000002e-300"},
-		{synth.DoubleColumn, "double precision", synth.Double(math.NaN()), "NaN"},
-		{func(name string) synth.Column { return synth.DecimalColumn(name, 12, 4) }, "numeric(12,4)", synth.Decimal(-50), "-0.0050"},
-		{synth.VariableDecimalColumn, "numeric", synth.VariableDecimal(huge, 3), "-123456789012345678901234567890.123"},
-		{synth.BooleanColumn, "boolean", synth.Bool(true), "true"},
-		{synth.TextColumn, "text", synth.Text("\\N\t\"é\"\r\n{😀,} \\"), "\\N\t\"é\"\r\n{😀,} \\"},
-		{synth.TextColumn, "text", synth.Text(""), ""},
-		{synth.BytesColumn, "bytea", synth.Bytes([]byte{0, '\\', 0xFF}), `\x005cff`},
-		{synth.UUIDColumn, "uuid", synth.UUID([16]byte{0: 0xAB, 15: 1}), "ab000000-0000-0000-0000-000000000001"},
-		{synth.JSONColumn, "json", synth.Text(`{"a": [1.10, null, "\\"]}`), `{"a": [1.10, null, "\\"]}`},
-		{synth.DateColumn, "date", synth.Date(moment), "1969-12-31"},
-		{synth.TimeColumn, "time", synth.Time(24*time.Hour - time.Microsecond), "23:59:59.999999"},
-		{synth.MilliTimeColumn, "time", synth.Int(1001), "00:00:01.001"},
-		{synth.TimestampColumn, "timestamp", synth.Timestamp(moment), "1969-12-31 23:59:58.123456"},
-		{synth.MilliTimestampColumn, "timestamp", synth.Int(-1), "1969-12-31 23:59:59.999"},
-		{synth.ZonedTimestampColumn, "timestamp with time zone", synth.ZonedTimestamp(moment), "1970-01-01 01:59:58.123456+02"},
+		{events.SmallintColumn, "smallint", events.Int(math.MinInt16), "-32768"},
+		{events.IntegerColumn, "integer", events.Int(math.MaxInt32), "2147483647"},
+		{events.BigintColumn, "bigint", events.Int(math.MaxInt64), "9223372036854775807"},
+		{events.RealColumn, "real", events.Real(0.1), "0.1"},
+		{events.DoubleColumn, "double precision", events.Double(1.0000000000000002e-300), "1.0000000000000002e-300"},
+		{events.DoubleColumn, "double precision", events.Double(math.NaN()), "NaN"},
+		{func(name string) events.Column { return events.DecimalColumn(name, 12, 4) }, "numeric(12,4)", events.Decimal(-50), "-0.0050"},
+		{events.VariableDecimalColumn, "numeric", events.VariableDecimal(huge, 3), "-123456789012345678901234567890.123"},
+		{events.BooleanColumn, "boolean", events.Bool(true), "true"},
+		{events.TextColumn, "text", events.Text("\\N\t\"é\"\r\n{😀,} \\"), "\\N\t\"é\"\r\n{😀,} \\"},
+		{events.TextColumn, "text", events.Text(""), ""},
+		{events.BytesColumn, "bytea", events.Bytes([]byte{0, '\\', 0xFF}), `\x005cff`},
+		{events.UUIDColumn, "uuid", events.UUID([16]byte{0: 0xAB, 15: 1}), "ab000000-0000-0000-0000-000000000001"},
+		{events.JSONColumn, "json", events.Text(`{"a": [1.10, null, "\\"]}`), `{"a": [1.10, null, "\\"]}`},
+		{events.DateColumn, "date", events.Date(moment), "1969-12-31"},
+		{events.TimeColumn, "time", events.Time(24*time.Hour - time.Microsecond), "23:59:59.999999"},
+		{events.MilliTimeColumn, "time", events.Int(1001), "00:00:01.001"},
+		{events.TimestampColumn, "timestamp", events.Timestamp(moment), "1969-12-31 23:59:58.123456"},
+		{events.MilliTimestampColumn, "timestamp", events.Int(-1), "1969-12-31 23:59:59.999"},
+		{events.ZonedTimestampColumn, "timestamp with time zone", events.ZonedTimestamp(moment), "1970-01-01 01:59:58.123456+02"},
 	}
-	columns := []synth.Column{synth.BigintColumn("id")}
-	var values, nulls synth.Row
+	columns := []events.Column{events.BigintColumn("id")}
+	var values, nulls events.Row
 	var literals []string
 	for n, c := range types {
 		columns = append(columns, c.column(fmt.Sprint("c", n)).Nullable())
-		values, nulls = append(values, c.value), append(nulls, synth.Null())
+		values, nulls = append(values, c.value), append(nulls, events.Null())
 		literals = append(literals, "'"+c.literal+"'")
 	}
 
@@ -86,10 +86,10 @@ func TestPostgresTypes(t *testing.T) {
 		t.Run(path, func(t *testing.T) {
 			s := newPostgresScene(t)
 			s.config["flush.interval"] = "1h"
-			table := s.source(synth.NewTable("shop.sales.all_types", []string{"id"}, columns...), 1)
-			records := []*kgo.Record{table.Create(slices.Concat(synth.Row{synth.Int(0)}, nulls))}
+			table := s.source(events.NewTable("shop.sales.all_types", []string{"id"}, columns...), 1)
+			records := []*kgo.Record{table.Create(slices.Concat(events.Row{events.Int(0)}, nulls))}
 			for id := range rows {
-				records = append(records, table.Create(slices.Concat(synth.Row{synth.Int(id + 1)}, values)))
+				records = append(records, table.Create(slices.Concat(events.Row{events.Int(id + 1)}, values)))
 			}
 			s.produce(records...)
 			s.drain(0)
@@ -112,9 +112,9 @@ func TestPostgresTypes(t *testing.T) {
 
 func TestPostgresCreatedTableHasTheSourcesColumnsAndKey(t *testing.T) {
 	s := newPostgresScene(t)
-	lines := s.source(synth.NewTable("shop.Sales.Lines", []string{"order", "line"},
-		synth.IntegerColumn("line"), synth.TextColumn("Note").Nullable(), synth.BigintColumn("order")), 1)
-	s.produce(lines.Create(synth.Row{synth.Int(1), synth.Null(), synth.Int(2)}))
+	lines := s.source(events.NewTable("shop.Sales.Lines", []string{"order", "line"},
+		events.IntegerColumn("line"), events.TextColumn("Note").Nullable(), events.BigintColumn("order")), 1)
+	s.produce(lines.Create(events.Row{events.Int(1), events.Null(), events.Int(2)}))
 	s.drain(0)
 	s.target.exec(`CREATE VIEW layout AS
 		SELECT format('%%s %%s %%s', attname, atttypid::regtype, attnum) FROM pg_attribute WHERE attrelid = '"Sales"."Lines"'::regclass AND attnum > 0
@@ -139,26 +139,26 @@ func TestPostgresValueThatWouldChangeIsRefused(t *testing.T) {
 	s.config["tables"] = `[{topic: "shop.*", columns: {v: {invalid: error}}}]`
 	second := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	cases := map[string]struct {
-		source       synth.Column
+		source       events.Column
 		target       string
-		fits, misfit synth.Value
+		fits, misfit events.Value
 		stored       string
 	}{
-		"cut":      {synth.TextColumn("v"), "varchar(3)", synth.Text("ééé"), synth.Text(private), "ééé"},
-		"trimmed":  {synth.TextColumn("v"), "varchar(3)", synth.Text("ab "), synth.Text("abc "), "ab "},
-		"nul":      {synth.TextColumn("v"), "text", synth.Text("a"), synth.Text(private + "\x00"), "a"},
-		"rounded":  {synth.VariableDecimalColumn("v"), "numeric(5,2)", synth.VariableDecimal(big.NewInt(1230), 3), synth.VariableDecimal(big.NewInt(1239), 3), "1.23"},
-		"overflow": {synth.VariableDecimalColumn("v"), "numeric(5,2)", synth.VariableDecimal(big.NewInt(999), 0), synth.VariableDecimal(big.NewInt(1000), 0), "999.00"},
-		"wrapped":  {synth.BigintColumn("v"), "integer", synth.Int(math.MaxInt32), synth.Int(math.MaxInt32 + 1), "2147483647"},
-		"narrowed": {synth.DoubleColumn("v"), "real", synth.Double(0.5), synth.Double(0.123456789012), "0.5"},
-		"coarse":   {synth.TimestampColumn("v"), "timestamp(0)", synth.Timestamp(second), synth.Timestamp(second.Add(time.Microsecond)), "2026-01-02 03:04:05"},
-		"required": {synth.TextColumn("v").Nullable(), "text NOT NULL DEFAULT 'guess'", synth.Text("a"), synth.Null(), "a"},
+		"cut":      {events.TextColumn("v"), "varchar(3)", events.Text("ééé"), events.Text(private), "ééé"},
+		"trimmed":  {events.TextColumn("v"), "varchar(3)", events.Text("ab "), events.Text("abc "), "ab "},
+		"nul":      {events.TextColumn("v"), "text", events.Text("a"), events.Text(private + "\x00"), "a"},
+		"rounded":  {events.VariableDecimalColumn("v"), "numeric(5,2)", events.VariableDecimal(big.NewInt(1230), 3), events.VariableDecimal(big.NewInt(1239), 3), "1.23"},
+		"overflow": {events.VariableDecimalColumn("v"), "numeric(5,2)", events.VariableDecimal(big.NewInt(999), 0), events.VariableDecimal(big.NewInt(1000), 0), "999.00"},
+		"wrapped":  {events.BigintColumn("v"), "integer", events.Int(math.MaxInt32), events.Int(math.MaxInt32 + 1), "2147483647"},
+		"narrowed": {events.DoubleColumn("v"), "real", events.Double(0.5), events.Double(0.123456789012), "0.5"},
+		"coarse":   {events.TimestampColumn("v"), "timestamp(0)", events.Timestamp(second), events.Timestamp(second.Add(time.Microsecond)), "2026-01-02 03:04:05"},
+		"required": {events.TextColumn("v").Nullable(), "text NOT NULL DEFAULT 'guess'", events.Text("a"), events.Null(), "a"},
 	}
 	for name, c := range cases {
-		table := s.source(synth.NewTable("shop.public."+name, []string{"id"}, synth.BigintColumn("id"), c.source), 1)
+		table := s.source(events.NewTable("shop.public."+name, []string{"id"}, events.BigintColumn("id"), c.source), 1)
 		s.target.create(name, "v "+c.target)
 		// The last record would hide the misfit, were values checked after folding.
-		s.produce(table.Create(synth.Row{synth.Int(1), c.fits}), table.Create(synth.Row{synth.Int(2), c.misfit}), table.Update(synth.Row{synth.Int(2), c.fits}))
+		s.produce(table.Create(events.Row{events.Int(1), c.fits}), table.Create(events.Row{events.Int(2), c.misfit}), table.Update(events.Row{events.Int(2), c.fits}))
 	}
 	errors := strings.Split(verdict(t, s.drain(exitBlocked)), "\n")
 	for name, c := range cases {
@@ -187,15 +187,15 @@ func TestPostgresHostileNamesStayNames(t *testing.T) {
 			table := pgx.Identifier{schema, name}.Sanitize()
 			s.config["target.table"] = strconv.Quote(table)
 
-			columns, row := []synth.Column{synth.BigintColumn(key)}, synth.Row{synth.Null()}
+			columns, row := []events.Column{events.BigintColumn(key)}, events.Row{events.Null()}
 			for _, other := range others {
-				columns, row = append(columns, synth.TextColumn(other)), append(row, synth.Text(other))
+				columns, row = append(columns, events.TextColumn(other)), append(row, events.Text(other))
 			}
-			source := s.source(synth.NewTable("shop.public.hostile", []string{key}, columns...), 1)
+			source := s.source(events.NewTable("shop.public.hostile", []string{key}, columns...), 1)
 			var records []*kgo.Record
 			var want []string
 			for id := range rows {
-				row[0] = synth.Int(id)
+				row[0] = events.Int(id)
 				records, want = append(records, source.Create(row)), append(want, fmt.Sprint(id, "|", strings.Join(others, "|")))
 			}
 			s.produce(append(records, source.Delete(row))...)
@@ -216,8 +216,8 @@ func TestPostgresOverlongNameBlocks(t *testing.T) {
 	s := newPostgresScene(t)
 	long := strings.Repeat("n", 64)
 	s.items(long, 1).insert(0, 0, 1)
-	wide := s.source(synth.NewTable("shop.public.wide", []string{long}, synth.BigintColumn(long)), 1)
-	s.produce(wide.Create(synth.Row{synth.Int(1)}))
+	wide := s.source(events.NewTable("shop.public.wide", []string{long}, events.BigintColumn(long)), 1)
+	s.produce(wide.Create(events.Row{events.Int(1)}))
 	holds(t, verdict(t, s.drain(exitBlocked)), "shop.public."+long, wide.Topic(), "63")
 	equal(t, "a table's existence", s.target.exists(long[:63]) || s.target.exists("wide"), false)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -153,10 +153,10 @@ func TestPruneRefuses(t *testing.T) {
 func TestPruneNeedsASnapshotOfEveryRoutedTable(t *testing.T) {
 	s := newScene(t)
 	l := s.timeline(1)
-	one, two := sourceTable("orders_1", synth.TextColumn("name").Nullable()), sourceTable("orders_2", synth.TextColumn("name").Nullable())
+	one, two := sourceTable("orders_1", events.TextColumn("name").Nullable()), sourceTable("orders_2", events.TextColumn("name").Nullable())
 	l.produce(0, one.Route(l.Topic(), one.Create(item(9, "stale"))), two.Route(l.Topic(), two.Create(item(1, "old"))))
 	before := l.next()
-	snapshot := func(table *synth.Table) {
+	snapshot := func(table *events.Table) {
 		for _, record := range table.Snapshot(item(1, "a"), item(2, "b")) {
 			l.produce(0, table.Route(l.Topic(), record))
 		}
@@ -171,16 +171,16 @@ func TestPruneNeedsASnapshotOfEveryRoutedTable(t *testing.T) {
 
 func TestPruneNeedsNoRoomForAllKeys(t *testing.T) {
 	s := newScene(t)
-	texts := s.source(synth.NewTable("shop.public.texts", []string{"id"}, synth.TextColumn("id")), 1)
+	texts := s.source(events.NewTable("shop.public.texts", []string{"id"}, events.TextColumn("id")), 1)
 	var old []*kgo.Record
-	var live []synth.Row
+	var live []events.Row
 	var want []string
 	for n := range 1500 {
 		id := randomText(int64(n), 1000)
-		old = append(old, texts.Create(synth.Row{synth.Text(id)}))
+		old = append(old, texts.Create(events.Row{events.Text(id)}))
 		old[n].Timestamp = time.Now().Add(-time.Hour)
 		if n%3 > 0 {
-			live, want = append(live, synth.Row{synth.Text(id)}), append(want, id)
+			live, want = append(live, events.Row{events.Text(id)}), append(want, id)
 		}
 	}
 	s.produce(append(old, texts.Snapshot(live...)...)...)
@@ -249,13 +249,13 @@ func TestPruneBesideABusyWorker(t *testing.T) {
 
 func TestPostgresPruneKnowsTheServersSpellingOfAKey(t *testing.T) {
 	s := newPostgresScene(t)
-	keys := s.source(synth.NewTable("shop.public.keys", []string{"n", "c", "name"},
-		synth.BigintColumn("n"), synth.TextColumn("c"), synth.TextColumn("name")), 1)
+	keys := s.source(events.NewTable("shop.public.keys", []string{"n", "c", "name"},
+		events.BigintColumn("n"), events.TextColumn("c"), events.TextColumn("name")), 1)
 	s.target.exec("CREATE EXTENSION citext; CREATE TABLE keys (n numeric(9,2), c char(4), name citext, PRIMARY KEY (n, c, name))")
 	s.target.exec("INSERT INTO keys VALUES (1, 'a', 'ANN'), (2, 'b', 'bob'), (3, 'c', 'stale')")
 	s.config["kafka.start_from"] = "earliest"
-	row := func(n int64, c, name string) synth.Row {
-		return synth.Row{synth.Int(n), synth.Text(c), synth.Text(name)}
+	row := func(n int64, c, name string) events.Row {
+		return events.Row{events.Int(n), events.Text(c), events.Text(name)}
 	}
 	s.produce(keys.Snapshot(row(1, "a", "ann"), row(2, "b   ", "bob"))...)
 	s.drain(0)

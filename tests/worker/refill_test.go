@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 func (s *scene) rewindT() {
@@ -51,9 +51,9 @@ func TestRewindOverASwapIsSuspect(t *testing.T) {
 func TestRefillRaisesItsMarksAgain(t *testing.T) {
 	s := newScene(t)
 	s.config["backfill"] = "none"
-	at, zoned := synth.TimestampColumn("at"), synth.ZonedTimestampColumn("at")
-	s.produce(s.source(shapeOf("t", at), 1).Create(rowOf(1, synth.Int(1))),
-		shapeOf("t", zoned, requiredCurrency).Create(rowOf(2, synth.Text("2024-01-01T00:00:00Z"), dollar)))
+	at, zoned := events.TimestampColumn("at"), events.ZonedTimestampColumn("at")
+	s.produce(s.source(shapeOf("t", at), 1).Create(rowOf(1, events.Int(1))),
+		shapeOf("t", zoned, requiredCurrency).Create(rowOf(2, events.Text("2024-01-01T00:00:00Z"), dollar)))
 	for range 2 {
 		s.drain(0)
 		s.wantMarks("its type at the source has changed", "older rows have NULL")

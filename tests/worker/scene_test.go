@@ -21,9 +21,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
 )
 
 const (
@@ -79,7 +79,7 @@ func (s *scene) proxyTarget(relay func(io.Writer, io.Reader)) *harness.Proxy {
 }
 
 // source creates the topic of a table.
-func (s *scene) source(table *synth.Table, partitions int32) *synth.Table {
+func (s *scene) source(table *events.Table, partitions int32) *events.Table {
 	s.t.Helper()
 	s.broker.CreateTopic(s.t, table.Topic(), partitions)
 	s.topics = append(s.topics, table.Topic())
@@ -171,7 +171,7 @@ func (s *scene) metric(w *harness.Worker, name string) float64 {
 
 // items is a source table (id, name) for the tests that are not about values. It remembers what it should hold.
 type items struct {
-	*synth.Table
+	*events.Table
 	scene *scene
 	table string // in the target
 	want  map[int64]string
@@ -179,11 +179,11 @@ type items struct {
 
 func (s *scene) items(name string, partitions int32) *items {
 	s.t.Helper()
-	table := synth.NewTable("shop.public."+name, []string{"id"}, synth.BigintColumn("id"), synth.TextColumn("name").Nullable())
+	table := events.NewTable("shop.public."+name, []string{"id"}, events.BigintColumn("id"), events.TextColumn("name").Nullable())
 	return &items{Table: s.source(table, partitions), scene: s, table: s.target.table(name), want: map[int64]string{}}
 }
 
-func item(id int64, name string) synth.Row { return synth.Row{synth.Int(id), synth.Text(name)} }
+func item(id int64, name string) events.Row { return events.Row{events.Int(id), events.Text(name)} }
 
 func itemName(id int64) string { return private + strconv.FormatInt(id, 10) }
 

@@ -5,11 +5,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
-func sourceTable(name string, columns ...synth.Column) *synth.Table {
-	return synth.NewTable("shop.public."+name, []string{"id"}, append([]synth.Column{synth.BigintColumn("id")}, columns...)...)
+func sourceTable(name string, columns ...events.Column) *events.Table {
+	return events.NewTable("shop.public."+name, []string{"id"}, append([]events.Column{events.BigintColumn("id")}, columns...)...)
 }
 
 // into does what RegexRouter does.
@@ -24,7 +24,7 @@ func TestSecondSourceTableBlocks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			all := s.items("all", 1)
-			colours, sizes := sourceTable("colours", synth.TextColumn("name").Nullable()), sourceTable("sizes", synth.TextColumn(column).Nullable())
+			colours, sizes := sourceTable("colours", events.TextColumn("name").Nullable()), sourceTable("sizes", events.TextColumn(column).Nullable())
 			s.produce(all.into(colours.Create(item(1, "red"))))
 			s.drain(0)
 			s.produce(all.into(sizes.Create(item(1, "large"))))
@@ -40,7 +40,7 @@ func TestMergedSourceTablesShareTheirTable(t *testing.T) {
 	s := newScene(t)
 	s.mapTables("all, source_tables: merge")
 	all := s.items("all", 1)
-	east, west := sourceTable("east", synth.TextColumn("name").Nullable()), sourceTable("west", synth.TextColumn("name").Nullable())
+	east, west := sourceTable("east", events.TextColumn("name").Nullable()), sourceTable("west", events.TextColumn("name").Nullable())
 	s.produce(all.into(east.Create(item(1, "east"))), all.into(west.Create(item(2, "west"))), all.into(east.Create(item(3, "east"))))
 	s.drain(0)
 	s.produce(all.into(east.Truncate()))
@@ -51,7 +51,7 @@ func TestMergedSourceTablesShareTheirTable(t *testing.T) {
 func TestTruncateOfOneRoutedTableKeepsTheOthers(t *testing.T) {
 	s := newScene(t)
 	orders := s.items("orders", 1).Topic()
-	one, two := sourceTable("orders_1", synth.TextColumn("name").Nullable()), sourceTable("orders_2", synth.TextColumn("name").Nullable())
+	one, two := sourceTable("orders_1", events.TextColumn("name").Nullable()), sourceTable("orders_2", events.TextColumn("name").Nullable())
 	s.produce(one.Route(orders, one.Create(item(1, "one"))), two.Route(orders, two.Create(item(1, "two"))), one.Route(orders, one.Create(item(2, "one"))))
 	s.drain(0)
 	s.produce(one.Route(orders, one.Truncate()), one.Route(orders, one.Create(item(3, "after"))))
@@ -65,7 +65,7 @@ func TestTruncateOfOneRoutedTableKeepsTheOthers(t *testing.T) {
 func TestTruncateOfTheOnlyKnownMergedTableBlocks(t *testing.T) {
 	s := newScene(t)
 	s.mapTables("all, source_tables: merge")
-	all, east := s.items("all", 1), sourceTable("east", synth.TextColumn("name").Nullable())
+	all, east := s.items("all", 1), sourceTable("east", events.TextColumn("name").Nullable())
 	s.produce(all.into(east.Create(item(1, "east"))), all.into(east.Truncate()))
 	holds(t, verdict(t, s.drain(exitBlocked)), "shop.public.east", "offsets skip")
 	s.wantRows(all.table, "1|east")

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -56,7 +56,7 @@ func TestStallInMidWriteIsAPassingFault(t *testing.T) {
 
 func TestStallWhileProbingIsAPassingFault(t *testing.T) {
 	s := newScene(t)
-	stalled, x := s.stallable(), synth.Text("x")
+	stalled, x := s.stallable(), events.Text("x")
 	s.produce(s.source(textShape("t", "a"), 1).Create(rowOf(1, x)))
 	w := s.run()
 	s.catchUp()

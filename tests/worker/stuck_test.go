@@ -3,7 +3,7 @@ package worker_test
 import (
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 func TestWriteThatKeepsFailingIsNarrowedToItsRecord(t *testing.T) {
@@ -66,7 +66,7 @@ func TestPostgresLongAlterFinishes(t *testing.T) {
 	s := newSceneOn(t, d)
 	i := s.items("items", 1)
 	d.exec("CREATE TABLE %s (id integer PRIMARY KEY, name text)", i.table)
-	narrow := i.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
+	narrow := i.Altered([]string{"id"}, events.IntegerColumn("id"), events.TextColumn("name").Nullable())
 	s.produce(narrow.Create(item(1, "narrow")))
 	s.drain(0)
 	d.exec("CREATE FUNCTION slow() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(33); END'")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -106,7 +106,7 @@ func TestSnapshotOverRowsIsSuspect(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			p := s.placed(3, kafkasPartitioner)
-			var rows []synth.Row
+			var rows []events.Row
 			for id := range int64(60) {
 				rows, p.want[id] = append(rows, item(id, itemName(id))), itemName(id)
 			}
@@ -235,7 +235,7 @@ func TestFirstLoadOfACompactedTopicDoesNotBlock(t *testing.T) {
 func TestFirstLoadOfACompactedTopicWhoseKeysChangedIsSuspect(t *testing.T) {
 	s := newScene(t)
 	i, compact := s.compacted("1")
-	narrow := i.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
+	narrow := i.Altered([]string{"id"}, events.IntegerColumn("id"), events.TextColumn("name").Nullable())
 	s.target.create(i.table, "name text")
 	compact(narrow.Create(item(1, "deleted")), i.Delete(item(1, "")), i.Tombstone(item(1, "")), i.Create(item(2, "kept")))
 	s.drain(0)

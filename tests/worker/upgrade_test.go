@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -22,9 +22,9 @@ func TestStateOfTheFirstReleaseOpensWhole(t *testing.T) {
 	s := newScene(t)
 	s.config["dead_letter.enabled"] = "true"
 	p := s.placed(3, kafkasPartitioner)
-	prices := s.source(sourceTable("prices", synth.VariableDecimalColumn("amount").Nullable()), 1)
-	price := func(id, cents int64) synth.Row {
-		return synth.Row{synth.Int(id), synth.VariableDecimal(big.NewInt(cents), 2)}
+	prices := s.source(sourceTable("prices", events.VariableDecimalColumn("amount").Nullable()), 1)
+	price := func(id, cents int64) events.Row {
+		return events.Row{events.Int(id), events.VariableDecimal(big.NewInt(cents), 2)}
 	}
 	p.insertAll(30)
 	s.produce(prices.Create(price(1, 951)))

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 // In these tests the table is right, and differs from the newest records that the log still has of some keys.
@@ -52,11 +52,11 @@ func (l *timeline) expire(partition int32, before int64) {
 }
 
 // narrow is the table as it was before its key was widened.
-func (l *timeline) narrow() *synth.Table {
-	return l.Altered([]string{"id"}, synth.IntegerColumn("id"), synth.TextColumn("name").Nullable())
+func (l *timeline) narrow() *events.Table {
+	return l.Altered([]string{"id"}, events.IntegerColumn("id"), events.TextColumn("name").Nullable())
 }
 
-func deleteEvents(table *synth.Table, id int64) []*kgo.Record {
+func deleteEvents(table *events.Table, id int64) []*kgo.Record {
 	return []*kgo.Record{table.Delete(item(id, "")), table.Tombstone(item(id, ""))}
 }
 

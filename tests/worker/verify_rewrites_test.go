@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 )
 
 // In these tests a snapshot or a change of columns has outdated records that the log still has.
@@ -88,19 +88,19 @@ func TestVerifyJudgesRowsFromBeforeADroppedColumn(t *testing.T) {
 func TestPruneKeepsAMarkThatItsSnapshotGivesAgain(t *testing.T) {
 	s := newScene(t)
 	l := s.timeline(1)
-	stock := shapeOf("items", synth.IntegerColumn("stock").Nullable().Default(synth.Int(7)))
-	snapshot := func(second synth.Value) (before string) {
+	stock := shapeOf("items", events.IntegerColumn("stock").Nullable().Default(events.Int(7)))
+	snapshot := func(second events.Value) (before string) {
 		before = l.next()
-		l.produce(0, stock.Snapshot(rowOf(1, synth.Int(7)), rowOf(2, second))...)
+		l.produce(0, stock.Snapshot(rowOf(1, events.Int(7)), rowOf(2, second))...)
 		return before
 	}
-	snapshot(synth.Int(7))
-	before := snapshot(synth.Int(7))
+	snapshot(events.Int(7))
+	before := snapshot(events.Int(7))
 	s.drain(0)
 	l.prune(before, "--yes").Want(t, 0, `still suspect: column "stock"`)
 	equal(t, "the suspect columns", s.suspectColumns(), "items.stock")
 
-	before = snapshot(synth.Null()) // the converter now keeps NULLs
+	before = snapshot(events.Null()) // the converter now keeps NULLs
 	s.drain(0)
 	l.prune(before, "--yes").Want(t, 0)
 	s.wantNoMark()

@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/synth"
+	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -372,10 +372,10 @@ func TestPostgresVerifyKeylessAppendAndOwnStatements(t *testing.T) {
 func TestPostgresVerifyKeepsAKeyThatOnlyChangedItsCase(t *testing.T) {
 	t.Parallel()
 	s := newSceneOn(t, newPostgres(t))
-	users := s.source(synth.NewTable("shop.public.users", []string{"name"}, synth.TextColumn("name")), 1)
+	users := s.source(events.NewTable("shop.public.users", []string{"name"}, events.TextColumn("name")), 1)
 	s.target.exec("CREATE EXTENSION citext; CREATE TABLE users (name citext PRIMARY KEY)")
-	s.produce(users.Create(synth.Row{synth.Text("ann")}))
-	s.produce(users.ChangeKey(synth.Row{synth.Text("ann")}, synth.Row{synth.Text("Ann")})...)
+	s.produce(users.Create(events.Row{events.Text("ann")}))
+	s.produce(users.ChangeKey(events.Row{events.Text("ann")}, events.Row{events.Text("Ann")})...)
 	s.drain(0)
 	equal(t, "the verdict", s.verify(0, "--repair").Verdict, "equal")
 	s.wantRows("users", "Ann")

@@ -3,8 +3,8 @@ package clickhouse
 import (
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/internal/writertest"
 )

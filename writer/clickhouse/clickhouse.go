@@ -22,10 +22,10 @@ import (
 
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
-	"github.com/tailrace-cdc/tailrace/internal/trust"
+	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/internal/shuttle"
+	"github.com/tailrace-cdc/tailrace/writer/internal/batcher"
 )
 
 // Options configure a writer.
@@ -35,7 +35,7 @@ type Options struct {
 	// Username and Password, if set, are asked for each request, and override the URL's.
 	Username, Password func() (string, error)
 	// TLS names files that are read for each request.
-	TLS trust.Files
+	TLS tlsfiles.Files
 	// Group is the consumer group whose positions are read and moved.
 	Group string
 	// CreateTables and Evolve allow the writer to create missing tables, and to add and widen the columns of others.
@@ -60,16 +60,16 @@ type target struct {
 	tables  tableShuttle[relation]
 	columns tableShuttle[column]
 	feeders tableShuttle[feederRow]
-	notes   shuttle.Shuttle[feederRow, struct{}]
+	notes   batcher.Shuttle[feederRow, struct{}]
 
 	databases  sharedQuery[relation]
 	nameLimits sharedQuery[struct{ Limit int }]
 
-	positionReads shuttle.Shuttle[struct{}, map[offsets.Partition]positionRow]
+	positionReads batcher.Shuttle[struct{}, map[offsets.Partition]positionRow]
 	// sawNotesTable spares each write of notes a look at the catalog.
 	sawNotesTable atomic.Bool
-	noteReads     shuttle.Shuttle[string, []noteRow]
-	noteWrites    shuttle.Shuttle[[]noteRow, struct{}]
+	noteReads     batcher.Shuttle[string, []noteRow]
+	noteWrites    batcher.Shuttle[[]noteRow, struct{}]
 
 	mu     sync.Mutex
 	server *server // nil until it has answered
@@ -101,7 +101,7 @@ func New(options Options) (writer.Writer, error) {
 		MaxOpenConns: 2*options.Connections + 4, MaxIdleConns: options.Connections + 2,
 		TransportFunc: func(transport *http.Transport) (http.RoundTripper, error) {
 			transport.IdleConnTimeout = 2 * time.Second // below any server's keep-alive, so that it never closes first
-			return login{trust.Database(files).Transport(transport), options, address.User}, nil
+			return login{tlsfiles.Database(files).Transport(transport), options, address.User}, nil
 		},
 	}
 	if isSecure(address) {
@@ -127,7 +127,7 @@ func portOf(address *url.URL) string {
 }
 
 // tlsFiles refuses unknown parameters, so that one such as sslmode cannot seem to secure a connection that it does not.
-func tlsFiles(address *url.URL, given trust.Files) (trust.Files, error) {
+func tlsFiles(address *url.URL, given tlsfiles.Files) (tlsfiles.Files, error) {
 	parameters := address.Query()
 	caFile := parameters.Get("ca_file")
 	if parameters.Del("ca_file"); len(parameters) > 0 || (caFile != "" && !isSecure(address)) {
@@ -137,7 +137,7 @@ func tlsFiles(address *url.URL, given trust.Files) (trust.Files, error) {
 		return given, nil
 	}
 	given.CAFile = caFile
-	_, err := trust.Database(given).Load()
+	_, err := tlsfiles.Database(given).Load()
 	return given, err
 }
 
@@ -158,7 +158,7 @@ func (o Options) credentials(inURL *url.Userinfo) (user, password string, err er
 
 // login signs each request itself, because the driver would keep the first password for ever.
 type login struct {
-	*trust.Transport
+	*tlsfiles.Transport
 	options Options
 	inURL   *url.Userinfo
 }

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/fit"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/fit"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // codec is what a ClickHouse type holds, and how RowBinary spells it. The server checks next to nothing in RowBinary.
@@ -175,7 +175,7 @@ func (s *server) temporal(name string, digits int, arguments []string) (codec, b
 		kind = change.TimestampTZ
 	}
 	perSecond := int64(math.Pow10(digits))
-	tickNanos := literal.NanosPerSecond / perSecond
+	tickNanos := textform.NanosPerSecond / perSecond
 	switch name {
 	case "Date":
 		return codec{holds: change.Type{Kind: change.Date, Max: math.MaxUint16}, write: writeInt(2)}, true
@@ -188,14 +188,14 @@ func (s *server) temporal(name string, digits int, arguments []string) (codec, b
 		first, last := dayRange(s.wideTimestamps)
 		holds := change.Type{
 			Kind: kind, Scale: digits,
-			Min: max(first*literal.SecondsPerDay, math.MinInt64/perSecond), Max: min((last+1)*literal.SecondsPerDay, math.MaxInt64/perSecond) - 1,
+			Min: max(first*textform.SecondsPerDay, math.MinInt64/perSecond), Max: min((last+1)*textform.SecondsPerDay, math.MaxInt64/perSecond) - 1,
 		}
 		return codec{holds: holds, write: func(dst []byte, c *change.Cell) []byte {
 			return binary.LittleEndian.AppendUint64(dst, uint64(c.Int*perSecond+int64(c.Nanos)/tickNanos))
 		}}, true
 	case "Time", "Time64":
 		write := writeInt(map[string]int{"Time": 4, "Time64": 8}[name])
-		return codec{holds: change.Type{Kind: change.Time, Scale: digits, Max: literal.NanosPerDay}, write: func(dst []byte, c *change.Cell) []byte {
+		return codec{holds: change.Type{Kind: change.Time, Scale: digits, Max: textform.NanosPerDay}, write: func(dst []byte, c *change.Cell) []byte {
 			return write(dst, &change.Cell{Int: c.Int / tickNanos})
 		}}, true
 	}

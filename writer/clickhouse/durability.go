@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 

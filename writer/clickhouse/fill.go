@@ -7,9 +7,9 @@ import (
 
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/fit"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/fit"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -105,7 +105,7 @@ func (t *target) spell(ctx context.Context, to []column, from []change.Column, r
 		codec, writable := s.codecFor(c.Type, from[i].Type)
 		convert, possible := fit.Compile(from[i].Type, codec.holds)
 		for row := range rows {
-			cell, readable := literal.ParseValue(&from[i].Type, rows[row][i])
+			cell, readable := textform.ParseValue(&from[i].Type, rows[row][i])
 			if !writable || !possible || !readable || fit.Chain(convert, codec.check)(&cell, new(change.Arena)) != nil {
 				return nil, blocked(c.Name, "a value for the backfill does not fit "+c.Type, "give the column a type that holds it")
 			}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 func (t *table) Read(ctx context.Context, keys [][]byte, columns []int) ([][]byte, error) {

@@ -3,7 +3,7 @@ package clickhouse
 import (
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/internal/writertest"
 )

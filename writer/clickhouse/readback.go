@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // readBack is the stored rows that new ones take cells from: those that an event leaves unchanged, and those of kept

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // Where columns beside the key decide a row's place, chunks are keyed by all of them. A change to one is then a delete

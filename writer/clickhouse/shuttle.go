@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/internal/shuttle"
+	"github.com/tailrace-cdc/tailrace/writer/internal/batcher"
 )
 
 // located is a row about a table.
@@ -18,7 +18,7 @@ type located[T any] struct {
 
 // tableShuttle reads rows about tables.
 type tableShuttle[T any] struct {
-	shuttle.Shuttle[writer.Name, []located[T]]
+	batcher.Shuttle[writer.Name, []located[T]]
 }
 
 // read gives send a list of columns to select and a condition, both made from the columns that name a table.
@@ -49,7 +49,7 @@ func isAmong(column string, values []string) string {
 
 // sharedQuery is for a question that is the same for every table, such as one about their database.
 type sharedQuery[T any] struct {
-	shuttle.ByKey[string, struct{}, []T]
+	batcher.ByKey[string, struct{}, []T]
 }
 
 func (s *sharedQuery[T]) ask(ctx context.Context, t *target, sql string) ([]T, error) {

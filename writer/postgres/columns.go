@@ -7,9 +7,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/fit"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/fit"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -45,7 +45,7 @@ func (t *target) planFill(ctx context.Context, db querier, name writer.Name, fil
 		return plan, writer.ErrVanished
 	}
 	c, exists := found.column(fill.Column.Name)
-	cell, _ := literal.ParseValue(&fill.Column.Type, fill.Value)
+	cell, _ := textform.ParseValue(&fill.Column.Type, fill.Value)
 	if !exists {
 		types, err := newTypeChooser(ctx, db)
 		holds := fill.Column.Type
@@ -96,7 +96,7 @@ func valueLiteral(t *change.Type, cell *change.Cell) string {
 
 func appendValue(dst []byte, t *change.Type, cell *change.Cell) []byte {
 	if t.Kind != change.Array {
-		return literal.Append(dst, t, cell)
+		return textform.Append(dst, t, cell)
 	}
 	dst = append(dst, '{')
 	for i := range cell.Elems {
@@ -106,7 +106,7 @@ func appendValue(dst []byte, t *change.Type, cell *change.Cell) []byte {
 		if cell.Elems[i].State == change.Null {
 			dst = append(dst, "NULL"...)
 		} else {
-			dst = literal.AppendQuoted(dst, literal.Append(nil, t.Elem, &cell.Elems[i]))
+			dst = textform.AppendQuoted(dst, textform.Append(nil, t.Elem, &cell.Elems[i]))
 		}
 	}
 	return append(dst, '}')

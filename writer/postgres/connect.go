@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/trust"
+	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // errBadURL stands for pgx's message, which quotes the URL, and cannot always find the password in a malformed one.
@@ -53,7 +53,7 @@ func parseURL(address string) (*pgxpool.Config, error) {
 
 // renewLogin parses the URL again, which reads the files that it names, and lays the other options over it.
 func (o Options) renewLogin(conn *pgconn.Config) error {
-	address, secured := o.URL, o.TLS != trust.Files{}
+	address, secured := o.URL, o.TLS != tlsfiles.Files{}
 	if o.Username != nil {
 		user, err := o.Username()
 		if err != nil {
@@ -77,7 +77,7 @@ func (o Options) renewLogin(conn *pgconn.Config) error {
 	if !secured {
 		return nil
 	}
-	files, err := trust.Database(o.TLS).Load()
+	files, err := tlsfiles.Database(o.TLS).Load()
 	if err != nil {
 		return err
 	}
@@ -120,5 +120,5 @@ func explainTLS(err error) error {
 	if strings.Contains(failure.Error(), "server refused TLS connection") {
 		return change.Blocking("the database does not speak TLS", "set ssl = on at the server, or remove target.tls and the sslmode in target.url")
 	}
-	return trust.Database(trust.Files{}).Explain(err)
+	return tlsfiles.Database(tlsfiles.Files{}).Explain(err)
 }

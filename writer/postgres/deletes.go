@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // apply deletes first, which frees unique values. But in a table that refers to itself, rows must let go of a row

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // via has the first word of the statement that inserted the row.

@@ -15,10 +15,10 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tailrace-cdc/tailrace/internal/trust"
+	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/internal/shuttle"
+	"github.com/tailrace-cdc/tailrace/writer/internal/batcher"
 )
 
 // Options configure a writer.
@@ -27,7 +27,7 @@ type Options struct {
 	// Username and Password, if set, are asked for each new connection, and override the URL's.
 	Username, Password func() (string, error)
 	// TLS names files that are read for each new connection. With any, the server's certificate and name are verified.
-	TLS trust.Files
+	TLS tlsfiles.Files
 	// Group is the consumer group whose positions are read and moved.
 	Group       string
 	StateSchema string
@@ -53,9 +53,9 @@ type target struct {
 	guessPause time.Duration
 
 	sawNotesTable atomic.Bool
-	noteReads     shuttle.ByKey[noteSearch, writer.NoteFilter, []writer.Note]
-	noteWrites    shuttle.Shuttle[[]writer.Note, struct{}]
-	positionReads shuttle.Shuttle[struct{}, map[offsets.Partition]writer.Stored]
+	noteReads     batcher.ByKey[noteSearch, writer.NoteFilter, []writer.Note]
+	noteWrites    batcher.Shuttle[[]writer.Note, struct{}]
+	positionReads batcher.Shuttle[struct{}, map[offsets.Partition]writer.Stored]
 }
 
 // New returns a writer. It does not connect yet.

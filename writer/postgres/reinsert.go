@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // An UPDATE cannot swap two values under a unique index, which is checked row by row, nor change a column that is

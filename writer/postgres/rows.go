@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 	"io"
 
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 	"github.com/tailrace-cdc/tailrace/writer/internal/stream"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 func TestRowsAreLookedUpInATableBelievedEmpty(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // columnType is what a column holds, and how its values get there.
@@ -47,7 +47,7 @@ type baseType struct {
 const (
 	minDay             = -2440588 // 4714-11-24 BC
 	maxDay             = 2145042905
-	minTimestamp       = minDay * literal.SecondsPerDay
+	minTimestamp       = minDay * textform.SecondsPerDay
 	maxTimestamp       = 9224318015999
 	maxIntervalSeconds = math.MaxInt64/1_000_000 - 1
 	maxWholeDigits     = 131072
@@ -97,9 +97,9 @@ func (b baseType) scalar() (change.Type, wireType) {
 	case pgtype.DateOID:
 		return change.Type{Kind: change.Date, Min: minDay, Max: maxDay, Infinity: true}, dateWire
 	case pgtype.TimeOID:
-		return change.Type{Kind: change.Time, Max: literal.NanosPerDay, Scale: b.secondDigits()}, timeWire
+		return change.Type{Kind: change.Time, Max: textform.NanosPerDay, Scale: b.secondDigits()}, timeWire
 	case pgtype.TimetzOID:
-		return change.Type{Kind: change.TimeTZ, Max: literal.NanosPerDay, Scale: b.secondDigits()}, timetzWire
+		return change.Type{Kind: change.TimeTZ, Max: textform.NanosPerDay, Scale: b.secondDigits()}, timetzWire
 	case pgtype.TimestampOID:
 		return b.timestamp(change.Timestamp), timestampWire
 	case pgtype.TimestamptzOID:

@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // wireType is a built-in type whose binary form we write. Every other type travels as text, and is cast on arrival.
@@ -69,7 +69,7 @@ func withoutMinusZero(write func([]byte, *change.Cell) []byte) func([]byte, *cha
 // PostgreSQL counts from the year 2000.
 const (
 	epochDays    = 10957
-	epochSeconds = epochDays * literal.SecondsPerDay
+	epochSeconds = epochDays * textform.SecondsPerDay
 )
 
 func appendDate(dst []byte, c *change.Cell) []byte {
@@ -155,8 +155,8 @@ func arrayWire(elem change.Type, delimiter string) wireType {
 				dst = append(dst, "NULL"...)
 				continue
 			}
-			text = literal.Append(text[:0], &elem, &c.Elems[i])
-			dst = literal.AppendQuoted(dst, text)
+			text = textform.Append(text[:0], &elem, &c.Elems[i])
+			dst = textform.AppendQuoted(dst, text)
 		}
 		return append(dst, '}')
 	}

@@ -5,9 +5,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/notes"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 // Some records tell more than their row: that a snapshot begins, that the topic has another source table, that earlier
@@ -17,7 +17,7 @@ import (
 // admitState is what the checks know of a partition since it began to read.
 type admitState struct {
 	// sourceTable is that of the last record.
-	sourceTable probe.SourceTableID
+	sourceTable preflight.SourceTableID
 	// inSnapshot says that the last row was a snapshot's, and not its last.
 	inSnapshot bool
 	// snapshotOffset and truncateOffset are the last records whose notes have been stored.
@@ -51,8 +51,8 @@ func (w *worker) admitsSourceTable(p *partition, record *kgo.Record) bool {
 	if a.sourceTable.Is(c) {
 		return true
 	}
-	id := probe.SourceTableOf(c)
-	for _, known := range [...]probe.SourceTableID{id, id.WithAnyKey()} {
+	id := preflight.SourceTableOf(c)
+	for _, known := range [...]preflight.SourceTableID{id, id.WithAnyKey()} {
 		if f.sourceTables[known] {
 			a.sourceTable = known
 			return true
@@ -78,7 +78,7 @@ func (w *worker) admitsSnapshot(p *partition, record *kgo.Record) bool {
 		a.inSnapshot = !c.Origin.EndsSnapshot()
 		return true
 	}
-	start := probe.SnapshotStart{
+	start := preflight.SnapshotStart{
 		Route: p.feed.route, Columns: p.feed.targetColumns, Partition: p.id, Offset: record.Offset, At: record.Timestamp,
 		Position: p.stream.SourcePosition().Change, Replayed: record.Offset < p.stored.FloorOffset,
 	}

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // amendment is what a failed write has taught about one record, to be applied when the record is read again.

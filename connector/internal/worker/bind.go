@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -19,7 +19,7 @@ import (
 type binding struct {
 	table writer.Table
 	// covers reports whether the binding holds for a record.
-	covers func(probe.SeenAt) bool
+	covers func(preflight.SeenAt) bool
 	shape  *change.Table
 	slots  []change.Slot
 	// nulls are the columns that the target has been asked to allow NULL in.
@@ -39,7 +39,7 @@ const (
 const olderRecordsPause = 500 * time.Millisecond
 
 // bind has the target prepare for a record's shape. The record waits in its partition's backlog meanwhile.
-func (w *worker) bind(p *partition, seen probe.SeenAt, shape *change.Table, nulls []string) {
+func (w *worker) bind(p *partition, seen preflight.SeenAt, shape *change.Table, nulls []string) {
 	if w.now.Before(p.notBefore) {
 		return
 	}
@@ -60,7 +60,7 @@ func (w *worker) bind(p *partition, seen probe.SeenAt, shape *change.Table, null
 		if errors.Is(err, context.Canceled) {
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
-		if errors.Is(err, probe.ErrEarly) {
+		if errors.Is(err, preflight.ErrEarly) {
 			return func() {
 				w.tell(f, change.Findings{{Cause: err.Error()}})
 				if p.round == round {

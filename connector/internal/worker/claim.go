@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
 // claimTimeoutPerTopic is added to a claim's deadline, since it describes every topic's table.
@@ -37,7 +37,7 @@ func (w *worker) claim() {
 	})
 }
 
-func (w *worker) settleClaim(survey *probe.Survey, partitions []*partition, claimErr error) {
+func (w *worker) settleClaim(survey *preflight.Survey, partitions []*partition, claimErr error) {
 	var passing error
 	refreshed := map[*feed]bool{}
 	for _, p := range partitions {
@@ -65,7 +65,7 @@ func (w *worker) settleClaim(survey *probe.Survey, partitions []*partition, clai
 				refreshed[p.feed] = true
 				// A fresh start often follows a change to the table.
 				clear(p.feed.bindings)
-				p.feed.sourceTables = map[probe.SourceTableID]bool{}
+				p.feed.sourceTables = map[preflight.SourceTableID]bool{}
 				p.feed.route = topic.Route
 				p.feed.setTarget(topic.Columns)
 			}
@@ -75,7 +75,7 @@ func (w *worker) settleClaim(survey *probe.Survey, partitions []*partition, clai
 	w.attempted(&w.claims.wait, "positions", passing)
 }
 
-func (w *worker) begin(p *partition, topic *probe.Topic) {
+func (w *worker) begin(p *partition, topic *preflight.Topic) {
 	p.order, p.admit, p.takenMillis = newOrderState(p), newAdmitState(topic.Compactions[p.id.Number]), p.stored.Millis()
 	p.phase, p.taken, p.stream, p.writtenBefore = seeking, p.stored, p.feed.decoder.NewStream(), w.status.written
 	p.waiting.standIn, p.overdue = nil, p.overdue && p.stored.NextOffset < p.endOffset

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/report"
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
 // describe answers /status. It is called outside the loop.
@@ -28,7 +28,7 @@ func (w *worker) ownView() *report.Worker {
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.feeds)) {
 		f := w.feeds[name]
-		topic := report.Topic{Topic: name, Table: f.route.Table.String(), Suspect: probe.DescribeMarks(name, w.view.marks[name])}
+		topic := report.Topic{Topic: name, Table: f.route.Table.String(), Suspect: preflight.DescribeMarks(name, w.view.marks[name])}
 		for _, p := range slices.SortedFunc(slices.Values(f.partitions), func(a, b *partition) int { return a.id.Compare(b.id) }) {
 			described := report.Partition{Partition: p.id.Number, NextOffset: p.nextOffset(), EndOffset: p.endOffset, LagRecords: p.lag(), LagSeconds: p.lagSeconds()}
 			obstacle := p.obstacle()

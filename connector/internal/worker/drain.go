@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/broker"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
@@ -118,7 +118,7 @@ func (w *worker) outOfPatience() error {
 		}
 		if side.cause != nil && w.now.Sub(side.since) >= w.Drain.Patience {
 			return fmt.Errorf("%w: waited %s for %s: %w\nhint:  %s, or raise --patience",
-				site.ErrUnreachable, w.Drain.Patience, side.what, side.cause, remedyOfWait(side.cause))
+				clients.ErrUnreachable, w.Drain.Patience, side.what, side.cause, remedyOfWait(side.cause))
 		}
 	}
 	return nil
@@ -152,7 +152,7 @@ func (w *worker) knowsGoal() bool {
 			logs[offsets.Partition{Topic: name, Number: int32(number)}] = log
 		}
 	}
-	if missing := broker.Missing(w.Config.Kafka, w.view.topics); missing != nil {
+	if missing := kafka.Missing(w.Config.Kafka, w.view.topics); missing != nil {
 		refused = append(refused, &Problem{Fault: *missing, Offset: noOffset})
 	}
 	goal.logs, goal.refused, goal.storedAtStart = logs, refused, w.view.stored
@@ -199,7 +199,7 @@ func (w *worker) othersProgress(id offsets.Partition) (done bool, problem error)
 type reportedProblem string
 
 func (r reportedProblem) Error() string        { return string(r) }
-func (r reportedProblem) Is(target error) bool { return target == site.ErrBlocked }
+func (r reportedProblem) Is(target error) bool { return target == clients.ErrBlocked }
 
 func (w *worker) watchOthers() {
 	goal := &w.drainGoal
@@ -217,7 +217,7 @@ func (w *worker) watchOthers() {
 	}
 	w.start(&goal.commits, jobTimeout, func(ctx context.Context) func() {
 		committed, err := w.Kafka.Committed(ctx, w.Config.Kafka.Group)
-		trial := &probe.Survey{}
+		trial := &preflight.Survey{}
 		if err == nil && len(unstarted) > 0 {
 			trial, err = w.Claim(ctx, slices.Collect(maps.Keys(unstarted)), atStart)
 		}

@@ -3,10 +3,10 @@ package worker
 import (
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/internal/monitor"
+	"github.com/tailrace-cdc/tailrace/connector/monitor"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -26,7 +26,7 @@ type feed struct {
 	noting task
 	marked map[*change.Suspicion]bool
 	// sourceTables are those whose records have been admitted.
-	sourceTables map[probe.SourceTableID]bool
+	sourceTables map[preflight.SourceTableID]bool
 	// viewing is how the reads of its other partitions' records fare.
 	viewing wait
 	// awaited says that a partition waits for a position of the topic to be stored, so nothing should linger.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // catchUpLinger is how long a chunk may wait for records that Kafka is known to have. Larger writes cost less a row.

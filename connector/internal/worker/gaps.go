@@ -6,10 +6,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/broker"
-	"github.com/tailrace-cdc/tailrace/internal/notes"
-	"github.com/tailrace-cdc/tailrace/internal/order"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/internal/order"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 // A gap in a partition's offsets is an aborted transaction, or the work of compaction. Compaction keeps each key's last
@@ -20,7 +20,7 @@ type gapState struct {
 	// passedOffset is the record after the last gap that has been judged.
 	passedOffset int64
 	// harmless is a gap that has cost nothing, provided that no key has moved. judgedMove says that this has been looked into.
-	harmless            *probe.Gap
+	harmless            *preflight.Gap
 	sawMove, judgedMove bool
 	judgedLoadAt        time.Time
 }
@@ -32,16 +32,16 @@ func (w *worker) passesGap(p *partition, record *kgo.Record) bool {
 	if g.sawMove && g.harmless != nil && !g.judgedMove {
 		gap := *g.harmless
 		return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
-			return func() { g.judgedMove = true }, w.JudgeEarlyGap(ctx, gap, probe.MovedKeys)
+			return func() { g.judgedMove = true }, w.JudgeEarlyGap(ctx, gap, preflight.MovedKeys)
 		})
 	}
 	if record.Offset == p.taken.NextOffset || record.Offset == g.passedOffset {
 		return true
 	}
-	gap := probe.Gap{
+	gap := preflight.Gap{
 		Route: p.feed.route, Partition: p.id, TopicID: p.taken.TopicID, EndOffset: p.endOffset,
 		// What has been applied before, or was there before the table had any row, cannot leave a row behind.
-		Offsets: broker.Range{From: max(p.taken.NextOffset, p.taken.FloorOffset, g.HarmlessBefore), To: record.Offset},
+		Offsets: kafka.Range{From: max(p.taken.NextOffset, p.taken.FloorOffset, g.HarmlessBefore), To: record.Offset},
 		After:   time.UnixMilli(min(p.takenMillis, record.Timestamp.UnixMilli())),
 	}
 	if gap.Offsets.From >= gap.Offsets.To {
@@ -61,7 +61,7 @@ func (w *worker) passesGap(p *partition, record *kgo.Record) bool {
 // slowLoad is how long a first load runs before, and between, the checks whether its tombstones can have expired.
 const slowLoad = time.Hour
 
-func (w *worker) passesEarlyGap(p *partition, record *kgo.Record, gap probe.Gap) bool {
+func (w *worker) passesEarlyGap(p *partition, record *kgo.Record, gap preflight.Gap) bool {
 	g := &p.admit.gaps
 	if g.harmless == nil {
 		g.harmless = new(gap)
@@ -71,7 +71,7 @@ func (w *worker) passesEarlyGap(p *partition, record *kgo.Record, gap probe.Gap)
 	}
 	gap.After = g.HarmlessAt
 	return w.noteFirst(p, record, func(ctx context.Context) (func(), error) {
-		return func() { g.judgedLoadAt = w.now }, w.JudgeEarlyGap(ctx, gap, probe.SlowLoad)
+		return func() { g.judgedLoadAt = w.now }, w.JudgeEarlyGap(ctx, gap, preflight.SlowLoad)
 	})
 }
 

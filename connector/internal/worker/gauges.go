@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tailrace-cdc/tailrace/connector/internal/monitor"
-	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/connector/monitor"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 // retentionEvery is how soon a topic's new retention shows.

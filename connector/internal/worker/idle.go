@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
@@ -42,7 +42,7 @@ func (w *worker) probeIdle() {
 	})
 }
 
-func (w *worker) settleIdleProbe(f *feed, topic *probe.Topic) {
+func (w *worker) settleIdleProbe(f *feed, topic *preflight.Topic) {
 	w.tell(f, topic.Findings.Of(change.Warning))
 	fault := w.faultOf(f, topic.Err())
 	if fault == nil {

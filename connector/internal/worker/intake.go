@@ -8,13 +8,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/broker"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 func (w *worker) takeFetches(fetches kgo.Fetches) {
@@ -31,11 +31,11 @@ func (w *worker) takeFetched(topic string, topicID [16]byte, fetched *kgo.FetchP
 	p := w.partitions[offsets.Partition{Topic: topic, Number: fetched.Partition}]
 	switch {
 	case fetched.Err != nil && (topic == "" || fetched.Partition < 0):
-		w.attempted(&w.group, "the consumer group", broker.Classify(fetched.Err))
+		w.attempted(&w.group, "the consumer group", kafka.Classify(fetched.Err))
 	case p == nil || p.phase != reading:
 		// The partition will be sought again before it takes records.
 	case fetched.Err != nil:
-		w.fetchFailed(p, broker.Classify(fetched.Err))
+		w.fetchFailed(p, kafka.Classify(fetched.Err))
 	case !p.taken.InTopic(topicID):
 		p.recover(w.now)
 	case len(fetched.Records) > 0:
@@ -96,7 +96,7 @@ func (w *worker) takeBacklog(p *partition, topicBlocked bool) {
 	}
 	p.backlogBytes = 0
 	for _, record := range p.backlog {
-		p.backlogBytes += int64(len(record.Key) + len(record.Value) + broker.RecordOverheadBytes)
+		p.backlogBytes += int64(len(record.Key) + len(record.Value) + kafka.RecordOverheadBytes)
 	}
 	w.spillIfLarge(p.open)
 }
@@ -167,11 +167,11 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 			return nil, true
 		}
 	case change.Truncate:
-		fault := probe.JudgeTruncate(p.feed.route, p.id, record.Offset)
+		fault := preflight.JudgeTruncate(p.feed.route, p.id, record.Offset)
 		return nil, fault == nil || w.refuse(p, record, fault)
 	}
 	shape := w.change.Table
-	seen := probe.SeenAt{Partition: p.id.Number, Offset: record.Offset, Millis: record.Timestamp.UnixMilli(), Event: w.change.Event}
+	seen := preflight.SeenAt{Partition: p.id.Number, Offset: record.Offset, Millis: record.Timestamp.UnixMilli(), Event: w.change.Event}
 	if bound = p.feed.bindings[shape]; bound == nil || !bound.covers(seen) {
 		w.bind(p, seen, shape, nil)
 		return nil, false
@@ -214,7 +214,7 @@ func (w *worker) refuse(p *partition, record *kgo.Record, err error) bool {
 		})
 		return false
 	}
-	fault, _ := errors.AsType[*change.Fault](site.AsFault(err))
+	fault, _ := errors.AsType[*change.Fault](clients.AsFault(err))
 	if w.buries(fault) {
 		w.change.Op, w.refusal = change.Skip, fault
 		return true

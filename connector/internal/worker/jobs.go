@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // mailbox carries work to the loop from any goroutine. Posting never blocks.

@@ -6,13 +6,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/connector/internal/keychange"
+	"github.com/tailrace-cdc/tailrace/connector/internal/order"
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
-	"github.com/tailrace-cdc/tailrace/internal/keychange"
-	"github.com/tailrace-cdc/tailrace/internal/notes"
-	"github.com/tailrace-cdc/tailrace/internal/order"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 // keyChangesAtOnce is how many of a partition's fetched key changes one job prepares.

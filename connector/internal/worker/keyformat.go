@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 // keyFormatLead is how far ahead a format that comes back is noted, so that two which alternate cost few notes.

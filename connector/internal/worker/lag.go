@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/broker"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/report"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
@@ -50,7 +50,7 @@ func (p *partition) lagSeconds() float64 {
 }
 
 // sawLog takes a claim's view of the log, which may be another log than before.
-func (p *partition) sawLog(topic *probe.Topic) {
+func (p *partition) sawLog(topic *preflight.Topic) {
 	if topic == nil {
 		return
 	}
@@ -64,7 +64,7 @@ func (p *partition) sawLog(topic *probe.Topic) {
 	}
 }
 
-func logOf(topic *broker.Topic, id offsets.Partition) (log offsets.Log, known bool) {
+func logOf(topic *kafka.Topic, id offsets.Partition) (log offsets.Log, known bool) {
 	if topic == nil || topic.Err != nil || int(id.Number) >= len(topic.Logs) {
 		return log, false
 	}
@@ -123,7 +123,7 @@ func (w *worker) presumePositions() {
 		return
 	}
 	w.presumptions.retryAt = w.now.Add(time.Second)
-	topics := map[string]*broker.Topic{}
+	topics := map[string]*kafka.Topic{}
 	for id, p := range w.partitions {
 		if topic := w.view.topics[id.Topic]; topic != nil && !p.hasPosition && p.standsStill(w.now) {
 			topics[id.Topic] = topic
@@ -152,13 +152,13 @@ func (w *worker) dateWaiting() {
 		return
 	}
 	w.datings.retryAt = w.now.Add(time.Second)
-	ranges, asked := map[offsets.Partition]broker.Range{}, map[*partition]int64{}
+	ranges, asked := map[offsets.Partition]kafka.Range{}, map[*partition]int64{}
 	for id, p := range w.partitions {
 		log, known := logOf(w.view.topics[id.Topic], id)
 		if !known || !p.measured() || p.lag() == 0 || p.waiting.exact || !p.standsStill(w.now) {
 			continue
 		}
-		readable := broker.Range{From: max(p.waiting.offset, log.StartOffset), To: w.view.topics[id.Topic].StableOffsets[id.Number]}
+		readable := kafka.Range{From: max(p.waiting.offset, log.StartOffset), To: w.view.topics[id.Topic].StableOffsets[id.Number]}
 		if readable.From >= readable.To {
 			p.waiting.dated = true // as behind an open transaction, there is nothing better than when it was heard of
 		} else if !p.fetching || p.unsaved() {

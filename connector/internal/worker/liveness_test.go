@@ -14,9 +14,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/tailrace-cdc/tailrace/connector/internal/monitor"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/monitor"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/spill"
 )
 
@@ -37,17 +37,17 @@ func TestProbesFailWhileTheLoopIsStuck(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "tailrace.yaml")
 	const config = "kafka: {brokers: [%q], group: g, topics: [shop.public.items]}\ntarget: {url: \"postgres:///replica?host=%s\"}\n"
 	must(os.WriteFile(path, fmt.Appendf(nil, config, cluster.ListenAddrs()[0], t.TempDir()), 0o600))
-	settings, err := site.Load(path)
+	settings, err := clients.Load(path)
 	must(err)
 	log := slog.New(slog.DiscardHandler)
-	servers, err := site.Open(settings, log, nil)
+	servers, err := clients.Open(settings, log, nil)
 	must(err)
 	defer servers.Close()
 
 	var gate sync.RWMutex
 	store := spill.NewStore(t.TempDir(), 0)
 	setup := Setup{
-		Prober: probe.New(servers), Spill: store, Log: log,
+		Prober: preflight.New(servers), Spill: store, Log: log,
 		Metrics: monitor.NewMetrics("", store), Health: &monitor.Health{StuckAfter: time.Second},
 		Progress: func(Progress) {
 			gate.RLock()

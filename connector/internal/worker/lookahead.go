@@ -10,11 +10,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/decode"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
-	"github.com/tailrace-cdc/tailrace/internal/site"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // An orphan is a record that leaves a cell unchanged in a row which the target does not have. Debezium makes them in
@@ -109,7 +109,7 @@ func (w *worker) continueSearches() {
 }
 
 func (s *search) visit(ctx context.Context, record *kgo.Record) (more bool, err error) {
-	switch err := site.DecodeWaiting(ctx, s.stream, record, 0, &s.change); {
+	switch err := clients.DecodeWaiting(ctx, s.stream, record, 0, &s.change); {
 	case change.ClassOf(err) != change.Passing: // the record will have its own turn to stop the partition
 	case err != nil:
 		return false, err
@@ -191,7 +191,7 @@ func keyText(c *change.Change) string {
 	var text strings.Builder
 	for _, index := range c.Table.Key {
 		if cell := &c.Cells[index]; cell.State != change.Null && cell.State != change.Unchanged && cell.State != change.Malformed {
-			text.Write(literal.AppendQuoted(nil, literal.Append(nil, &c.Table.Columns[index].Type, cell)))
+			text.Write(textform.AppendQuoted(nil, textform.Append(nil, &c.Table.Columns[index].Type, cell)))
 		}
 	}
 	return text.String()

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/broker"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
@@ -143,7 +143,7 @@ func (w *worker) idleState() string {
 			return fmt.Sprintf("waiting for topic %s: %v", name, topic.Err)
 		}
 	}
-	switch missing := broker.Missing(w.Config.Kafka, w.view.topics); {
+	switch missing := kafka.Missing(w.Config.Kafka, w.view.topics); {
 	case missing != nil:
 		return "waiting for topics: " + missing.Cause
 	case !w.joined:

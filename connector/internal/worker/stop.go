@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
@@ -24,7 +24,7 @@ const (
 // faultOf returns the fault in an error that waiting will not mend, or nil for a passing error or none.
 func (w *worker) faultOf(f *feed, err error) *change.Fault {
 	if errors.Is(err, writer.ErrVanished) {
-		return probe.Vanished(f.route.Topic)
+		return preflight.Vanished(f.route.Topic)
 	}
 	if errors.Is(err, writer.ErrFlood) {
 		return w.flood(f.route.Topic)
@@ -72,7 +72,7 @@ func (w *worker) isolate(p *partition, fault *change.Fault) {
 func (w *worker) halt(p *partition, offset int64, fault *change.Fault) {
 	problem := &Problem{Fault: *fault, Partition: p.id, Offset: offset, Table: p.feed.route.Table.String()}
 	if fault.Class == change.BadRecord {
-		problem.Remedy = probe.WithSkip(fault.Remedy, p.id, offset)
+		problem.Remedy = preflight.WithSkip(fault.Remedy, p.id, offset)
 	}
 	known := p.problem
 	if block := cmp.Or(p.feed.block(), p.feed.foreseen); block != nil && problem.blocksTopic() {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/broker"
-	"github.com/tailrace-cdc/tailrace/internal/notes"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 const (
@@ -18,8 +18,8 @@ const (
 // view is what the worker last saw of Kafka and of the target, beyond its own partitions.
 type view struct {
 	kafka, target task
-	login         wait                     // the consumer's, which has connections of its own
-	topics        map[string]*broker.Topic // nil until Kafka has answered
+	login         wait                    // the consumer's, which has connections of its own
+	topics        map[string]*kafka.Topic // nil until Kafka has answered
 	topicsAtStart map[string]bool
 	subscribed    map[string][16]byte // with each topic's id
 	stored        map[offsets.Partition]writer.Stored
@@ -60,13 +60,13 @@ func (w *worker) survey() {
 	}
 }
 
-func (w *worker) sawTopics(topics map[string]*broker.Topic) {
+func (w *worker) sawTopics(topics map[string]*kafka.Topic) {
 	if w.view.topics == nil {
 		w.view.topicsAtStart, w.view.subscribed = map[string]bool{}, map[string][16]byte{}
 		for name := range topics {
 			w.view.topicsAtStart[name] = true
 		}
-		if missing := broker.Missing(w.Config.Kafka, topics); missing != nil && w.Drain == nil {
+		if missing := kafka.Missing(w.Config.Kafka, topics); missing != nil && w.Drain == nil {
 			w.Log.Warn("waiting", "for", "topics", "cause", missing.Cause, "remedy", missing.Remedy)
 		}
 	}
@@ -85,7 +85,7 @@ func (w *worker) sawTopics(topics map[string]*broker.Topic) {
 	}
 }
 
-func (w *worker) subscribe(topics map[string]*broker.Topic) {
+func (w *worker) subscribe(topics map[string]*kafka.Topic) {
 	var added, gone []string
 	for name, id := range w.view.subscribed {
 		if topic := topics[name]; topic == nil || (len(topic.Logs) > 0 && topic.Logs[0].TopicID != id) {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/notes"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 // markFirst reports whether the suspicion that a record gives, if any, is stored. Otherwise it has that done, and the
@@ -29,7 +29,7 @@ func (w *worker) markFirst(p *partition, record *kgo.Record, suspicion *change.S
 func (w *worker) sawMarks(marks map[string][]notes.Mark) {
 	w.view.marks = marks
 	if w.view.topics != nil {
-		w.view.deleted = probe.DeletedTopics(w.Config.Kafka, w.view.topics, w.view.stored, marks)
+		w.view.deleted = preflight.DeletedTopics(w.Config.Kafka, w.view.topics, w.view.stored, marks)
 	}
 	for topic, f := range w.feeds {
 		maps.DeleteFunc(f.marked, func(suspicion *change.Suspicion, _ bool) bool {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/keychange"
+	"github.com/tailrace-cdc/tailrace/connector/internal/keychange"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 

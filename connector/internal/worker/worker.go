@@ -24,14 +24,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/internal/monitor"
-	"github.com/tailrace-cdc/tailrace/internal/broker"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/chunk"
-	"github.com/tailrace-cdc/tailrace/internal/order"
-	"github.com/tailrace-cdc/tailrace/internal/probe"
+	"github.com/tailrace-cdc/tailrace/connector/internal/order"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/monitor"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 const (
@@ -46,7 +46,7 @@ const (
 
 // Setup is what a worker runs on.
 type Setup struct {
-	*probe.Prober
+	*preflight.Prober
 	Spill   *spill.Store
 	Log     *slog.Logger
 	Metrics *monitor.Metrics
@@ -59,7 +59,7 @@ type Setup struct {
 
 type worker struct {
 	Setup
-	consumer *broker.Consumer
+	consumer *kafka.Consumer
 	mail     mailbox
 	now      time.Time // when this turn began
 
@@ -109,7 +109,7 @@ func Run(ctx context.Context, setup Setup) error {
 	w := &worker{Setup: setup, now: time.Now(), feeds: map[string]*feed{}, partitions: map[offsets.Partition]*partition{}}
 	w.sweeps.retryAt = w.now.Add(sweepEvery)
 	var err error
-	w.consumer, err = broker.NewConsumer(setup.Kafka, w.fetchBudget(), broker.Membership{
+	w.consumer, err = kafka.NewConsumer(setup.Kafka, w.fetchBudget(), kafka.Membership{
 		Assigned: func(partitions []offsets.Partition) { w.mail.post(func() { w.assign(partitions) }) },
 		Revoked:  func(partitions []offsets.Partition) { w.mail.post(func() { w.revoke(partitions) }) },
 	})

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/avrowire"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 func TestLongSymbolsCountAsPadding(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // cellsPerByte keeps a tiny record of values that take no bytes, such as nulls, from asking for much memory or time.

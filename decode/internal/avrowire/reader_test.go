@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 var everyType = record("All", `"null"`, `"boolean"`, `{"type":"int","connect.type":"int8"}`, `"long"`, `"float"`, `"double"`, `"string"`,

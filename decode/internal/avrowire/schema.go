@@ -13,7 +13,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // maxNodes bounds a schema with every named type written out, which a short text can make astronomically large.
@@ -316,7 +316,7 @@ func annotate(plan *Plan, declared *declaration) error {
 	} else if parameter, err := strconv.Atoi(schema.Parameters["scale"]); err == nil {
 		scale = parameter
 	}
-	if scale > literal.MaxDecimalDigits || scale < -literal.MaxDecimalDigits {
+	if scale > textform.MaxDecimalDigits || scale < -textform.MaxDecimalDigits {
 		return errors.New("a decimal has no usable scale")
 	}
 	schema.Type, schema.Scale = connect.Decimal, int32(scale)

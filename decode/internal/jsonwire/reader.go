@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
 )
 
 // Invalid UTF-8 is for a column to judge, and duplicates are found by the schema.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // readScalar fills a zero cell from a valid JSON value that is not null, and reports whether it is of the schema's type.
@@ -41,7 +41,7 @@ func readScalar(raw []byte, schema *connect.Schema, cell *change.Cell, arena *ch
 		return isString && readBase64(raw, cell, arena)
 	case connect.Decimal:
 		if isNumber { // decimal.format=NUMERIC
-			return literal.Parse(change.Decimal, raw, cell, arena)
+			return textform.Parse(change.Decimal, raw, cell, arena)
 		}
 		if !isString || !readBase64(raw, cell, arena) {
 			return false
@@ -80,9 +80,9 @@ func IsNonFinite(raw []byte) bool {
 
 func readNumber(raw []byte, isNumber bool, kind change.Kind, cell *change.Cell, arena *change.Arena) bool {
 	if !isNumber {
-		return IsNonFinite(raw) && literal.Parse(kind, raw[1:len(raw)-1], cell, arena)
+		return IsNonFinite(raw) && textform.Parse(kind, raw[1:len(raw)-1], cell, arena)
 	}
-	literal.Parse(kind, raw, cell, arena) // a number out of range is malformed, but of the right type
+	textform.Parse(kind, raw, cell, arena) // a number out of range is malformed, but of the right type
 	return true
 }
 

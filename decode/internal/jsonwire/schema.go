@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // MaxSchemaBytes bounds an inline schema. A table of 1,600 columns with propagated types takes about 1 MiB.
@@ -61,7 +61,7 @@ func (n *schemaNode) compile(depth int) (schema *connect.Schema, err error) {
 	switch {
 	case physical == connect.Bytes && n.Name == connect.DecimalName:
 		scale, err := strconv.ParseInt(n.Parameters["scale"], 10, 32)
-		if err != nil || max(scale, -scale) > literal.MaxDecimalDigits {
+		if err != nil || max(scale, -scale) > textform.MaxDecimalDigits {
 			return nil, errors.New("its schema has a decimal without a usable scale")
 		}
 		schema.Type, schema.Scale = connect.Decimal, int32(scale)

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/fit"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // Declared is a type that the config gives a column: what its values mean, where the events do not say.
@@ -147,7 +147,7 @@ func zonedOrUTC(t change.Type) Meaning {
 	return Meaning{t, func(cell *change.Cell, arena *change.Arena) {
 		text := cell.Bytes
 		if zoned.Convert(cell, arena); cell.State == change.Malformed {
-			literal.Parse(change.Timestamp, text, cell, arena)
+			textform.Parse(change.Timestamp, text, cell, arena)
 		}
 	}}
 }

@@ -5,9 +5,9 @@ package logical
 import (
 	"strings"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // Source is the kind of database that events come from, as Debezium names its connectors. It may be unknown.
@@ -128,7 +128,7 @@ func arrayOf(elem Meaning) Meaning {
 func padNames(fields []change.Column, convert convertFunc) convertFunc {
 	excess := 0
 	for _, field := range fields {
-		quoted := literal.AppendJSON(nil, &change.Type{Kind: change.Text}, &change.Cell{Bytes: []byte(field.Name)})
+		quoted := textform.AppendJSON(nil, &change.Type{Kind: change.Text}, &change.Cell{Bytes: []byte(field.Name)})
 		excess += max(len(quoted)-len(`""`)-connect.FreeNameBytes, 0)
 	}
 	return func(cell *change.Cell, arena *change.Arena) {

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // Logical names that other packages give to schemas.
@@ -112,7 +112,7 @@ func (in Interpreter) named(schema *connect.Schema) (Meaning, bool) {
 
 // spelled is the meaning of text that spells a value of a type.
 func spelled(t change.Type) Meaning {
-	if !literal.Readable(t.Kind) {
+	if !textform.Readable(t.Kind) {
 		return Meaning{Type: t}
 	}
 	hasDate := t.Kind == change.Date || t.Kind == change.Timestamp || t.Kind == change.TimestampTZ
@@ -120,7 +120,7 @@ func spelled(t change.Type) Meaning {
 		if hasDate && spellsInfinity(cell) {
 			return
 		}
-		literal.Parse(t.Kind, cell.Bytes, cell, arena)
+		textform.Parse(t.Kind, cell.Bytes, cell, arena)
 	}}
 }
 

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // DefaultPlaceholder is what Debezium sends in place of a large value that has not changed.
@@ -40,17 +40,17 @@ func NewPlaceholder(setting string) *Placeholder {
 
 	id := md5.Sum(p.raw) //nolint:gosec // see the import
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
-	p.uuid = literal.Append(nil, &change.Type{Kind: change.UUID}, &change.Cell{Bytes: id[:]})
+	p.uuid = textform.Append(nil, &change.Type{Kind: change.UUID}, &change.Cell{Bytes: id[:]})
 
 	quoted := func(text []byte) []byte {
-		return literal.AppendJSON(nil, &change.Type{Kind: change.Text}, &change.Cell{Bytes: text})
+		return textform.AppendJSON(nil, &change.Type{Kind: change.Text}, &change.Cell{Bytes: text})
 	}
 	numbers := make([]change.Cell, len(p.raw))
 	for i, b := range p.raw {
 		numbers[i].Int = int64(int8(b))
 	}
 	integers, text := change.ArrayOf(change.SignedInteger(8)), quoted(p.texts[0])
-	p.documents = [][]byte{slices.Concat([]byte("{"), text, []byte(":"), text, []byte("}")), literal.AppendJSON(nil, &integers, &change.Cell{Elems: numbers})}
+	p.documents = [][]byte{slices.Concat([]byte("{"), text, []byte(":"), text, []byte("}")), textform.AppendJSON(nil, &integers, &change.Cell{Elems: numbers})}
 	for _, only := range [][]byte{p.texts[0], p.encoded[0], p.uuid} {
 		p.documents = append(p.documents, slices.Concat([]byte("["), quoted(only), []byte("]")))
 	}
@@ -108,7 +108,7 @@ func (p *Placeholder) spelledInNumbers(cell *change.Cell) bool {
 	return slices.EqualFunc(cell.Elems, p.raw, func(elem change.Cell, b byte) bool {
 		if elem.Bytes != nil { // a JSON number, read as a decimal
 			var arena change.Arena
-			literal.Parse(change.Integer, literal.Append(nil, &change.Type{Kind: change.Decimal}, &elem), &elem, &arena)
+			textform.Parse(change.Integer, textform.Append(nil, &change.Type{Kind: change.Decimal}, &elem), &elem, &arena)
 		}
 		return elem.State == change.Value && elem.Int == int64(int8(b))
 	})

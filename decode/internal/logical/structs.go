@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // members reads a struct's value by name. What is missing or of the wrong type marks it as failed.
@@ -88,7 +88,7 @@ func (in Interpreter) namedStruct(schema *connect.Schema) (Meaning, bool) {
 }
 
 func readVariableScaleDecimal(m *members, cell *change.Cell, arena *change.Arena) {
-	scale := m.integer("scale", -literal.MaxDecimalDigits, literal.MaxDecimalDigits)
+	scale := m.integer("scale", -textform.MaxDecimalDigits, textform.MaxDecimalDigits)
 	connect.SetDecimal(cell, m.required("value", connect.Bytes).Bytes, int32(scale), arena)
 }
 
@@ -154,7 +154,7 @@ func (m *members) appendFloats(dst []byte, names ...string) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = literal.Append(dst, &float64Type, &change.Cell{Float: m.required(name, connect.Float64).Float})
+		dst = textform.Append(dst, &float64Type, &change.Cell{Float: m.required(name, connect.Float64).Float})
 	}
 	return dst
 }
@@ -186,7 +186,7 @@ func readSparseVector(m *members, cell *change.Cell, arena *change.Arena) {
 			text = append(text, ',')
 		}
 		m.failed = m.failed || entry[0].State != change.Value || entry[1].State != change.Value
-		text = literal.Append(append(strconv.AppendInt(text, entry[0].Int, 10), ':'), &float64Type, &entry[1])
+		text = textform.Append(append(strconv.AppendInt(text, entry[0].Int, 10), ':'), &float64Type, &entry[1])
 	}
 	cell.Bytes = arena.Keep(strconv.AppendInt(append(text, "}/"...), dimensions, 10))
 }

@@ -6,15 +6,15 @@ import (
 	"math"
 	"strings"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
-	"github.com/tailrace-cdc/tailrace/internal/change"
-	"github.com/tailrace-cdc/tailrace/internal/literal"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
 // counted is the meaning of an integer that counts days, or else units of a second with this many digits.
 func counted(kind change.Kind, digits int) Meaning {
 	perSecond := int64(math.Pow10(digits))
-	unitNanos := literal.NanosPerSecond / perSecond
+	unitNanos := textform.NanosPerSecond / perSecond
 	m := Meaning{Type: change.Type{Kind: kind, Scale: digits}}
 	switch kind {
 	case change.Date:
@@ -35,7 +35,7 @@ func counted(kind change.Kind, digits int) Meaning {
 			if kind != change.Interval {
 				cell.State = infinityInUnits(cell.Int, digits)
 			}
-			seconds, units := literal.Split(cell.Int, perSecond)
+			seconds, units := textform.Split(cell.Int, perSecond)
 			if cell.Int, cell.Nanos = seconds, int32(units*unitNanos); cell.State == change.Value && max(seconds, -seconds-1) > longestSeconds {
 				malform(cell)
 			}
@@ -48,13 +48,13 @@ func counted(kind change.Kind, digits int) Meaning {
 func readAvroDuration(cell *change.Cell, _ *change.Arena) {
 	packed := cell.Bytes
 	part := func(index int) int64 { return int64(binary.LittleEndian.Uint32(packed[4*index:])) }
-	if len(packed) != 12 || !literal.SetInterval(cell, part(0), part(1), 0, part(2)*1e6) {
+	if len(packed) != 12 || !textform.SetInterval(cell, part(0), part(1), 0, part(2)*1e6) {
 		malform(cell)
 	}
 }
 
 // longestSeconds is a billion years, which is more than any database holds and little enough to calculate with.
-const longestSeconds = 1e9 * 365 * literal.SecondsPerDay
+const longestSeconds = 1e9 * 365 * textform.SecondsPerDay
 
 // Debezium has no one way to say infinity. These are the numbers and texts that its releases use for PostgreSQL's, none
 // of which is a date that PostgreSQL could hold.
@@ -139,19 +139,19 @@ func (m *members) duration(cell *change.Cell) {
 		return count
 	}
 	seconds := 3600*part("hours") + 60*part("minutes") + part("seconds")
-	m.failed = !literal.SetInterval(cell, 12*part("years")+part("months"), part("days"), seconds, part("nanos")) || m.failed
+	m.failed = !textform.SetInterval(cell, 12*part("years")+part("months"), part("days"), seconds, part("nanos")) || m.failed
 }
 
 func (m *members) moment(kind change.Kind, cell *change.Cell) {
 	var days, nanos, zoneSeconds int64
 	if kind != change.Time && kind != change.TimeTZ {
 		var exists bool
-		days, exists = literal.Days(m.integer("year", -1e8, 1e8), m.integer("month", 1, 12), m.integer("day", 1, 31))
+		days, exists = textform.Days(m.integer("year", -1e8, 1e8), m.integer("month", 1, 12), m.integer("day", 1, 31))
 		m.failed = m.failed || !exists
 	}
 	if kind != change.Date {
 		seconds := 3600*m.integer("hour", 0, 24) + 60*m.integer("minute", 0, 59) + m.integer("second", 0, 59)
-		nanos = seconds*literal.NanosPerSecond + m.integer("nanos", 0, literal.NanosPerSecond-1)
+		nanos = seconds*textform.NanosPerSecond + m.integer("nanos", 0, textform.NanosPerSecond-1)
 	}
 	if kind == change.TimeTZ || kind == change.TimestampTZ {
 		zoneSeconds = m.integer("offsetSeconds", -18*3600, 18*3600)
@@ -162,7 +162,7 @@ func (m *members) moment(kind change.Kind, cell *change.Cell) {
 	case change.Time, change.TimeTZ:
 		cell.Int, cell.ZoneSeconds = nanos, int32(zoneSeconds)
 	default:
-		cell.Int = days*literal.SecondsPerDay + nanos/literal.NanosPerSecond - zoneSeconds
-		cell.Nanos = int32(nanos % literal.NanosPerSecond)
+		cell.Int = days*textform.SecondsPerDay + nanos/textform.NanosPerSecond - zoneSeconds
+		cell.Nanos = int32(nanos % textform.NanosPerSecond)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 )
 
 // Install builds the binary into dir as the README tells users to, and returns its path.
@@ -32,7 +32,7 @@ var sharedBinary = sync.OnceValues(func() (string, error) {
 	if path := os.Getenv("TAILRACE_TEST_BINARY"); path != "" {
 		return path, nil
 	}
-	dir, err := tether.NewDir("tailrace-bin")
+	dir, err := subprocess.NewDir("tailrace-bin")
 	if err != nil {
 		return "", err
 	}

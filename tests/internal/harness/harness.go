@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // Patience bounds every wait. It is generous because only a failing test uses it up.

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing/fstest"
 
-	"github.com/tailrace-cdc/tailrace/internal/toolcache"
+	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
 // Jars is a set of Maven artifacts, with what they need at run time.

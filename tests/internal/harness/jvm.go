@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
-	"github.com/tailrace-cdc/tailrace/internal/toolcache"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
+	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
 // smallJVM trades peak speed for a quick start.
@@ -24,10 +24,10 @@ const propertiesFile = "server.properties"
 
 // A jvm runs Kafka's classes in a temporary folder, one at a time.
 type jvm struct {
-	dir       *tether.Dir
+	dir       *subprocess.Dir
 	classPath string
 	flags     []string
-	process   *tether.Process
+	process   *subprocess.Process
 }
 
 func newJVM(ctx context.Context, name string, flags []string) (*jvm, error) {
@@ -38,7 +38,7 @@ func newJVM(ctx context.Context, name string, flags []string) (*jvm, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := tether.NewDir("tailrace-" + name)
+	dir, err := subprocess.NewDir("tailrace-" + name)
 	if err != nil {
 		return nil, err
 	}

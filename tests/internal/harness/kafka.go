@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 )
 
 // KafkaOptions adjusts a Kafka server.
@@ -140,7 +140,7 @@ func (s *KafkaServer) serve(ctx context.Context) error {
 }
 
 func freeAddress() (string, error) {
-	port, err := tether.FreePort()
+	port, err := subprocess.FreePort()
 	return fmt.Sprintf("127.0.0.1:%d", port), err
 }
 

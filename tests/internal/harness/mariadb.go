@@ -12,8 +12,8 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
-	"github.com/tailrace-cdc/tailrace/internal/toolcache"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
+	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
 // MariaDBName is the database that a [MariaDB] is connected to.
@@ -31,7 +31,7 @@ func NewMariaDB(t testing.TB) *MariaDB {
 	t.Helper()
 	programs, err := findMariaDB(t.Context())
 	must(t, err)
-	dir, err := tether.NewDir("tailrace-mariadb")
+	dir, err := subprocess.NewDir("tailrace-mariadb")
 	must(t, err)
 	t.Cleanup(func() { must(t, dir.Remove()) })
 	installer, err := dir.StartLogged(programs.command(programs.installer, dir.Path, "--auth-root-authentication-method=normal", "--skip-test-db", "--force"), "KILL")
@@ -39,7 +39,7 @@ func NewMariaDB(t testing.TB) *MariaDB {
 	if err := installer.Wait(); err != nil {
 		t.Fatal(dir.WithLog(fmt.Errorf("mariadb-install-db: %w", err)))
 	}
-	port, err := tether.FreePort()
+	port, err := subprocess.FreePort()
 	must(t, err)
 	server, err := dir.StartLogged(programs.command(programs.server, dir.Path,
 		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(port), "--socket="+filepath.Join(dir.Path, "socket"),

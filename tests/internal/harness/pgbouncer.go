@@ -11,9 +11,9 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/tether"
-	"github.com/tailrace-cdc/tailrace/internal/toolcache"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
+	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
 // PgBouncer is a throwaway pooler in transaction mode, in front of one database.
@@ -45,10 +45,10 @@ func NewPgBouncer(t testing.TB, db *pgtest.Database, role, password string) *PgB
 	t.Helper()
 	cmd, err := pgBouncerCommand(t.Context())
 	must(t, err)
-	dir, err := tether.NewDir("tailrace-pgbouncer")
+	dir, err := subprocess.NewDir("tailrace-pgbouncer")
 	must(t, err)
 	t.Cleanup(func() { must(t, dir.Remove()) })
-	port, err := tether.FreePort()
+	port, err := subprocess.FreePort()
 	must(t, err)
 	server := db.Pool.Config().ConnConfig
 	for name, text := range map[string]string{

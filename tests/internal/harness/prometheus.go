@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
-	"github.com/tailrace-cdc/tailrace/internal/toolcache"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
+	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
 // Prometheus is a throwaway server that scrapes one address, as the job "replica".
@@ -31,7 +31,7 @@ func NewPrometheus(t testing.TB, scraped, rulesPath string) *Prometheus {
 	t.Helper()
 	rulesPath, err := filepath.Abs(rulesPath)
 	must(t, err)
-	dir, err := tether.NewDir("tailrace-prometheus")
+	dir, err := subprocess.NewDir("tailrace-prometheus")
 	must(t, err)
 	t.Cleanup(func() { must(t, dir.Remove()) })
 	must(t, os.WriteFile(filepath.Join(dir.Path, "prometheus.yaml"), fmt.Appendf(nil, prometheusConfig, rulesPath, scraped), 0o644))

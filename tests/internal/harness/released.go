@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tailrace-cdc/tailrace/internal/toolcache"
+	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
 // FirstRelease is the commit whose stored state, format 1, every later release must open.

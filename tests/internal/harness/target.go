@@ -8,9 +8,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tailrace-cdc/tailrace/internal/localch/chtest"
-	"github.com/tailrace-cdc/tailrace/internal/localpg/pgtest"
-	"github.com/tailrace-cdc/tailrace/internal/tablediff"
+	"github.com/tailrace-cdc/tailrace/tests/oracle"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
 // Positions returns the positions that a group has stored in the target's default state schema.
@@ -69,7 +69,7 @@ func ReadClickHousePositions(ctx context.Context, target *chtest.Database, group
 // Compare returns nil if each table has rows, and the same rows in both databases.
 func Compare(t testing.TB, source, target *pgtest.Database, tables ...string) error {
 	for _, name := range tables {
-		_, err := tablediff.Compare(t.Context(), tablediff.Table{URL: source.URL, Name: name}, tablediff.Table{URL: target.URL, Name: name})
+		_, err := oracle.Compare(t.Context(), oracle.Table{URL: source.URL, Name: name}, oracle.Table{URL: target.URL, Name: name})
 		if err != nil {
 			return err
 		}

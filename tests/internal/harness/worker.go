@@ -13,14 +13,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/internal/tether"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 )
 
 // Worker is one run of the binary, in an empty folder outside the checkout. It is killed when the test ends, and the
 // test's failure prints its log.
 type Worker struct {
 	cmd     *exec.Cmd
-	process *tether.Process
+	process *subprocess.Process
 }
 
 // Run starts "tailrace run" with a configuration and flags.
@@ -50,7 +50,7 @@ func StartBinary(t testing.TB, path string, env []string, args ...string) *Worke
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TAILRACE_") })
 	cmd.Env = slices.Concat(inherited, env)
 
-	dir, err := tether.NewDir("tailrace-worker")
+	dir, err := subprocess.NewDir("tailrace-worker")
 	must(t, err)
 	t.Cleanup(func() { must(t, dir.Remove()) })
 	stdout, err := os.Create(filepath.Join(dir.Path, "stdout"))

@@ -3,7 +3,7 @@ package evolve
 import (
 	"math"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // Wider returns a type that holds both an event's values and a column's, if the column is known not to hold the

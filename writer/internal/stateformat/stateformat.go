@@ -4,7 +4,7 @@ package stateformat
 import (
 	"fmt"
 
-	"github.com/tailrace-cdc/tailrace/internal/change"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // Current is stored in every position.

@@ -1,0 +1,160 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// Destination is where a reset leads: the start or the end of each log, or else its first record at or after Time.
+type Destination struct {
+	Earliest, Latest bool
+	Time             time.Time
+}
+
+// survey returns a topic with what is wrong with its logs and its table.
+func (o Operator) survey(ctx context.Context, name string) (*preflight.Topic, error) {
+	if _, err := o.findTopic(ctx, name); err != nil {
+		return nil, err
+	}
+	survey, err := o.Inspect(ctx, name)
+	if err != nil {
+		return nil, clients.Failure("a server", err)
+	}
+	topic := survey.Topics[name]
+	return topic, clients.Failure("a server", topic.Passing())
+}
+
+// Reset moves every partition of a topic, and accepts its log and its table as they are.
+func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Move, error) {
+	topic, err := o.survey(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.refuseReusedCoordinates(ctx, topic); err != nil {
+		return nil, err
+	}
+	atTime := map[int32]int64{}
+	if !to.Earliest && !to.Latest {
+		if atTime, err = o.Kafka.OffsetsAt(ctx, name, to.Time); err != nil {
+			return nil, clients.Failure("Kafka", err)
+		}
+	}
+	destinations := map[int32]int64{}
+	for index, log := range topic.Kafka.Logs {
+		offset, found := atTime[int32(index)]
+		if to.Earliest {
+			offset = log.StartOffset
+		} else if !found {
+			offset = log.EndOffset
+		}
+		destinations[int32(index)] = offset
+	}
+	if err := o.noteReset(ctx, topic, destinations); err != nil {
+		return nil, clients.Failure("the target", err)
+	}
+	return o.amend(ctx, name, func(stored states) (states, error) {
+		amended := goneStates(stored, topic)
+		for number, offset := range destinations {
+			log := topic.Kafka.Logs[number]
+			state, started := stored[number]
+			if broken := topic.Breaks[number]; started && broken.Kind != offsets.Recreated {
+				state.Position = goOn(state.Position, log, broken).MovedTo(offset)
+			} else {
+				state.Position = log.Succeeding(state.Position, offset)
+			}
+			amended[number] = accepted(state, topic, stored, number)
+		}
+		return amended, nil
+	})
+}
+
+// goneStates removes the positions of partitions that only a former topic of the name had.
+func goneStates(stored states, topic *preflight.Topic) states {
+	gone := states{}
+	for number := range stored {
+		if int(number) >= len(topic.Kafka.Logs) {
+			gone[number] = writer.Stored{Gone: true}
+		}
+	}
+	return gone
+}
+
+// Accept lets a topic go on from the nearest records that its changed log has, and into the table that there is.
+func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
+	topic, err := o.survey(ctx, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(topic.Breaks) == 0 && !topic.LostTable:
+		return nil, nil
+	}
+	if err := o.refuseReusedCoordinates(ctx, topic); err != nil {
+		return nil, err
+	}
+	if err := o.noteAccept(ctx, topic); err != nil {
+		return nil, clients.Failure("the target", err)
+	}
+	return o.amend(ctx, name, func(stored states) (states, error) {
+		amended := goneStates(stored, topic)
+		for index, log := range topic.Kafka.Logs {
+			number := int32(index)
+			state, started := stored[number]
+			if !started {
+				continue // it will start at its beginning
+			}
+			if state.Position.Generation != topic.Positions[number].Generation {
+				return nil, Refuse("another command has changed the topic's positions meanwhile", "see `tailrace status`, and run this again if it is still needed")
+			}
+			state.Position = goOn(state.Position, log, topic.Breaks[number])
+			amended[number] = accepted(state, topic, stored, number)
+		}
+		return amended, nil
+	})
+}
+
+// goOn returns the nearest position that a log has.
+func goOn(position offsets.Position, log offsets.Log, broken preflight.Break) offsets.Position {
+	switch broken.Kind {
+	case offsets.Recreated, offsets.Truncated:
+		return log.Succeeding(position, broken.NearestOffset)
+	case offsets.Expired:
+		position = position.MovedTo(max(position.NextOffset, broken.NearestOffset))
+	}
+	position.PartitionCount = log.PartitionCount
+	return position
+}
+
+func accepted(state writer.Stored, topic *preflight.Topic, all states, number int32) writer.Stored {
+	if topic.Breaks[number].Kind == offsets.Recreated { // its keys may have been in any partition of the former topic
+		for _, other := range all {
+			state.Position.LastVersion = max(state.Position.LastVersion, other.Position.LastVersion, other.Position.FloorVersion)
+		}
+	}
+	if topic.LostTable {
+		state.Table = ""
+	}
+	return state
+}
+
+// refuseReusedCoordinates keeps new records from being taken for those that an append table already has.
+func (o Operator) refuseReusedCoordinates(ctx context.Context, topic *preflight.Topic) error {
+	reused := false
+	for _, broken := range topic.Breaks {
+		reused = reused || broken.Kind == offsets.Recreated || broken.Kind == offsets.Truncated
+	}
+	if !reused || !topic.Route.Append {
+		return nil
+	}
+	hasRows, err := o.Target.HasRows(ctx, topic.Route.Table)
+	if err != nil || !hasRows {
+		return clients.Failure("the target", err)
+	}
+	return Refuse(fmt.Sprintf("the rows of %s are keyed by offsets that the log now uses for other records", topic.Route.Table),
+		"rename or empty the table, and run this again")
+}

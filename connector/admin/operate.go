@@ -1,0 +1,96 @@
+// Package admin carries out an operator's commands. They change the stored state, which workers reread every few
+// seconds, so they act whether or not any worker runs.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// Timeout is what one command is given. It outlasts a worker's wait for a lock.
+const Timeout = 45 * time.Second
+
+// Operator runs commands on a site.
+type Operator struct {
+	*preflight.Prober
+}
+
+// Move is what a command has done to one position. From is -1 if there was none, and To if there is none now.
+type Move struct {
+	Partition offsets.Partition
+	From, To  int64
+}
+
+// states are one topic's, by partition.
+type states = map[int32]writer.Stored
+
+// Refuse is the error of a command that does not apply.
+func Refuse(cause, remedy string) error {
+	return clients.Mark(fmt.Errorf("%s\nhint:  %s", cause, remedy), clients.ErrConfig)
+}
+
+// findTopic returns a topic that the config asks for, as Kafka has it now.
+func (o Operator) findTopic(ctx context.Context, name string) (*kafka.Topic, error) {
+	if !o.Config.Kafka.Wants(name) {
+		return nil, Refuse(fmt.Sprintf("kafka.topics does not ask for the topic %q", name), "`tailrace status` lists the topics")
+	}
+	topics, err := o.Kafka.Topics(ctx)
+	switch topic := topics[name]; {
+	case err != nil:
+		return nil, clients.Failure("Kafka", err)
+	case topic == nil:
+		return nil, Refuse(fmt.Sprintf("the topic %q does not exist", name), "`tailrace status` lists the topics")
+	default:
+		return topic, clients.Failure("Kafka", topic.Err)
+	}
+}
+
+func (o Operator) readStates(ctx context.Context, topic string) (states, error) {
+	all, err := o.Target.Positions(ctx)
+	return writer.OfTopic(all, topic), clients.Failure("the target", err)
+}
+
+func notStarted(topic string) error {
+	return Refuse(fmt.Sprintf("the topic %q has no stored position", topic),
+		"check its name with `tailrace status`; if it is right, start a worker, or choose where it starts with `tailrace offsets reset "+topic+" --to earliest`")
+}
+
+// amend stores what decide makes of a topic's states, and says how their offsets have moved.
+func (o Operator) amend(ctx context.Context, topic string, decide func(states) (states, error)) (moves []Move, err error) {
+	// An attempt can lose the race for a lock that a worker holds while its table is locked.
+	for range 3 {
+		err = o.Target.Amend(ctx, topic, func(stored states) (states, error) {
+			amended, err := decide(maps.Clone(stored))
+			moves = nil
+			for _, number := range slices.Sorted(maps.Keys(amended)) {
+				move := Move{Partition: offsets.Partition{Topic: topic, Number: number}, From: -1, To: amended[number].Position.NextOffset}
+				if before, started := stored[number]; started {
+					move.From = before.Position.NextOffset
+				}
+				if amended[number].Gone {
+					move.To = -1
+				}
+				moves = append(moves, move)
+			}
+			return amended, err
+		})
+		if errors.Is(err, clients.ErrConfig) {
+			return nil, err
+		}
+		if err == nil || change.ClassOf(err) != change.Passing {
+			break
+		}
+	}
+	return moves, clients.Failure("the target", err)
+}

@@ -1,0 +1,97 @@
+package admin
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
+)
+
+// Status returns how every topic of the group stands, from the stored state and from Kafka.
+func (o Operator) Status(ctx context.Context) (*report.Group, error) {
+	survey, err := o.Inspect(ctx)
+	if err != nil {
+		return nil, clients.Failure("Kafka or the target", err)
+	}
+	group := &report.Group{Group: o.Config.Kafka.Group, Topics: []report.Topic{}}
+	if group.Workers, err = o.Kafka.Members(ctx); err != nil {
+		return nil, clients.Failure("Kafka", err)
+	}
+	waitingSince, err := o.oldestWaiting(ctx, survey)
+	if err != nil {
+		return nil, clients.Failure("Kafka", err)
+	}
+	letters, err := o.Target.CountLetters(ctx)
+	if err != nil && change.ClassOf(err) == change.Passing { // a block is among every topic's findings
+		return nil, clients.Failure("the target", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(survey.Topics)) {
+		topic := survey.Topics[name]
+		if err := topic.Passing(); err != nil {
+			return nil, clients.Failure("about "+name, err)
+		}
+		described := describe(topic, survey, waitingSince)
+		if err == nil {
+			described.DeadLetters = new(letters[name])
+		}
+		group.Topics = append(group.Topics, described)
+	}
+	for _, name := range slices.Sorted(maps.Keys(survey.Deleted)) {
+		group.Topics = append(group.Topics, report.Topic{
+			Topic: name, Table: o.TableOf(name).String(), State: report.Deleted, DeadLetters: new(letters[name]),
+			Suspect: preflight.DescribeMarks(name, []notes.Mark{survey.Deleted[name]}), Partitions: []report.Partition{},
+		})
+	}
+	return group, nil
+}
+
+// oldestWaiting returns the timestamp of each partition's next record.
+func (o Operator) oldestWaiting(ctx context.Context, survey *preflight.Survey) (map[offsets.Partition]time.Time, error) {
+	ranges := map[offsets.Partition]kafka.Range{}
+	for _, topic := range survey.Topics {
+		for number, position := range topic.Positions {
+			if broken, isBroken := topic.Breaks[number]; isBroken {
+				position.NextOffset = broken.NearestOffset
+			}
+			ranges[offsets.Partition{Topic: topic.Name, Number: number}] = kafka.Range{From: position.NextOffset, To: topic.Kafka.StableOffsets[number]}
+		}
+	}
+	return o.Kafka.FirstTimestamps(ctx, ranges)
+}
+
+func describe(topic *preflight.Topic, survey *preflight.Survey, waitingSince map[offsets.Partition]time.Time) report.Topic {
+	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String(), Suspect: preflight.DescribeMarks(topic.Name, topic.Marks)}
+	// What the survey finds holds whether or not a worker has told of it.
+	found := report.ProblemOf(topic.Findings.Err())
+	onlyPaused := topic.Paused && len(topic.Findings.Of(change.Block)) == 1 // retention, for one, runs on during a pause
+	for number := range int32(topic.Route.Partitions) {
+		id, log := offsets.Partition{Topic: topic.Name, Number: number}, topic.Kafka.Logs[number]
+		stored := survey.Stored[id]
+		next := log.StartOffset
+		if broken, isBroken := topic.Breaks[number]; isBroken {
+			next = broken.NearestOffset
+		} else if position, chosen := topic.Positions[number]; chosen {
+			next = position.NextOffset
+		}
+		problem := found
+		if len(topic.Findings.Of(change.Block)) == 0 {
+			problem = report.ParseProblem(stored.Problem)
+		}
+		described.Add(report.Partition{
+			Partition: number, NextOffset: next, EndOffset: log.EndOffset, LagRecords: max(log.EndOffset-next, 0),
+			LagSeconds: report.SecondsSince(waitingSince[id]), Problem: problem,
+		}, onlyPaused)
+	}
+	if described.Partitions == nil {
+		described.State, described.Problem, described.Partitions = report.Blocked, found, []report.Partition{}
+	}
+	return described
+}

@@ -1,0 +1,164 @@
+package clients
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/connector/config"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
+)
+
+// The search for the fields of rows that were written without sightings goes this far back, for this long.
+const (
+	searchedOffsets = 100_000
+	searchTime      = 10 * time.Second
+)
+
+// topicMemory is the [decode.Memory] of one topic.
+type topicMemory struct {
+	*Site
+	topic string
+	// applies is set for a worker, which alone may store what it finds.
+	applies bool
+}
+
+func (m topicMemory) Columns(ctx context.Context) ([]change.Column, error) {
+	table, err := m.Target.Resolve(ctx, m.TableOf(m.topic))
+	if err != nil {
+		return nil, err
+	}
+	return m.Target.Describe(ctx, table)
+}
+
+func (m topicMemory) NoteProof(ctx context.Context, proof string) error {
+	if !m.applies {
+		return nil
+	}
+	return m.Notes.Prove(ctx, m.topic, proof)
+}
+
+func (m topicMemory) NoteSighting(ctx context.Context, sighting change.Sighting, required bool) error {
+	if required {
+		return notes.Sightings.Put(ctx, m.Notes, notes.SightingNote(m.topic, sighting))
+	}
+	return notes.Sightings.PutIfAllowed(ctx, m.Notes, notes.SightingNote(m.topic, sighting))
+}
+
+func (m topicMemory) Sightings(ctx context.Context) ([]change.Sighting, error) {
+	stored, err := notes.Sightings.Of(ctx, m.Notes, m.topic)
+	if err == nil && len(stored) == 0 {
+		stored, err = m.recoverSightings(ctx)
+		if err == nil && len(stored) > 0 && m.applies {
+			err = notes.Sightings.PutIfAllowed(ctx, m.Notes, stored...)
+		}
+	}
+	sightings := make([]change.Sighting, len(stored))
+	for i, note := range stored {
+		sightings[i] = note.Body
+	}
+	return sightings, err
+}
+
+// recoverSightings is for rows that were written without them: by an earlier release, by the group that this one has
+// taken over from, or by a role that may not store notes. Their fields count from the stored positions on.
+func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.Sighting], error) {
+	table, err := m.Target.Resolve(ctx, m.TableOf(m.topic))
+	if err != nil {
+		return nil, err
+	}
+	written, err := m.writtenColumns(ctx, table)
+	if err != nil || len(written) == 0 {
+		return nil, err
+	}
+	all, err := m.Target.Positions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	columns, err := m.Target.Describe(ctx, table)
+	if err != nil || len(columns) == 0 {
+		return nil, err
+	}
+	settings, positions := m.Config.TableFor(m.topic), writer.OfTopic(all, m.topic)
+	var fields []string
+	for _, column := range written {
+		fields = append(fields, sourceName(settings, column))
+	}
+	if m.applies && len(columns) > len(written)+len(settings.DecoderOptions().Added) {
+		older, err := m.searchFields(ctx, positions, columns)
+		if err != nil {
+			return nil, err
+		}
+		fields = append(fields, older...)
+	}
+	fields = slices.Compact(slices.Sorted(slices.Values(fields)))
+	var recovered []notes.Note[change.Sighting]
+	for number, stored := range positions {
+		if offset := stored.Position.NextOffset; offset > 0 { // otherwise all rows are yet to be read
+			sighting := change.Sighting{Fields: fields, Partition: number, Offset: offset, TimestampMillis: time.Now().UnixMilli()}
+			recovered = append(recovered, notes.SightingNote(m.topic, sighting))
+		}
+	}
+	return recovered, nil
+}
+
+// writtenColumns returns those of the newest rows that any group has written from the topic to the table.
+func (m topicMemory) writtenColumns(ctx context.Context, table writer.Name) (columns []string, err error) {
+	feeders, err := m.Target.Feeders(ctx, table)
+	for _, feeder := range feeders {
+		if feeder.Topic == m.topic && (columns == nil || feeder.Group == m.Config.Kafka.Group) {
+			columns = feeder.Columns
+		}
+	}
+	return columns, err
+}
+
+func sourceName(settings config.Table, column string) string {
+	for _, entry := range settings.Columns {
+		if entry.Name == column {
+			return entry.Pattern
+		}
+	}
+	return column
+}
+
+// searchFields reads the records before the positions, since only they tell a field of older rows from a column that
+// the table's owner fills.
+func (m topicMemory) searchFields(ctx context.Context, positions map[int32]writer.Stored, columns []change.Column) ([]string, error) {
+	topics, err := m.Kafka.Topics(ctx)
+	if err != nil || topics[m.topic] == nil {
+		return nil, err
+	}
+	ranges := map[offsets.Partition]kafka.Range{}
+	for number, log := range topics[m.topic].Logs {
+		to := min(positions[int32(number)].Position.NextOffset, log.EndOffset)
+		ranges[offsets.Partition{Topic: m.topic, Number: int32(number)}] = kafka.Range{From: max(log.StartOffset, to-searchedOffsets), To: to}
+	}
+	options := m.Config.TableFor(m.topic).DecoderOptions()
+	options.Registry, options.Absent, options.InferTypes = m.Registry, decode.AbsentIsKept, true
+	decoder := decode.New(options)
+	decoder.SetTarget(columns, 1)
+	stream := decoder.NewStream() // one serves all partitions, since their order does not matter here
+	var c change.Change
+	search, cancel := context.WithTimeout(ctx, searchTime)
+	defer cancel()
+	err = m.Kafka.Scan(search, ranges, func(record *kgo.Record) (bool, error) {
+		err := DecodeWaiting(search, stream, record, 0, &c)
+		if change.ClassOf(err) != change.Passing {
+			return true, nil // a record that cannot be read has not been written
+		}
+		return true, err
+	})
+	if errors.Is(search.Err(), context.DeadlineExceeded) {
+		err = ctx.Err()
+	}
+	return decoder.KnownFields(), err
+}

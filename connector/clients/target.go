@@ -1,0 +1,46 @@
+package clients
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tailrace-cdc/tailrace/connector/config"
+	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/clickhouse"
+	"github.com/tailrace-cdc/tailrace/writer/postgres"
+)
+
+func openTarget(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (writer.Writer, error) {
+	target := settings.Target
+	url, err := target.URL.Reveal()
+	if err != nil {
+		return nil, err
+	}
+	files := target.TLS.Files()
+	if _, err := tlsfiles.Database(files).Load(); err != nil {
+		return nil, err
+	}
+	var username, password func() (string, error)
+	if target.Username.IsSet() {
+		username = func() (string, error) { return target.Username.Reread("target.username") }
+	}
+	if target.Password.IsSet() {
+		password = func() (string, error) { return target.Password.Reread("target.password") }
+	}
+	if target.IsClickHouse() {
+		if pool != nil {
+			return nil, errors.New("target.url is ClickHouse's, and the program has passed a pool of connections to PostgreSQL")
+		}
+		return clickhouse.New(clickhouse.Options{
+			URL: url, Username: username, Password: password, TLS: files, Group: settings.Kafka.Group, Connections: target.Connections, Log: log,
+			CreateTables: target.Create, Evolve: target.Evolve, Decimal: target.Decimal,
+		})
+	}
+	return postgres.New(postgres.Options{
+		URL: url, Username: username, Password: password, TLS: files, Group: settings.Kafka.Group, Connections: target.Connections, Log: log,
+		CreateTables: target.Create, Evolve: target.Evolve, StateSchema: target.StateSchema, Triggers: target.Triggers, Pool: pool,
+	})
+}

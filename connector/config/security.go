@@ -1,0 +1,119 @@
+package config
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
+)
+
+// The values of kafka.mechanism.
+const (
+	Plain       = "plain"
+	ScramSHA256 = "scram-sha-256"
+	ScramSHA512 = "scram-sha-512"
+	OAuthBearer = "oauthbearer"
+	AWSMSKIAM   = "aws-msk-iam"
+)
+
+// TLS names the files that a connection is secured with. All are PEM.
+type TLS struct {
+	CAFile   string `key:"ca_file"`
+	CertFile string `key:"cert_file"`
+	KeyFile  string `key:"key_file"`
+}
+
+// Files returns the same, for those who connect.
+func (t TLS) Files() tlsfiles.Files { return tlsfiles.Files(t) }
+
+func (t TLS) validate(r *report, prefix string) {
+	r.require(prefix+"key_file", (t.CertFile == "") == (t.KeyFile == ""), "cert_file and key_file go together; give both or neither")
+}
+
+// KafkaTLS has a switch too, since a broker's address has no scheme.
+type KafkaTLS struct {
+	// Enabled is nil when not given. [Kafka.UsesTLS] has the answer.
+	Enabled  *bool  `key:"enabled"`
+	CAFile   string `key:"ca_file"`
+	CertFile string `key:"cert_file"`
+	KeyFile  string `key:"key_file"`
+}
+
+// Files returns the files, for those who connect.
+func (t KafkaTLS) Files() tlsfiles.Files {
+	return tlsfiles.Files{CAFile: t.CAFile, CertFile: t.CertFile, KeyFile: t.KeyFile}
+}
+
+// OAuth says where tokens for Kafka come from, by the client credentials grant.
+type OAuth struct {
+	TokenURL     string `key:"token_url"`
+	ClientID     Secret `key:"client_id"`
+	ClientSecret Secret `key:"client_secret"`
+	Scope        string `key:"scope"`
+	Audience     string `key:"audience"`
+	// Extensions are each NAME=VALUE, and go to Kafka with the token.
+	Extensions []string `key:"extensions"`
+	TLS        TLS      `key:"tls"`
+}
+
+// UsesTLS reports whether TLS is asked for, or follows from other keys.
+func (k Kafka) UsesTLS() bool {
+	return k.TLS.Enabled != nil && *k.TLS.Enabled || k.TLS.Files() != tlsfiles.Files{} || k.Mechanism == AWSMSKIAM
+}
+
+func (k *Kafka) validateSecurity(r *report) {
+	TLS(k.TLS.Files()).validate(r, "kafka.tls.")
+	r.require("kafka.tls.enabled", k.TLS.Enabled == nil || *k.TLS.Enabled == k.UsesTLS(),
+		"is false, but the files under kafka.tls, and aws-msk-iam, need TLS; remove one or the other")
+	if r.failed["kafka.mechanism"] {
+		return // which other keys are needed is not known
+	}
+	if slices.Contains([]string{Plain, ScramSHA256, ScramSHA512}, k.Mechanism) {
+		r.require("kafka.username", k.Username.IsSet(), "required with this kafka.mechanism; give the user's name")
+		r.require("kafka.password", k.Password.IsSet(), "required with this kafka.mechanism; write one such as ${file:/run/secrets/kafka}")
+	} else {
+		r.require("kafka.mechanism", !k.Username.IsSet() && !k.Password.IsSet(),
+			"must be plain, scram-sha-256 or scram-sha-512 for kafka.username and password to have any effect")
+	}
+	if o := k.OAuth; k.Mechanism == OAuthBearer {
+		o.validate(r)
+	} else {
+		r.require("kafka.mechanism", o.TokenURL+o.Scope+o.Audience == "" && !o.ClientID.IsSet() && !o.ClientSecret.IsSet() && o.Extensions == nil && o.TLS == TLS{},
+			"must be oauthbearer for kafka.oauth to have any effect")
+	}
+}
+
+// saslExtension is the grammar of RFC 7628, section 3.1.
+var saslExtension = regexp.MustCompile(`^[A-Za-z]+=[ -~]+$`)
+
+func (o OAuth) validate(r *report) {
+	address, err := url.Parse(o.TokenURL)
+	usable := err == nil && (address.Scheme == "http" || address.Scheme == "https") && address.Host != "" && address.User == nil
+	r.require("kafka.oauth.token_url", usable, "oauthbearer needs the token endpoint's address, with no password in it; write one such as https://login.example.com/oauth2/token")
+	r.require("kafka.oauth.token_url", o.TLS == TLS{} || usable && address.Scheme == "https", "must start with https:// for kafka.oauth.tls to have any effect")
+	r.require("kafka.oauth.client_id", o.ClientID.IsSet(), "required with oauthbearer; give the client's id at the token endpoint")
+	r.require("kafka.oauth.client_secret", o.ClientSecret.IsSet(), "required with oauthbearer; write one such as ${file:/run/secrets/oauth}")
+	for _, extension := range o.Extensions {
+		r.require("kafka.oauth.extensions", saslExtension.MatchString(extension) && !strings.HasPrefix(extension, "auth="),
+			"write each as NAME=VALUE, with a name of letters only that is not auth")
+	}
+	o.TLS.validate(r, "kafka.oauth.tls.")
+}
+
+// validateTLS refuses a URL that says something else than target.tls does, so that neither is silently ignored.
+func (t *Target) validateTLS(r *report) {
+	if t.TLS.validate(r, "target.tls."); t.TLS == (TLS{}) {
+		return
+	}
+	text, _ := t.URL.Reveal() // reading it has been tried, and reported
+	scheme, _, _ := strings.Cut(text, "://")
+	r.require("target.url", !t.IsClickHouse() || strings.HasSuffix(scheme, "s"), "must start with clickhouses:// or https:// for target.tls to have any effect")
+	_, query, _ := strings.Cut(text, "?")
+	for parameter := range strings.SplitSeq(query, "&") {
+		name, _, _ := strings.Cut(parameter, "=")
+		r.require("target.url", parameter == "sslmode=verify-full" || !slices.Contains([]string{"ssl", "sslmode", "sslrootcert", "sslcert", "sslkey", "ca_file"}, name),
+			"has a TLS parameter, and target.tls is set too; keep one of the two")
+	}
+}

@@ -1,0 +1,62 @@
+// Package deadletter lists and replays dead letters.
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// Letter is a dead letter as the commands print it, without its record's bytes.
+type Letter struct {
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	Offset    int64     `json:"offset"`
+	Table     string    `json:"table"`
+	Column    string    `json:"column,omitempty"`
+	Cause     string    `json:"cause"`
+	Remedy    string    `json:"remedy"`
+	Withheld  string    `json:"withheld,omitempty"`
+	BuriedAt  time.Time `json:"buried_at"`
+}
+
+// unreadableRemedy is for a record that no setting would make readable.
+const unreadableRemedy = "change the row at the source, and replay; if that keeps the letter, set the table right and discard the letter"
+
+func describe(l writer.Letter) Letter {
+	return Letter{
+		Topic: l.Partition.Topic, Partition: l.Partition.Number, Offset: l.Offset, Table: l.Table,
+		Column: l.Column, Cause: l.Cause, Remedy: cmp.Or(l.Remedy, unreadableRemedy), Withheld: l.Withheld, BuriedAt: l.BuriedAt.UTC(),
+	}
+}
+
+// Listing is what `dlq list` shows.
+type Listing struct {
+	Letters []Letter `json:"letters"`
+}
+
+// List returns a topic's letters, or all if it is empty. It does not need Kafka.
+func List(ctx context.Context, o admin.Operator, topic string) (Listing, error) {
+	stored, err := read(ctx, o, topic)
+	listing := Listing{Letters: make([]Letter, len(stored))}
+	for i, letter := range stored {
+		listing.Letters[i] = describe(letter)
+	}
+	return listing, err
+}
+
+// read refuses a topic that is most likely misspelt, rather than say that it has no letters.
+func read(ctx context.Context, o admin.Operator, topic string) ([]writer.Letter, error) {
+	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
+	defer cancel()
+	stored, err := o.Target.Letters(ctx, topic)
+	if err == nil && len(stored) == 0 && topic != "" && !o.Config.Kafka.Wants(topic) {
+		return nil, clients.Mark(fmt.Errorf("kafka.topics does not ask for the topic %q\nhint:  `tailrace status` lists the topics", topic), clients.ErrConfig)
+	}
+	return stored, clients.Failure("the target", err)
+}

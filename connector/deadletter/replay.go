@@ -1,0 +1,85 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/verify"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// Outcome is what a replay has done.
+type Outcome struct {
+	Settled int `json:"settled"`
+	// Kept have the faults that keep them now, in place of those that made them.
+	Kept []Letter `json:"kept"`
+}
+
+// Replay settles what it can of a topic's letters, or of all if the topic is empty. A letter is removed only after its
+// row has been seen to be right, and writing that again changes nothing, so a replay can be cut short or run twice.
+func Replay(ctx context.Context, o admin.Operator, topic string) (Outcome, error) {
+	outcome := Outcome{Kept: []Letter{}}
+	stored, err := read(ctx, o, topic)
+	if err != nil {
+		return outcome, err
+	}
+	byTopic := map[string][]writer.Letter{}
+	for _, letter := range stored {
+		byTopic[letter.Partition.Topic] = append(byTopic[letter.Partition.Topic], letter)
+	}
+	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
+		for some := range slices.Chunk(byTopic[topic], verify.LettersPerPass) {
+			if err := outcome.settle(ctx, o, topic, some); err != nil && ctx.Err() != nil {
+				return outcome, errInterrupted
+			} else if err != nil {
+				return outcome, err
+			}
+		}
+	}
+	return outcome, nil
+}
+
+var (
+	errInterrupted = errors.New("interrupted; the letters that were not settled are kept")
+	errUnwanted    = change.Blocking("kafka.topics no longer asks for the topic", "ask for it again, or discard the letter")
+)
+
+func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic string, letters []writer.Letter) error {
+	var (
+		failures map[writer.LetterID]error
+		block    error = errUnwanted
+	)
+	if o.Config.Kafka.Wants(topic) {
+		failures, block = verify.Rewrite(ctx, o, topic, letters)
+	}
+	if block != nil && change.ClassOf(block) == change.Passing {
+		return clients.Failure("Kafka or the target", block)
+	}
+	var settled []writer.LetterID
+	for _, letter := range letters {
+		if failure := cmp.Or(block, failures[letter.LetterID]); failure != nil {
+			outcome.keep(letter, failure)
+		} else {
+			settled = append(settled, letter.LetterID)
+		}
+	}
+	if len(settled) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
+	defer cancel()
+	outcome.Settled += len(settled)
+	return clients.Failure("the target", o.Target.RemoveLetters(ctx, settled))
+}
+
+func (outcome *Outcome) keep(letter writer.Letter, failure error) {
+	fault, _ := errors.AsType[*change.Fault](clients.AsFault(failure))
+	letter.Column, letter.Cause, letter.Remedy = fault.Column, fault.Cause, fault.Remedy
+	outcome.Kept = append(outcome.Kept, describe(letter))
+}

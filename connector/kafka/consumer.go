@@ -1,0 +1,170 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tailrace-cdc/tailrace/offsets"
+)
+
+// longestHeartbeat is how soon a rebalance is noticed. A partition on its way to another worker waits out up to two.
+const longestHeartbeat = 500 * time.Millisecond
+
+// Membership hears of changes to the group's assignment. Its functions must not block. They are never called between
+// [Consumer.Poll] and [Consumer.AllowRebalance].
+type Membership struct {
+	Assigned, Revoked func([]offsets.Partition)
+}
+
+// Consumer is a member of the group. A partition that it is given stays paused until [Consumer.Seek] and
+// [Consumer.Resume], because the position is in the target and not in Kafka.
+type Consumer struct {
+	client   *kgo.Client
+	sizer    *fetchSizer
+	abort    context.CancelFunc
+	refusals *refusals
+}
+
+// NewConsumer returns a consumer whose fetches take about fetchBytes of memory each. It does not connect yet.
+func NewConsumer(cluster *Cluster, fetchBytes int64, membership Membership) (*Consumer, error) {
+	settings := cluster.settings
+	ctx, abort := context.WithCancel(context.Background())
+	c := &Consumer{sizer: newFetchSizer(fetchBytes), abort: abort, refusals: &refusals{login: cluster.login}}
+	revoked := func(_ context.Context, client *kgo.Client, lost map[string][]int32) {
+		client.ResumeFetchPartitions(lost) // or the pause would outlive the assignment
+		membership.Revoked(flatten(lost))
+	}
+	var err error
+	c.client, err = kgo.NewClient(append(cluster.readOptions(c.sizer),
+		kgo.WithHooks(c.refusals),
+		kgo.WithPools(spareBuffers{}),
+		kgo.WithContext(ctx),
+		kgo.ConsumerGroup(settings.Group),
+		kgo.SessionTimeout(settings.SessionTimeout),
+		kgo.HeartbeatInterval(min(longestHeartbeat, settings.SessionTimeout/3)),
+		kgo.DisableAutoCommit(),
+		kgo.BlockRebalanceOnPoll(),
+		kgo.OnPartitionsAssigned(func(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
+			client.PauseFetchPartitions(assigned)
+			membership.Assigned(flatten(assigned))
+		}),
+		kgo.OnPartitionsRevoked(revoked),
+		kgo.OnPartitionsLost(revoked),
+		kgo.AdjustFetchOffsetsFn(placeAtZero),
+	)...)
+	if err != nil {
+		abort()
+	}
+	return c, err
+}
+
+// placeAtZero replaces the group's committed offsets, which may be ahead of the target. Nothing is read from there.
+func placeAtZero(_ context.Context, committed map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	for _, partitions := range committed {
+		for number := range partitions {
+			partitions[number] = kgo.NoResetOffset().At(0)
+		}
+	}
+	return committed, nil
+}
+
+// Subscribe adds topics to those that the member asks for. It joins the group with the first.
+func (c *Consumer) Subscribe(topics []string) { c.client.AddConsumeTopics(topics...) }
+
+// Forget drops all that the client knows about topics, which is the only way to get over their re-creation.
+func (c *Consumer) Forget(topics []string) { c.client.PurgeTopicsFromConsuming(topics...) }
+
+// Poll waits for records until ctx ends. It holds off rebalances until [Consumer.AllowRebalance].
+func (c *Consumer) Poll(ctx context.Context) kgo.Fetches {
+	fetches := c.client.PollFetches(ctx)
+	c.sizer.adjust(c.client)
+	if err := fetches.Err0(); errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return nil
+	}
+	return fetches
+}
+
+// AllowRebalance ends the hold that Poll took.
+func (c *Consumer) AllowRebalance() { c.client.AllowRebalance() }
+
+// Seek moves partitions to positions. It restarts all fetching, so call it once for many.
+func (c *Consumer) Seek(positions map[offsets.Partition]offsets.Position) {
+	c.client.SetOffsets(epochOffsets(positions))
+}
+
+// Pause stops fetching from partitions.
+func (c *Consumer) Pause(partitions []offsets.Partition) {
+	if len(partitions) > 0 {
+		c.client.PauseFetchPartitions(byTopic(partitions))
+	}
+}
+
+// Resume undoes Pause.
+func (c *Consumer) Resume(partitions []offsets.Partition) {
+	if len(partitions) > 0 {
+		c.client.ResumeFetchPartitions(byTopic(partitions))
+	}
+}
+
+// Commit tells Kafka of positions that the target has acknowledged. Only lag tools read them.
+func (c *Consumer) Commit(ctx context.Context, positions map[offsets.Partition]offsets.Position) (err error) {
+	c.client.CommitOffsetsSync(ctx, epochOffsets(positions),
+		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, requestErr error) {
+			if err = requestErr; err != nil {
+				return
+			}
+			for _, topic := range response.Topics {
+				for _, partition := range topic.Partitions {
+					if partition.ErrorCode != 0 {
+						err = kerr.ErrorForCode(partition.ErrorCode)
+					}
+				}
+			}
+		})
+	return Classify(err)
+}
+
+// Close leaves the group, if Kafka answers before ctx ends.
+func (c *Consumer) Close(ctx context.Context) error {
+	c.client.AllowRebalance()
+	err := c.client.LeaveGroupContext(ctx)
+	c.abort()
+	c.client.Close()
+	return err
+}
+
+func epochOffsets(positions map[offsets.Partition]offsets.Position) map[string]map[int32]kgo.EpochOffset {
+	result := map[string]map[int32]kgo.EpochOffset{}
+	for partition, position := range positions {
+		if result[partition.Topic] == nil {
+			result[partition.Topic] = map[int32]kgo.EpochOffset{}
+		}
+		result[partition.Topic][partition.Number] = kgo.EpochOffset{Epoch: position.LeaderEpoch, Offset: position.NextOffset}
+	}
+	return result
+}
+
+func byTopic(partitions []offsets.Partition) map[string][]int32 {
+	result := map[string][]int32{}
+	for _, partition := range partitions {
+		result[partition.Topic] = append(result[partition.Topic], partition.Number)
+	}
+	return result
+}
+
+func flatten(topics map[string][]int32) []offsets.Partition {
+	var partitions []offsets.Partition
+	for topic, numbers := range topics {
+		for _, number := range numbers {
+			partitions = append(partitions, offsets.Partition{Topic: topic, Number: number})
+		}
+	}
+	slices.SortFunc(partitions, offsets.Partition.Compare)
+	return partitions
+}

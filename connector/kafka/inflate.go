@@ -1,0 +1,60 @@
+package kafka
+
+import (
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// errFetchFull makes the client keep the batches before this one, and fetch the rest again. It is retriable, or the
+// client would report it for a partition that has no batch yet.
+var errFetchFull = &kerr.Error{Message: "FETCH_FULL", Retriable: true, Description: "The fetch has used up its memory."}
+
+// inflater cuts a fetch short once its records take ceilingBytes, for the times when a [fetchSizer] has guessed wrong.
+//
+// The client does not tell a decompressor whose batch it has, but it reports each batch, with its broker, just before it
+// turns to the next. So the report of a full fetch refuses whichever batch comes next. Should that be another broker's,
+// it is only fetched again, and the full fetch is stopped a batch later.
+type inflater struct {
+	ceilingBytes int64
+
+	mu         sync.Mutex
+	fetchBytes map[int32]int64 // by broker, which has one fetch at a time
+	refuseNext bool
+}
+
+func newInflater(ceilingBytes int64) *inflater {
+	return &inflater{ceilingBytes: ceilingBytes, fetchBytes: map[int32]int64{}}
+}
+
+// OnBrokerRead begins a fetch, whose first batch passes whatever its size.
+func (f *inflater) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key != kmsg.Fetch.Int16() {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.fetchBytes, broker.NodeID)
+	f.refuseNext = false
+}
+
+func (f *inflater) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.fetchBytes[broker.NodeID] += memoryOf(batch)
+	f.refuseNext = f.refuseNext || f.fetchBytes[broker.NodeID] >= f.ceilingBytes
+}
+
+func (f *inflater) Decompress(batch []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	f.mu.Lock()
+	refuse := f.refuseNext
+	f.refuseNext = false
+	f.mu.Unlock()
+	if refuse {
+		return nil, errFetchFull
+	}
+	return decompressExactly(batch, codec)
+}

@@ -1,0 +1,74 @@
+package kafka
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/pierrec/lz4/v4"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func packLZ4(t testing.TB, records []byte, options ...lz4.Option) []byte {
+	var frame bytes.Buffer
+	writer := lz4.NewWriter(&frame)
+	if err := writer.Apply(options...); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := writer.Write(records); err != nil || writer.Close() != nil {
+		t.Fatal("cannot pack:", err)
+	}
+	return frame.Bytes()
+}
+
+var asJavaFrames = []lz4.Option{lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)}
+
+func TestLZ4OfEveryFraming(t *testing.T) {
+	noise := make([]byte, 200<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it cannot fail
+	text := bytes.Repeat([]byte(`{"schema":"the same","payload":1}`), 9000)
+	for name, c := range map[string]struct {
+		options []lz4.Option
+		quick   bool
+	}{
+		"Go's":            {nil, true},
+		"Java's":          {asJavaFrames, true},
+		"with block sums": {[]lz4.Option{lz4.BlockChecksumOption(true)}, false},
+	} {
+		for _, records := range [][]byte{text[:1], text, noise, slices.Concat(text, noise[:300], make([]byte, 270), noise, text)} {
+			frame := packLZ4(t, records, c.options...)
+			got, err := decompressExactly(frame, kgo.CodecLz4)
+			if err != nil || !bytes.Equal(got, records) || (unpackLZ4(frame) != nil) != c.quick {
+				t.Errorf("%s: %d bytes come back as %d, or not the expected way: %v", name, len(records), len(got), err)
+			}
+			spareBuffers{}.PutDecompressBytes(got)
+			if _, err := decompressExactly(frame[:len(frame)/2+4], kgo.CodecLz4); err == nil && len(records) > 1 {
+				t.Errorf("%s: half of a frame is taken", name)
+			}
+		}
+	}
+}
+
+// Sums are the stream reader's own business, so its verdict on them does not count.
+func FuzzUnpackLZ4(f *testing.F) {
+	f.Add(packLZ4(f, bytes.Repeat([]byte("literals of more than fifteen bytes, "), 20), asJavaFrames...))
+	f.Add(packLZ4(f, []byte("short")))
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		got := unpackLZ4(frame)
+		if want, err := io.ReadAll(lz4.NewReader(bytes.NewReader(frame))); got != nil && err == nil && !bytes.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func TestBuffersFitTheirBatches(t *testing.T) {
+	for size := 1; size < 2*usualBatchBytes; size += 1 + size/50 {
+		buffer := newBatchBuffer(size)
+		if len(buffer) != size || cap(buffer) > size+size/4 {
+			t.Fatalf("a buffer for %d bytes has %d, and room for %d", size, len(buffer), cap(buffer))
+		}
+		spareBuffers{}.PutDecompressBytes(buffer)
+	}
+}

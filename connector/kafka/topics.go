@@ -1,0 +1,180 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tailrace-cdc/tailrace/connector/config"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+)
+
+// Topic is what Kafka says about a topic now.
+type Topic struct {
+	// Logs has one entry for each partition, by number.
+	Logs []offsets.Log
+	// StableOffsets say how far each can be read, which is short of its end while a transaction is open.
+	StableOffsets []int64
+	// Err is why Logs cannot be trusted. Other topics are not affected.
+	Err error
+}
+
+// Missing says which topics that the config asks for are not among those found, or returns nil.
+func Missing(settings config.Kafka, topics map[string]*Topic) *change.Fault {
+	const remedy = "check kafka.topics; Debezium creates a topic when it has a first event for it"
+	missing := slices.DeleteFunc(settings.NamedTopics(), func(name string) bool { return topics[name] != nil })
+	switch {
+	case len(missing) > 0:
+		return change.Blocking(fmt.Sprintf("these topics do not exist: %q", missing), remedy)
+	case len(topics) == 0:
+		return change.Blocking(fmt.Sprintf("no topic matches %q", settings.Topics), remedy)
+	}
+	return nil
+}
+
+// errNoTopicIDs enforces the oldest version of Kafka. Without an id, a topic that has been created again looks like the old
+// one, and its first records would be passed over.
+var errNoTopicIDs = change.Blocking(
+	"Kafka gives its topics no ids, so a topic that is deleted and created again would lose records unnoticed",
+	"use Kafka 2.8 or newer, with an inter.broker.protocol.version of at least 2.8")
+
+// Topics describes the existing topics that the config asks for.
+func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	// Names are asked for as such, or a topic that we may not read would look like one that does not exist.
+	if named := c.settings.NamedTopics(); len(named) == len(c.settings.Topics) {
+		for _, name := range named {
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+		}
+	}
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return nil, c.diagnose(ctx, err)
+	}
+	topics := map[string]*Topic{}
+	for _, found := range response.Topics {
+		err := kerr.ErrorForCode(found.ErrorCode)
+		if found.Topic == nil || !c.settings.Wants(*found.Topic) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+			continue
+		}
+		if err == nil && found.TopicID == [16]byte{} {
+			return nil, errNoTopicIDs
+		}
+		log := offsets.Log{TopicID: found.TopicID, PartitionCount: int32(len(found.Partitions))}
+		topics[*found.Topic] = &Topic{Logs: slices.Repeat([]offsets.Log{log}, len(found.Partitions)), StableOffsets: make([]int64, len(found.Partitions)), Err: Classify(err)}
+	}
+	const earliest, latest = -2, -1
+	const anyRecord, committedOnly = 0, 1
+	c.listOffsets(ctx, topics, earliest, anyRecord, func(t *Topic, number int32, offset int64) { t.Logs[number].StartOffset = offset })
+	c.listOffsets(ctx, topics, latest, anyRecord, func(t *Topic, number int32, offset int64) { t.Logs[number].EndOffset = offset })
+	c.listOffsets(ctx, topics, latest, committedOnly, func(t *Topic, number int32, offset int64) { t.StableOffsets[number] = offset })
+	return topics, nil
+}
+
+type offsetSetter func(topic *Topic, number int32, offset int64)
+
+func (c *Cluster) listOffsets(ctx context.Context, topics map[string]*Topic, which int64, isolation int8, set offsetSetter) {
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel = isolation
+	for name, topic := range topics {
+		asked := kmsg.ListOffsetsRequestTopic{Topic: name}
+		for number := range topic.Logs {
+			partition := kmsg.NewListOffsetsRequestTopicPartition()
+			partition.Partition, partition.Timestamp = int32(number), which
+			asked.Partitions = append(asked.Partitions, partition)
+		}
+		if topic.Err == nil {
+			request.Topics = append(request.Topics, asked)
+		}
+	}
+	if len(request.Topics) == 0 {
+		return
+	}
+	for _, shard := range c.client.RequestSharded(ctx, request) {
+		if response, ok := shard.Resp.(*kmsg.ListOffsetsResponse); ok && shard.Err == nil {
+			noteOffsets(response, topics, set)
+		} else if failed, ok := shard.Req.(*kmsg.ListOffsetsRequest); ok {
+			for _, topic := range failed.Topics {
+				topics[topic.Topic].Err = c.login.classify(shard.Err)
+			}
+		}
+	}
+}
+
+func noteOffsets(response *kmsg.ListOffsetsResponse, topics map[string]*Topic, set offsetSetter) {
+	for _, answered := range response.Topics {
+		topic := topics[answered.Topic]
+		for _, partition := range answered.Partitions {
+			if err := kerr.ErrorForCode(partition.ErrorCode); err != nil {
+				topic.Err = Classify(err)
+			} else {
+				set(topic, partition.Partition, partition.Offset)
+			}
+		}
+	}
+}
+
+// EpochEnds returns where each position's leader epoch ends in today's log. A position beyond that is in a part of the
+// log that has been cut off and written again. Partitions for which Kafka cannot tell are left out.
+func (c *Cluster) EpochEnds(ctx context.Context, positions map[offsets.Partition]offsets.Position) (map[offsets.Partition]int64, error) {
+	var request kadm.OffsetForLeaderEpochRequest
+	for partition, position := range positions {
+		if position.LeaderEpoch != offsets.NoEpoch {
+			request.Add(partition.Topic, partition.Number, position.LeaderEpoch)
+		}
+	}
+	if request == nil {
+		return nil, nil
+	}
+	answers, err := kadm.NewClient(c.client).OffsetForLeaderEpoch(ctx, request)
+	ends := map[offsets.Partition]int64{}
+	for topic, partitions := range answers {
+		for number, answer := range partitions {
+			if kerr.IsRetriable(answer.Err) {
+				err = answer.Err
+			} else if answer.Err == nil && answer.EndOffset >= 0 {
+				ends[offsets.Partition{Topic: topic, Number: number}] = answer.EndOffset
+			}
+		}
+	}
+	return ends, Classify(err)
+}
+
+// Committed returns the offsets that a group has committed to Kafka.
+func (c *Cluster) Committed(ctx context.Context, group string) (map[offsets.Partition]int64, error) {
+	answers, err := kadm.NewClient(c.client).FetchOffsets(ctx, group)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, nil
+	}
+	committed := map[offsets.Partition]int64{}
+	answers.Each(func(answer kadm.OffsetResponse) {
+		if answer.At >= 0 {
+			committed[offsets.Partition{Topic: answer.Topic, Number: answer.Partition}] = answer.At
+		}
+	})
+	return committed, Classify(errors.Join(err, answers.Error()))
+}
+
+// OffsetsAt returns, by partition, the offset of a topic's first record at or after a time, or else its end.
+func (c *Cluster) OffsetsAt(ctx context.Context, topic string, at time.Time) (map[int32]int64, error) {
+	listed, err := kadm.NewClient(c.client).ListOffsetsAfterMilli(ctx, max(at.UnixMilli(), 0), topic)
+	found := map[int32]int64{}
+	listed.Each(func(offset kadm.ListedOffset) { found[offset.Partition] = offset.Offset })
+	return found, Classify(errors.Join(err, listed.Error()))
+}
+
+// Members counts the workers in the group.
+func (c *Cluster) Members(ctx context.Context) (int, error) {
+	groups, err := kadm.NewClient(c.client).DescribeGroups(ctx, c.settings.Group)
+	if err = errors.Join(err, groups.Error()); errors.Is(err, kerr.GroupIDNotFound) {
+		return 0, nil
+	}
+	return len(groups[c.settings.Group].Members), Classify(err)
+}

@@ -1,0 +1,123 @@
+// Package report is how topics stand, as `tailrace status --json` and a worker's /status both say it.
+package report
+
+import (
+	"errors"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+)
+
+// Group is the view from the stored state.
+type Group struct {
+	Group   string  `json:"group"`
+	Workers int     `json:"workers"`
+	Topics  []Topic `json:"topics"`
+}
+
+// Worker is one worker's view of its own partitions.
+type Worker struct {
+	Group string `json:"group"`
+	// State is for people.
+	State       string  `json:"state"`
+	Written     int64   `json:"written"`
+	MemoryBytes int64   `json:"memory_bytes"`
+	SpillBytes  int64   `json:"spill_bytes"`
+	Topics      []Topic `json:"topics"`
+}
+
+// The states of a topic.
+const (
+	UpToDate = "up_to_date"
+	Behind   = "behind"
+	Paused   = "paused"
+	Blocked  = "blocked" // wholly, or in a partition
+	Deleted  = "deleted"
+)
+
+// Topic sums up its partitions, and has the first one's problem.
+type Topic struct {
+	Topic      string  `json:"topic"`
+	Table      string  `json:"table"`
+	State      string  `json:"state"`
+	LagRecords int64   `json:"lag_records"`
+	LagSeconds float64 `json:"lag_seconds"`
+	// DeadLetters is how many the target has. A worker does not know.
+	DeadLetters *int64   `json:"dead_letters,omitempty"`
+	Problem     *Problem `json:"problem,omitempty"`
+	// Suspect says why the table may have wrong rows.
+	Suspect    []Problem   `json:"suspect,omitempty"`
+	Partitions []Partition `json:"partitions"`
+}
+
+type Partition struct {
+	Partition  int32 `json:"partition"`
+	NextOffset int64 `json:"next_offset"`
+	EndOffset  int64 `json:"end_offset"`
+	LagRecords int64 `json:"lag_records"`
+	// LagSeconds is the age of the oldest record that waits.
+	LagSeconds float64  `json:"lag_seconds"`
+	Problem    *Problem `json:"problem,omitempty"`
+}
+
+// Add takes one more partition into account.
+func (t *Topic) Add(p Partition, paused bool) {
+	t.Partitions = append(t.Partitions, p)
+	t.LagRecords, t.LagSeconds = t.LagRecords+p.LagRecords, max(t.LagSeconds, p.LagSeconds)
+	if t.Problem == nil {
+		t.Problem = p.Problem
+	}
+	switch {
+	case paused:
+		t.State = Paused
+	case t.Problem != nil:
+		t.State = Blocked
+	case t.LagRecords > 0:
+		t.State = Behind
+	default:
+		t.State = UpToDate
+	}
+}
+
+// SecondsSince is 0 for a record without a timestamp, or from the future.
+func SecondsSince(timestamp time.Time) float64 {
+	if timestamp.UnixMilli() <= 0 {
+		return 0
+	}
+	return max(math.Round(time.Since(timestamp).Seconds()*10)/10, 0)
+}
+
+// Problem is why something does not move.
+type Problem struct {
+	Cause  string `json:"cause"`
+	Remedy string `json:"remedy"`
+}
+
+const hint = "\nhint:  "
+
+// String is the form that errors have, and that is stored beside a position.
+func (p Problem) String() string {
+	if p.Remedy == "" {
+		return p.Cause
+	}
+	return p.Cause + hint + p.Remedy
+}
+
+// ParseProblem undoes String. It returns nil for no text.
+func ParseProblem(text string) *Problem {
+	if text == "" {
+		return nil
+	}
+	cause, remedy, _ := strings.Cut(text, hint)
+	return &Problem{cause, remedy}
+}
+
+// ProblemOf returns nil for an error that is no fault.
+func ProblemOf(err error) *Problem {
+	if fault, ok := errors.AsType[*change.Fault](err); ok {
+		return &Problem{fault.Error(), fault.Remedy}
+	}
+	return nil
+}

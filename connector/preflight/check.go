@@ -1,0 +1,191 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// Report is all that a check has found.
+type Report struct {
+	// Findings concern every topic.
+	Findings change.Findings
+	// Outages have kept the check from finding everything.
+	Outages []error
+	Topics  []*Topic
+}
+
+// Blocks counts the findings that keep changes from flowing.
+func (r *Report) Blocks() int {
+	count := len(r.Findings.Of(change.Block))
+	for _, t := range r.Topics {
+		count += len(t.Findings.Of(change.Block))
+	}
+	return count
+}
+
+// ask puts one question to a server, and reports whether it was answered.
+func (r *Report) ask(ctx context.Context, server string, question func(context.Context) error) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return r.Note(server, question(ctx))
+}
+
+// Note takes a fault as a block, and any other error as an outage. It reports whether there was neither.
+func (r *Report) Note(server string, err error) bool {
+	if fault, ok := faultIn(err); ok {
+		r.Findings = r.Findings.With(fault.Finding())
+	} else if err != nil {
+		r.Outages = append(r.Outages, fmt.Errorf("%s: %w", server, err))
+	}
+	return err == nil
+}
+
+// Check probes every topic that the config asks for. It writes nothing.
+func (p *Prober) Check(ctx context.Context) *Report {
+	r := &Report{}
+	s, ok := p.surveyAll(ctx, r)
+	if !ok {
+		return r
+	}
+	r.Findings = r.Findings.With(p.warnOfStrays(maps.Keys(s.all))...)
+	samples, err := p.sample(ctx, s.Topics, nextRecords, newestRecords)
+	if r.Note("reading records", err) {
+		s.searchesTables = true
+		s.probeTables(ctx, samples)
+		for name, t := range s.Topics {
+			t.Findings = t.Findings.With(samples[name].findings...)
+		}
+	}
+	r.ask(ctx, "the target", s.readMarks)
+	for _, name := range slices.Sorted(maps.Keys(s.Deleted)) {
+		finding := s.Deleted[name].Finding()
+		finding.Cause, finding.Remedy = name+": "+finding.Cause, WithDismiss(finding.Remedy, name)
+		r.Findings = append(r.Findings, finding)
+	}
+	r.collect(s)
+	return r
+}
+
+func (r *Report) collect(s *Survey) {
+	r.Topics = sorted(s.Topics)
+	if at := slices.IndexFunc(r.Topics, func(t *Topic) bool { return t.passing != nil }); at >= 0 {
+		r.Note(r.Topics[at].Name, r.Topics[at].passing)
+	}
+}
+
+// surveyAll asks every server, even if another has failed, and reports whether topics can be looked at further.
+func (p *Prober) surveyAll(ctx context.Context, r *Report) (*Survey, bool) {
+	s := &Survey{prober: p}
+	hasTarget := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
+		r.Findings, err = p.Target.ProbeState(ctx)
+		return err
+	})
+	knowsPositions := hasTarget && r.ask(ctx, "the target", func(ctx context.Context) (err error) {
+		s.Stored, err = p.Target.Positions(ctx)
+		return err
+	})
+	hasKafka := r.ask(ctx, "Kafka", func(ctx context.Context) (err error) {
+		if s.all, err = p.Kafka.Topics(ctx); err != nil {
+			return err
+		}
+		_, err = p.Kafka.Committed(ctx, p.Config.Kafka.Group) // to see that the group is ours to use
+		return err
+	})
+	if p.Registry != nil {
+		r.ask(ctx, "the schema registry", p.Registry.Ping)
+	}
+	if missing := kafka.Missing(p.Config.Kafka, s.all); hasKafka && missing != nil {
+		r.Note("Kafka", missing)
+	}
+	if !hasTarget || !hasKafka || len(r.Outages) > 0 {
+		return s, false
+	}
+	names := s.takeAllAsFirst()
+	if !knowsPositions {
+		s.list(names)
+		s.findTables(ctx)
+		return s, true
+	}
+	if !r.Note("Kafka", s.inspect(ctx, names)) {
+		return s, false
+	}
+	// A running worker may have started a topic, and written rows, since the positions were read.
+	if len(s.refusals) > 0 {
+		r.ask(ctx, "the target", func(ctx context.Context) (err error) {
+			s.Stored, err = p.Target.Positions(ctx)
+			return err
+		})
+	}
+	s.noteRefusals()
+	return s, true
+}
+
+// CheckIdle probes the tables of topics that have no record waiting, and which so nothing else would look at.
+func (p *Prober) CheckIdle(ctx context.Context, topics []string) (map[string]*Topic, error) {
+	s := &Survey{prober: p}
+	if err := s.read(ctx); err != nil {
+		return nil, err
+	}
+	s.list(topics)
+	s.findTables(ctx)
+	samples, err := p.sample(ctx, s.Topics, newestRecords)
+	if err != nil {
+		return nil, err
+	}
+	s.probeTables(ctx, samples)
+	return s.Topics, nil
+}
+
+func (s *Survey) probeTables(ctx context.Context, samples map[string]*sample) {
+	all := slices.Collect(maps.Keys(s.all))
+	s.prober.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
+		switch sample := samples[t.Name]; {
+		case t.Route.Partitions == 0:
+		case sample.feedsNoTable(t.Name, all):
+			t.Findings = change.Findings{{Cause: "the topic is one of Debezium's that have no rows, and feeds no table"}}
+		default:
+			return s.probeTable(ctx, t, sample)
+		}
+		return nil
+	})
+}
+
+// probeTable finds what binding each of the sample's shapes would.
+func (s *Survey) probeTable(ctx context.Context, t *Topic, sample *sample) error {
+	p, route := s.prober, t.Route
+	f, err := p.readFeeders(ctx, route)
+	if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
+		return err
+	}
+	t.Findings = t.Findings.With(p.judgeFeeders(route, f)...)
+	if err := p.checkSourceTables(ctx, t, sample.sourceTables); err != nil {
+		return err
+	}
+	if sample.truncates {
+		t.note(p.judgeSharedTruncate(route, f))
+	}
+	if len(sample.shapes) == 0 {
+		t.Findings = t.Findings.With(change.Finding{Cause: "no record shows the source's columns, so they are not compared with the table's"})
+		return s.probeShape(ctx, t, route, nil)
+	}
+	return s.foresee(ctx, t, f, sample.shapes)
+}
+
+func (s *Survey) probeShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Table) error {
+	findings, err := s.prober.Target.Probe(ctx, route, shape)
+	if findings.Err() != nil && route.UpsertSQL == "" {
+		// The table's probe names every missing privilege, that to read it among them.
+		t.Findings = slices.DeleteFunc(t.Findings, func(f change.Finding) bool { return f == t.unread })
+	}
+	if t.Findings = t.Findings.With(findings...); errors.Is(err, writer.ErrVanished) {
+		return Vanished(t.Name)
+	}
+	return err
+}

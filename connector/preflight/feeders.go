@@ -1,0 +1,81 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// feeders are the notes of who feeds a table, as one topic sees them.
+type feeders struct {
+	// own is the topic's note as it should be, and stored says that the target has it so.
+	own    writer.Feeder
+	stored bool
+	others []writer.Feeder
+}
+
+// readFeeders leaves out the group that this one has taken over from, and inherits its note.
+func (p *Prober) readFeeders(ctx context.Context, route writer.Route) (feeders, error) {
+	notes, err := p.Target.Feeders(ctx, route.Table)
+	f := feeders{own: writer.Feeder{Group: p.Config.Kafka.Group, Topic: route.Topic, Named: p.NamesTable(route.Topic)}}
+	for _, note := range notes {
+		switch ours := note.Group == f.own.Group; {
+		case note.Topic == route.Topic && (ours || (note.Group == p.predecessor() && f.own.Columns == nil)):
+			f.own.Columns, f.own.Version, f.stored = note.Columns, note.Version, ours && note.Named == f.own.Named
+		case ours && p.Config.Kafka.Wants(note.Topic):
+			note.Named = p.NamesTable(note.Topic)
+			f.others = append(f.others, note)
+		case ours || note.Group != p.predecessor():
+			f.others = append(f.others, note)
+		}
+	}
+	return f, err
+}
+
+// OtherFeeders returns the topics and groups that feed a route's table too.
+func (p *Prober) OtherFeeders(ctx context.Context, route writer.Route) ([]writer.Feeder, error) {
+	f, err := p.readFeeders(ctx, route)
+	return f.others, err
+}
+
+// judgeFeeders blocks a second feeder, unless the table is named for both.
+func (p *Prober) judgeFeeders(route writer.Route, f feeders) (findings change.Findings) {
+	for _, other := range f.others {
+		if !f.own.Named || !other.Named {
+			findings = append(findings, change.Blocking(
+				fmt.Sprintf("the topic %s of the group %q also feeds this table, so their rows could replace each other", other.Topic, other.Group),
+				"give this topic another `name` under tables or, if they are meant to share the table, give both its name"+p.orForget(route, other),
+			).Finding())
+		}
+	}
+	return findings
+}
+
+func (p *Prober) orForget(route writer.Route, other writer.Feeder) string {
+	return "  or, if the other has stopped for good: " + p.Traits.ForgetFeeder(route.Table, other)
+}
+
+// follow takes a shape into the topic's note, unless the note knows of a newer one.
+func (f *feeders) follow(r *review) {
+	names := namesOf(r.columns.Newest)
+	if !r.shape.KeyOnly && !r.older && !slices.Equal(names, f.own.Columns) {
+		version := offsets.Position{}.After(r.seen.Offset, offsets.NoEpoch, r.seen.Millis).LastVersion
+		f.own.Columns, f.own.Version, f.stored = names, max(f.own.Version, version), false
+	}
+}
+
+// renewNote tells other groups that the config has come to name a table, even while its topic is quiet.
+func (s *Survey) renewNote(ctx context.Context, t *Topic) error {
+	if t.Err() != nil || !s.prober.NamesTable(t.Name) || s.formerTable(t).Table == "" {
+		return nil
+	}
+	f, err := s.prober.readFeeders(ctx, t.Route)
+	if err != nil || f.stored {
+		return err
+	}
+	return s.prober.Target.NoteFeeder(ctx, t.Route.Table, f.own)
+}

@@ -1,0 +1,199 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
+)
+
+// SeenAt is the record that a shape is bound for.
+type SeenAt struct {
+	// Partition is anyPartition where only Millis is known, and that is 0 where nothing is. It is the record's timestamp:
+	// a version would not do, since an old record's is raised above those of other partitions.
+	Partition      int32
+	Offset, Millis int64
+	Event          change.Event
+}
+
+const anyPartition = -1
+
+// datesShape is false of a tombstone, which takes its shape from the last row of its partition, however old that is.
+func (s SeenAt) datesShape() bool {
+	return (s.Partition != anyPartition || s.Millis > 0) && s.Event != change.Tombstoned
+}
+
+// mayPrecede is false of a record that is surely not older than the first with the newest columns.
+func (s SeenAt) mayPrecede(newest notes.Columns) bool {
+	return s.Millis <= newest.Millis && (s.Partition != newest.Partition || s.Partition == anyPartition || s.Offset < newest.Offset)
+}
+
+// history is what is known of a topic's columns. Without Newest, nothing is.
+type history struct {
+	notes.Columns
+	// stored is false if it is made from the feeder's note, which an earlier release may have left, or from nothing.
+	stored bool
+}
+
+// readPast returns who feeds a route's table, and what its topic's events have been like.
+func (p *Prober) readPast(ctx context.Context, route writer.Route) (feeders, history, error) {
+	f, err := p.readFeeders(ctx, route)
+	if err != nil {
+		return f, history{}, err
+	}
+	h, err := p.readHistory(ctx, route, f.own)
+	return f, h, err
+}
+
+// readHistory takes that of another group if this one has none, since it describes the same rows.
+func (p *Prober) readHistory(ctx context.Context, route writer.Route, own writer.Feeder) (history, error) {
+	stored, err := notes.ColumnHistory.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Topic: route.Topic})
+	h := history{Columns: notes.Columns{Partition: anyPartition, Millis: offsets.MillisOf(own.Version)}}
+	for _, name := range own.Columns {
+		h.Newest = append(h.Newest, notes.Column{Name: name, Source: name})
+	}
+	for _, note := range stored {
+		if note.Group == own.Group || (!h.stored && note.Table == p.Traits.Label(route.Table)) {
+			h = history{note.Body, true}
+		}
+	}
+	return h, err
+}
+
+func (p *Prober) storeHistory(ctx context.Context, route writer.Route, columns notes.Columns) error {
+	note := notes.Note[notes.Columns]{Topic: route.Topic, Table: p.Traits.Label(route.Table), Body: columns}
+	return notes.ColumnHistory.PutIfAllowed(ctx, p.Notes, note)
+}
+
+// columnsOf returns the history of a topic that has had only this shape.
+func (p *Prober) columnsOf(topic string, shape *change.Table, seen SeenAt) notes.Columns {
+	table := p.Config.TableFor(topic)
+	columns := notes.Columns{Sources: shape.SourceNames, Partition: seen.Partition, Offset: seen.Offset, Millis: seen.Millis}
+	for _, name := range shape.SourceNames {
+		if how := table.HidingOf(name); how == notes.Dropped || how == notes.Unlisted {
+			columns.Dropped = append(columns.Dropped, name)
+		}
+	}
+	for i := range shape.Columns {
+		from := &shape.Columns[i]
+		if from.Added {
+			continue
+		}
+		source := cmp.Or(from.Unhashed, from)
+		column := notes.Column{
+			Name: from.Name, Source: cmp.Or(from.SourceName, from.Name), Hashed: from.Unhashed != nil,
+			Filled: source.Type.NotNull || source.HasDefault, SnapshotOnly: seen.Event == change.Snapshotted,
+		}
+		if !source.Inferred {
+			column.Type = notes.TypeOf(&source.Type)
+		}
+		if source.Default != nil && !isStandIn(source) {
+			column.Default = new(storedText(table, column, *source.Default))
+		}
+		columns.Newest = append(columns.Newest, column)
+	}
+	return columns
+}
+
+// precedes reports whether a shape is older than the newest. Two partitions' records of one millisecond are in no order,
+// and then the one with only fewer or narrower columns is taken for the older, since tables mostly grow.
+func (h history) precedes(shape notes.Columns, seen SeenAt) bool {
+	switch {
+	case h.Newest == nil:
+		return false
+	case !seen.datesShape():
+		return true
+	case !seen.mayPrecede(h.Columns):
+		return false
+	case seen.Millis < h.Millis || (seen.Partition == h.Partition && h.Partition != anyPartition):
+		return true
+	}
+	grows := len(shape.Newest) < len(h.Newest)
+	for _, column := range shape.Newest {
+		newest := findColumn(h.Newest, column.Name)
+		if newest == nil {
+			return false
+		}
+		retyped := column.Type != nil && newest.Type != nil && !sameType(column.Type, newest.Type)
+		if retyped && !keepsValues(column.Type.Type(), newest.Type.Type()) {
+			return false
+		}
+		grows = grows || retyped
+	}
+	return grows
+}
+
+// lost returns the newest columns that a newer shape lacks, unless its events have them and the config leaves them out.
+func (h history) lost(shape notes.Columns) []notes.Column {
+	return slices.DeleteFunc(without(h.Newest, shape.Newest), func(c notes.Column) bool { return hasName(shape.Sources, c.Source) })
+}
+
+// after returns the history once a newer shape has been bound.
+func (h history) after(shape notes.Columns) notes.Columns {
+	next := shape
+	next.Newest, next.Gone = slices.Clone(shape.Newest), append(slices.Clone(h.Gone), without(h.lost(shape), h.Gone)...)
+	for i := range next.Newest {
+		column := &next.Newest[i]
+		known := findColumn(h.Newest, column.Name)
+		column.SnapshotOnly = column.SnapshotOnly && (known == nil || known.SnapshotOnly)
+		column.Gained = (known == nil && len(h.Newest) > 0) || (known != nil && known.Gained)
+	}
+	if h.stored && slices.EqualFunc(h.Newest, next.Newest, sameColumn) && slices.Equal(h.Sources, next.Sources) {
+		next.Partition, next.Offset, next.Millis = h.Partition, h.Offset, h.Millis
+	}
+	return next
+}
+
+func sameColumn(a, b notes.Column) bool {
+	return a.Name == b.Name && (a.Type == nil || b.Type == nil || sameType(a.Type, b.Type))
+}
+
+func findColumn(columns []notes.Column, name string) *notes.Column {
+	at := change.IndexOfName(namesOf(columns), name)
+	if at < 0 {
+		return nil
+	}
+	return &columns[at]
+}
+
+func without(columns, others []notes.Column) []notes.Column {
+	names := namesOf(others)
+	return slices.DeleteFunc(slices.Clone(columns), func(c notes.Column) bool { return hasName(names, c.Name) })
+}
+
+func namesOf(columns []notes.Column) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.Name
+	}
+	return names
+}
+
+func hasName(names []string, name string) bool { return change.IndexOfName(names, name) >= 0 }
+
+// tableColumns are the names of a table's columns. A missing table has none.
+type tableColumns []string
+
+func (p *Prober) readTableColumns(ctx context.Context, table writer.Name) (tableColumns, error) {
+	columns, err := p.Target.Describe(ctx, table)
+	return tableColumnsOf(columns), err
+}
+
+func tableColumnsOf(columns []change.Column) (names tableColumns) {
+	for _, column := range columns {
+		names = append(names, column.Name)
+	}
+	return names
+}
+
+// spelling returns the table's name for a column, or "" if it has none.
+func (t tableColumns) spelling(name string) string {
+	if at := change.IndexOfName(t, name); at >= 0 {
+		return t[at]
+	}
+	return ""
+}

@@ -1,0 +1,118 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// Debezium sends the snapshot of a partitioned table twice: to the parent's topic, and to each partition's. The changes
+// then go to only one of the two, so the other's rows are old, and must never be written over the first's.
+
+// topicsByTable has the topics that change rows in place, under the lower-case labels of their tables.
+type topicsByTable map[string][]string
+
+func (p *Prober) groupByTable(topics []string) topicsByTable {
+	byTable := topicsByTable{}
+	for _, topic := range topics {
+		route := p.Route(topic, p.TableOf(topic), 0)
+		if replacesRows(route) {
+			label := strings.ToLower(p.Traits.Label(route.Table))
+			byTable[label] = append(byTable[label], topic)
+		}
+	}
+	return byTable
+}
+
+func replacesRows(route writer.Route) bool { return !route.Append && route.UpsertSQL == "" }
+
+// judgePartitions blocks a topic whose table is a partition of another topic's, or has such a partition.
+func (p *Prober) judgePartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
+	catalog, ok := p.Target.(writer.Catalog)
+	if !ok || len(t.Columns) == 0 || !replacesRows(t.Route) {
+		return nil
+	}
+	parents, partitions, err := catalog.PartitionTree(ctx, t.Route.Table)
+	if err != nil {
+		return err
+	}
+	above, err := p.topicsFeeding(ctx, parents, byTable)
+	if err != nil {
+		return err
+	}
+	below, err := p.topicsFeeding(ctx, partitions, byTable)
+	if err != nil {
+		return err
+	}
+	switch {
+	case len(above) > 0:
+		return overlapping(above, []string{t.Name})
+	case len(below) > 0:
+		return overlapping([]string{t.Name}, below)
+	}
+	return p.judgeOtherGroups(ctx, t.Route, parents)
+}
+
+// topicsFeeding returns the config's topics that write to any of the tables.
+func (p *Prober) topicsFeeding(ctx context.Context, tables []writer.Name, byTable topicsByTable) (topics []string, err error) {
+	for _, table := range tables {
+		label := p.Traits.Label(table)
+		for _, topic := range byTable[strings.ToLower(label)] {
+			fed := p.TableOf(topic)
+			if p.Traits.Label(fed) != label {
+				fed, err = p.Target.Resolve(ctx, fed)
+			}
+			if err != nil {
+				return nil, err
+			}
+			if p.Traits.Label(fed) == label {
+				topics = append(topics, topic)
+			}
+		}
+	}
+	return topics, nil
+}
+
+// judgeOtherGroups blocks a partition's topic while another group writes through a parent.
+func (p *Prober) judgeOtherGroups(ctx context.Context, route writer.Route, parents []writer.Name) error {
+	for _, parent := range parents {
+		route.Table = parent
+		others, err := p.OtherFeeders(ctx, route)
+		if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
+			return err
+		}
+		at := slices.IndexFunc(others, func(other writer.Feeder) bool { return other.Group != p.Config.Kafka.Group })
+		if at >= 0 {
+			fault := overlapping([]string{others[at].Topic}, []string{route.Topic})
+			fault.Cause += fmt.Sprintf("; the first is read by the group %q", others[at].Group)
+			fault.Remedy += p.orForget(route, others[at])
+			return fault
+		}
+	}
+	return nil
+}
+
+func overlapping(parents, partitions []string) *change.Fault {
+	return change.Blocking(
+		fmt.Sprintf("the topics %s and %s feed a table and its partition, so an old row of one could replace a new row of the other",
+			parents[0], partitions[0]),
+		keepOneSide(parents, partitions))
+}
+
+// keepOneSide is the way out for a partitioned source table that has topics on both sides.
+func keepOneSide(parents, partitions []string) string {
+	return "keep only the topics that get the source's changes. If its publication has publish_via_partition_root " +
+		"(see pubviaroot in pg_publication), add to kafka.topics: " + exclusions(partitions) + "  or, if it has not: " + exclusions(parents)
+}
+
+func exclusions(topics []string) string {
+	entries := make([]string, len(topics))
+	for i, topic := range topics {
+		entries[i] = `"!` + topic + `"`
+	}
+	return strings.Join(entries, ", ")
+}

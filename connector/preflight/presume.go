@@ -1,0 +1,39 @@
+package preflight
+
+import (
+	"context"
+
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/offsets"
+)
+
+// PresumeOffsets says where the topics' partitions stand, from Kafka alone: at the group's committed offsets, or else
+// where a first start would put them. That is good enough to measure lag by, and never to read from.
+func (p *Prober) PresumeOffsets(ctx context.Context, topics map[string]*kafka.Topic) (map[offsets.Partition]int64, error) {
+	committed, err := p.Kafka.Committed(ctx, p.Config.Kafka.Group)
+	var inherited map[offsets.Partition]int64
+	if group := p.predecessor(); err == nil && group != "" {
+		inherited, err = p.Kafka.Committed(ctx, group)
+	}
+	if err != nil {
+		return nil, err
+	}
+	presumed := map[offsets.Partition]int64{}
+	for name, topic := range topics {
+		if topic.Err != nil {
+			continue
+		}
+		for id, log := range (&Topic{Name: name, Kafka: topic}).logs() {
+			if offset, ok := committed[id]; ok {
+				presumed[id] = offset
+			} else if offset, ok := inherited[id]; ok {
+				presumed[id] = offset
+			} else if len(committed) == 0 && p.Config.Kafka.StartFrom == startLatest {
+				presumed[id] = log.EndOffset
+			} else {
+				presumed[id] = log.StartOffset
+			}
+		}
+	}
+	return presumed, nil
+}

@@ -1,0 +1,59 @@
+package preflight
+
+import (
+	"fmt"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+)
+
+func acceptCommand(topic string) string { return "`tailrace offsets accept " + topic + "`" }
+
+func refillCommand(topic string) string {
+	return "`tailrace offsets reset " + topic + " --to earliest`"
+}
+
+// WithSkip adds to a remedy the command that passes over a record.
+func WithSkip(remedy string, partition offsets.Partition, offset int64) string {
+	skip := fmt.Sprintf("to drop this record for good: `tailrace offsets skip %s:%d:%d`", partition.Topic, partition.Number, offset)
+	if remedy == "" {
+		return skip
+	}
+	return remedy + "  or, " + skip
+}
+
+// Vanished is the fault of a topic whose table is gone.
+func Vanished(topic string) *change.Fault {
+	return change.Blocking("the table has vanished, and a new one would lack the rows that were written to it",
+		"restore the table  or, to go on without those rows: "+acceptCommand(topic)+"  or, to fill it again from the topic: "+refillCommand(topic))
+}
+
+func rerouted(topic, formerTable string) *change.Fault {
+	return change.Blocking(fmt.Sprintf("the topic's earlier rows went to %s, so this table may lack them", formerTable),
+		"if it has them, as after a rename: "+acceptCommand(topic)+"  or, to fill it from the topic: "+refillCommand(topic))
+}
+
+func paused(topic, by string) *change.Fault {
+	return change.Blocking("paused by "+by, "`tailrace resume "+topic+"`")
+}
+
+// changedLog returns nil for a log that is intact.
+func changedLog(partition offsets.Partition, kind offsets.Break, position offsets.Position, log offsets.Log) *change.Fault {
+	keepOrRefill := "to keep the table's rows, and go on with the records that the log has now: " + acceptCommand(partition.Topic) +
+		"  or, to fill the table again from the topic, empty it and run: " + refillCommand(partition.Topic)
+	switch kind {
+	case offsets.Recreated:
+		return change.Blocking("the topic has been deleted and created again", keepOrRefill)
+	case offsets.Truncated:
+		return change.Blocking(fmt.Sprintf("the log of partition %d has been truncated to before the position, %d", partition.Number, position.NextOffset), keepOrRefill)
+	case offsets.Expired:
+		return change.Blocking(
+			fmt.Sprintf("retention has passed the position: offsets %d to %d of partition %d are gone", position.NextOffset, log.StartOffset-1, partition.Number),
+			goOnWithout(partition.Topic))
+	}
+	return nil
+}
+
+func goOnWithout(topic string) string {
+	return "to go on without them, with the table suspect until a new snapshot: " + acceptCommand(topic)
+}

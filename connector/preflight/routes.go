@@ -1,0 +1,99 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// findTables finds each topic's table, and blocks the topics that must not feed it.
+func (s *Survey) findTables(ctx context.Context) {
+	topics, routed := slices.Sorted(maps.Keys(s.all)), map[writer.Name][]string{}
+	for _, topic := range topics {
+		table := s.prober.TableOf(topic)
+		routed[table] = append(routed[table], topic)
+	}
+	byTable := s.prober.groupByTable(topics)
+	s.prober.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
+		t.note(s.judgeRivals(t, routed[t.Route.Table], topics))
+		if err := s.describe(ctx, t, routed); err != nil {
+			return err
+		}
+		t.note(s.prober.judgePartitions(ctx, t, byTable))
+		err := s.judgeTable(t)
+		t.LostTable = err != nil
+		return err
+	})
+}
+
+// describe takes a table in another letter case only if that is not some other topic's own.
+func (s *Survey) describe(ctx context.Context, t *Topic, routed map[writer.Name][]string) (err error) {
+	target := s.prober.Target
+	if t.Columns, err = target.Describe(ctx, t.Route.Table); err != nil || len(t.Columns) > 0 {
+		return err
+	}
+	found, err := target.Resolve(ctx, t.Route.Table)
+	if err != nil || routed[found] != nil {
+		return err
+	}
+	t.Route.Table = found
+	t.Columns, err = target.Describe(ctx, found)
+	return err
+}
+
+// judgeRivals blocks topics that a pattern happens to send to one table, where their rows would replace each other. A
+// newcomer does not stop the topic that is there already.
+func (s *Survey) judgeRivals(t *Topic, rivals, all []string) error {
+	if len(rivals) < 2 || s.formerTable(t).Table != "" {
+		return nil
+	}
+	rivals = slices.DeleteFunc(slices.Clone(rivals), func(rival string) bool { return looksLikeSideTopic(rival, all) })
+	isPatterned := func(topic string) bool { return !s.prober.NamesTable(topic) }
+	if len(rivals) > 1 && slices.Contains(rivals, t.Name) && slices.ContainsFunc(rivals, isPatterned) {
+		return change.Blocking(fmt.Sprintf("the topics %q would all feed this table", rivals),
+			"give each a `name` of its own under tables or, if they are meant to share the table, give all of them its name")
+	}
+	return nil
+}
+
+// formerTable returns the state of a partition that has written rows, or nothing if none has.
+func (s *Survey) formerTable(t *Topic) writer.Stored {
+	for number := range int32(t.Route.Partitions) {
+		if stored := s.Stored[offsets.Partition{Topic: t.Name, Number: number}]; stored.Table != "" {
+			return stored
+		}
+	}
+	return writer.Stored{}
+}
+
+// judgeTable blocks a topic whose position says nothing about the table that it now feeds.
+func (s *Survey) judgeTable(t *Topic) error {
+	switch former := s.formerTable(t); {
+	case former.Table == "":
+	case former.Table != s.prober.Traits.Label(t.Route.Table):
+		return rerouted(t.Name, former.Table)
+	case len(t.Columns) == 0 && t.Route.UpsertSQL == "":
+		return Vanished(t.Name)
+	}
+	return nil
+}
+
+// feedsNoTable reports whether a topic is one of Debezium's side topics: by its records or, if they do not tell, by its name.
+func (s *sample) feedsNoTable(topic string, all []string) bool {
+	return s.records == s.skipped && (s.notices > 0 || looksLikeSideTopic(topic, all))
+}
+
+// looksLikeSideTopic reports whether a topic is named like one of Debezium's that have no rows, and so feed no table.
+func looksLikeSideTopic(topic string, all []string) bool {
+	prefix := strings.TrimSuffix(strings.TrimSuffix(topic, ".transaction"), ".message")
+	return slices.ContainsFunc(all, func(other string) bool {
+		table, ok := strings.CutPrefix(other, prefix+".")
+		return ok && strings.Contains(table, ".")
+	})
+}

@@ -1,0 +1,102 @@
+package preflight
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// Setup returns the statements that make what is missing for each topic's newest records, and that let a role write
+// them. They are of no use if the report has a block or an outage. It writes nothing.
+func (p *Prober) Setup(ctx context.Context, role string) ([]string, *Report) {
+	r, s := &Report{}, &Survey{prober: p}
+	ok := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
+		s.Stored, err = p.Target.Positions(ctx)
+		if _, mayLackGrants := faultIn(err); mayLackGrants {
+			_, err = p.Target.ProbeState(ctx)
+		}
+		return err
+	})
+	ok = r.ask(ctx, "Kafka", func(ctx context.Context) (err error) {
+		s.all, err = p.Kafka.Topics(ctx)
+		return err
+	}) && ok
+	if !ok {
+		return nil, r
+	}
+	if missing := kafka.Missing(p.Config.Kafka, s.all); missing != nil {
+		r.Findings = append(r.Findings, change.Finding{Severity: change.Warning, Cause: missing.Cause, Remedy: missing.Remedy})
+	}
+	names := slices.Collect(maps.Keys(s.all))
+	s.list(names)
+	s.findTables(ctx)
+	samples, err := p.sample(ctx, s.Topics, newestRecords)
+	if !r.Note("reading records", err) {
+		return nil, r
+	}
+	var (
+		plans []writer.Plan
+		fills []string
+	)
+	for _, t := range sorted(s.Topics) {
+		if sample := samples[t.Name]; !sample.feedsNoTable(t.Name, names) {
+			plan, filling, err := p.plan(ctx, t, sample)
+			if t.note(err) {
+				plans, fills = append(plans, plan), append(fills, filling...)
+			}
+		}
+	}
+	r.collect(s)
+	statements, err := p.Target.SetupScript(ctx, plans, role)
+	r.Note("the target", err)
+	return append(statements, fills...), r
+}
+
+// plan also returns the statements that give older rows their values.
+func (p *Prober) plan(ctx context.Context, t *Topic, sample *sample) (plan writer.Plan, fills []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	plan = writer.Plan{Route: t.Route, Shape: sample.newest.shape}
+	if plan.Shape == nil {
+		if t.Findings = t.Findings.With(sample.findings...); len(t.Columns) == 0 && t.Route.UpsertSQL == "" {
+			t.Findings = t.Findings.With(change.Finding{
+				Severity: change.Warning, Cause: "no record shows the source's columns, so the table cannot be created yet", Remedy: "run setup again once the topic has a row",
+			})
+		}
+		return plan, nil, nil
+	}
+	f, h, err := p.readPast(ctx, t.Route)
+	if _, mayLackGrants := faultIn(err); err != nil && !mayLackGrants {
+		return plan, nil, err
+	}
+	plan.Route.Former = f.own.Columns
+	r, err := p.preview(ctx, t, plan.Route, sample.newest, f, h, false)
+	if err != nil {
+		return plan, nil, err
+	}
+	plan.Route = r.route
+	for _, fill := range r.fills {
+		statements, err := p.Target.FillScript(ctx, t.Route.Table, fill)
+		if err != nil {
+			return plan, nil, err
+		}
+		fills = append(fills, statements...)
+	}
+	// A column that was to be hidden must not be created. One that waits for a backfill is only left out.
+	for _, block := range r.findings.Of(change.Block) {
+		if slices.ContainsFunc(r.fills, func(fill writer.Fill) bool { return fill.Column.Name == block.Column }) {
+			continue
+		}
+		if slices.Contains(r.route.Withheld, block.Column) {
+			block.Severity = change.Warning
+		}
+		t.Findings = t.Findings.With(block)
+	}
+	unmatched, err := p.judgeHiding(ctx, t.Name, plan.Shape)
+	t.Findings = t.Findings.With(unmatched...)
+	return plan, fills, err
+}

@@ -1,0 +1,49 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/connector/config"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+)
+
+// strays keeps the rules that are for none of the topics. Such a rule's topic is misspelt, or has yet to appear.
+func strays(rules []config.HidingRule, topics iter.Seq[string]) []config.HidingRule {
+	names := slices.Collect(topics)
+	return slices.DeleteFunc(rules, func(rule config.HidingRule) bool { return slices.ContainsFunc(names, rule.Covers) })
+}
+
+func (p *Prober) warnOfStrays(topics iter.Seq[string]) (findings change.Findings) {
+	for _, rule := range strays(p.Config.HidingRules(), topics) {
+		findings = append(findings, change.Finding{
+			Severity: change.Warning, Cause: rule.Key + " is for no topic that is consumed, so it hides nothing", Remedy: "unless the topic has yet to appear, correct the entry's `topic`",
+		})
+	}
+	return findings
+}
+
+// judgeStrays blocks a topic that would write in the clear a column which a stray rule names.
+func (p *Prober) judgeStrays(ctx context.Context, topic string, shape *change.Table) (findings change.Findings, err error) {
+	table := p.Config.TableFor(topic)
+	exposed := slices.DeleteFunc(slices.Clone(shape.SourceNames), func(name string) bool { return !table.Exposes(name) })
+	rules := slices.DeleteFunc(p.Config.HidingRules(), func(rule config.HidingRule) bool { return !slices.ContainsFunc(exposed, rule.Matches) })
+	if len(rules) == 0 {
+		return nil, nil
+	}
+	topics, err := p.Kafka.Topics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, rule := range strays(rules, maps.Keys(topics)) {
+		name := exposed[slices.IndexFunc(exposed, rule.Matches)]
+		findings = append(findings, change.Finding{
+			Severity: change.Block, Column: name, Cause: fmt.Sprintf("%s is for no topic that is consumed, and may be meant for this column", rule.Key),
+			Remedy: "correct that entry's `topic`; or, to write the column as it is, set " + change.ColumnSetting(name, "drop: false"),
+		})
+	}
+	return findings, nil
+}

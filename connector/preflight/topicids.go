@@ -1,0 +1,41 @@
+package preflight
+
+import (
+	"context"
+
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// adoptTopicIDs gives their topic's id to positions that an earlier release has stored while Kafka had no ids. Without it
+// they would pass for positions in any later topic of the name.
+func (s *Survey) adoptTopicIDs(ctx context.Context, names []string) error {
+	wanted := map[string]bool{}
+	for _, name := range names {
+		wanted[name] = s.all[name] != nil && len(s.all[name].Logs) > 0
+	}
+	lacking := map[string]bool{}
+	for id, stored := range s.Stored {
+		if wanted[id.Topic] && stored.Position.TopicID == [16]byte{} {
+			lacking[id.Topic] = true
+		}
+	}
+	for name := range lacking {
+		err := s.prober.Target.Amend(ctx, name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) {
+			amended := map[int32]writer.Stored{}
+			for number, state := range stored {
+				if state.Position.TopicID == [16]byte{} {
+					state.Position.TopicID = s.all[name].Logs[0].TopicID
+					amended[number] = state
+				}
+			}
+			return amended, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if len(lacking) == 0 {
+		return nil
+	}
+	return s.read(ctx)
+}

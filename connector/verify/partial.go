@@ -1,0 +1,157 @@
+package verify
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// Under `absent: keep` each record has some of its row's columns. A state collects the others from its key's earlier
+// records, and gets a shape that has them all only when it is about to be compared.
+
+var errLostParts = change.Blocking("the key's rows are partial, and the log does not tell all of their columns",
+	"send the whole row again; if it is right as it is, discard its dead letter")
+
+// earlierParts is what a key's earlier records add to a partial row. It is zero if there are none.
+type earlierParts struct {
+	// cells are those of the columns that the state lacks, in the order of their names.
+	cells []earlierCell
+	// first is the record that the parts begin with. If isDelete, there is nothing before them.
+	first    Record
+	exist    bool
+	isDelete bool
+	// hasGap says that some record between them could not be taken in.
+	hasGap bool
+}
+
+// earlierCell is a field of the column at an index in a binding's shape.
+type earlierCell struct {
+	binding *binding
+	index   int
+	field   chunk.Field
+	basis   moment
+}
+
+func (c earlierCell) column() change.Column { return c.binding.shape.Columns[c.index] }
+
+func (p earlierParts) size() (size int) {
+	const cellBytes = 64
+	for _, cell := range p.cells {
+		size += cellBytes + len(cell.field)
+	}
+	return size
+}
+
+// partsBefore returns what a key's state so far adds to its next one.
+func partsBefore(next, earlier *state) earlierParts {
+	switch {
+	case !next.binding.isPartial && !next.Marks, next.deleted():
+		return earlierParts{}
+	case next.Partition != earlier.Partition, next.startsAnew && !earlier.deleted():
+		return earlierParts{first: next.Record, exist: true, hasGap: true}
+	case earlier.deleted():
+		return earlierParts{first: earlier.Record, exist: true, isDelete: true}
+	}
+	parts := earlier.before
+	if !parts.exist {
+		parts.first, parts.exist = earlier.Record, true
+	}
+	if next.Marks || next.binding == earlier.binding { // the state keeps its shape
+		return parts
+	}
+	for index, field := range earlier.fields() {
+		if !field.IsUnchanged() && !next.hasOwn(earlier.binding.shape.Columns[index].Name) {
+			parts.cells = append(parts.cells, earlierCell{earlier.binding, index, bytes.Clone(field), earlier.basis})
+		}
+	}
+	parts.cells = slices.DeleteFunc(parts.cells, func(c earlierCell) bool { return next.hasOwn(c.column().Name) })
+	slices.SortFunc(parts.cells, func(a, b earlierCell) int { return cmp.Compare(a.column().Name, b.column().Name) })
+	return parts
+}
+
+func (s *state) hasOwn(column string) bool { return indexOf(s.binding.shape.Columns, column) >= 0 }
+
+// widen takes the earlier cells of partial rows into the rows themselves.
+func (t *topic) widen(ctx context.Context, states []*state) error {
+	for _, s := range states {
+		cells := s.before.cells
+		if len(cells) == 0 || s.deleted() {
+			continue
+		}
+		wide, err := t.widenedBinding(ctx, s.binding, cells)
+		if err != nil {
+			return err
+		}
+		if wide.fault != nil {
+			s.doubt = wide.fault
+			continue
+		}
+		var fields []chunk.Field
+		for _, cell := range cells {
+			fields = append(fields, cell.field)
+			if cell.basis.Offset < s.basis.Offset {
+				s.basis = cell.basis
+			}
+		}
+		s.Row = slices.Concat(slices.Insert(s.fields(), endOfRow(s.binding.shape), fields...)...)
+		s.binding, s.before.cells = wide, nil
+	}
+	return nil
+}
+
+// endOfRow is where more columns go, since the one for soft deletes stays last.
+func endOfRow(shape *change.Table) int {
+	if shape.SoftDeletes {
+		return len(shape.Columns) - 1
+	}
+	return len(shape.Columns)
+}
+
+func (t *topic) widenedBinding(ctx context.Context, narrow *binding, cells []earlierCell) (*binding, error) {
+	id := fmt.Append(nil, narrow.number)
+	for _, cell := range cells {
+		id = fmt.Appendf(id, " %d.%d", cell.binding.number, cell.index)
+	}
+	if known := t.widened[string(id)]; known != nil {
+		return known, nil
+	}
+	source := *narrow.source
+	source.Columns = slices.Clone(source.Columns)
+	for _, cell := range cells {
+		source.Columns = slices.Insert(source.Columns, endOfRow(&source), cell.column())
+	}
+	wide, err := t.bindingOf(ctx, &source)
+	if len(t.widened) >= maxShapes {
+		clear(t.widened)
+	}
+	t.widened[string(id)] = wide
+	return wide, err
+}
+
+// hasAllParts reports whether a partial row that the table lacks can be made from its state. Had the key had a row before
+// a record that was never applied, the table would have that.
+func (w *watch) hasAllParts(s *state) bool {
+	first := s.Record
+	if s.before.exist {
+		first = s.before.first
+	}
+	isLogWhole := len(w.trail.expired) == 0 && len(w.trail.holes) == 0
+	return !s.before.hasGap && !s.rival.exists && (s.before.isDelete || isLogWhole || w.unapplied[first])
+}
+
+// accountsFor reports whether a state tells what has become of each column that a claim's record writes.
+func (s *state) accountsFor(c *claim) bool {
+	deletedSince := s.before.isDelete && s.before.first.Partition == c.Partition.Number && s.before.first.Offset > c.Offset
+	if !s.binding.isPartial || s.deleted() || deletedSince {
+		return true
+	}
+	return c.columns != nil && !slices.ContainsFunc(c.columns, func(column change.Column) bool {
+		isEarlier := slices.ContainsFunc(s.before.cells, func(cell earlierCell) bool { return cell.column().Name == column.Name })
+		return !s.hasOwn(column.Name) && !isEarlier
+	})
+}

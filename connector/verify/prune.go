@@ -1,0 +1,289 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
+)
+
+// PruneOptions say which rows to prune. Without Delete they are only counted.
+type PruneOptions struct {
+	Topic  string
+	Before time.Time
+	Delete bool
+}
+
+// Pruned is what a prune has found and done.
+type Pruned struct {
+	Table string
+	// Rows is how many the table had. No record has named Stale of them, and Deleted of those are gone.
+	Rows, Stale, Deleted int64
+	// SoftDeletes says that rows are marked, and not removed.
+	SoftDeletes bool
+	// Cleared are the suspect marks that it has ended, and Standing the others.
+	Cleared  []notes.Mark
+	Standing []report.Problem
+}
+
+// Prune deletes the rows that no record since a time has named, which a whole snapshot since then shows the source not
+// to have. Its error has an exit code.
+func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned, error) {
+	result := &Pruned{}
+	if _, err := topicsOf(ctx, o, []string{options.Topic}); err != nil {
+		return result, err
+	}
+	store, err := openStore(o)
+	if err != nil {
+		return result, err
+	}
+	err = untilSteady(func() error {
+		t, err := openTopic(ctx, o, options.Topic)
+		if err != nil {
+			return err
+		}
+		t.decoder = o.NewPruneDecoder(t.name)
+		t.decoder.SetTarget(t.columns, t.route.Partitions)
+		*result = Pruned{Table: t.route.Table.String(), SoftDeletes: t.route.SoftDeletes, Deleted: result.Deleted}
+		return (&pruning{topic: t, PruneOptions: options, store: store, result: result}).run(ctx)
+	})
+	switch {
+	case errors.Is(err, errOwnSQL):
+		return result, admin.Refuse("the topic is written by statements of your own, so its rows are not known", byHand(options.Topic))
+	case errors.Is(err, clients.ErrConfig):
+		return result, err
+	}
+	return result, clients.Failure("Kafka or the target", err)
+}
+
+func byHand(topic string) string {
+	return "delete the rows that the source no longer has yourself, and run `tailrace dismiss " + topic + "`"
+}
+
+type pruning struct {
+	*topic
+	PruneOptions
+	store  *spill.Store
+	result *Pruned
+	// from has each partition's first offset since the time.
+	from map[int32]int64
+	// binding is that of the last row since then.
+	binding *binding
+	// stale have yet to be deleted.
+	stale pile
+	// evidence has the latest timestamp of the records since the time that give each suspicion.
+	evidence map[change.Suspicion]time.Time
+}
+
+func (p *pruning) run(ctx context.Context) error {
+	if err := p.refuseRoute(); err != nil {
+		return err
+	}
+	snapshot, err := p.findSnapshot(ctx)
+	if err != nil {
+		return err
+	}
+	if p.Delete {
+		if err := retry(ctx, p.announce); err != nil {
+			return err
+		}
+	}
+	for shares := []share{everyKey}; len(shares) > 0; shares = shares[1:] {
+		err := p.pruneShare(ctx, shares[0])
+		if errors.Is(err, spill.ErrFull) {
+			var smaller []share
+			smaller, err = shares[0].split(1, 1)
+			shares = append(shares, smaller...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !p.Delete {
+		return nil
+	}
+	return retry(ctx, func(ctx context.Context) error { return p.clearMarks(ctx, snapshot) })
+}
+
+// clearMarks first dates each mark by its latest evidence, since a worker stores only the first.
+func (p *pruning) clearMarks(ctx context.Context, snapshot span) error {
+	standing, err := p.Notes.Marks(ctx, p.name)
+	if err != nil {
+		return err
+	}
+	for suspicion, at := range p.evidence {
+		if !slices.ContainsFunc(standing, func(m notes.Mark) bool { return m.ID() == suspicion.ID() }) {
+			continue
+		}
+		if _, err := p.Notes.Mark(ctx, p.name, at, suspicion); err != nil {
+			return err
+		}
+	}
+	if p.result.Cleared, err = p.Notes.Clear(ctx, p.name, snapshot.mends); err != nil {
+		return err
+	}
+	standing, err = p.Notes.Marks(ctx, p.name)
+	p.result.Standing = preflight.DescribeMarks(p.name, standing)
+	return err
+}
+
+func (p *pruning) refuseRoute() error {
+	noNeed := "it needs no prune; once a worker has applied the snapshot, `tailrace dismiss " + p.name + "` clears its suspect marks"
+	switch {
+	case p.route.Append:
+		return admin.Refuse("the topic is in append mode, so its table is meant to keep every record", noNeed)
+	case p.route.IgnoreDeletes:
+		return admin.Refuse("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)
+	case p.hasOtherFeeders:
+		return admin.Refuse("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.name))
+	case len(p.columns) == 0:
+		return admin.Refuse("the table does not exist", "see `tailrace status`")
+	}
+	return nil
+}
+
+// ends returns how far the log can be read now.
+func (p *pruning) ends(ctx context.Context) (ends map[int32]int64, err error) {
+	err = retry(ctx, func(ctx context.Context) error {
+		found, err := p.describeAgain(ctx)
+		if err != nil {
+			return err
+		}
+		p.logs, ends = found.Logs, map[int32]int64{}
+		for number, end := range found.StableOffsets {
+			ends[int32(number)] = end
+		}
+		return nil
+	})
+	return ends, err
+}
+
+// findSnapshot reads the log since the time, and refuses unless that has a whole snapshot which workers have applied.
+func (p *pruning) findSnapshot(ctx context.Context) (whole span, err error) {
+	var carried []notes.Note[notes.SourceTable]
+	err = retry(ctx, func(ctx context.Context) (err error) {
+		if carried, err = notes.SourceTables.Of(ctx, p.Notes, p.name); err == nil {
+			p.from, err = p.Kafka.OffsetsAt(ctx, p.name, p.Before)
+		}
+		return err
+	})
+	if err != nil {
+		return whole, err
+	}
+	ends, err := p.ends(ctx) // afterwards, so that a log which has lost records meanwhile shows it
+	if err != nil {
+		return whole, err
+	}
+	for number, log := range p.logs {
+		if p.from[int32(number)] < log.StartOffset {
+			return whole, writer.ErrStale
+		}
+	}
+	found := newSnapshots()
+	p.evidence = map[change.Suspicion]time.Time{}
+	err = p.readKeys(ctx, maps.Clone(p.from), ends, func(record *kgo.Record, r *reader, b *binding) error {
+		if b == nil {
+			return nil
+		}
+		found.add(record, &r.change)
+		if suspicion := r.change.Suspicion; suspicion != nil && record.Timestamp.After(p.evidence[*suspicion]) {
+			p.evidence[*suspicion] = record.Timestamp
+		}
+		return p.takeShape(b)
+	})
+	if err != nil {
+		return whole, err
+	}
+	if err := p.refuseExpired(found); err != nil {
+		return whole, err
+	}
+	if whole, err = found.whole(carried); err != nil {
+		return whole, err
+	}
+	return whole, retry(ctx, func(ctx context.Context) error { return p.refuseUnapplied(ctx, found) })
+}
+
+// takeShape refuses records whose keys cannot be held against each other.
+func (p *pruning) takeShape(b *binding) error {
+	sameName := func(i, j int) bool {
+		return strings.EqualFold(b.shape.Columns[i].Name, p.binding.shape.Columns[j].Name)
+	}
+	if p.binding != nil && b != p.binding && !slices.EqualFunc(b.shape.Key, p.binding.shape.Key, sameName) {
+		return admin.Refuse("the key has had different columns since that time", snapshotAfter)
+	}
+	if p.binding == nil || !b.shape.KeyOnly {
+		p.binding = b
+	}
+	return nil
+}
+
+// refuseExpired needs a sign, for each partition that has lost its beginning, that the lost records are from before the
+// time: an earlier record that is still there, the time of the last one applied, or a snapshot that begins just then.
+func (p *pruning) refuseExpired(found *snapshots) error {
+	remedy := snapshotAfter
+	if len(p.logs) == 1 && !found.firstBegan.IsZero() {
+		if !found.firstBegan.After(p.Before) {
+			return nil
+		}
+		remedy = "give the time of the snapshot's first record: --before " + found.firstBegan.UTC().Format(time.RFC3339Nano)
+	}
+	for index, log := range p.logs {
+		position := p.stored[int32(index)]
+		applied := position.NextOffset >= log.StartOffset && position.LastVersion > 0
+		idle := applied && offsets.MillisOf(position.LastVersion) < p.Before.UnixMilli()
+		if log.StartOffset > 0 && p.from[int32(index)] == log.StartOffset && !idle {
+			return admin.Refuse(fmt.Sprintf("the log may not be whole since that time: partition %d has no earlier record left", index), remedy)
+		}
+	}
+	return nil
+}
+
+// uniqueViolation is how a stored problem names a clash on a unique index of PostgreSQL's.
+const uniqueViolation = "SQLSTATE 23505"
+
+// refuseUnapplied lets the positions be inside the snapshot only if a clash keeps them there, since a stale row may
+// hold the unique value.
+func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
+	all, err := p.Target.Positions(ctx)
+	if err != nil {
+		return err
+	}
+	stored := writer.OfTopic(all, p.name)
+	clashes := slices.ContainsFunc(slices.Collect(maps.Values(stored)), func(s writer.Stored) bool {
+		return strings.Contains(s.Problem, uniqueViolation)
+	})
+	for _, number := range slices.Sorted(maps.Keys(p.from)) {
+		next := stored[number].Position.NextOffset
+		last, hasRows := found.lastRows[number]
+		if next < p.from[number] || (hasRows && next <= last && !clashes) {
+			return admin.Refuse(fmt.Sprintf("the position of partition %d has not passed the snapshot", number),
+				"let a worker catch up; `tailrace status` shows where it stands")
+		}
+	}
+	return nil
+}
+
+// announce stores the prune before any row goes, so that no repair brings one back. The new generation fences a repair
+// that is under way.
+func (p *pruning) announce(ctx context.Context) error {
+	entry := notes.HistoryEntry{Action: notes.Prune, At: p.Before, TopicID: p.logs[0].TopicID, Offsets: p.from}
+	if err := p.Notes.Record(ctx, p.name, entry); err != nil {
+		return err
+	}
+	return p.Target.Amend(ctx, p.name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil })
+}

@@ -1,0 +1,204 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+const maxUnreadableKeys = 200_000
+
+// reader turns records into states.
+type reader struct {
+	*topic
+	trail   *trail
+	streams map[int32]*decode.Stream
+	placer  kgo.TopicPartitioner
+	// sources has the last source position that each partition has had, which stands in for a tombstone's.
+	sources     map[int32]change.SourcePosition
+	sourceTable lastSourceTable
+	change      change.Change
+	entry       chunk.Entry
+	steps       []chunk.Step
+	state       state
+}
+
+// lastSourceTable spares the records of one table the work of joining its name.
+type lastSourceTable struct{ database, schema, table, name string }
+
+func (l *lastSourceTable) of(o *change.Origin) string {
+	if l.table != string(o.Table) || l.schema != string(o.Schema) || l.database != string(o.Database) {
+		*l = lastSourceTable{string(o.Database), string(o.Schema), string(o.Table), o.SourceTable()}
+	}
+	return l.name
+}
+
+func (t *topic) newReader(trail *trail) *reader {
+	return &reader{
+		topic: t, trail: trail, streams: map[int32]*decode.Stream{}, sources: map[int32]change.SourcePosition{},
+		placer: kgo.StickyKeyPartitioner(nil).ForTopic(t.name),
+	}
+}
+
+func (t *topic) rangesTo(trail *trail, ends positions) map[offsets.Partition]kafka.Range {
+	ranges := map[offsets.Partition]kafka.Range{}
+	for number, end := range ends {
+		ranges[offsets.Partition{Topic: t.name, Number: number}] = kafka.Range{From: trail.at[number].NextOffset, To: end.NextOffset}
+	}
+	return ranges
+}
+
+// read takes a trail on to the ends, and shows visit the state in which each record leaves a key. That is valid only
+// during the call.
+func (t *topic) read(ctx context.Context, trail *trail, ends positions, visit func(*state) error) error {
+	r, ranges := t.newReader(trail), t.rangesTo(trail, ends)
+	if err := t.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) { return true, r.take(ctx, record, visit) }); err != nil {
+		return err
+	}
+	for number, end := range ends { // the last offsets may be a hole
+		trail.skipTo(number, end.NextOffset)
+	}
+	return nil
+}
+
+func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state) error) error {
+	trail := r.trail
+	reached := trail.pass(record)
+	if record.Attrs.IsControl() {
+		return nil
+	}
+	trail.records++
+	version := trail.at[record.Partition].LastVersion
+	b, fault, err := r.encode(ctx, record, version)
+	switch c := &r.change; {
+	case err != nil:
+		return err
+	case fault != nil:
+		return r.passOver(ctx, record, reached, fault)
+	case c.Op == change.Truncate && len(r.logs) == 1:
+		trail.truncatedAt[c.Origin.SourceTable()] = version
+	case c.Op == change.Truncate:
+		trail.unorderedTruncates[record.Partition] = reached
+	case c.Op == change.Skip && c.Event == change.Truncated:
+		trail.ignoredTruncates[record.Partition] = reached
+	}
+	if b == nil {
+		return nil
+	}
+	trail.formats.add(r.change.Origin.KeyFormat, reached)
+	if len(r.logs) > 1 && (record.Key == nil || r.placer.Partition(record, len(r.logs)) != int(record.Partition)) {
+		trail.misplaced[record.Partition] = reached
+	}
+	if !r.past.explainsLack(b) && !r.unapplied[reached.Record] && r.change.Op == change.Upsert && !r.change.Marks {
+		trail.lacking[record.Partition] = reached
+	}
+	left := r.stateOf(record, b, version)
+	unreadable, follows := trail.unreadable[left.recordKey]
+	if follows && unreadable.Partition == record.Partition && record.Key != nil {
+		delete(trail.unreadable, left.recordKey)
+	}
+	left.startsAnew = left.startsAnew || follows
+	for _, step := range r.stepsOf(b) {
+		r.state = left
+		r.state.Step, r.state.optional = step, step.Marks
+		if err := visit(&r.state); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stateOf returns what the steps of the record that has just been encoded have in common.
+func (r *reader) stateOf(record *kgo.Record, b *binding, version uint64) state {
+	c, at := &r.change, moment{Record{record.Partition, record.Offset}, record.Timestamp.UnixMilli()}
+	if len(r.logs) > 1 && c.Event != change.Tombstoned {
+		r.sources[record.Partition] = r.streams[record.Partition].SourcePosition()
+	}
+	sourceTable := r.sourceTable.of(&c.Origin)
+	return state{
+		moment: at, basis: at, basisFormat: c.Origin.KeyFormat, binding: b, version: version, recordKey: hashKey(record),
+		sourceTable: sourceTable, source: r.sources[record.Partition], truncatedAt: r.trail.lastTruncate(sourceTable),
+		startsAnew: c.Event == change.Inserted || c.Origin.KeyChange == change.NewKeyHalf, movesAway: c.Origin.KeyChange == change.OldKeyHalf,
+	}
+}
+
+// stepsOf returns what the record that has just been encoded does. A row that only changes its place is one step.
+func (r *reader) stepsOf(b *binding) []chunk.Step {
+	r.steps = r.entry.Steps(r.steps[:0])
+	if len(r.steps) == 2 && bytes.Equal(b.idOf(r.steps[0].Key), b.idOf(r.steps[1].Key)) {
+		return r.steps[1:]
+	}
+	return r.steps
+}
+
+// encode leaves the record's change in r.entry and returns its binding, which is nil if the record is about no one row.
+// A fault is the record's own.
+func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64) (*binding, *change.Fault, error) {
+	stream := r.streams[record.Partition]
+	if stream == nil {
+		stream = r.decoder.NewStream()
+		r.streams[record.Partition] = stream
+	}
+	err := clients.DecodeWaiting(ctx, stream, record, version, &r.change)
+	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Passing {
+		return nil, fault, nil
+	} else if err != nil || r.change.Op == change.Skip || r.change.Op == change.Truncate {
+		return nil, nil, err
+	}
+	b, err := r.bindingOf(ctx, r.change.Table)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err = b.fault; err == nil && b.NeedsBefore() && r.decoder.KeepBefore() {
+		return r.encode(ctx, record, version)
+	} else if err == nil {
+		err = b.encode(&r.change, &r.entry)
+	}
+	fault, _ := errors.AsType[*change.Fault](clients.AsFault(err))
+	return b, fault, nil
+}
+
+// encodeKey is like encode for a record that cannot be read, and takes it for a tombstone. The binding is nil unless that
+// tells of which row it is.
+func (r *reader) encodeKey(ctx context.Context, record *kgo.Record) (*binding, error) {
+	// Without an offset, the decoder does not pass it over as one that follows its delete.
+	tombstone := &kgo.Record{Topic: record.Topic, Partition: record.Partition, Offset: -1, Key: record.Key, Headers: record.Headers}
+	b, fault, err := r.encode(ctx, tombstone, 0)
+	if fault != nil || b == nil || b.source.KeyedByRow {
+		return nil, err
+	}
+	return b, nil
+}
+
+func (r *reader) passOver(ctx context.Context, record *kgo.Record, reached moment, fault *change.Fault) error {
+	trail := r.trail
+	if trail.unreadableCount++; trail.firstUnreadable == nil {
+		trail.firstUnreadable = change.Blocking(fmt.Sprintf("%s@%d: %v", kafka.PartitionOf(record), record.Offset, fault), fault.Remedy)
+	}
+	if r.route.Append {
+		return nil // no other record is about its row
+	}
+	if trail.unreadable[hashKey(record)] = (Record{record.Partition, record.Offset}); len(trail.unreadable) > maxUnreadableKeys {
+		return change.Blocking("too many records cannot be read; the first is "+trail.firstUnreadable.Cause, trail.firstUnreadable.Remedy)
+	}
+	if r.unapplied[reached.Record] {
+		return nil
+	}
+	if r.change.Origin.KeyFormat == 0 {
+		if _, err := r.encodeKey(ctx, record); err != nil {
+			return err
+		}
+	}
+	trail.unexplained.add(r.change.Origin.KeyFormat, reached)
+	return nil
+}

@@ -1,0 +1,345 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// LettersPerPass bounds the rows that are in memory at once. Each pass reads the topic.
+const LettersPerPass = 10_000
+
+// Rewrite sees to it that the table has the newest state, up to the stored positions, of the keys that the records of
+// some dead letters change. It returns a fault for each letter for which it could not. Its error holds for them all.
+func Rewrite(ctx context.Context, o admin.Operator, topic string, letters []writer.Letter) (failures map[writer.LetterID]error, err error) {
+	var claims []*claim
+	err = untilSteady(func() error {
+		t, err := openTopic(ctx, o, topic)
+		if err != nil {
+			return err
+		}
+		claims = claimsOf(letters)
+		return (&rewrite{topic: t, claims: claims, writes: true, newest: map[string]*state{}}).run(ctx)
+	})
+	if errors.Is(err, errOwnSQL) {
+		return nil, errOwnSQLReplay
+	} else if err != nil {
+		return nil, err
+	}
+	failures = map[writer.LetterID]error{}
+	for _, c := range claims {
+		if c.failure != nil {
+			failures[c.LetterID] = c.failure
+		}
+	}
+	return failures, nil
+}
+
+// look is like [Rewrite], but only sees whether the rows are right.
+func (t *topic) look(ctx context.Context, claims []*claim) error {
+	return (&rewrite{topic: t, claims: claims, newest: map[string]*state{}}).run(ctx)
+}
+
+func claimsOf(letters []writer.Letter) []*claim {
+	claims := make([]*claim, len(letters))
+	for i, letter := range letters {
+		claims[i] = &claim{Letter: letter}
+	}
+	return claims
+}
+
+// claim is a letter, and what is known of its record.
+type claim struct {
+	writer.Letter
+	// skipped says that there is no letter, and only the record's coordinates are known.
+	skipped bool
+	// inLog says that the log still has the record.
+	inLog bool
+	// keys are those that the record changes. Of one that cannot be read, only the hash of its key's bytes may be known.
+	keys         []string
+	recordKey    uint64
+	hasRecordKey bool
+	// deletedKey is the one of them whose row it deletes, if any.
+	deletedKey string
+	// columns are those that it writes, or nil if it cannot be read.
+	columns []change.Column
+	failure error
+}
+
+type rewrite struct {
+	*topic
+	claims []*claim
+	writes bool
+	// newest are the states of the claims' keys.
+	newest map[string]*state
+}
+
+const orDiscard = "; if the row is right, discard the letter"
+
+var (
+	errNotInLog = change.Blocking("the log no longer has the record, so it is not known what became of its key",
+		"change the row at the source, or snapshot it again"+orDiscard)
+	errOtherLog = change.Blocking("the topic was created again, or its log truncated, so it is not known what became of the record's key",
+		"snapshot the row again"+orDiscard)
+	errLentCells = change.Blocking("the record is a delete, and a later row of its key leaves out a value as unchanged, so it may have the deleted row's",
+		"snapshot the row again"+orDiscard)
+	errKeyChanged = change.Blocking("the row's key has changed since, and the row under the new key may have taken a value that the record had replaced",
+		"snapshot the row again"+orDiscard)
+	errNotPassed    = change.Blocking("the stored position has not passed the record", "try again when a worker has caught up")
+	errLateTruncate = change.Blocking("the record is a truncate, which cannot be applied late", "delete the rows from before it yourself, and discard the letter")
+	errOwnSQLReplay = change.Blocking("the topic is written by statements of your own, so a replay cannot tell what they have applied", "apply the record yourself, and discard the letter")
+	errSharedReplay = change.Blocking("other topics feed the table too, and a replay could undo what they have written", "change the row at the source"+orDiscard)
+)
+
+func (r *rewrite) run(ctx context.Context) error {
+	if err := r.findKeys(ctx); err != nil {
+		return err
+	}
+	trail, err := r.fold(ctx)
+	if err != nil {
+		return err
+	}
+	r.adopt()
+	// Only now is it known which states may be written.
+	wanted := map[*state]bool{}
+	for _, c := range r.claims {
+		for _, key := range c.keys {
+			if s := r.newest[key]; s == nil || (!c.inLog && !r.route.Append && !s.supersedes(c)) {
+				c.failure = errNotInLog
+			} else if key == c.deletedKey && s.IsPartial() && !s.Marks {
+				c.failure = errLentCells
+			} else if key != c.deletedKey && !s.accountsFor(c) {
+				c.failure = errLostParts
+			} else if s.doubt == nil {
+				wanted[s] = true
+			}
+		}
+	}
+	if err := r.mend(ctx, trail, slices.Collect(maps.Keys(wanted))); err != nil {
+		return err
+	}
+	for _, c := range r.claims {
+		for _, key := range c.keys {
+			if c.failure == nil {
+				c.failure = r.newest[key].unmended()
+			}
+		}
+	}
+	return nil
+}
+
+func (r *rewrite) mend(ctx context.Context, trail *trail, states []*state) error {
+	if err := r.compare(ctx, states); err != nil {
+		return err
+	}
+	w := r.watch(trail)
+	if err := w.confirm(ctx, states); err != nil {
+		return err
+	}
+	wrong := keep(states, (*state).differs)
+	if len(wrong) == 0 || !r.writes {
+		return nil
+	}
+	if !r.shared {
+		return w.repair(ctx, wrong)
+	}
+	for _, s := range wrong {
+		s.failure = errSharedReplay
+	}
+	return nil
+}
+
+// findKeys reads the records themselves: from the log, or else from what their letters have kept.
+func (r *rewrite) findKeys(ctx context.Context) error {
+	ranges, open := map[offsets.Partition]kafka.Range{}, map[Record]*claim{}
+	for _, c := range r.claims {
+		switch position, started := r.stored[c.Partition.Number]; {
+		case !started || int(c.Partition.Number) >= len(r.logs) || !(offsets.Position{TopicID: c.TopicID}).InTopic(position.TopicID):
+			c.failure = errOtherLog
+		case c.Offset >= position.NextOffset:
+			c.failure = errNotPassed
+		default:
+			open[Record{c.Partition.Number, c.Offset}] = c
+			span, found := ranges[c.Partition]
+			if !found {
+				span.From = c.Offset
+			}
+			ranges[c.Partition] = kafka.Range{
+				From: max(min(span.From, c.Offset), r.logs[c.Partition.Number].StartOffset), To: max(span.To, c.Offset+1),
+			}
+		}
+	}
+	reader := r.newReader(r.newTrail())
+	err := r.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+		place := Record{record.Partition, record.Offset}
+		c := open[place]
+		if delete(open, place); c == nil {
+			return true, nil
+		}
+		if c.inLog = c.skipped || record.Timestamp.UnixMilli() == c.TimestampMillis; !c.inLog {
+			c.failure = errOtherLog
+			return true, nil
+		}
+		return true, r.learn(ctx, reader, c, record)
+	})
+	for _, c := range open {
+		if err == nil {
+			err = r.learnFromLetter(ctx, reader, c)
+		}
+	}
+	return err
+}
+
+func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim) error {
+	if c.Withheld != "" || c.skipped {
+		c.failure = errNotInLog
+		return nil
+	}
+	var contents writer.Contents
+	if err := retry(ctx, func(ctx context.Context) (err error) {
+		contents, err = r.Target.OpenLetter(ctx, c.LetterID)
+		return err
+	}); errors.Is(err, writer.ErrStale) {
+		return nil // another replay has settled it
+	} else if err != nil {
+		return err
+	}
+	record := &kgo.Record{
+		Topic: r.name, Partition: c.Partition.Number, Offset: c.Offset, Timestamp: time.UnixMilli(c.TimestampMillis), Key: contents.Key, Value: contents.Value,
+	}
+	for i, key := range contents.HeaderKeys {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(key), Value: contents.HeaderValues[i]})
+	}
+	return r.learn(ctx, reader, c, record)
+}
+
+// learn notes the keys of a claim's record. In append mode no other record is about its row, so that is its state too.
+func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *kgo.Record) error {
+	encode := reader.encode
+	if r.writes {
+		encode = reader.encodeGrowing
+	}
+	b, fault, err := encode(ctx, record, c.Version)
+	switch {
+	case err != nil:
+		return err
+	case fault != nil:
+		c.failure, c.recordKey, c.hasRecordKey = fault, hashKey(record), record.Key != nil && !r.route.Append
+	case reader.change.Op == change.Truncate:
+		c.failure = errLateTruncate
+	case b != nil:
+		c.columns = b.shape.Columns
+		for _, step := range reader.stepsOf(b) {
+			id := string(b.idOf(step.Key))
+			if len(step.Row) == 0 || step.Marks {
+				c.deletedKey = id
+			}
+			if c.keys = append(c.keys, id); r.route.Append {
+				s := reader.stateOf(record, b, c.Version)
+				s.Step = step
+				r.newest[id] = s.clone()
+			}
+		}
+	}
+	return nil
+}
+
+// encodeGrowing is like encode, but first has the table made or given the record's columns, as a worker would have.
+func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version uint64) (*binding, *change.Fault, error) {
+	b, fault, err := r.encode(ctx, record, version)
+	if err != nil || b == nil || b.lacked == nil || (len(r.columns) > 0 && slices.ContainsFunc(b.lacked, r.mayBeGone)) {
+		return b, fault, err
+	}
+	err = retry(ctx, func(ctx context.Context) error {
+		_, _, err := r.Bind(ctx, r.route, b.source, 0)
+		return err
+	})
+	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Passing {
+		return nil, fault, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	r.bindings = nil // they know the table as it was
+	clear(r.byShape)
+	return r.encode(ctx, record, version)
+}
+
+// mayBeGone reports whether the source has lost a column that the table has had, or records that wait may yet show that.
+func (t *topic) mayBeGone(column string) bool {
+	if hasColumn(t.past.columns.Newest, column) {
+		return t.hasBacklog
+	}
+	return hasColumn(t.past.columns.Gone, column)
+}
+
+// failMoved is for a row that is about to leave its key, and take its unchanged values along. Those are not known to be
+// right if they rest on a claim's record, which was never written.
+func (r *rewrite) failMoved(s, move *state) {
+	for _, c := range r.claims {
+		isOwn := slices.Contains(c.keys, string(s.id())) || (c.hasRecordKey && c.recordKey == s.recordKey)
+		isReplaced := s.basis.Partition == c.Partition.Number && s.basis.Offset > c.Offset && !s.IsPartial()
+		isLater := move.Partition == c.Partition.Number && c.Offset >= move.Offset
+		if isOwn && !isReplaced && !isLater {
+			c.failure = errKeyChanged
+		}
+	}
+}
+
+// fold finds the newest states of the claims' keys, and returns a trail that has reached the stored positions.
+func (r *rewrite) fold(ctx context.Context) (*trail, error) {
+	trail, keys, recordKeys := r.newTrail(), map[string]bool{}, map[uint64]bool{}
+	for _, c := range r.claims {
+		for _, key := range c.keys {
+			keys[key] = true
+		}
+		if c.hasRecordKey {
+			recordKeys[c.recordKey] = true
+		}
+	}
+	if r.route.Append || len(keys)+len(recordKeys) == 0 {
+		maps.Copy(trail.at, r.stored)
+		return trail, nil
+	}
+	err := r.read(ctx, trail, r.stored, func(next *state) error {
+		if s := r.newest[string(next.id())]; s != nil {
+			if next.movesAway {
+				r.failMoved(s, next)
+			}
+			s.follow(next)
+		} else if keys[string(next.id())] || recordKeys[next.recordKey] {
+			r.newest[string(next.id())] = next.clone()
+		}
+		return nil
+	})
+	for _, s := range r.newest {
+		trail.finish(s)
+	}
+	return trail, err
+}
+
+// adopt gives a record that cannot be read the keys of later ones that have its key's bytes, and leave nothing of it.
+func (r *rewrite) adopt() {
+	byRecordKey := groups(slices.Collect(maps.Values(r.newest)), func(s *state) uint64 { return s.recordKey })
+	for _, c := range r.claims {
+		for _, s := range byRecordKey[c.recordKey] {
+			if c.hasRecordKey && s.doubt == nil && s.supersedes(c) && s.accountsFor(c) && !s.binding.source.KeyedByRow {
+				c.keys, c.failure = append(c.keys, string(s.id())), nil
+			}
+		}
+	}
+}
+
+// supersedes reports whether a state is later than a claim's record, and needs none of its cells.
+func (s *state) supersedes(c *claim) bool {
+	return s.Partition == c.Partition.Number && s.Offset > c.Offset && (s.Marks || !s.IsPartial())
+}

@@ -1,0 +1,153 @@
+package verify
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// binding is a shape of changes as the table takes it today, which may be long after it was written.
+type binding struct {
+	writer.Comparer
+	number int
+	// source is the decoder's shape. shape has the columns of it that the table has, which are at kept, and lacked
+	// names the others.
+	source, shape *change.Table
+	kept          []int
+	lacked        []string
+	// unrepeatable are the columns from $version, which depends on records that the log may no longer have.
+	unrepeatable []int
+	// isPartial says that a row of the shape leaves the table's other columns as they are, under `absent: keep`.
+	isPartial bool
+	// fault says why the table takes no change of the shape.
+	fault error
+}
+
+// maxShapes bounds what a topic with ever new schemas can pile up.
+const maxShapes = 4096
+
+func (t *topic) bindingOf(ctx context.Context, source *change.Table) (*binding, error) {
+	if b := t.byShape[source]; b != nil {
+		return b, nil
+	}
+	at := slices.IndexFunc(t.bindings, func(b *binding) bool { return reflect.DeepEqual(b.source, source) })
+	if at < 0 {
+		if at = len(t.bindings); at == maxShapes {
+			return nil, change.Blocking("the topic's records have too many different schemas", "compare the table with the source yourself")
+		}
+		b := &binding{number: at, source: source, isPartial: source.FieldsVary && !source.Append && t.keepsAbsent}
+		if err := retry(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.ClassOf(err) != change.Passing {
+			b.fault = err
+		} else if err != nil {
+			return nil, err
+		}
+		t.bindings = append(t.bindings, b)
+	}
+	if len(t.byShape) >= maxShapes {
+		clear(t.byShape)
+	}
+	t.byShape[source] = t.bindings[at]
+	return t.bindings[at], nil
+}
+
+func (t *topic) attach(ctx context.Context, b *binding) error {
+	columns, err := t.Target.Describe(ctx, t.route.Table)
+	if err != nil {
+		return err
+	}
+	if err := b.narrowTo(columns); err != nil {
+		return err
+	}
+	for i, column := range b.shape.Columns {
+		if column.Added && slices.Contains(t.added, decode.AddedColumn{Name: column.Name, From: "$version"}) {
+			b.unrepeatable = append(b.unrepeatable, i)
+		}
+	}
+	route, err := t.Guard(ctx, t.route, b.source)
+	if err != nil {
+		return err
+	}
+	b.Comparer, err = t.Target.Attach(ctx, route, b.shape)
+	return err
+}
+
+// idOf leaves out of an encoded key the cells that only place its row.
+func (b *binding) idOf(key []byte) []byte {
+	size := 0
+	for i, field := range chunk.Fields(key) {
+		if i < len(b.shape.Key) {
+			size += len(field)
+		}
+	}
+	return key[:size]
+}
+
+func indexOf(columns []change.Column, name string) int {
+	return change.IndexByName(columns, name, func(c change.Column) string { return c.Name })
+}
+
+func (b *binding) narrowTo(columns []change.Column) error {
+	shape := *b.source
+	shape.Columns, shape.Key, b.kept, b.lacked = nil, nil, nil, nil
+	for i, column := range b.source.Columns {
+		isKey := slices.Contains(b.source.Key, i)
+		switch {
+		case indexOf(columns, column.Name) >= 0:
+			if isKey {
+				shape.Key = append(shape.Key, len(shape.Columns))
+			}
+			shape.Columns, b.kept = append(shape.Columns, column), append(b.kept, i)
+		case isKey || (shape.SoftDeletes && i == len(b.source.Columns)-1):
+			b.lacked = append(b.lacked, column.Name)
+			return &change.Fault{Class: change.Blocked, Column: column.Name, Cause: "the table lacks the column", Remedy: "see `tailrace check`"}
+		default:
+			b.lacked = append(b.lacked, column.Name)
+		}
+	}
+	// A key is then the same bytes under every schema.
+	slices.SortFunc(shape.Key, func(i, j int) int {
+		return strings.Compare(strings.ToLower(shape.Columns[i].Name), strings.ToLower(shape.Columns[j].Name))
+	})
+	b.shape = &shape
+	return nil
+}
+
+// encode does with a change of the source's shape what a worker does.
+func (b *binding) encode(c *change.Change, entry *chunk.Entry) error {
+	if c.Table = b.shape; b.lacked != nil {
+		c.Cells, c.Before = b.narrow(c.Cells), b.narrow(c.Before)
+	}
+	for i := 0; b.shape.Append && i < len(c.Cells); i++ {
+		switch column := &b.shape.Columns[i]; {
+		case c.Cells[i].State != change.Unchanged:
+		case column.Invalid == change.SetNull:
+			c.Cells[i] = change.Cell{State: change.Null}
+		default:
+			return orphanFault(column)
+		}
+	}
+	return entry.Encode(c, b.Slots())
+}
+
+func (b *binding) narrow(cells []change.Cell) []change.Cell {
+	if cells == nil {
+		return nil
+	}
+	for to, from := range b.kept {
+		cells[to] = cells[from]
+	}
+	return cells[:len(b.kept)]
+}
+
+func orphanFault(column *change.Column) error {
+	return &change.Fault{
+		Class: change.BadRecord, Column: column.Name, Cause: "the log has the value only as unchanged, and the table has no row to take it from",
+		Remedy: "snapshot the row again  or, to store NULL instead, set " + column.Setting("invalid: set_null"),
+	}
+}

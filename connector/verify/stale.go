@@ -1,0 +1,249 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// A prune lists the table's keys, and only then reads the log to its end. So a live row that it has seen has its record
+// in what it reads, and one that is written later is kept by the fence.
+
+const byPrune = "`tailrace prune`"
+
+// pruneShare finds the stale rows among some of the keys. If those do not fit the spill folder, it returns
+// [spill.ErrFull] before it has counted any.
+func (p *pruning) pruneShare(ctx context.Context, keys share) error {
+	// A listed row is a state that deletes it. One with a row stands for a record, and spares it.
+	all := newBuckets(p.topic, p.store, func(s, next *state) {
+		if !next.deleted() {
+			s.Row = bytes.Clone(next.Row)
+		}
+		s.version = max(s.version, next.version)
+	})
+	defer all.close()
+	add := func(s *state) error {
+		if !keys.has(s.id()) {
+			return nil
+		}
+		return all.add(s)
+	}
+	var rows int64
+	err := p.binding.ListKeys(ctx, func(key []byte, version uint64) error {
+		if keys.has(p.binding.idOf(key)) {
+			rows++
+		}
+		return add(&state{Step: chunk.Step{Key: key}, binding: p.binding, version: version})
+	})
+	if err != nil {
+		return err
+	}
+	ends, err := p.ends(ctx)
+	if err != nil {
+		return err
+	}
+	err = p.readStoredKeys(ctx, maps.Clone(p.from), ends, func(key []byte) error {
+		return add(&state{Step: chunk.Step{Key: key, Row: chunk.NullField}, binding: p.binding})
+	})
+	if err != nil {
+		return err
+	}
+	p.result.Rows += rows
+	for i := range all.logs {
+		err := all.fold(i, func(s *state) error { return p.take(ctx, s) })
+		if errors.Is(err, spill.ErrFull) {
+			return errNoRoom
+		} else if err != nil {
+			return err
+		}
+	}
+	return p.deleteStale(ctx)
+}
+
+// readStoredKeys shows visit the key of each record, as the table spells it.
+func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64, visit func(key []byte) error) error {
+	var keys [][]byte
+	size := 0
+	flush := func() error {
+		stored, err := p.respell(ctx, keys)
+		keys, size = nil, 0
+		for _, key := range stored {
+			if err == nil && key != nil {
+				err = visit(key)
+			}
+		}
+		return err
+	}
+	err := p.readKeys(ctx, from, ends, func(_ *kgo.Record, r *reader, b *binding) error {
+		if b == nil {
+			return nil
+		}
+		for _, step := range r.stepsOf(b) {
+			keys, size = append(keys, bytes.Clone(b.idOf(step.Key))), size+stateBytes+len(step.Key)
+		}
+		if size < p.budget {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// respell returns keys as the rows that they find have them, or nil where they find none. Only the server knows which
+// spellings are one key, as with numeric, char(n) or citext. A versioned target has only the one that was written.
+func (p *pruning) respell(ctx context.Context, keys [][]byte) (stored [][]byte, err error) {
+	if p.Traits.Versioned || len(keys) == 0 {
+		return keys, nil
+	}
+	err = retry(ctx, func(ctx context.Context) (err error) {
+		stored, err = p.binding.Read(ctx, keys, p.binding.shape.Key)
+		return err
+	})
+	switch {
+	case change.ClassOf(err) != change.BadRecord:
+		return stored, err
+	case len(keys) == 1: // it is no value of its column's type
+		return [][]byte{nil}, nil
+	}
+	first, err := p.respell(ctx, keys[:len(keys)/2])
+	if err != nil {
+		return nil, err
+	}
+	second, err := p.respell(ctx, keys[len(keys)/2:])
+	return append(first, second...), err
+}
+
+func (p *pruning) take(ctx context.Context, s *state) error {
+	if !s.deleted() {
+		return nil
+	}
+	p.result.Stale++
+	if !p.Delete {
+		return nil
+	}
+	p.stale.add(s)
+	if p.stale.bytes < p.budget {
+		return nil
+	}
+	return p.deleteStale(ctx)
+}
+
+// sweep is the deletion of some stale rows beside running workers.
+type sweep struct {
+	*pruning
+	watch *watch
+	rows  map[string]*state
+	// read is how far the records that workers have applied since the prune began have been held against the rows.
+	read map[int32]int64
+}
+
+func (p *pruning) deleteStale(ctx context.Context) error {
+	s := &sweep{pruning: p, watch: p.watch(p.newTrail()), rows: map[string]*state{}, read: nextOffsets(p.stored)}
+	for _, row := range p.stale.take() {
+		s.rows[string(row.Key)] = row
+	}
+	err := s.deleteCaughtUp(ctx)
+	if err == nil && len(s.rows) > 0 {
+		err = p.WhilePaused(ctx, p.name, byPrune, func() error { return s.deleteCaughtUp(ctx) })
+	}
+	if err == nil && len(s.rows) > 0 {
+		return writer.ErrStale
+	}
+	return err
+}
+
+func nextOffsets(at positions) map[int32]int64 {
+	next := map[int32]int64{}
+	for number, position := range at {
+		next[number] = position.NextOffset
+	}
+	return next
+}
+
+// deleteCaughtUp leaves the rows whose deletes have lost every race with a worker.
+func (s *sweep) deleteCaughtUp(ctx context.Context) error {
+	for attempt := 0; attempt < 2 && len(s.rows) > 0; attempt++ {
+		if err := s.spareWritten(ctx); err != nil {
+			return err
+		}
+		for part := range slices.Chunk(slices.Collect(maps.Values(s.rows)), rowsPerWrite) {
+			if err := s.deleteRows(ctx, part); errors.Is(err, writer.ErrStale) {
+				break
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// spareWritten reads the positions for the fence, and leaves out the rows that workers have written up to them. On a
+// versioned target those win by themselves.
+func (s *sweep) spareWritten(ctx context.Context) error {
+	err := retry(ctx, func(ctx context.Context) error {
+		_, err := s.watch.readPositions(ctx)
+		return err
+	})
+	if err != nil || s.Traits.Versioned {
+		return err
+	}
+	err = s.readStoredKeys(ctx, s.read, nextOffsets(s.watch.now), func(key []byte) error {
+		delete(s.rows, string(key))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var keys [][]byte
+	for _, row := range s.rows {
+		keys = append(keys, row.Key)
+	}
+	stored, err := s.respell(ctx, keys)
+	if err != nil {
+		return err
+	}
+	for i, key := range keys {
+		if !bytes.Equal(key, stored[i]) { // it is gone, or has been written in another spelling
+			delete(s.rows, string(key))
+		}
+	}
+	return nil
+}
+
+// deleteRows gives each delete the version just above its row's, which every later record outranks.
+func (s *sweep) deleteRows(ctx context.Context, rows []*state) error {
+	entries := make([]versioned, len(rows))
+	for i, row := range rows {
+		entries[i] = versioned{chunk.TombstoneOf(row.Key), row.version + 1}
+		if s.route.SoftDeletes {
+			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, s.binding.shape, s.binding.Slots()))
+		}
+	}
+	partition := slices.Min(slices.Collect(maps.Keys(s.watch.now)))
+	err := retry(ctx, func(ctx context.Context) error { return s.watch.writeFenced(ctx, s.binding, partition, entries) })
+	if errors.Is(err, writer.ErrTooLarge) && len(rows) > 1 {
+		if err := s.deleteRows(ctx, rows[:len(rows)/2]); err != nil {
+			return err
+		}
+		return s.deleteRows(ctx, rows[len(rows)/2:])
+	} else if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		delete(s.rows, string(row.Key))
+	}
+	s.result.Deleted += int64(len(rows))
+	return nil
+}

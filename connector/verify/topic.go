@@ -1,0 +1,185 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// positions are a topic's, by partition.
+type positions = map[int32]offsets.Position
+
+// topic is a log and the table that it feeds.
+type topic struct {
+	admin.Operator
+	name    string
+	route   writer.Route
+	columns []change.Column // the table's
+	logs    []offsets.Log
+	// stored are the positions as they were at the start.
+	stored positions
+	// hasBacklog says that there were records beyond them.
+	hasBacklog bool
+	past       past
+	// letters are the dead ones as they were at the start. unapplied has their records, and the skipped ones.
+	letters   []writer.Letter
+	unapplied map[Record]bool
+	// hasOtherFeeders says that other topics or groups write to the table.
+	hasOtherFeeders bool
+	// shared says that other topics or groups may write the same keys.
+	shared      bool
+	keepsAbsent bool
+	// budget is the memory that each of the stages may fill with states.
+	budget int
+
+	decoder  *decode.Decoder
+	added    []decode.AddedColumn
+	bindings []*binding
+	byShape  map[*change.Table]*binding
+	// widened has the bindings of partial rows with their earlier cells, by where their columns are from.
+	widened map[string]*binding
+}
+
+var errOwnSQL = change.Blocking("the topic is written by statements of your own, so what its rows should be is not known", "compare it with the source yourself")
+
+func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
+	defer cancel()
+	survey, err := o.Inspect(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	found := survey.Topics[name]
+	onlyPaused := found.Paused && len(found.Findings.Of(change.Block)) == 1
+	switch {
+	case found.Route.UpsertSQL != "" || found.Route.DeleteSQL != "":
+		return nil, errOwnSQL
+	case found.Passing() != nil:
+		return nil, found.Passing()
+	case found.Err() != nil && !onlyPaused:
+		return nil, found.Err()
+	}
+	t := &topic{
+		Operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs, budget: int(o.Config.Memory) / 10,
+		decoder: o.NewDecoder(name, nil), byShape: map[*change.Table]*binding{}, widened: map[string]*binding{},
+	}
+	if t.stored = t.positionsIn(survey.Stored); len(t.stored) == 0 {
+		return nil, change.Blocking("the topic has no stored position, so nothing of it has been applied", "start a worker")
+	}
+	for number, position := range t.stored {
+		if position.NextOffset > found.Kafka.StableOffsets[number] { // only a start at the end of a log leads there
+			return nil, change.Blocking("a Kafka transaction that began before the stored position is still open", "try again when it has ended")
+		}
+		t.hasBacklog = t.hasBacklog || position.NextOffset < found.Kafka.StableOffsets[number]
+	}
+	t.decoder.SetTarget(t.columns, t.route.Partitions)
+	options := o.Config.TableFor(name).DecoderOptions()
+	t.added, t.keepsAbsent = options.Added, options.Absent == decode.AbsentIsKept
+	keyedByTopic := t.route.Append || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
+	others, err := o.OtherFeeders(ctx, t.route)
+	t.shared = slices.ContainsFunc(others, func(f writer.Feeder) bool { return !keyedByTopic || f.Topic == name })
+	t.hasOtherFeeders = len(others) > 0
+	if err != nil {
+		return nil, err
+	}
+	return t, t.recall(ctx)
+}
+
+// recall reads what the target knows of the topic beside its positions.
+func (t *topic) recall(ctx context.Context) (err error) {
+	if t.past, err = t.readPast(ctx); err != nil {
+		return err
+	}
+	if t.letters, err = t.Target.Letters(ctx, t.name); err != nil {
+		return err
+	}
+	t.unapplied = map[Record]bool{}
+	for _, record := range t.past.skipped {
+		t.unapplied[record] = true
+	}
+	for _, letter := range t.letters {
+		if (offsets.Position{TopicID: letter.TopicID}).InTopic(t.logs[0].TopicID) {
+			t.unapplied[Record{letter.Partition.Number, letter.Offset}] = true
+		}
+	}
+	return nil
+}
+
+// positionsIn leaves out the partitions that only a former topic of the name had.
+func (t *topic) positionsIn(all map[offsets.Partition]writer.Stored) positions {
+	some := positions{}
+	for number, stored := range writer.OfTopic(all, t.name) {
+		if int(number) < len(t.logs) {
+			some[number] = stored.Position
+		}
+	}
+	return some
+}
+
+// followRetention has the next reading begin where the logs now do.
+func (t *topic) followRetention(ctx context.Context) error {
+	found, err := t.describeAgain(ctx)
+	if err != nil {
+		return err
+	}
+	for number, position := range t.stored {
+		if broken := found.Logs[number].Check(position); broken != offsets.Intact {
+			return writer.ErrStale
+		}
+	}
+	t.logs = found.Logs
+	return nil
+}
+
+// describeAgain returns the topic as Kafka has it now, if it has the same partitions.
+func (t *topic) describeAgain(ctx context.Context) (*kafka.Topic, error) {
+	topics, err := t.Kafka.Topics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := topics[t.name]
+	if found == nil || found.Err != nil || len(found.Logs) != len(t.logs) {
+		return nil, writer.ErrStale
+	}
+	return found, nil
+}
+
+// callTimeout leaves a question time to read a large table.
+const callTimeout = 10 * time.Minute
+
+// retry keeps a moment's outage from undoing a long run.
+func retry(ctx context.Context, call func(context.Context) error) error {
+	for attempt := 0; ; attempt++ {
+		callContext, cancel := context.WithTimeout(ctx, callTimeout)
+		err := call(callContext)
+		cancel()
+		if err == nil || attempt == 4 || !isOutage(err) {
+			return err
+		}
+		if err := sleep(ctx, 500*time.Millisecond<<attempt); err != nil {
+			return err
+		}
+	}
+}
+
+func isOutage(err error) bool {
+	_, missing := errors.AsType[*writer.MissingRows](err)
+	return change.ClassOf(err) == change.Passing && !missing && !errors.Is(err, writer.ErrStale) && !errors.Is(err, writer.ErrTooLarge)
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-time.After(duration):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

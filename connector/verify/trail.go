@@ -1,0 +1,209 @@
+package verify
+
+import (
+	"hash/maphash"
+	"maps"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+)
+
+// Record is where a record is in its topic.
+type Record struct {
+	Partition int32
+	Offset    int64
+}
+
+// moment is a record's place and timestamp.
+type moment struct {
+	Record
+	millis int64
+}
+
+// unknownMillis is the time of a loss that no record has followed so far.
+const unknownMillis = math.MaxInt64
+
+// lastSeen has, by partition, the last time that something was seen.
+type lastSeen map[int32]moment
+
+// mayFollow reports whether one of them can be later than a record.
+func (all lastSeen) mayFollow(record moment) bool {
+	for number, last := range all {
+		if (number == record.Partition && last.Offset > record.Offset) || (number != record.Partition && last.millis >= record.millis) {
+			return true
+		}
+	}
+	return false
+}
+
+// byFormat has where records were last seen, by the format of their keys. Format 0 is an unknown one.
+type byFormat map[uint64]lastSeen
+
+func (b byFormat) add(format uint64, at moment) {
+	if b[format] == nil {
+		b[format] = lastSeen{}
+	}
+	b[format][at.Partition] = at
+}
+
+// otherMayFollow reports whether a record of another format can be later than a state's basis.
+func (b byFormat) otherMayFollow(s *state) bool {
+	for format, seen := range b {
+		if format != s.basisFormat && seen.mayFollow(s.basis) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b byFormat) clone() byFormat {
+	own := byFormat{}
+	for format, seen := range b {
+		own[format] = maps.Clone(seen)
+	}
+	return own
+}
+
+// trail is how far a log has been read, and what the records so far mean for keys that they do not name.
+type trail struct {
+	at positions
+	// first has each partition's first record.
+	first lastSeen
+	// expired are the records that were gone from the beginning of a partition, and holes those missing further on.
+	expired, holes lastSeen
+	// formats are the records that were read, and misplaced those that Kafka's partitioner would put elsewhere today.
+	formats   byFormat
+	misplaced lastSeen
+	// lacking are the applied records with columns that the table lacks, and that workers have not seen the source lose.
+	lacking lastSeen
+
+	// truncatedAt has the version of each source table's last truncate, in a topic of one partition. In other topics
+	// truncates are unordered. Those that the config ignores are apart.
+	truncatedAt                          map[string]uint64
+	unorderedTruncates, ignoredTruncates lastSeen
+
+	// unreadable has, by the hash of its key's bytes, each record that could not be read and is the last with that key.
+	// A worker may have been able to, so the key's state is not known.
+	unreadable map[uint64]Record
+	// unexplained are the unreadable records that are not known to have been skipped or set aside.
+	unexplained byFormat
+
+	records, unreadableCount int64
+	firstUnreadable          *change.Fault
+}
+
+var recordKeySeed = maphash.MakeSeed()
+
+func hashKey(record *kgo.Record) uint64 { return maphash.Bytes(recordKeySeed, record.Key) }
+
+// newTrail stands at the beginning of the log.
+func (t *topic) newTrail() *trail {
+	r := &trail{
+		at: positions{}, first: lastSeen{}, expired: lastSeen{}, holes: lastSeen{}, formats: byFormat{}, misplaced: lastSeen{},
+		truncatedAt: map[string]uint64{}, unorderedTruncates: lastSeen{}, ignoredTruncates: lastSeen{},
+		unreadable: map[uint64]Record{}, unexplained: byFormat{}, lacking: lastSeen{},
+	}
+	for index, log := range t.logs {
+		number := int32(index)
+		r.at[number] = log.PositionAt(log.StartOffset)
+		if log.StartOffset == 0 {
+			continue
+		}
+		lost := moment{Record{number, log.StartOffset - 1}, unknownMillis}
+		if applied := max(t.stored[number].LastVersion, t.stored[number].FloorVersion); applied > 0 {
+			lost.millis = offsets.MillisOf(applied)
+		}
+		r.expired[number] = lost
+	}
+	return r
+}
+
+func (r *trail) clone() *trail {
+	return &trail{
+		at: maps.Clone(r.at), first: maps.Clone(r.first), expired: maps.Clone(r.expired), holes: maps.Clone(r.holes),
+		formats: r.formats.clone(), misplaced: maps.Clone(r.misplaced), truncatedAt: maps.Clone(r.truncatedAt),
+		unorderedTruncates: maps.Clone(r.unorderedTruncates), ignoredTruncates: maps.Clone(r.ignoredTruncates),
+		unreadable: maps.Clone(r.unreadable), unexplained: r.unexplained.clone(), lacking: maps.Clone(r.lacking),
+	}
+}
+
+func (r *trail) distanceTo(ends positions) (count int64) {
+	for number, end := range ends {
+		count += max(end.NextOffset-r.at[number].NextOffset, 0)
+	}
+	return count
+}
+
+// skipTo takes a partition on to an offset, without a record.
+func (r *trail) skipTo(partition int32, offset int64) {
+	position := r.at[partition]
+	if offset > position.NextOffset {
+		r.holes[partition], position.NextOffset = moment{Record{partition, offset - 1}, unknownMillis}, offset
+		r.at[partition] = position
+	}
+}
+
+// pass takes a partition past a record. It returns the record's place, with the latest time of the partition so far.
+func (r *trail) pass(record *kgo.Record) moment {
+	number := record.Partition
+	r.skipTo(number, record.Offset)
+	after := r.at[number].After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli())
+	r.at[number] = after
+	reached := moment{Record{number, record.Offset}, offsets.MillisOf(after.LastVersion)}
+	if hole := r.holes[number]; hole.millis == unknownMillis {
+		r.holes[number] = moment{hole.Record, reached.millis}
+	}
+	if _, begun := r.first[number]; !begun {
+		r.first[number] = reached
+		if lost, found := r.expired[number]; found {
+			r.expired[number] = moment{lost.Record, min(lost.millis, reached.millis)}
+		}
+	}
+	return reached
+}
+
+// lastTruncate returns the version of the last truncate of a source table. Records that name none are of any.
+func (r *trail) lastTruncate(sourceTable string) (last uint64) {
+	for name, version := range r.truncatedAt {
+		if name == sourceTable || name == "" || sourceTable == "" {
+			last = max(last, version)
+		}
+	}
+	return last
+}
+
+// hasTruncateBeyond reports whether the trail has met a truncate that a shorter one has not.
+func (r *trail) hasTruncateBeyond(shorter *trail) bool {
+	for number, truncate := range r.unorderedTruncates {
+		if truncate.Offset >= shorter.at[number].NextOffset {
+			return true
+		}
+	}
+	return r.lastTruncate("") > shorter.lastTruncate("")
+}
+
+var (
+	errAfterUnreadable = change.Blocking("a later record of the key cannot be read",
+		"mend what keeps it from being read, or change the row at the source")
+	errAroundTruncate = change.Blocking("the topic has a later truncate, which is in no order with other partitions",
+		"change the row at the source")
+)
+
+// finish applies to a key's newest state what has followed it in the log. It reports whether that is news.
+func (r *trail) finish(s *state) (changed bool) {
+	if record, found := r.unreadable[s.recordKey]; found && (record.Partition != s.Partition || record.Offset > s.Offset) {
+		s.doubt = errAfterUnreadable
+	}
+	if r.unorderedTruncates.mayFollow(s.moment) {
+		s.doubt = errAroundTruncate
+	}
+	version := r.lastTruncate(s.sourceTable)
+	if version <= max(s.version, s.truncatedAt) {
+		return false
+	}
+	s.truncate(version)
+	return true
+}

@@ -1,0 +1,98 @@
+package fit
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
+)
+
+// Debezium sends PostgreSQL's lseg and path as a line string, and its box and polygon as a polygon of one ring, in
+// little-endian well-known binary. These are the bytes before the count of points.
+const (
+	lineHeader = "\x01\x02\x00\x00\x00"
+	ringHeader = "\x01\x03\x00\x00\x00\x01\x00\x00\x00"
+)
+
+// points are pairs of little-endian doubles.
+type points []byte
+
+const pointBytes = 16
+
+func (p points) count() int      { return len(p) / pointBytes }
+func (p points) at(i int) points { return p[i*pointBytes : (i+1)*pointBytes] }
+
+// opened is a ring without the point that repeats its first.
+func (p points) opened() points {
+	if last := p.count() - 1; last > 0 && bytes.Equal(p.at(0), p.at(last)) {
+		return p[:last*pointBytes]
+	}
+	return p
+}
+
+// shapes pick, for each of PostgreSQL's types, the points that it is written with. Nil means that the value is another shape.
+var shapes = map[string]struct {
+	header string
+	pick   func(p points, closed bool) points
+}{
+	"polygon": {ringHeader, func(p points, _ bool) points { return p.opened() }},
+	"box":     {ringHeader, oppositeCorners},
+	"lseg": {lineHeader, func(p points, closed bool) points {
+		if p.count() != 2 || closed {
+			return nil
+		}
+		return p
+	}},
+	"path": {lineHeader, func(p points, closed bool) points {
+		if closed {
+			return p.opened()
+		}
+		return p
+	}},
+}
+
+func oppositeCorners(p points, _ bool) points {
+	if p = p.opened(); p.count() != 4 {
+		return nil
+	}
+	const half = pointBytes / 2
+	corner := func(xOf, yOf int) []byte { return append(bytes.Clone(p.at(xOf)[:half]), p.at(yOf)[half:]...) }
+	isBetween := func(first, second int) bool {
+		return bytes.Equal(p.at(first), corner(0, 2)) && bytes.Equal(p.at(second), corner(2, 0))
+	}
+	if !isBetween(1, 3) && !isBetween(3, 1) {
+		return nil
+	}
+	return append(corner(0, 0), p.at(2)...)
+}
+
+// geometryToShape writes a geometry in the text of one of the shapes.
+func geometryToShape(name string) Func {
+	shape, float := shapes[name], change.Type{Kind: change.Float64}
+	return func(cell *change.Cell, arena *change.Arena) *change.Misfit {
+		body, ok := bytes.CutPrefix(cell.Bytes, []byte(shape.header))
+		if !ok || len(body) < 4 || int64(binary.LittleEndian.Uint32(body))*pointBytes != int64(len(body)-4) {
+			return wrongShape
+		}
+		closed := cell.Int == 1
+		picked := shape.pick(body[4:], closed)
+		if len(picked) == 0 {
+			return wrongShape
+		}
+		brackets := "()"
+		if shape.header == lineHeader && !closed {
+			brackets = "[]"
+		}
+		text := append(arena.Spare(), brackets[0])
+		for at := 0; at < len(picked); at += 8 {
+			if at > 0 {
+				text = append(text, ',')
+			}
+			text = textform.Append(text, &float, &change.Cell{Float: math.Float64frombits(binary.LittleEndian.Uint64(picked[at:]))})
+		}
+		*cell = change.Cell{Bytes: arena.Keep(append(text, brackets[1]))}
+		return nil
+	}
+}

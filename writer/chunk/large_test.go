@@ -1,0 +1,29 @@
+package chunk
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+)
+
+func TestRowPastTheLimitBlamesItsLargestValue(t *testing.T) {
+	slot := change.Discard
+	slot.Head = func(dst []byte, _ int) []byte { return dst }
+	table := &change.Table{Columns: []change.Column{{Name: "first"}, {Name: "largest"}, {Name: "last"}}}
+	text := make([]byte, change.LargeBytes+1)
+	encode := func(sizes ...int64) error {
+		c := &change.Change{Table: table}
+		for _, size := range sizes {
+			c.Cells = append(c.Cells, change.Cell{Packing: change.Base64, Bytes: text, Int: size}) // only its size is looked at
+		}
+		return new(Entry).encodeRow(c, []change.Slot{slot, slot, slot})
+	}
+	if err := encode(300<<20, 419<<20, 300<<20); err != nil {
+		t.Errorf("a row of 1,019 MiB is refused: %v", err)
+	}
+	fault, ok := errors.AsType[*change.Fault](encode(300<<20, 421<<20, 300<<20))
+	if !ok || fault.Class != change.BadRecord || fault.Column != "largest" {
+		t.Errorf("a row of 1,021 MiB gives %v", fault)
+	}
+}
