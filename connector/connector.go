@@ -109,7 +109,7 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	prober := preflight.New(servers)
 	prober.Log = log
 	setup := worker.Setup{
-		Prober: prober, Spill: store, Log: log,
+		Checker: prober, Spill: store, Log: log,
 		Metrics: monitor.NewMetrics(options.Version, store), Health: &monitor.Health{StuckAfter: monitor.StuckAfter},
 	}
 	server := monitor.Serve(listener, setup.Metrics, setup.Health, settings.HTTP.Profiling)

@@ -191,8 +191,8 @@ func (s *Stream) sightFields(record *kgo.Record) error {
 // useFilledShape replaces the stream's shape by one that has the lacked fields too, which are always NULL.
 func (s *Stream) useFilledShape() error {
 	d, a := s.decoder, s.shape.absences
-	if a.era != d.era {
-		a.filled, a.era = cache[string, *shape]{}, d.era
+	if a.era != d.targetVersion {
+		a.filled, a.era = cache[string, *shape]{}, d.targetVersion
 	}
 	filled := a.filled[string(s.lacks)]
 	if filled == nil {

@@ -52,7 +52,7 @@ func (s *Stream) finish(c *change.Change, e *event, record *kgo.Record, version 
 			*cell = change.Cell{Bytes: e.op}
 		case fromTime:
 			*cell = e.time(record)
-			if c.Marks && e.tombstone && !s.decoder.options.Rows {
+			if c.SoftDelete && e.tombstone && !s.decoder.options.Rows {
 				*cell = change.Cell{State: change.Unchanged} // the delete before it had the source's time
 			}
 		case fromTopic:
@@ -69,7 +69,7 @@ func (s *Stream) finish(c *change.Change, e *event, record *kgo.Record, version 
 		case fromVersion:
 			*cell = change.Cell{Int: int64(version)}
 		case fromDeleted:
-			if *cell = (change.Cell{}); c.Marks {
+			if *cell = (change.Cell{}); c.SoftDelete {
 				cell.Int = 1
 			}
 		case fromRow:
@@ -107,7 +107,7 @@ func (d *Decoder) newRowWriter(s *shape) *rowWriter {
 
 func (w *rowWriter) set(c *change.Change, index int) error {
 	row := &c.Cells[index]
-	if c.Op == change.Delete || c.Marks {
+	if c.Op == change.Delete || c.SoftDelete {
 		*row = change.Cell{State: change.Unchanged}
 		return nil
 	}
@@ -119,7 +119,7 @@ func (w *rowWriter) set(c *change.Change, index int) error {
 		}
 		if state := c.Cells[at].State; state == change.Unchanged || state == change.Malformed {
 			*row = change.Cell{State: change.Malformed}
-			return incompleteRow(&c.Table.Columns[index], &c.Table.Columns[at], state)
+			return incompleteRow(&c.Shape.Columns[index], &c.Shape.Columns[at], state)
 		}
 		row.Elems[i] = c.Cells[at]
 	}

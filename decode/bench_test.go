@@ -64,7 +64,7 @@ func asFetched(records []*kgo.Record) []*kgo.Record {
 // intake does what the worker does with a record, into a table of the PostgreSQL writer's.
 type intake struct {
 	stream *decode.Stream
-	slots  []change.Slot
+	slots  []change.ColumnEncoder
 	change change.Change
 	entry  chunk.Entry
 	store  *spill.Store
@@ -86,9 +86,9 @@ func newIntake(t testing.TB, registry *decode.Registry, first *kgo.Record) *inta
 	defer target.Close()
 	_, err = target.Positions(t.Context())
 	must(t, err)
-	table, err := target.Bind(t.Context(), writer.Route{Topic: first.Topic, Table: writer.Name{Table: "orders"}}, in.change.Table)
+	table, err := target.Bind(t.Context(), writer.Route{Topic: first.Topic, Table: writer.Name{Table: "orders"}}, in.change.Shape)
 	must(t, err)
-	in.slots, in.chunk = table.Slots(), chunk.New(offsets.Partition{}, offsets.Position{}, in.store)
+	in.slots, in.chunk = table.Encoders(), chunk.New(offsets.Partition{}, offsets.Position{}, in.store)
 	t.Cleanup(func() { in.chunk.Close() })
 	return in
 }

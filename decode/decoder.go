@@ -67,8 +67,8 @@ type ColumnOptions struct {
 	// Type says what the values mean, where the events do not. It must pass [CheckType].
 	Type    string
 	Invalid change.Policy
-	// Pinned says that Invalid was chosen, rather than left at its default.
-	Pinned bool
+	// HasInvalidPolicy says that Invalid was chosen, rather than left at its default.
+	HasInvalidPolicy bool
 	// Drop leaves the column unread. Otherwise Pepper, if not nil, is the key under which its values are hashed.
 	Drop   bool
 	Pepper []byte
@@ -104,11 +104,11 @@ type Decoder struct {
 	json        jsonwire.Reader
 
 	// What is known of the target, and has been learnt from records without schemas. era counts changes to the former.
-	target  map[string]change.Type
-	learned cache[string, *connect.Schema]
-	claimed cache[string, bool] // the names, after mapping, of those records' columns
-	era     int
-	ordered bool
+	target        map[string]change.Type
+	learned       cache[string, *connect.Schema]
+	claimed       cache[string, bool] // the names, after mapping, of those records' columns
+	targetVersion int
+	ordered       bool
 	// keepsBefore is set for a target that needs the old values of rows.
 	keepsBefore bool
 
@@ -156,7 +156,7 @@ func (d *Decoder) setColumns(columns []change.Column) {
 	}
 	if !reflect.DeepEqual(target, d.target) {
 		d.target = target
-		d.era++
+		d.targetVersion++
 		clear(d.learned)
 	}
 }

@@ -130,7 +130,7 @@ func FuzzDecodeJSON(f *testing.F) {
 		stream := variedDecoder(flags, declared, existing).NewStream()
 		var c change.Change
 		err := stream.Decode(record, &c)
-		if _, isFault := errors.AsType[*change.Fault](err); err != nil && (!isFault || change.ClassOf(err) == change.Passing) {
+		if _, isFault := errors.AsType[*change.Fault](err); err != nil && (!isFault || change.ClassOf(err) == change.Transient) {
 			t.Fatalf("the error is no lasting fault: %v", err)
 		}
 		if err == nil && !json.Valid(bytes.TrimPrefix(value, []byte("\ufeff"))) && value != nil {
@@ -141,11 +141,11 @@ func FuzzDecodeJSON(f *testing.F) {
 			t.Fatalf("the first time: %s\nthe second time: %s", slow, fast)
 		}
 		for i := 0; err == nil && i < len(c.Cells); i++ {
-			if slices.Contains(c.Table.Key, i) && c.Table.Columns[i].Name != "v" {
+			if slices.Contains(c.Shape.Key, i) && c.Shape.Columns[i].Name != "v" {
 				continue // these are nearly always the same, and would take half of the time
 			}
 			for _, to := range columnTypes {
-				checkFitted(t, c.Table.Columns[i].Type, to, cloneCell(c.Cells[i]), &c.Arena)
+				checkFitted(t, c.Shape.Columns[i].Type, to, cloneCell(c.Cells[i]), &c.Arena)
 			}
 		}
 		if !bytes.Equal(record.Key, key) || !bytes.Equal(record.Value, value) {
@@ -160,7 +160,7 @@ func outcome(c *change.Change, err error) string {
 	}
 	text := fmt.Sprint(c.Op)
 	for i, cell := range slices.Concat(c.Cells, c.Before) {
-		column := c.Table.Columns[i%len(c.Cells)]
+		column := c.Shape.Columns[i%len(c.Cells)]
 		if text += fmt.Sprintf(" %q %s %d ", column.Name, column.Type, cell.State); cell.State == change.Value {
 			text += string(textform.Append(nil, &column.Type, &cell))
 		}

@@ -18,7 +18,7 @@ type guesses struct {
 
 // findGuesses lists the fields whose type is neither known from a schema, declared, nor the table's. A hash is text in any case.
 func (d *Decoder) findGuesses(value *plan) guesses {
-	found := guesses{era: d.era}
+	found := guesses{era: d.targetVersion}
 	for i := 0; value != nil && i < len(value.fields) && !d.options.InferTypes; i++ {
 		f := &value.fields[i]
 		if f.unused || (!f.schema.Inferred && f.unknownType == "") {
@@ -35,7 +35,7 @@ func (d *Decoder) findGuesses(value *plan) guesses {
 // refuseGuesses blocks a record of Debezium's that would make a column from how its value looks.
 func (s *Stream) refuseGuesses(record *kgo.Record) error {
 	d, g := s.decoder, &s.shape.guesses
-	if g.era != d.era {
+	if g.era != d.targetVersion {
 		*g = d.findGuesses(s.shape.value)
 	}
 	switch {

@@ -29,7 +29,7 @@ func (s *Stream) inferPlan(side side, payload []byte) (*plan, error) {
 		return nil, err
 	}
 	var signature strings.Builder
-	fmt.Fprintf(&signature, "inferred %d %p %s ", d.era, beside, source)
+	fmt.Fprintf(&signature, "inferred %d %p %s ", d.targetVersion, beside, source)
 	writeSignature(&signature, schema)
 	id := planID{side: side, schema: signature.String()}
 	if p := d.plans[id]; p != nil {

@@ -48,7 +48,7 @@ func (s *Stream) readAsBefore(last *plan, side side, data []byte, cell *change.C
 	switch {
 	case last.prefix != nil && bytes.HasPrefix(data, last.prefix):
 		payload, closing = data[len(last.prefix):], "}"
-	case !last.schema.Inferred || last.era != s.decoder.era || last.role == scalarRole || (side == keySide && last.beside != s.last[valueSide]):
+	case !last.schema.Inferred || last.era != s.decoder.targetVersion || last.role == scalarRole || (side == keySide && last.beside != s.last[valueSide]):
 		return false
 	case len(last.schema.Fields) == 2 && last.schema.FieldIndex("schema") >= 0 && last.schema.FieldIndex("payload") >= 0:
 		return false // only its values tell such a row from a payload and its schema

@@ -23,7 +23,7 @@ func (d *Decoder) mapColumns(s *shape) error {
 	s.sourceColumns = len(t.Columns)
 	for i := range t.Columns {
 		column, options := &t.Columns[i], d.column(t.Columns[i].Name)
-		if column.Pinned = options.Pinned; !slices.Contains(t.Key, i) {
+		if column.HasInvalidPolicy = options.HasInvalidPolicy; !slices.Contains(t.Key, i) {
 			column.Invalid = options.Invalid
 		}
 		if options.Pepper != nil {
@@ -61,7 +61,7 @@ func (d *Decoder) mapColumns(s *shape) error {
 }
 
 func (s *shape) add(added AddedColumn, options ColumnOptions) {
-	column := change.Column{Name: added.Name, Type: addedTypes[added.From], Added: true, Pinned: options.Pinned, Invalid: options.Invalid}
+	column := change.Column{Name: added.Name, Type: addedTypes[added.From], Added: true, HasInvalidPolicy: options.HasInvalidPolicy, Invalid: options.Invalid}
 	if options.Name != "" {
 		column.Name, column.SourceName = options.Name, column.Name
 	}
@@ -72,7 +72,7 @@ func (s *shape) add(added AddedColumn, options ColumnOptions) {
 }
 
 // refuseCollisions sees that no two columns share a name. Those past the mapped ones are the table's own.
-func (d *Decoder) refuseCollisions(t *change.Table, mapped int) error {
+func (d *Decoder) refuseCollisions(t *change.Shape, mapped int) error {
 	for _, added := range d.options.Added {
 		if slices.Contains(t.SourceNames, added.Name) {
 			return blocked(added.Name, "`from` adds this column, and the source has one of that name", "give the added column another name under the topic's columns")

@@ -78,7 +78,7 @@ func TestMalformedValueIsNotLeftForClamp(t *testing.T) {
 func TestDroppedColumnNeedNotBeDecodable(t *testing.T) {
 	value := typed(`"type":"string","parameters":{"__debezium.source.column.type":"BYTEA"}`, `"AA=="`)
 	reading{}.want(t, "blocked", keyOne+value)
-	table := decodeOne(t, withV(decode.Options{Rows: true}, decode.ColumnOptions{Drop: true}), keyed(value)).Table
+	table := decodeOne(t, withV(decode.Options{Rows: true}, decode.ColumnOptions{Drop: true}), keyed(value)).Shape
 	if len(table.Columns) != 1 || fmt.Sprint(table.SourceNames) != "[v id]" {
 		t.Errorf("the table is %+v", table)
 	}
@@ -94,7 +94,7 @@ func TestFlatDeleteSurvivesInclude(t *testing.T) {
 func TestAppendedDeleteInventsNothingWithoutItsKey(t *testing.T) {
 	table := events.NewTable("a.b.c", []string{"v"}, events.BigintColumn("n"), events.BigintColumn("v"))
 	c := decodeOne(t, withV(decode.Options{Append: true}, decode.ColumnOptions{Drop: true}), table.Delete(events.Row{events.Int(1), events.Int(2)}))
-	if c.Cells[0].State != change.Null || c.Table.Columns[1].Name != "_op" {
+	if c.Cells[0].State != change.Null || c.Shape.Columns[1].Name != "_op" {
 		t.Errorf("got %s", outcome(c, nil))
 	}
 }

@@ -155,10 +155,10 @@ func keyFormat(key *plan) uint64 {
 // AppendKey spells a change's key in a way that does not depend on its columns' names, order, widths or encoding. It must
 // come before the cells are fitted to a target.
 func AppendKey(text []byte, c *change.Change) []byte {
-	parts := make([][]byte, 0, len(c.Table.Key))
-	for _, index := range c.Table.Key {
+	parts := make([][]byte, 0, len(c.Shape.Key))
+	for _, index := range c.Shape.Key {
 		if cell := &c.Cells[index]; cell.State != change.Null && cell.State != change.Unchanged && cell.State != change.Malformed {
-			parts = append(parts, canonical(nil, &c.Table.Columns[index].Type, cell))
+			parts = append(parts, canonical(nil, &c.Shape.Columns[index].Type, cell))
 		}
 	}
 	slices.SortFunc(parts, bytes.Compare)

@@ -103,7 +103,7 @@ var sourceName = regexp.MustCompile(`^io\.debezium\.connector\.(\w+)\.Source$`)
 
 // compile makes a plan. The source is needed only for an inferred schema, which cannot name it.
 func (d *Decoder) compile(side side, schema *connect.Schema, source logical.Source) (*plan, error) {
-	p := &plan{schema: schema, source: source, op: -1, before: -1, after: -1, deleted: -1, oldRow: -1, sourceAt: -1, era: d.era}
+	p := &plan{schema: schema, source: source, op: -1, before: -1, after: -1, deleted: -1, oldRow: -1, sourceAt: -1, era: d.targetVersion}
 	switch {
 	case side == keySide && schema.Type != connect.Struct:
 		return p, d.compileScalarKey(p)

@@ -13,7 +13,7 @@ import (
 // shape is how a value's plan and a key's plan, either of which may be nil, together make changes to one table.
 type shape struct {
 	value, key *plan
-	table      *change.Table
+	table      *change.Shape
 	// rowFields has the value's field for each of the table's first columns.
 	rowFields []int
 	// keyFields are the columns that the record's key gives. If there are none, the table's key is read from the rows.
@@ -48,7 +48,7 @@ const keyRemedy = "name the columns that identify a row with `key: [...]`, or ke
 
 // newShape gives the shape a NULL column for each of the lacked fields.
 func (d *Decoder) newShape(value, key *plan, lacked []string) (*shape, error) {
-	t := &change.Table{KeyOnly: value == nil && !d.options.Append, Append: d.options.Append, SoftDeletes: d.options.SoftDeletes && !d.options.Append}
+	t := &change.Shape{KeyOnly: value == nil && !d.options.Append, Append: d.options.Append, SoftDeletes: d.options.SoftDeletes && !d.options.Append}
 	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key), guesses: guesses{era: -1}, filled: lacked != nil}
 	t.FieldsVary = d.hasOwnFields(value) && (d.options.Append || d.options.Absent != AskAboutAbsent)
 	for _, p := range []*plan{value, key} {
@@ -215,9 +215,9 @@ func (s *shape) setKey(cells, key []change.Cell, arena *change.Arena) error {
 	return nil
 }
 
-// soften turns a delete into the upsert that marks its row.
-func (s *shape) soften(c *change.Change) {
-	c.Op, c.Marks = change.Upsert, true
+// toSoftDelete turns a delete into the upsert that marks its row.
+func (s *shape) toSoftDelete(c *change.Change) {
+	c.Op, c.SoftDelete = change.Upsert, true
 	for i := range s.sourceColumns {
 		if !slices.Contains(s.table.Key, i) {
 			c.Cells[i] = change.Cell{State: change.Unchanged}

@@ -90,7 +90,7 @@ func (s *Stream) DecodeVersioned(record *kgo.Record, version uint64, c *change.C
 }
 
 func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) error {
-	c.Op, c.Table, c.Cells, c.Before, c.Marks, c.Blank = change.Skip, nil, nil, nil, false, false
+	c.Op, c.Shape, c.Cells, c.Before, c.SoftDelete, c.Blank = change.Skip, nil, nil, nil, false, false
 	c.Event, c.Origin, c.Suspicion, s.source = change.NoEvent, change.Origin{}, nil, sourceBlock{}
 	if s.pending != nil {
 		if err := s.settle(); err != nil {
@@ -134,7 +134,7 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if err := s.admit(record, &e); err != nil {
 		return err
 	}
-	c.Table, c.Origin.KeyFormat = s.shape.table, s.shape.keyFormat
+	c.Shape, c.Origin.KeyFormat = s.shape.table, s.shape.keyFormat
 	if err := s.fill(c, &e, key); err != nil {
 		return err
 	}
@@ -147,8 +147,8 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if e.deletes() && d.options.IgnoreDeletes {
 		c.Op = change.Skip // its cells name the row from which the key change's other half may need values
 	}
-	if c.Op == change.Delete && c.Table.SoftDeletes {
-		s.shape.soften(c)
+	if c.Op == change.Delete && c.Shape.SoftDeletes {
+		s.shape.toSoftDelete(c)
 	}
 	if c.Before != nil && d.options.IgnoreDeletes && s.shape.movesKey(c) {
 		c.Before = nil // the old key stays, as it does when the source sends a delete and an insert
@@ -222,7 +222,7 @@ func (s *Stream) read(side side, record *kgo.Record, data []byte, cell *change.C
 }
 
 func undecodable(side side, err error) error {
-	if _, canWait := errors.AsType[*UnknownSchema](err); canWait || change.ClassOf(err) != change.Passing {
+	if _, canWait := errors.AsType[*UnknownSchema](err); canWait || change.ClassOf(err) != change.Transient {
 		return err
 	}
 	return badRecord("", fmt.Sprintf("the record's %s cannot be decoded: %v", side, err))
@@ -311,7 +311,7 @@ func (s *Stream) fillWithBefore(c *change.Change, e *event, key []change.Cell) e
 	err := s.shape.setKey(c.Cells, key, &c.Arena)
 	if e.op[0] == 'u' {
 		c.Before = s.shape.cells(e.before, &c.Arena)
-		for _, column := range c.Table.Key {
+		for _, column := range c.Shape.Key {
 			c.Before[column] = c.Cells[column]
 		}
 	}

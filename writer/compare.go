@@ -10,7 +10,7 @@ import (
 // Auditor is the part of a [Writer] that looks at what tables hold. It writes nothing.
 type Auditor interface {
 	// Attach is like [Writer.Bind], but takes the table as it is. That must have all the shape's columns.
-	Attach(ctx context.Context, route Route, shape *change.Table) (Comparer, error)
+	Attach(ctx context.Context, route Route, shape *change.Shape) (Comparer, error)
 	// CountRows returns how many rows a reader of the table sees.
 	CountRows(ctx context.Context, name Name) (int64, error)
 }

@@ -43,9 +43,9 @@ type Writer interface {
 	// the target is versioned, no position moves meanwhile, so amend must be quick.
 	Amend(ctx context.Context, topic string, amend func(map[int32]Stored) (map[int32]Stored, error)) error
 	// Feeders returns the notes of all topics, in any group, that feed a table.
-	Feeders(ctx context.Context, name Name) ([]Feeder, error)
+	Feeders(ctx context.Context, name Name) ([]TableSource, error)
 	// NoteFeeder stores the note of one of the group's topics, unless the stored one has a higher version.
-	NoteFeeder(ctx context.Context, name Name, feeder Feeder) error
+	NoteFeeder(ctx context.Context, name Name, feeder TableSource) error
 	// Resolve returns the name of the table that exists under this name, or else under just one that differs from it in
 	// letter case alone. Otherwise it returns the name as it is. Every other method takes names exactly.
 	Resolve(ctx context.Context, name Name) (Name, error)
@@ -56,9 +56,9 @@ type Writer interface {
 	// ProbeState finds what stands in the way of every topic: in the server, and in the state tables. It writes nothing.
 	ProbeState(ctx context.Context) (change.Findings, error)
 	// Probe finds all that Bind would do, warn of or block on. It writes nothing. The shape is nil if it is not known.
-	Probe(ctx context.Context, route Route, shape *change.Table) (change.Findings, error)
+	Probe(ctx context.Context, route Route, shape *change.Shape) (change.Findings, error)
 	// Bind prepares for writing changes of one shape. It probes, and creates or alters the table if it must and may.
-	Bind(ctx context.Context, route Route, shape *change.Table) (Table, error)
+	Bind(ctx context.Context, route Route, shape *change.Shape) (Table, error)
 	// SetupScript returns the statements, each without its semicolon, that make what is missing of the state and of the
 	// plans' tables, and that let a role without other rights write to them. An empty role is the connection's own.
 	SetupScript(ctx context.Context, plans []Plan, role string) ([]string, error)
@@ -78,8 +78,8 @@ type Writer interface {
 
 // Table takes changes of one shape.
 type Table interface {
-	// Slots says how to check and encode each column of the shape.
-	Slots() []change.Slot
+	// Encoders says how to check and encode each column of the shape.
+	Encoders() []change.ColumnEncoder
 	// Warnings are those of the probe, and what a person should know of the changes that Bind has made.
 	Warnings() change.Findings
 	// NeedsBefore reports whether updates and deletes must carry their rows' old values.
@@ -102,8 +102,8 @@ type Traits struct {
 	ProbesAtOnce int
 	// Label spells a table's name as [Stored] has it.
 	Label func(Name) string
-	// ForgetFeeder returns a statement, for a person to run, that deletes a note.
-	ForgetFeeder func(Name, Feeder) string
+	// ForgetSource returns a statement, for a person to run, that deletes a note.
+	ForgetSource func(Name, TableSource) string
 }
 
 // Route is where a topic's changes go, and how.
@@ -142,11 +142,11 @@ type RowsWith struct {
 // Plan is a route and the shape of its newest changes, which is nil if it is not known.
 type Plan struct {
 	Route Route
-	Shape *change.Table
+	Shape *change.Shape
 }
 
-// Feeder is the note that a group's topic feeds a table.
-type Feeder struct {
+// TableSource is the note that a group's topic feeds a table.
+type TableSource struct {
 	Group, Topic string
 	// Named says that the config names the table itself, rather than a pattern, so that others may share it.
 	Named bool

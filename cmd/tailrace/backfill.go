@@ -38,8 +38,8 @@ Running workers go on within seconds.`,
 			}
 			ctx, restoreSignals := untilSignal(command.Context()) // so that it can end its pause
 			defer restoreSignals()
-			return withProber(*configPath, func(prober *preflight.Prober) error {
-				outcome, err := admin.Operator{Prober: prober}.Backfill(ctx, arguments[0], arguments[1], value)
+			return withProber(*configPath, func(prober *preflight.Checker) error {
+				outcome, err := admin.Operator{Checker: prober}.Backfill(ctx, arguments[0], arguments[1], value)
 				if err == nil {
 					_, err = fmt.Fprintln(command.OutOrStdout(), outcome)
 				}

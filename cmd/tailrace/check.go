@@ -18,7 +18,7 @@ Exit codes are 0 when nothing blocks (there may be warnings), 2 for a bad config
 when a server could not be asked.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withProber(*configPath, func(prober *preflight.Prober) error {
+			return withProber(*configPath, func(prober *preflight.Checker) error {
 				report, conclusion := &preflight.Report{}, "the config is valid; no server was asked"
 				if !offline {
 					report, conclusion = prober.Check(command.Context()), "nothing blocks"

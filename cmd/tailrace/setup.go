@@ -30,7 +30,7 @@ to run again, as after a change of the source's schema.`,
   TAILRACE_TARGET__URL=postgres://admin@db/replica tailrace setup --role tailrace`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withProber(*configPath, func(prober *preflight.Prober) error {
+			return withProber(*configPath, func(prober *preflight.Checker) error {
 				ctx, cancel := context.WithTimeout(command.Context(), setupTimeout)
 				defer cancel()
 				statements, report := prober.Setup(ctx, role)

@@ -54,11 +54,11 @@ or is blocked, and 12 when a server could not be asked.`,
 
 // untilDone runs a command that reads whole topics: within the config's memory, and with no deadline but a signal.
 func untilDone(command *cobra.Command, configPath string, work func(context.Context, admin.Operator) error) error {
-	return withProber(configPath, func(prober *preflight.Prober) error {
+	return withProber(configPath, func(prober *preflight.Checker) error {
 		limitMemory(int64(prober.Config.Memory))
 		ctx, restoreSignals := untilSignal(command.Context())
 		defer restoreSignals()
-		return work(ctx, admin.Operator{Prober: prober})
+		return work(ctx, admin.Operator{Checker: prober})
 	})
 }
 

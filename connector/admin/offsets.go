@@ -27,7 +27,7 @@ func (o Operator) survey(ctx context.Context, name string) (*preflight.Topic, er
 		return nil, clients.Failure("a server", err)
 	}
 	topic := survey.Topics[name]
-	return topic, clients.Failure("a server", topic.Passing())
+	return topic, clients.Failure("a server", topic.Outage())
 }
 
 // Reset moves every partition of a topic, and accepts its log and its table as they are.

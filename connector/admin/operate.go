@@ -23,7 +23,7 @@ const Timeout = 45 * time.Second
 
 // Operator runs commands on a site.
 type Operator struct {
-	*preflight.Prober
+	*preflight.Checker
 }
 
 // Move is what a command has done to one position. From is -1 if there was none, and To if there is none now.
@@ -88,7 +88,7 @@ func (o Operator) amend(ctx context.Context, topic string, decide func(states) (
 		if errors.Is(err, clients.ErrConfig) {
 			return nil, err
 		}
-		if err == nil || change.ClassOf(err) != change.Passing {
+		if err == nil || change.ClassOf(err) != change.Transient {
 			break
 		}
 	}

@@ -30,12 +30,12 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 		return nil, clients.Failure("Kafka", err)
 	}
 	letters, err := o.Target.CountLetters(ctx)
-	if err != nil && change.ClassOf(err) == change.Passing { // a block is among every topic's findings
+	if err != nil && change.ClassOf(err) == change.Transient { // a block is among every topic's findings
 		return nil, clients.Failure("the target", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(survey.Topics)) {
 		topic := survey.Topics[name]
-		if err := topic.Passing(); err != nil {
+		if err := topic.Outage(); err != nil {
 			return nil, clients.Failure("about "+name, err)
 		}
 		described := describe(topic, survey, waitingSince)
@@ -54,7 +54,7 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 }
 
 // oldestWaiting returns the timestamp of each partition's next record.
-func (o Operator) oldestWaiting(ctx context.Context, survey *preflight.Survey) (map[offsets.Partition]time.Time, error) {
+func (o Operator) oldestWaiting(ctx context.Context, survey *preflight.Inspection) (map[offsets.Partition]time.Time, error) {
 	ranges := map[offsets.Partition]kafka.Range{}
 	for _, topic := range survey.Topics {
 		for number, position := range topic.Positions {
@@ -67,7 +67,7 @@ func (o Operator) oldestWaiting(ctx context.Context, survey *preflight.Survey) (
 	return o.Kafka.FirstTimestamps(ctx, ranges)
 }
 
-func describe(topic *preflight.Topic, survey *preflight.Survey, waitingSince map[offsets.Partition]time.Time) report.Topic {
+func describe(topic *preflight.Topic, survey *preflight.Inspection, waitingSince map[offsets.Partition]time.Time) report.Topic {
 	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String(), Suspect: preflight.DescribeMarks(topic.Name, topic.Marks)}
 	// What the survey finds holds whether or not a worker has told of it.
 	found := report.ProblemOf(topic.Findings.Err())

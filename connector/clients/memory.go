@@ -25,7 +25,7 @@ const (
 
 // topicMemory is the [decode.Memory] of one topic.
 type topicMemory struct {
-	*Site
+	*Clients
 	topic string
 	// applies is set for a worker, which alone may store what it finds.
 	applies bool
@@ -152,7 +152,7 @@ func (m topicMemory) searchFields(ctx context.Context, positions map[int32]write
 	defer cancel()
 	err = m.Kafka.Scan(search, ranges, func(record *kgo.Record) (bool, error) {
 		err := DecodeWaiting(search, stream, record, 0, &c)
-		if change.ClassOf(err) != change.Passing {
+		if change.ClassOf(err) != change.Transient {
 			return true, nil // a record that cannot be read has not been written
 		}
 		return true, err

@@ -47,7 +47,7 @@ func (t Table) keptColumns() (names []string) {
 func (t Table) columnOptions(name string) decode.ColumnOptions {
 	column := t.Column(name)
 	options := decode.ColumnOptions{
-		Name: column.Name, Type: column.Type, Invalid: policies[column.Invalid], Pinned: column.Invalid != "",
+		Name: column.Name, Type: column.Type, Invalid: policies[column.Invalid], HasInvalidPolicy: column.Invalid != "",
 		Drop:  column.drops() || !t.includes(name),
 		Named: slices.Contains(t.Include, name) || slices.ContainsFunc(t.Columns, func(c Column) bool { return c.Pattern == name }),
 	}

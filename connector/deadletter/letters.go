@@ -28,10 +28,10 @@ type Letter struct {
 // unreadableRemedy is for a record that no setting would make readable.
 const unreadableRemedy = "change the row at the source, and replay; if that keeps the letter, set the table right and discard the letter"
 
-func describe(l writer.Letter) Letter {
+func describe(l writer.DeadLetter) Letter {
 	return Letter{
 		Topic: l.Partition.Topic, Partition: l.Partition.Number, Offset: l.Offset, Table: l.Table,
-		Column: l.Column, Cause: l.Cause, Remedy: cmp.Or(l.Remedy, unreadableRemedy), Withheld: l.Withheld, BuriedAt: l.BuriedAt.UTC(),
+		Column: l.Column, Cause: l.Cause, Remedy: cmp.Or(l.Remedy, unreadableRemedy), Withheld: l.Withheld, BuriedAt: l.StoredAt.UTC(),
 	}
 }
 
@@ -51,7 +51,7 @@ func List(ctx context.Context, o admin.Operator, topic string) (Listing, error) 
 }
 
 // read refuses a topic that is most likely misspelt, rather than say that it has no letters.
-func read(ctx context.Context, o admin.Operator, topic string) ([]writer.Letter, error) {
+func read(ctx context.Context, o admin.Operator, topic string) ([]writer.DeadLetter, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
 	stored, err := o.Target.Letters(ctx, topic)

@@ -29,7 +29,7 @@ func Replay(ctx context.Context, o admin.Operator, topic string) (Outcome, error
 	if err != nil {
 		return outcome, err
 	}
-	byTopic := map[string][]writer.Letter{}
+	byTopic := map[string][]writer.DeadLetter{}
 	for _, letter := range stored {
 		byTopic[letter.Partition.Topic] = append(byTopic[letter.Partition.Topic], letter)
 	}
@@ -50,23 +50,23 @@ var (
 	errUnwanted    = change.Blocking("kafka.topics no longer asks for the topic", "ask for it again, or discard the letter")
 )
 
-func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic string, letters []writer.Letter) error {
+func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic string, letters []writer.DeadLetter) error {
 	var (
-		failures map[writer.LetterID]error
+		failures map[writer.DeadLetterID]error
 		block    error = errUnwanted
 	)
 	if o.Config.Kafka.Wants(topic) {
 		failures, block = verify.Rewrite(ctx, o, topic, letters)
 	}
-	if block != nil && change.ClassOf(block) == change.Passing {
+	if block != nil && change.ClassOf(block) == change.Transient {
 		return clients.Failure("Kafka or the target", block)
 	}
-	var settled []writer.LetterID
+	var settled []writer.DeadLetterID
 	for _, letter := range letters {
-		if failure := cmp.Or(block, failures[letter.LetterID]); failure != nil {
+		if failure := cmp.Or(block, failures[letter.DeadLetterID]); failure != nil {
 			outcome.keep(letter, failure)
 		} else {
-			settled = append(settled, letter.LetterID)
+			settled = append(settled, letter.DeadLetterID)
 		}
 	}
 	if len(settled) == 0 {
@@ -78,7 +78,7 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 	return clients.Failure("the target", o.Target.RemoveLetters(ctx, settled))
 }
 
-func (outcome *Outcome) keep(letter writer.Letter, failure error) {
+func (outcome *Outcome) keep(letter writer.DeadLetter, failure error) {
 	fault, _ := errors.AsType[*change.Fault](clients.AsFault(failure))
 	letter.Column, letter.Cause, letter.Remedy = fault.Column, fault.Cause, fault.Remedy
 	outcome.Kept = append(outcome.Kept, describe(letter))

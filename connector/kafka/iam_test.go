@@ -26,8 +26,8 @@ func TestFailuresOfTheAWSChain(t *testing.T) {
 		cause string
 	}{
 		{answer(http.StatusForbidden, "AccessDenied"), change.Blocked, "AWS refuses to give credentials (AccessDenied)"},
-		{answer(http.StatusServiceUnavailable, "ServiceUnavailable"), change.Passing, "status 503"},
-		{&smithy.OperationError{ServiceID: "STS", Err: unsent}, change.Passing, "AWS does not answer"},
+		{answer(http.StatusServiceUnavailable, "ServiceUnavailable"), change.Transient, "status 503"},
+		{&smithy.OperationError{ServiceID: "STS", Err: unsent}, change.Transient, "AWS does not answer"},
 		{&smithy.OperationError{ServiceID: "ec2imds", Err: unsent}, change.Blocked, "no AWS credentials are found"},
 		{errors.New("parse failed of process output: s3cret"), change.Blocked, "no AWS credentials are found"},
 	} {

@@ -69,7 +69,7 @@ func NewMetrics(version string, store *spill.Store) *Metrics {
 	}
 	ours.MustRegister(m.gauges)
 	m.Publish(&Snapshot{At: time.Now()})
-	for _, class := range []change.Class{change.Passing, change.Blocked, change.BadRecord} {
+	for _, class := range []change.Class{change.Transient, change.Blocked, change.BadRecord} {
 		m.retries.WithLabelValues(class.String())
 	}
 	loop := counter("loop_seconds_total", "The time of the worker's loop, by what it did or waited for.", "stage")

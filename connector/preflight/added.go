@@ -31,12 +31,12 @@ type AddedColumn struct {
 	// topics feed its table too.
 	NotNull, InKey, Written, Shared bool
 
-	prober *Prober
-	shape  *change.Table
+	prober *Checker
+	shape  *change.Shape
 }
 
 // FindAdded returns a column of a topic's next or newest records, by its name in the target or at the source, or else nil.
-func (p *Prober) FindAdded(ctx context.Context, topic, name string) (*AddedColumn, error) {
+func (p *Checker) FindAdded(ctx context.Context, topic, name string) (*AddedColumn, error) {
 	s, err := p.Inspect(ctx, topic)
 	if err != nil {
 		return nil, err
@@ -153,18 +153,18 @@ type nullSearch struct {
 }
 
 func (s *nullSearch) take(partition int32, c *change.Change) error {
-	if c.Op != change.Upsert || c.Marks {
+	if c.Op != change.Upsert || c.SoftDelete {
 		return nil
 	}
 	indexOf := func(name string) int {
-		return slices.IndexFunc(c.Table.Columns, func(column change.Column) bool { return column.Name == name })
+		return slices.IndexFunc(c.Shape.Columns, func(column change.Column) bool { return column.Name == name })
 	}
 	at := indexOf(s.column)
 	if at < 0 {
 		s.reachesBack[partition] = true
 	}
 	// Without a schema, a column of which only nulls are known is none of the shape's.
-	if (at < 0 && !slices.Contains(c.Table.SourceNames, s.column)) || (at >= 0 && c.Cells[at].State != change.Null) {
+	if (at < 0 && !slices.Contains(c.Shape.SourceNames, s.column)) || (at >= 0 && c.Cells[at].State != change.Null) {
 		return nil
 	}
 	var key []string
@@ -174,7 +174,7 @@ func (s *nullSearch) take(partition int32, c *change.Change) error {
 			return ErrNullsUnknown
 		}
 		c.Cells[index].Unpack()
-		key = append(key, string(textform.Append(nil, &c.Table.Columns[index].Type, &c.Cells[index])))
+		key = append(key, string(textform.Append(nil, &c.Shape.Columns[index].Type, &c.Cells[index])))
 	}
 	s.keys[strings.Join(key, "\x00")] = key
 	if len(s.keys) > maxExceptions {

@@ -187,7 +187,7 @@ func (r *review) describeFills(ctx context.Context) error {
 }
 
 // Fill runs a fill. If the target refuses, the remedy has its statements, unless those would show keys.
-func (p *Prober) Fill(ctx context.Context, table writer.Name, fill writer.Fill) error {
+func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill) error {
 	err := p.Target.Fill(ctx, table, fill)
 	fault, refused := faultIn(err)
 	if !refused {
@@ -204,7 +204,7 @@ func (p *Prober) Fill(ctx context.Context, table writer.Name, fill writer.Fill) 
 }
 
 // StoreBackfill notes what a column holds in older rows.
-func (p *Prober) StoreBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) error {
+func (p *Checker) StoreBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) error {
 	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.Traits.Label(route.Table), Body: backfill}
 	return notes.BackfillKind.Put(ctx, p.Notes, note)
 }

@@ -36,7 +36,7 @@ func (b *Bound) Covers(seen SeenAt) bool {
 }
 
 // Bind is [Prober.BindAt] for a record that is applied out of its order.
-func (p *Prober) Bind(ctx context.Context, route writer.Route, shape *change.Table, version uint64) (writer.Table, change.Findings, error) {
+func (p *Checker) Bind(ctx context.Context, route writer.Route, shape *change.Shape, version uint64) (writer.Table, change.Findings, error) {
 	bound, err := p.BindAt(ctx, route, shape, SeenAt{Partition: anyPartition, Millis: offsets.MillisOf(version)})
 	if err != nil {
 		return nil, nil, err
@@ -45,7 +45,7 @@ func (p *Prober) Bind(ctx context.Context, route writer.Route, shape *change.Tab
 }
 
 // BindAt prepares for writing a record's shape, unless the probe finds a block.
-func (p *Prober) BindAt(ctx context.Context, route writer.Route, shape *change.Table, seen SeenAt) (*Bound, error) {
+func (p *Checker) BindAt(ctx context.Context, route writer.Route, shape *change.Shape, seen SeenAt) (*Bound, error) {
 	r, f, err := p.openReview(ctx, route, shape, seen)
 	if err != nil {
 		return nil, err

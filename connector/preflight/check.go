@@ -48,7 +48,7 @@ func (r *Report) Note(server string, err error) bool {
 }
 
 // Check probes every topic that the config asks for. It writes nothing.
-func (p *Prober) Check(ctx context.Context) *Report {
+func (p *Checker) Check(ctx context.Context) *Report {
 	r := &Report{}
 	s, ok := p.surveyAll(ctx, r)
 	if !ok {
@@ -73,7 +73,7 @@ func (p *Prober) Check(ctx context.Context) *Report {
 	return r
 }
 
-func (r *Report) collect(s *Survey) {
+func (r *Report) collect(s *Inspection) {
 	r.Topics = sorted(s.Topics)
 	if at := slices.IndexFunc(r.Topics, func(t *Topic) bool { return t.passing != nil }); at >= 0 {
 		r.Note(r.Topics[at].Name, r.Topics[at].passing)
@@ -81,8 +81,8 @@ func (r *Report) collect(s *Survey) {
 }
 
 // surveyAll asks every server, even if another has failed, and reports whether topics can be looked at further.
-func (p *Prober) surveyAll(ctx context.Context, r *Report) (*Survey, bool) {
-	s := &Survey{prober: p}
+func (p *Checker) surveyAll(ctx context.Context, r *Report) (*Inspection, bool) {
+	s := &Inspection{prober: p}
 	hasTarget := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
 		r.Findings, err = p.Target.ProbeState(ctx)
 		return err
@@ -128,8 +128,8 @@ func (p *Prober) surveyAll(ctx context.Context, r *Report) (*Survey, bool) {
 }
 
 // CheckIdle probes the tables of topics that have no record waiting, and which so nothing else would look at.
-func (p *Prober) CheckIdle(ctx context.Context, topics []string) (map[string]*Topic, error) {
-	s := &Survey{prober: p}
+func (p *Checker) CheckIdle(ctx context.Context, topics []string) (map[string]*Topic, error) {
+	s := &Inspection{prober: p}
 	if err := s.read(ctx); err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (p *Prober) CheckIdle(ctx context.Context, topics []string) (map[string]*To
 	return s.Topics, nil
 }
 
-func (s *Survey) probeTables(ctx context.Context, samples map[string]*sample) {
+func (s *Inspection) probeTables(ctx context.Context, samples map[string]*sample) {
 	all := slices.Collect(maps.Keys(s.all))
 	s.prober.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
 		switch sample := samples[t.Name]; {
@@ -158,7 +158,7 @@ func (s *Survey) probeTables(ctx context.Context, samples map[string]*sample) {
 }
 
 // probeTable finds what binding each of the sample's shapes would.
-func (s *Survey) probeTable(ctx context.Context, t *Topic, sample *sample) error {
+func (s *Inspection) probeTable(ctx context.Context, t *Topic, sample *sample) error {
 	p, route := s.prober, t.Route
 	f, err := p.readFeeders(ctx, route)
 	if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
@@ -178,7 +178,7 @@ func (s *Survey) probeTable(ctx context.Context, t *Topic, sample *sample) error
 	return s.foresee(ctx, t, f, sample.shapes)
 }
 
-func (s *Survey) probeShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Table) error {
+func (s *Inspection) probeShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Shape) error {
 	findings, err := s.prober.Target.Probe(ctx, route, shape)
 	if findings.Err() != nil && route.UpsertSQL == "" {
 		// The table's probe names every missing privilege, that to read it among them.

@@ -30,7 +30,7 @@ func (g Gap) MayHideDelete(deleteRetention time.Duration) bool {
 }
 
 // isCompacted tells compaction from an aborted transaction, whose records are still in the log.
-func (p *Prober) isCompacted(ctx context.Context, gap Gap) (compacted bool, deleteRetention time.Duration, err error) {
+func (p *Checker) isCompacted(ctx context.Context, gap Gap) (compacted bool, deleteRetention time.Duration, err error) {
 	whole, err := p.Kafka.HasEveryOffset(ctx, gap.Partition, gap.Offsets)
 	if err != nil || whole {
 		return false, 0, err
@@ -40,7 +40,7 @@ func (p *Prober) isCompacted(ctx context.Context, gap Gap) (compacted bool, dele
 }
 
 // JudgeGap blocks the topic if the gap can have cost a delete. Otherwise it returns, and has stored, what is known now.
-func (p *Prober) JudgeGap(ctx context.Context, gap Gap, known notes.Compaction) (notes.Compaction, error) {
+func (p *Checker) JudgeGap(ctx context.Context, gap Gap, known notes.Compaction) (notes.Compaction, error) {
 	compacted, deleteRetention, err := p.isCompacted(ctx, gap)
 	if !compacted {
 		return known, err
@@ -59,7 +59,7 @@ func (p *Prober) JudgeGap(ctx context.Context, gap Gap, known notes.Compaction) 
 }
 
 // BlockOnCompaction stores a loss, so that every worker and command sees it, and returns its block.
-func (p *Prober) BlockOnCompaction(ctx context.Context, id offsets.Partition, known notes.Compaction, loss notes.Loss) error {
+func (p *Checker) BlockOnCompaction(ctx context.Context, id offsets.Partition, known notes.Compaction, loss notes.Loss) error {
 	known.Loss = loss
 	if err := p.Notes.PutCompactions(ctx, map[offsets.Partition]notes.Compaction{id: known}); err != nil {
 		return err
@@ -82,7 +82,7 @@ const (
 )
 
 // JudgeEarlyGap marks the table suspect, for one of those causes, if a tombstone in the gap can have expired.
-func (p *Prober) JudgeEarlyGap(ctx context.Context, gap Gap, cause string) error {
+func (p *Checker) JudgeEarlyGap(ctx context.Context, gap Gap, cause string) error {
 	compacted, deleteRetention, err := p.isCompacted(ctx, gap)
 	if !compacted || !gap.MayHideDelete(deleteRetention) {
 		return err
@@ -95,7 +95,7 @@ func (p *Prober) JudgeEarlyGap(ctx context.Context, gap Gap, cause string) error
 }
 
 // readCompactions gives each topic the notes that belong to its present logs.
-func (s *Survey) readCompactions(ctx context.Context) error {
+func (s *Inspection) readCompactions(ctx context.Context) error {
 	all, err := s.prober.Notes.Compactions(ctx)
 	if _, toldElsewhere := faultIn(err); toldElsewhere {
 		return nil

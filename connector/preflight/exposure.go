@@ -136,7 +136,7 @@ func (r *review) listHidden(table config.Table, hidden hiddenColumns) {
 // othersWrite reports whether another feeder of the table fills a column with more than this topic leaves there. Another
 // group's config is unknown, so its columns count as written in the clear.
 func (r *review) othersWrite(column writer.HiddenColumn) bool {
-	return slices.ContainsFunc(r.otherFeeders, func(other writer.Feeder) bool {
+	return slices.ContainsFunc(r.otherFeeders, func(other writer.TableSource) bool {
 		at := change.IndexOfName(other.Columns, column.Name)
 		if at < 0 || other.Group != r.Config.Kafka.Group {
 			return at >= 0
@@ -178,7 +178,7 @@ func (r *review) findLeftovers(ctx context.Context) error {
 }
 
 // HasHidden reports whether any worker hides a column of the route's table.
-func (p *Prober) HasHidden(ctx context.Context, route writer.Route) (bool, error) {
+func (p *Checker) HasHidden(ctx context.Context, route writer.Route) (bool, error) {
 	hidden, err := p.readHidden(ctx, route)
 	maps.Copy(hidden.others, hidden.own)
 	maps.DeleteFunc(hidden.others, func(_ string, note notes.Hidden) bool { return note.How == notes.Shown })
@@ -187,7 +187,7 @@ func (p *Prober) HasHidden(ctx context.Context, route writer.Route) (bool, error
 
 // Guard is for a command that writes rows without binding. It blocks a shape that would expose a hidden column, and
 // returns the route to write it by. It writes nothing.
-func (p *Prober) Guard(ctx context.Context, route writer.Route, shape *change.Table) (writer.Route, error) {
+func (p *Checker) Guard(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Route, error) {
 	r, _, err := p.openReview(ctx, route, shape, SeenAt{Partition: anyPartition})
 	if err == nil {
 		_, err = r.judgeHidden(ctx)

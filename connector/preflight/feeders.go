@@ -13,15 +13,15 @@ import (
 // feeders are the notes of who feeds a table, as one topic sees them.
 type feeders struct {
 	// own is the topic's note as it should be, and stored says that the target has it so.
-	own    writer.Feeder
+	own    writer.TableSource
 	stored bool
-	others []writer.Feeder
+	others []writer.TableSource
 }
 
 // readFeeders leaves out the group that this one has taken over from, and inherits its note.
-func (p *Prober) readFeeders(ctx context.Context, route writer.Route) (feeders, error) {
+func (p *Checker) readFeeders(ctx context.Context, route writer.Route) (feeders, error) {
 	notes, err := p.Target.Feeders(ctx, route.Table)
-	f := feeders{own: writer.Feeder{Group: p.Config.Kafka.Group, Topic: route.Topic, Named: p.NamesTable(route.Topic)}}
+	f := feeders{own: writer.TableSource{Group: p.Config.Kafka.Group, Topic: route.Topic, Named: p.NamesTable(route.Topic)}}
 	for _, note := range notes {
 		switch ours := note.Group == f.own.Group; {
 		case note.Topic == route.Topic && (ours || (note.Group == p.predecessor() && f.own.Columns == nil)):
@@ -37,13 +37,13 @@ func (p *Prober) readFeeders(ctx context.Context, route writer.Route) (feeders, 
 }
 
 // OtherFeeders returns the topics and groups that feed a route's table too.
-func (p *Prober) OtherFeeders(ctx context.Context, route writer.Route) ([]writer.Feeder, error) {
+func (p *Checker) OtherFeeders(ctx context.Context, route writer.Route) ([]writer.TableSource, error) {
 	f, err := p.readFeeders(ctx, route)
 	return f.others, err
 }
 
 // judgeFeeders blocks a second feeder, unless the table is named for both.
-func (p *Prober) judgeFeeders(route writer.Route, f feeders) (findings change.Findings) {
+func (p *Checker) judgeFeeders(route writer.Route, f feeders) (findings change.Findings) {
 	for _, other := range f.others {
 		if !f.own.Named || !other.Named {
 			findings = append(findings, change.Blocking(
@@ -55,8 +55,8 @@ func (p *Prober) judgeFeeders(route writer.Route, f feeders) (findings change.Fi
 	return findings
 }
 
-func (p *Prober) orForget(route writer.Route, other writer.Feeder) string {
-	return "  or, if the other has stopped for good: " + p.Traits.ForgetFeeder(route.Table, other)
+func (p *Checker) orForget(route writer.Route, other writer.TableSource) string {
+	return "  or, if the other has stopped for good: " + p.Traits.ForgetSource(route.Table, other)
 }
 
 // follow takes a shape into the topic's note, unless the note knows of a newer one.
@@ -69,7 +69,7 @@ func (f *feeders) follow(r *review) {
 }
 
 // renewNote tells other groups that the config has come to name a table, even while its topic is quiet.
-func (s *Survey) renewNote(ctx context.Context, t *Topic) error {
+func (s *Inspection) renewNote(ctx context.Context, t *Topic) error {
 	if t.Err() != nil || !s.prober.NamesTable(t.Name) || s.formerTable(t).Table == "" {
 		return nil
 	}

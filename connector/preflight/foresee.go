@@ -10,7 +10,7 @@ import (
 )
 
 // foresee finds what binding each of a sample's shapes would, and what the table holds although it is hidden.
-func (s *Survey) foresee(ctx context.Context, t *Topic, f feeders, shapes []seenShape) error {
+func (s *Inspection) foresee(ctx context.Context, t *Topic, f feeders, shapes []seenShape) error {
 	p, route := s.prober, t.Route
 	h, err := p.readHistory(ctx, route, f.own)
 	if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
@@ -47,7 +47,7 @@ func (s *Survey) foresee(ctx context.Context, t *Topic, f feeders, shapes []seen
 }
 
 // preview reviews a sampled shape, as far as the user's rights allow. The table's probe tells of those that are missing.
-func (p *Prober) preview(
+func (p *Checker) preview(
 	ctx context.Context, t *Topic, route writer.Route, seen seenShape, f feeders, h history, olderPending bool,
 ) (*review, error) {
 	r := p.newReview(route, seen.shape, SeenAt{Partition: anyPartition, Millis: offsets.MillisOf(seen.version), Event: change.NoEvent}, h)

@@ -20,7 +20,7 @@ type hiddenColumns struct {
 	own, others map[string]notes.Hidden
 }
 
-func (p *Prober) readHidden(ctx context.Context, route writer.Route) (hiddenColumns, error) {
+func (p *Checker) readHidden(ctx context.Context, route writer.Route) (hiddenColumns, error) {
 	stored, err := notes.HiddenKind.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Table: p.Traits.Label(route.Table)})
 	hidden := hiddenColumns{own: map[string]notes.Hidden{}, others: map[string]notes.Hidden{}}
 	for _, note := range stored {
@@ -35,7 +35,7 @@ func (p *Prober) readHidden(ctx context.Context, route writer.Route) (hiddenColu
 	return hidden, err
 }
 
-func (p *Prober) mayChange(note notes.Hidden) bool { return note.Since.Before(p.hiding.startedAt) }
+func (p *Checker) mayChange(note notes.Hidden) bool { return note.Since.Before(p.hiding.startedAt) }
 
 func sampleOf(pepper []byte) string {
 	const digits = 8
@@ -44,7 +44,7 @@ func sampleOf(pepper []byte) string {
 
 // HideColumns stores what the config hides of the topics' columns, and stops the workers that would expose them. A
 // worker does so as it starts, whichever partitions it is given. A topic's log is read only once in a process.
-func (p *Prober) HideColumns(ctx context.Context, topics []string) (err error) {
+func (p *Checker) HideColumns(ctx context.Context, topics []string) (err error) {
 	select {
 	case p.hiding.logTurn <- struct{}{}:
 		defer func() { <-p.hiding.logTurn }()
@@ -55,7 +55,7 @@ func (p *Prober) HideColumns(ctx context.Context, topics []string) (err error) {
 	if len(topics) == 0 {
 		return nil
 	}
-	s := &Survey{prober: p}
+	s := &Inspection{prober: p}
 	if s.all, err = p.Kafka.Topics(ctx); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (p *Prober) HideColumns(ctx context.Context, topics []string) (err error) {
 
 // hide stores those of the source's columns that the config hides. An exposing worker stores its history and then reads
 // these notes, and this reads the history after storing them. So either that worker blocks, or it is fenced.
-func (p *Prober) hide(ctx context.Context, route writer.Route, sources []string) error {
+func (p *Checker) hide(ctx context.Context, route writer.Route, sources []string) error {
 	if !p.Config.TableFor(route.Topic).Hides() {
 		return nil
 	}
@@ -122,7 +122,7 @@ func (p *Prober) hide(ctx context.Context, route writer.Route, sources []string)
 }
 
 // nextNote reports whether a column's note is to be stored, or its fence still to be raised.
-func (p *Prober) nextNote(ctx context.Context, route writer.Route, source string, known notes.Hidden) (notes.Hidden, bool, error) {
+func (p *Checker) nextNote(ctx context.Context, route writer.Route, source string, known notes.Hidden) (notes.Hidden, bool, error) {
 	table := p.Config.TableFor(route.Topic)
 	note := notes.Hidden{How: table.HidingOf(source), Since: time.Now(), Sample: known.Sample, Unfenced: true}
 	if note.How == notes.Shown {
@@ -142,7 +142,7 @@ func (p *Prober) nextNote(ctx context.Context, route writer.Route, source string
 	return note, true, nil
 }
 
-func (p *Prober) storeHidden(ctx context.Context, route writer.Route, bySource map[string]notes.Hidden) error {
+func (p *Checker) storeHidden(ctx context.Context, route writer.Route, bySource map[string]notes.Hidden) error {
 	var list []notes.Note[notes.Hidden]
 	for source, note := range bySource {
 		list = append(list, notes.Note[notes.Hidden]{Topic: route.Topic, Name: source, Table: p.Traits.Label(route.Table), Body: note})
@@ -154,7 +154,7 @@ func (p *Prober) storeHidden(ctx context.Context, route writer.Route, bySource m
 }
 
 // fenceExposers stops the workers that may be bound to write the columns otherwise, and notes in changed that it has.
-func (p *Prober) fenceExposers(ctx context.Context, route writer.Route, changed map[string]notes.Hidden, before hiddenColumns) error {
+func (p *Checker) fenceExposers(ctx context.Context, route writer.Route, changed map[string]notes.Hidden, before hiddenColumns) error {
 	f, h, err := p.readPast(ctx, route)
 	if err != nil {
 		return err
@@ -198,7 +198,7 @@ func (p *Prober) fenceExposers(ctx context.Context, route writer.Route, changed 
 
 // Fence has the group's workers drop what they hold for a table, and bind again. No write of theirs lands after it, but
 // for an insert that a versioned target has already begun.
-func (p *Prober) Fence(ctx context.Context, route writer.Route, token int64) error {
+func (p *Checker) Fence(ctx context.Context, route writer.Route, token int64) error {
 	f, err := p.readFeeders(ctx, route)
 	if err != nil {
 		return err

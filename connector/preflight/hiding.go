@@ -47,7 +47,7 @@ func (h *hiding) lockOf(topic string) *sync.Mutex {
 	return h.storing[topic]
 }
 
-func (h *hiding) saw(topic string, shape *change.Table) {
+func (h *hiding) saw(topic string, shape *change.Shape) {
 	h.unmatched = slices.DeleteFunc(h.unmatched, func(rule config.HidingRule) bool {
 		return rule.Covers(topic) && slices.ContainsFunc(shape.SourceNames, rule.Matches)
 	})
@@ -58,7 +58,7 @@ func (h *hiding) covers(topic string) bool {
 }
 
 // judgeHiding blocks a topic for each of its rules that matches no column of any topic that the rule is for.
-func (p *Prober) judgeHiding(ctx context.Context, topic string, shape *change.Table) (findings change.Findings, err error) {
+func (p *Checker) judgeHiding(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
 	if findings, err = p.judgeStrays(ctx, topic, shape); err != nil || len(findings) > 0 {
 		return findings, err
 	}
@@ -84,8 +84,8 @@ func (p *Prober) judgeHiding(ctx context.Context, topic string, shape *change.Ta
 }
 
 // searchHidden reads each topic's oldest and newest records.
-func (p *Prober) searchHidden(ctx context.Context) (err error) {
-	s := &Survey{prober: p}
+func (p *Checker) searchHidden(ctx context.Context) (err error) {
+	s := &Inspection{prober: p}
 	if s.all, err = p.Kafka.Topics(ctx); err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ type history struct {
 }
 
 // readPast returns who feeds a route's table, and what its topic's events have been like.
-func (p *Prober) readPast(ctx context.Context, route writer.Route) (feeders, history, error) {
+func (p *Checker) readPast(ctx context.Context, route writer.Route) (feeders, history, error) {
 	f, err := p.readFeeders(ctx, route)
 	if err != nil {
 		return f, history{}, err
@@ -50,7 +50,7 @@ func (p *Prober) readPast(ctx context.Context, route writer.Route) (feeders, his
 }
 
 // readHistory takes that of another group if this one has none, since it describes the same rows.
-func (p *Prober) readHistory(ctx context.Context, route writer.Route, own writer.Feeder) (history, error) {
+func (p *Checker) readHistory(ctx context.Context, route writer.Route, own writer.TableSource) (history, error) {
 	stored, err := notes.ColumnHistory.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Topic: route.Topic})
 	h := history{Columns: notes.Columns{Partition: anyPartition, Millis: offsets.MillisOf(own.Version)}}
 	for _, name := range own.Columns {
@@ -64,13 +64,13 @@ func (p *Prober) readHistory(ctx context.Context, route writer.Route, own writer
 	return h, err
 }
 
-func (p *Prober) storeHistory(ctx context.Context, route writer.Route, columns notes.Columns) error {
+func (p *Checker) storeHistory(ctx context.Context, route writer.Route, columns notes.Columns) error {
 	note := notes.Note[notes.Columns]{Topic: route.Topic, Table: p.Traits.Label(route.Table), Body: columns}
 	return notes.ColumnHistory.PutIfAllowed(ctx, p.Notes, note)
 }
 
 // columnsOf returns the history of a topic that has had only this shape.
-func (p *Prober) columnsOf(topic string, shape *change.Table, seen SeenAt) notes.Columns {
+func (p *Checker) columnsOf(topic string, shape *change.Shape, seen SeenAt) notes.Columns {
 	table := p.Config.TableFor(topic)
 	columns := notes.Columns{Sources: shape.SourceNames, Partition: seen.Partition, Offset: seen.Offset, Millis: seen.Millis}
 	for _, name := range shape.SourceNames {
@@ -178,7 +178,7 @@ func hasName(names []string, name string) bool { return change.IndexOfName(names
 // tableColumns are the names of a table's columns. A missing table has none.
 type tableColumns []string
 
-func (p *Prober) readTableColumns(ctx context.Context, table writer.Name) (tableColumns, error) {
+func (p *Checker) readTableColumns(ctx context.Context, table writer.Name) (tableColumns, error) {
 	columns, err := p.Target.Describe(ctx, table)
 	return tableColumnsOf(columns), err
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // MarkMissed marks a table suspect because records that it needs will not be applied.
-func (p *Prober) MarkMissed(ctx context.Context, topic, cause string) error {
+func (p *Checker) MarkMissed(ctx context.Context, topic, cause string) error {
 	now := time.Now()
 	_, err := p.Notes.Mark(ctx, topic, now, change.Suspicion{
 		Kind: change.MissedRecords, Incident: now.UTC().Format(time.RFC3339Nano), Cause: cause, Remedy: change.SnapshotRemedy(topic),
@@ -26,7 +26,7 @@ func (p *Prober) MarkMissed(ctx context.Context, topic, cause string) error {
 }
 
 // noteStarts stores what the first positions of topics mean for their tables, before those are stored themselves.
-func (s *Survey) noteStarts(ctx context.Context) error {
+func (s *Inspection) noteStarts(ctx context.Context) error {
 	p, starting := s.prober, map[string]*Topic{}
 	for id := range s.starts {
 		if starting[id.Topic] == nil && len(writer.OfTopic(s.Stored, id.Topic)) == 0 {
@@ -65,7 +65,7 @@ func (s *Survey) noteStarts(ctx context.Context) error {
 }
 
 // noteStart reports whether the topic begins to fill an empty table.
-func (s *Survey) noteStart(ctx context.Context, t *Topic) (isFirstLoad bool, err error) {
+func (s *Inspection) noteStart(ctx context.Context, t *Topic) (isFirstLoad bool, err error) {
 	p := s.prober
 	if group := p.predecessor(); group != "" {
 		if err := p.Notes.Inherit(ctx, t.Name, group); err != nil {

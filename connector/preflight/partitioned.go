@@ -16,7 +16,7 @@ import (
 // topicsByTable has the topics that change rows in place, under the lower-case labels of their tables.
 type topicsByTable map[string][]string
 
-func (p *Prober) groupByTable(topics []string) topicsByTable {
+func (p *Checker) groupByTable(topics []string) topicsByTable {
 	byTable := topicsByTable{}
 	for _, topic := range topics {
 		route := p.Route(topic, p.TableOf(topic), 0)
@@ -31,7 +31,7 @@ func (p *Prober) groupByTable(topics []string) topicsByTable {
 func replacesRows(route writer.Route) bool { return !route.Append && route.UpsertSQL == "" }
 
 // judgePartitions blocks a topic whose table is a partition of another topic's, or has such a partition.
-func (p *Prober) judgePartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
+func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
 	catalog, ok := p.Target.(writer.Catalog)
 	if !ok || len(t.Columns) == 0 || !replacesRows(t.Route) {
 		return nil
@@ -58,7 +58,7 @@ func (p *Prober) judgePartitions(ctx context.Context, t *Topic, byTable topicsBy
 }
 
 // topicsFeeding returns the config's topics that write to any of the tables.
-func (p *Prober) topicsFeeding(ctx context.Context, tables []writer.Name, byTable topicsByTable) (topics []string, err error) {
+func (p *Checker) topicsFeeding(ctx context.Context, tables []writer.Name, byTable topicsByTable) (topics []string, err error) {
 	for _, table := range tables {
 		label := p.Traits.Label(table)
 		for _, topic := range byTable[strings.ToLower(label)] {
@@ -78,14 +78,14 @@ func (p *Prober) topicsFeeding(ctx context.Context, tables []writer.Name, byTabl
 }
 
 // judgeOtherGroups blocks a partition's topic while another group writes through a parent.
-func (p *Prober) judgeOtherGroups(ctx context.Context, route writer.Route, parents []writer.Name) error {
+func (p *Checker) judgeOtherGroups(ctx context.Context, route writer.Route, parents []writer.Name) error {
 	for _, parent := range parents {
 		route.Table = parent
 		others, err := p.OtherFeeders(ctx, route)
 		if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
 			return err
 		}
-		at := slices.IndexFunc(others, func(other writer.Feeder) bool { return other.Group != p.Config.Kafka.Group })
+		at := slices.IndexFunc(others, func(other writer.TableSource) bool { return other.Group != p.Config.Kafka.Group })
 		if at >= 0 {
 			fault := overlapping([]string{others[at].Topic}, []string{route.Topic})
 			fault.Cause += fmt.Sprintf("; the first is read by the group %q", others[at].Group)

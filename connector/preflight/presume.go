@@ -7,9 +7,9 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// PresumeOffsets says where the topics' partitions stand, from Kafka alone: at the group's committed offsets, or else
+// EstimateOffsets says where the topics' partitions stand, from Kafka alone: at the group's committed offsets, or else
 // where a first start would put them. That is good enough to measure lag by, and never to read from.
-func (p *Prober) PresumeOffsets(ctx context.Context, topics map[string]*kafka.Topic) (map[offsets.Partition]int64, error) {
+func (p *Checker) EstimateOffsets(ctx context.Context, topics map[string]*kafka.Topic) (map[offsets.Partition]int64, error) {
 	committed, err := p.Kafka.Committed(ctx, p.Config.Kafka.Group)
 	var inherited map[offsets.Partition]int64
 	if group := p.predecessor(); err == nil && group != "" {

@@ -54,17 +54,17 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// Prober is safe for concurrent use.
-type Prober struct {
-	*clients.Site
+// Checker is safe for concurrent use.
+type Checker struct {
+	*clients.Clients
 	// Log hears of the suspect marks that are raised.
 	Log      *slog.Logger
 	hiding   hiding
 	unstored unstoredSourceTables
 }
 
-func New(s *clients.Site) *Prober {
-	return &Prober{Site: s, Log: slog.New(slog.DiscardHandler), hiding: newHiding(s.Config)}
+func New(s *clients.Clients) *Checker {
+	return &Checker{Clients: s, Log: slog.New(slog.DiscardHandler), hiding: newHiding(s.Config)}
 }
 
 // Topic is all that has been found out about one topic.
@@ -110,8 +110,8 @@ func (t *Topic) Err() error {
 	return t.passing
 }
 
-// Passing returns the outage, if any, that has kept the probe from finishing.
-func (t *Topic) Passing() error { return t.passing }
+// Outage returns the outage, if any, that has kept the probe from finishing.
+func (t *Topic) Outage() error { return t.passing }
 
 // note takes a fault as a block, and any other error as passing. It reports whether there was neither.
 func (t *Topic) note(err error) bool {
@@ -136,7 +136,7 @@ func (t *Topic) logs() map[offsets.Partition]offsets.Log {
 
 func faultIn(err error) (*change.Fault, bool) {
 	fault, ok := errors.AsType[*change.Fault](err)
-	return fault, ok && fault.Class != change.Passing
+	return fault, ok && fault.Class != change.Transient
 }
 
 func sorted(topics map[string]*Topic) []*Topic {
@@ -148,7 +148,7 @@ func sorted(topics map[string]*Topic) []*Topic {
 }
 
 // forEach looks at a few topics at a time, and gives each look a deadline.
-func (p *Prober) forEach(ctx context.Context, topics map[string]*Topic, look func(context.Context, *Topic) error) {
+func (p *Checker) forEach(ctx context.Context, topics map[string]*Topic, look func(context.Context, *Topic) error) {
 	var group errgroup.Group
 	group.SetLimit(p.Traits.ProbesAtOnce)
 	// One outage is not waited out for every topic in turn.

@@ -12,7 +12,7 @@ import (
 
 // ForgetColumns is for a table that is filled anew. Each change of columns in its log is then judged again, as it was the
 // first time. The names at the source are kept, since they show that a hidden column has been renamed.
-func (p *Prober) ForgetColumns(ctx context.Context, route writer.Route) error {
+func (p *Checker) ForgetColumns(ctx context.Context, route writer.Route) error {
 	_, h, err := p.readPast(ctx, route)
 	if err != nil || h.Newest == nil {
 		return err

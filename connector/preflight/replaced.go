@@ -15,7 +15,7 @@ import (
 const replacedTable change.SuspicionKind = "replaced_table"
 
 // catalogOf returns nil where a route's table has no identity to follow.
-func (p *Prober) catalogOf(route writer.Route) writer.Catalog {
+func (p *Checker) catalogOf(route writer.Route) writer.Catalog {
 	catalog, ok := p.Target.(writer.Catalog)
 	if !ok || route.UpsertSQL != "" {
 		return nil
@@ -23,7 +23,7 @@ func (p *Prober) catalogOf(route writer.Route) writer.Catalog {
 	return catalog
 }
 
-func (p *Prober) noteIdentity(ctx context.Context, route writer.Route, identity writer.Identity) error {
+func (p *Checker) noteIdentity(ctx context.Context, route writer.Route, identity writer.Identity) error {
 	return notes.TableIdentities.PutIfAllowed(ctx, p.Notes, notes.Note[notes.TableIdentity]{
 		Topic: route.Topic, Name: p.Traits.Label(route.Table),
 		Body: notes.TableIdentity{Table: identity.Table, Positions: identity.Positions, Since: time.Now()},
@@ -31,7 +31,7 @@ func (p *Prober) noteIdentity(ctx context.Context, route writer.Route, identity 
 }
 
 // noteBoundTable remembers a table that has just been bound, and perhaps created, unless the topic has one already.
-func (p *Prober) noteBoundTable(ctx context.Context, route writer.Route) error {
+func (p *Checker) noteBoundTable(ctx context.Context, route writer.Route) error {
 	catalog := p.catalogOf(route)
 	if catalog == nil {
 		return nil
@@ -51,7 +51,7 @@ func (p *Prober) noteBoundTable(ctx context.Context, route writer.Route) error {
 }
 
 // markReplacedTables marks the topics whose rows went to an earlier table of the same name.
-func (s *Survey) markReplacedTables(ctx context.Context) error {
+func (s *Inspection) markReplacedTables(ctx context.Context) error {
 	p := s.prober
 	if _, hasCatalog := p.Target.(writer.Catalog); !hasCatalog {
 		return nil
@@ -74,7 +74,7 @@ func (s *Survey) markReplacedTables(ctx context.Context) error {
 }
 
 // markReplacedTable takes the topic's note of its table, which is nil if it has none.
-func (s *Survey) markReplacedTable(ctx context.Context, t *Topic, noted *notes.TableIdentity) error {
+func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *notes.TableIdentity) error {
 	p := s.prober
 	catalog := p.catalogOf(t.Route)
 	if t.Err() != nil || catalog == nil || (noted == nil && len(t.Columns) == 0) {

@@ -18,9 +18,9 @@ var ErrEarly = errors.New("the source's columns have changed, so the records fro
 // review compares a shape with its topic's history, for the changes at the source that alter rows without an event. It
 // writes nothing: a worker then does what it has found, and `check` tells of it.
 type review struct {
-	*Prober
+	*Checker
 	route   writer.Route
-	shape   *change.Table
+	shape   *change.Shape
 	seen    SeenAt
 	history history
 	// columns are the shape's, and older says that it precedes the history's newest.
@@ -28,7 +28,7 @@ type review struct {
 	older   bool
 	table   tableColumns
 	// otherFeeders share the table.
-	otherFeeders []writer.Feeder
+	otherFeeders []writer.TableSource
 	// foreseeing is for `check` and `setup`, which cannot wait. olderPending says that they have met an older shape.
 	foreseeing, olderPending bool
 
@@ -40,14 +40,14 @@ type review struct {
 	unfilled []notes.Column
 }
 
-func (p *Prober) newReview(route writer.Route, shape *change.Table, seen SeenAt, h history) *review {
-	r := &review{Prober: p, route: route, shape: shape, seen: seen, history: h, backfills: map[string]notes.Backfill{}}
+func (p *Checker) newReview(route writer.Route, shape *change.Shape, seen SeenAt, h history) *review {
+	r := &review{Checker: p, route: route, shape: shape, seen: seen, history: h, backfills: map[string]notes.Backfill{}}
 	r.columns = p.columnsOf(route.Topic, shape, seen)
 	r.older = h.precedes(r.columns, seen)
 	return r
 }
 
-func (p *Prober) openReview(ctx context.Context, route writer.Route, shape *change.Table, seen SeenAt) (*review, feeders, error) {
+func (p *Checker) openReview(ctx context.Context, route writer.Route, shape *change.Shape, seen SeenAt) (*review, feeders, error) {
 	f, h, err := p.readPast(ctx, route)
 	if err != nil {
 		return nil, f, err
@@ -138,7 +138,7 @@ func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 	if r.foreseeing || !r.seen.datesShape() {
 		return r.olderPending, nil
 	}
-	s := &Survey{prober: r.Prober}
+	s := &Inspection{prober: r.Checker}
 	if err := s.read(ctx); err != nil {
 		return false, err
 	}

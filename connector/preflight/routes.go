@@ -13,7 +13,7 @@ import (
 )
 
 // findTables finds each topic's table, and blocks the topics that must not feed it.
-func (s *Survey) findTables(ctx context.Context) {
+func (s *Inspection) findTables(ctx context.Context) {
 	topics, routed := slices.Sorted(maps.Keys(s.all)), map[writer.Name][]string{}
 	for _, topic := range topics {
 		table := s.prober.TableOf(topic)
@@ -33,7 +33,7 @@ func (s *Survey) findTables(ctx context.Context) {
 }
 
 // describe takes a table in another letter case only if that is not some other topic's own.
-func (s *Survey) describe(ctx context.Context, t *Topic, routed map[writer.Name][]string) (err error) {
+func (s *Inspection) describe(ctx context.Context, t *Topic, routed map[writer.Name][]string) (err error) {
 	target := s.prober.Target
 	if t.Columns, err = target.Describe(ctx, t.Route.Table); err != nil || len(t.Columns) > 0 {
 		return err
@@ -49,7 +49,7 @@ func (s *Survey) describe(ctx context.Context, t *Topic, routed map[writer.Name]
 
 // judgeRivals blocks topics that a pattern happens to send to one table, where their rows would replace each other. A
 // newcomer does not stop the topic that is there already.
-func (s *Survey) judgeRivals(t *Topic, rivals, all []string) error {
+func (s *Inspection) judgeRivals(t *Topic, rivals, all []string) error {
 	if len(rivals) < 2 || s.formerTable(t).Table != "" {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (s *Survey) judgeRivals(t *Topic, rivals, all []string) error {
 }
 
 // formerTable returns the state of a partition that has written rows, or nothing if none has.
-func (s *Survey) formerTable(t *Topic) writer.Stored {
+func (s *Inspection) formerTable(t *Topic) writer.Stored {
 	for number := range int32(t.Route.Partitions) {
 		if stored := s.Stored[offsets.Partition{Topic: t.Name, Number: number}]; stored.Table != "" {
 			return stored
@@ -73,7 +73,7 @@ func (s *Survey) formerTable(t *Topic) writer.Stored {
 }
 
 // judgeTable blocks a topic whose position says nothing about the table that it now feeds.
-func (s *Survey) judgeTable(t *Topic) error {
+func (s *Inspection) judgeTable(t *Topic) error {
 	switch former := s.formerTable(t); {
 	case former.Table == "":
 	case former.Table != s.prober.Traits.Label(t.Route.Table):

@@ -40,7 +40,7 @@ type sample struct {
 }
 
 type seenShape struct {
-	shape   *change.Table
+	shape   *change.Shape
 	version uint64
 }
 
@@ -63,7 +63,7 @@ func newestRecords(t *Topic, number int32) kafka.Range {
 }
 
 // sample takes every record for one that is still to be applied, unless its topic's positions say otherwise.
-func (p *Prober) sample(ctx context.Context, topics map[string]*Topic, windows ...window) (map[string]*sample, error) {
+func (p *Checker) sample(ctx context.Context, topics map[string]*Topic, windows ...window) (map[string]*sample, error) {
 	samples := map[string]*sample{}
 	for name, t := range topics {
 		samples[name] = &sample{decoder: p.NewProbeDecoder(name)}
@@ -95,7 +95,7 @@ func (p *Prober) sample(ctx context.Context, topics map[string]*Topic, windows .
 	return samples, nil
 }
 
-func (p *Prober) take(ctx context.Context, t *Topic, s *sample, record *kgo.Record, c *change.Change) error {
+func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Record, c *change.Change) error {
 	if record.Attrs.IsControl() {
 		return nil
 	}
@@ -126,7 +126,7 @@ func (p *Prober) take(ctx context.Context, t *Topic, s *sample, record *kgo.Reco
 		s.truncates = s.truncates || pending
 		fault = JudgeTruncate(t.Route, kafka.PartitionOf(record), record.Offset)
 	case showsColumns(c):
-		s.saw(seenShape{c.Table, version}, pending)
+		s.saw(seenShape{c.Shape, version}, pending)
 	}
 	isRow := err == nil && (c.Op == change.Upsert || c.Op == change.Delete)
 	if isRow && pending && len(c.Origin.Table) > 0 && !slices.Contains(s.sourceTables, SourceTableOf(c)) {
@@ -152,10 +152,10 @@ func (s *sample) note(record *kgo.Record, fault *change.Fault, buried bool) {
 
 // showsColumns is false of a delete whose shape is made of its key, or guessed from values that may be invented.
 func showsColumns(c *change.Change) bool {
-	if c.Op == change.Upsert && !c.Marks {
-		return !c.Table.KeyOnly
+	if c.Op == change.Upsert && !c.SoftDelete {
+		return !c.Shape.KeyOnly
 	}
-	return !c.Table.KeyOnly && !slices.ContainsFunc(c.Table.Columns, func(column change.Column) bool { return column.Inferred })
+	return !c.Shape.KeyOnly && !slices.ContainsFunc(c.Shape.Columns, func(column change.Column) bool { return column.Inferred })
 }
 
 func (s *sample) saw(seen seenShape, pending bool) {

@@ -12,8 +12,8 @@ import (
 
 // Setup returns the statements that make what is missing for each topic's newest records, and that let a role write
 // them. They are of no use if the report has a block or an outage. It writes nothing.
-func (p *Prober) Setup(ctx context.Context, role string) ([]string, *Report) {
-	r, s := &Report{}, &Survey{prober: p}
+func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
+	r, s := &Report{}, &Inspection{prober: p}
 	ok := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
 		s.Stored, err = p.Target.Positions(ctx)
 		if _, mayLackGrants := faultIn(err); mayLackGrants {
@@ -57,7 +57,7 @@ func (p *Prober) Setup(ctx context.Context, role string) ([]string, *Report) {
 }
 
 // plan also returns the statements that give older rows their values.
-func (p *Prober) plan(ctx context.Context, t *Topic, sample *sample) (plan writer.Plan, fills []string, err error) {
+func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writer.Plan, fills []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	plan = writer.Plan{Route: t.Route, Shape: sample.newest.shape}

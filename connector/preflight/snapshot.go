@@ -36,7 +36,7 @@ func (s SnapshotStart) isAtBeginning() bool { return s.Route.Partitions == 1 && 
 
 // NoteSnapshot judges a snapshot once, before any of its records is written. A snapshot has no deletes, so rows that were
 // there before it stay even if the source has lost them: the table is then suspect. One into an empty table mends all.
-func (p *Prober) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
+func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	route := start.Route
 	if start.Position == "" || route.Append || route.IgnoreDeletes || route.UpsertSQL != "" {
 		return nil
@@ -75,7 +75,7 @@ func (p *Prober) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 }
 
 // readProgress returns the topic's positions, where those matter, and whether its table has rows of its own.
-func (p *Prober) readProgress(ctx context.Context, start SnapshotStart) (stored map[int32]writer.Stored, hasRows bool, err error) {
+func (p *Checker) readProgress(ctx context.Context, start SnapshotStart) (stored map[int32]writer.Stored, hasRows bool, err error) {
 	if start.isAtBeginning() { // a first start on many tables must not read all positions for each
 		hasRows, err = p.Target.HasRows(ctx, start.Route.Table)
 		if err != nil || !hasRows {
@@ -93,7 +93,7 @@ func (p *Prober) readProgress(ctx context.Context, start SnapshotStart) (stored 
 }
 
 // hasOwnRows overlooks the rows of a shared table to which the topic has not written.
-func (p *Prober) hasOwnRows(ctx context.Context, route writer.Route, stored map[int32]writer.Stored) (bool, error) {
+func (p *Checker) hasOwnRows(ctx context.Context, route writer.Route, stored map[int32]writer.Stored) (bool, error) {
 	hasRows, err := p.Target.HasRows(ctx, route.Table)
 	if err != nil || !hasRows {
 		return false, err
@@ -139,7 +139,7 @@ func (s *surroundings) addOwn(record *kgo.Record) {
 	}
 }
 
-func (p *Prober) lookAround(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (surroundings, error) {
+func (p *Checker) lookAround(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (surroundings, error) {
 	found, name := surroundings{began: start.At, firsts: map[int32]int64{start.Partition.Number: start.Offset}}, start.Route.Topic
 	if start.isAtBeginning() {
 		return found, nil
@@ -175,7 +175,7 @@ func (p *Prober) lookAround(ctx context.Context, start SnapshotStart, stored map
 		case isUnreadable:
 			found.mayBeCut = found.mayBeCut || isPassed
 			return true, nil
-		case c.Op != change.Upsert || c.Marks:
+		case c.Op != change.Upsert || c.SoftDelete:
 			return true, nil
 		case isOwn && isPassed:
 			found.isUnderWay = true
@@ -196,7 +196,7 @@ func (p *Prober) lookAround(ctx context.Context, start SnapshotStart, stored map
 
 // readingBegins returns the offsets from which records can have left rows that the table does not show apart: the
 // positions or, in a replay, where the rewind has put them.
-func (p *Prober) readingBegins(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (map[int32]int64, error) {
+func (p *Checker) readingBegins(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (map[int32]int64, error) {
 	from := map[int32]int64{}
 	for number, state := range stored {
 		from[number] = state.Position.NextOffset

@@ -21,7 +21,7 @@ type SourceTableID struct {
 
 // routerColumn returns the column that a router may have added to the key, or -1.
 func routerColumn(c *change.Change) int {
-	t := c.Table
+	t := c.Shape
 	if len(t.KeyOutsideRow) != 1 || len(t.Key) < 2 || t.Columns[t.KeyOutsideRow[0]].Type.Kind != change.Text {
 		return -1
 	}
@@ -32,7 +32,7 @@ func routerColumn(c *change.Change) int {
 func SourceTableOf(c *change.Change) SourceTableID {
 	id := SourceTableID{database: string(c.Origin.Database), schema: string(c.Origin.Schema), table: string(c.Origin.Table)}
 	if at := routerColumn(c); at >= 0 {
-		id.key = notes.SourceTable{KeyColumn: c.Table.Columns[at].Name, KeyValue: string(c.Cells[at].Bytes)}
+		id.key = notes.SourceTable{KeyColumn: c.Shape.Columns[at].Name, KeyValue: string(c.Cells[at].Bytes)}
 	}
 	return id
 }
@@ -62,7 +62,7 @@ type sourceTableNote = notes.Note[notes.SourceTable]
 
 // AdmitSourceTable notes that a topic carries a source table, or blocks if its rows could replace another's. It returns
 // the id of the records that need not be asked about again.
-func (p *Prober) AdmitSourceTable(ctx context.Context, topic string, id SourceTableID) (SourceTableID, error) {
+func (p *Checker) AdmitSourceTable(ctx context.Context, topic string, id SourceTableID) (SourceTableID, error) {
 	known, err := p.readSourceTables(ctx, topic)
 	if err != nil {
 		return id, err
@@ -94,7 +94,7 @@ func (p *Prober) AdmitSourceTable(ctx context.Context, topic string, id SourceTa
 }
 
 // readSourceTables returns a topic's source tables, the oldest first.
-func (p *Prober) readSourceTables(ctx context.Context, topic string) ([]sourceTableNote, error) {
+func (p *Checker) readSourceTables(ctx context.Context, topic string) ([]sourceTableNote, error) {
 	known, err := notes.SourceTables.Of(ctx, p.Notes, topic)
 	slices.SortStableFunc(known, func(a, b sourceTableNote) int { return a.StoredAt.Compare(b.StoredAt) })
 	if len(known) == 0 {
@@ -117,7 +117,7 @@ func withSourceTable(known []sourceTableNote, id SourceTableID) (own sourceTable
 }
 
 // judgeSourceTable holds a table against those that came before it.
-func (p *Prober) judgeSourceTable(topic string, known []sourceTableNote, own sourceTableNote) *change.Fault {
+func (p *Checker) judgeSourceTable(topic string, known []sourceTableNote, own sourceTableNote) *change.Fault {
 	for _, other := range known {
 		if (other.Name == own.Name && other.Body == own.Body) || p.Config.TableFor(topic).SourceTables == "merge" {
 			break
@@ -137,7 +137,7 @@ func keyTellsApart(a, b notes.SourceTable) bool {
 }
 
 // checkSourceTables finds what admitting the sampled records' tables would.
-func (p *Prober) checkSourceTables(ctx context.Context, t *Topic, sampled []SourceTableID) error {
+func (p *Checker) checkSourceTables(ctx context.Context, t *Topic, sampled []SourceTableID) error {
 	if t.Route.Append || len(sampled) == 0 {
 		return nil
 	}

@@ -19,7 +19,7 @@ const (
 )
 
 // chooseStarts finds a first position for every partition that has none.
-func (s *Survey) chooseStarts(ctx context.Context) error {
+func (s *Inspection) chooseStarts(ctx context.Context) error {
 	s.starts, s.refusals = s.latestStarts(), map[*Topic]error{}
 	inherited, err := s.inheritedOffsets(ctx)
 	if err != nil {
@@ -50,7 +50,7 @@ func (s *Survey) chooseStarts(ctx context.Context) error {
 }
 
 // storeStarts runs before any record is read. A blocked topic is not started, unless `latest` has fixed its start.
-func (s *Survey) storeStarts(ctx context.Context) (err error) {
+func (s *Inspection) storeStarts(ctx context.Context) (err error) {
 	maps.DeleteFunc(s.starts, func(id offsets.Partition, _ offsets.Position) bool {
 		t := s.Topics[id.Topic]
 		return t != nil && t.Err() != nil && t.Start != startLatest
@@ -72,7 +72,7 @@ func (s *Survey) storeStarts(ctx context.Context) (err error) {
 }
 
 // noteRefusals passes over a topic that another worker has started meanwhile: rows in its table are no objection.
-func (s *Survey) noteRefusals() {
+func (s *Inspection) noteRefusals() {
 	for t, refusal := range s.refusals {
 		if len(s.unstarted(t.Name)) > 0 {
 			t.note(refusal)
@@ -81,7 +81,7 @@ func (s *Survey) noteRefusals() {
 }
 
 // unstarted returns the logs of a topic's partitions that have no position.
-func (s *Survey) unstarted(topic string) map[offsets.Partition]offsets.Log {
+func (s *Inspection) unstarted(topic string) map[offsets.Partition]offsets.Log {
 	logs := (&Topic{Name: topic, Kafka: s.all[topic]}).logs()
 	maps.DeleteFunc(logs, func(id offsets.Partition, _ offsets.Log) bool {
 		_, started := s.Stored[id]
@@ -92,7 +92,7 @@ func (s *Survey) unstarted(topic string) map[offsets.Partition]offsets.Log {
 
 // latestStarts applies `latest` once in a group's life, to the topics that are there at its first start. Applied to a
 // topic that appears later, it would pass over records that nobody meant to skip.
-func (s *Survey) latestStarts() map[offsets.Partition]offsets.Position {
+func (s *Inspection) latestStarts() map[offsets.Partition]offsets.Position {
 	starts := map[offsets.Partition]offsets.Position{}
 	if s.prober.Config.Kafka.StartFrom == startLatest && len(s.Stored) == 0 {
 		for topic := range s.atStart {
@@ -105,14 +105,14 @@ func (s *Survey) latestStarts() map[offsets.Partition]offsets.Position {
 }
 
 // predecessor returns the group that kafka.start_from takes over from, or "".
-func (p *Prober) predecessor() string {
+func (p *Checker) predecessor() string {
 	if group, ok := strings.CutPrefix(p.Config.Kafka.StartFrom, "group:"); ok {
 		return group
 	}
 	return ""
 }
 
-func (s *Survey) inheritedOffsets(ctx context.Context) (map[offsets.Partition]int64, error) {
+func (s *Inspection) inheritedOffsets(ctx context.Context) (map[offsets.Partition]int64, error) {
 	for topic := range s.Topics {
 		if group := s.prober.predecessor(); group != "" && len(s.unstarted(topic)) > 0 {
 			return s.prober.Kafka.Committed(ctx, group)
@@ -122,7 +122,7 @@ func (s *Survey) inheritedOffsets(ctx context.Context) (map[offsets.Partition]in
 }
 
 // chooseFor picks the beginning of the log where the config says so or where that is plainly right, and asks otherwise.
-func (s *Survey) chooseFor(ctx context.Context, t *Topic, inherited map[offsets.Partition]int64) (map[offsets.Partition]offsets.Position, error) {
+func (s *Inspection) chooseFor(ctx context.Context, t *Topic, inherited map[offsets.Partition]int64) (map[offsets.Partition]offsets.Position, error) {
 	unstarted, starts := s.unstarted(t.Name), map[offsets.Partition]offsets.Position{}
 	if len(unstarted) == 0 {
 		return nil, nil

@@ -17,7 +17,7 @@ func strays(rules []config.HidingRule, topics iter.Seq[string]) []config.HidingR
 	return slices.DeleteFunc(rules, func(rule config.HidingRule) bool { return slices.ContainsFunc(names, rule.Covers) })
 }
 
-func (p *Prober) warnOfStrays(topics iter.Seq[string]) (findings change.Findings) {
+func (p *Checker) warnOfStrays(topics iter.Seq[string]) (findings change.Findings) {
 	for _, rule := range strays(p.Config.HidingRules(), topics) {
 		findings = append(findings, change.Finding{
 			Severity: change.Warning, Cause: rule.Key + " is for no topic that is consumed, so it hides nothing", Remedy: "unless the topic has yet to appear, correct the entry's `topic`",
@@ -27,7 +27,7 @@ func (p *Prober) warnOfStrays(topics iter.Seq[string]) (findings change.Findings
 }
 
 // judgeStrays blocks a topic that would write in the clear a column which a stray rule names.
-func (p *Prober) judgeStrays(ctx context.Context, topic string, shape *change.Table) (findings change.Findings, err error) {
+func (p *Checker) judgeStrays(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
 	table := p.Config.TableFor(topic)
 	exposed := slices.DeleteFunc(slices.Clone(shape.SourceNames), func(name string) bool { return !table.Exposes(name) })
 	rules := slices.DeleteFunc(p.Config.HidingRules(), func(rule config.HidingRule) bool { return !slices.ContainsFunc(exposed, rule.Matches) })

@@ -16,15 +16,15 @@ import (
 // patience is how long a server may take over one topic, or over one question about all of them.
 const patience = 20 * time.Second
 
-// Survey says where topics stand, and whether their logs can be read on from there.
-type Survey struct {
+// Inspection says where topics stand, and whether their logs can be read on from there.
+type Inspection struct {
 	Topics map[string]*Topic
 	Stored map[offsets.Partition]writer.Stored
 
 	// Deleted has the marks of the topics that a glob asks for and that are gone. Only Inspect and Check read them.
 	Deleted map[string]notes.Mark
 
-	prober *Prober
+	prober *Checker
 	// all has every topic that the config asks for, and atStart those that were there when the process began.
 	all     map[string]*kafka.Topic
 	atStart map[string]bool
@@ -35,10 +35,10 @@ type Survey struct {
 	searchesTables bool
 }
 
-// Claim surveys topics that a worker is about to read, and stores first positions where there are none. The survey is
+// LoadTopics surveys topics that a worker is about to read, and stores first positions where there are none. The survey is
 // never nil, and has the stored positions as soon as they could be read.
-func (p *Prober) Claim(ctx context.Context, topics []string, atStart map[string]bool) (*Survey, error) {
-	s := &Survey{prober: p, atStart: atStart}
+func (p *Checker) LoadTopics(ctx context.Context, topics []string, atStart map[string]bool) (*Inspection, error) {
+	s := &Inspection{prober: p, atStart: atStart}
 	findings, err := p.Target.ProbeState(ctx)
 	if err == nil {
 		err = findings.Err()
@@ -66,8 +66,8 @@ func (p *Prober) Claim(ctx context.Context, topics []string, atStart map[string]
 }
 
 // Inspect surveys some topics or, if none is named, all that the config asks for. It writes nothing.
-func (p *Prober) Inspect(ctx context.Context, topics ...string) (*Survey, error) {
-	s := &Survey{prober: p}
+func (p *Checker) Inspect(ctx context.Context, topics ...string) (*Inspection, error) {
+	s := &Inspection{prober: p}
 	if err := s.read(ctx); err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (p *Prober) Inspect(ctx context.Context, topics ...string) (*Survey, error)
 }
 
 // takeAllAsFirst has the survey see topics as a worker would that started now, and returns their names.
-func (s *Survey) takeAllAsFirst() []string {
+func (s *Inspection) takeAllAsFirst() []string {
 	s.atStart = map[string]bool{}
 	for name := range s.all {
 		s.atStart[name] = true
@@ -93,7 +93,7 @@ func (s *Survey) takeAllAsFirst() []string {
 }
 
 // read takes the positions before the logs, so that a log which only grows can never look too short.
-func (s *Survey) read(ctx context.Context) (err error) {
+func (s *Inspection) read(ctx context.Context) (err error) {
 	if s.Stored, err = s.prober.Target.Positions(ctx); err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (s *Survey) read(ctx context.Context) (err error) {
 }
 
 // inspect writes nothing.
-func (s *Survey) inspect(ctx context.Context, names []string) error {
+func (s *Inspection) inspect(ctx context.Context, names []string) error {
 	s.list(names)
 	if err := s.readCompactions(ctx); err != nil {
 		return err
@@ -114,7 +114,7 @@ func (s *Survey) inspect(ctx context.Context, names []string) error {
 	return s.chooseStarts(ctx)
 }
 
-func (s *Survey) list(names []string) {
+func (s *Inspection) list(names []string) {
 	s.Topics = map[string]*Topic{}
 	for _, name := range names {
 		t := &Topic{Name: name, Kafka: s.all[name], Positions: map[int32]offsets.Position{}}
@@ -138,7 +138,7 @@ func (s *Survey) list(names []string) {
 }
 
 // checkLogs looks at every partition of a topic, whoever owns it, so that all workers block alike.
-func (s *Survey) checkLogs(ctx context.Context) error {
+func (s *Inspection) checkLogs(ctx context.Context) error {
 	sameTopic := map[offsets.Partition]offsets.Position{}
 	for _, t := range s.Topics {
 		for id, log := range t.logs() {

@@ -10,7 +10,7 @@ import (
 )
 
 // Suspect stores suspect marks, and logs those that are news.
-func (p *Prober) Suspect(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) error {
+func (p *Checker) Suspect(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) error {
 	raised, err := p.Notes.Mark(ctx, topic, since, suspicions...)
 	for _, suspicion := range raised {
 		attributes := []any{"topic", topic}
@@ -28,7 +28,7 @@ func WithDismiss(remedy, topic string) string {
 }
 
 // readMarks gives each topic its standing suspect marks, as findings too.
-func (s *Survey) readMarks(ctx context.Context) error {
+func (s *Inspection) readMarks(ctx context.Context) error {
 	all, err := s.prober.Notes.AllMarks(ctx, "")
 	if _, toldElsewhere := faultIn(err); toldElsewhere {
 		return nil

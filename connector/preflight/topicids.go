@@ -8,7 +8,7 @@ import (
 
 // adoptTopicIDs gives their topic's id to positions that an earlier release has stored while Kafka had no ids. Without it
 // they would pass for positions in any later topic of the name.
-func (s *Survey) adoptTopicIDs(ctx context.Context, names []string) error {
+func (s *Inspection) adoptTopicIDs(ctx context.Context, names []string) error {
 	wanted := map[string]bool{}
 	for _, name := range names {
 		wanted[name] = s.all[name] != nil && len(s.all[name].Logs) > 0

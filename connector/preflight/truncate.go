@@ -27,7 +27,7 @@ func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64
 
 // Truncate deletes the rows of a source table, which is "" if the record does not name it. It blocks where it is not
 // known which rows those are.
-func (p *Prober) Truncate(ctx context.Context, route writer.Route, sourceTable string, move writer.Move) error {
+func (p *Checker) Truncate(ctx context.Context, route writer.Route, sourceTable string, move writer.Move) error {
 	offset := move.To.NextOffset - 1
 	// The topic may have gained partitions since the route was made.
 	topics, err := p.Kafka.Topics(ctx)
@@ -57,7 +57,7 @@ func (p *Prober) Truncate(ctx context.Context, route writer.Route, sourceTable s
 			"delete that table's rows, if there are any, and then, "+WithSkip("", move.Partition, offset))
 	}
 	if route.SoftDeletes { // marking a row may write it again
-		if route, err = p.Guard(ctx, route, &change.Table{KeyOnly: true}); err != nil {
+		if route, err = p.Guard(ctx, route, &change.Shape{KeyOnly: true}); err != nil {
 			return err
 		}
 	}
@@ -65,7 +65,7 @@ func (p *Prober) Truncate(ctx context.Context, route writer.Route, sourceTable s
 }
 
 // rowsOfSourceTable returns how to tell a source table's rows from the topic's others, and whether that is known.
-func (p *Prober) rowsOfSourceTable(ctx context.Context, route writer.Route, name string) (only writer.RowsWith, known bool, err error) {
+func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, name string) (only writer.RowsWith, known bool, err error) {
 	tables, err := p.readSourceTables(ctx, route.Topic)
 	if err != nil {
 		return only, false, err
@@ -89,7 +89,7 @@ func (p *Prober) rowsOfSourceTable(ctx context.Context, route writer.Route, name
 	return only, !isRouted && !merges, err
 }
 
-func (p *Prober) judgeSharedTruncate(route writer.Route, f feeders) error {
+func (p *Checker) judgeSharedTruncate(route writer.Route, f feeders) error {
 	if len(f.others) == 0 {
 		return nil
 	}

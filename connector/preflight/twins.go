@@ -30,7 +30,7 @@ type namePair struct{ parent, partition string }
 type rowDigest [sha256.Size]byte
 
 // markTwinSnapshots compares each pair of topics once, as soon as both have records.
-func (s *Survey) markTwinSnapshots(ctx context.Context) error {
+func (s *Inspection) markTwinSnapshots(ctx context.Context) error {
 	pairs, err := s.uncomparedPairs(ctx)
 	if err != nil || len(pairs) == 0 {
 		return err
@@ -68,7 +68,7 @@ func (p namePair) suspicion() change.Suspicion {
 }
 
 // uncomparedPairs returns the pairs that a surveyed topic is part of, unless it is blocked.
-func (s *Survey) uncomparedPairs(ctx context.Context) (pairs []namePair, err error) {
+func (s *Inspection) uncomparedPairs(ctx context.Context) (pairs []namePair, err error) {
 	flows := func(topic string) bool { return s.Topics[topic] != nil && s.Topics[topic].Err() == nil }
 	for name := range s.all {
 		for end := strings.LastIndexByte(name, '_'); end > 0; end = strings.LastIndexByte(name[:end], '_') {
@@ -92,13 +92,13 @@ func (s *Survey) uncomparedPairs(ctx context.Context) (pairs []namePair, err err
 	return slices.DeleteFunc(pairs, func(pair namePair) bool { return compared[pair] }), err
 }
 
-func (s *Survey) hasRecords(name string) bool {
+func (s *Inspection) hasRecords(name string) bool {
 	topic := s.all[name]
 	return topic != nil && topic.Err == nil && slices.ContainsFunc(topic.StableOffsets, func(end int64) bool { return end > 0 })
 }
 
 // readFirstRows returns, by topic, the rows of snapshots with which its partitions begin.
-func (s *Survey) readFirstRows(ctx context.Context, pairs []namePair) (firsts map[string][]rowDigest, isRead bool) {
+func (s *Inspection) readFirstRows(ctx context.Context, pairs []namePair) (firsts map[string][]rowDigest, isRead bool) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	ranges := map[offsets.Partition]kafka.Range{}
@@ -127,7 +127,7 @@ func (s *Survey) readFirstRows(ctx context.Context, pairs []namePair) (firsts ma
 
 func digestOf(c *change.Change) rowDigest {
 	hash := sha256.New()
-	for i, column := range c.Table.Columns {
+	for i, column := range c.Shape.Columns {
 		if !column.Added {
 			fmt.Fprintf(hash, "%q", column.Name)
 			writeCell(hash, c.Cells[i])

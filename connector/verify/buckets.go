@@ -101,7 +101,7 @@ func (b *buckets) add(s *state) error {
 	for _, word := range [headWords]uint64{
 		uint64(len(s.Key)), uint64(len(s.Row)), uint64(len(s.source.Commit)), uint64(len(s.source.Change)), uint64(len(s.sourceTable)),
 		uint64(s.binding.number), uint64(s.Partition), uint64(s.Offset), uint64(s.millis),
-		s.version, s.truncatedAt, s.recordKey, s.basisFormat, wordOf(s.Marks), wordOf(s.startsAnew),
+		s.version, s.truncatedAt, s.recordKey, s.basisFormat, wordOf(s.SoftDelete), wordOf(s.startsAnew),
 	} {
 		head = binary.AppendUvarint(head, word)
 	}
@@ -174,7 +174,7 @@ func (b *buckets) decode(words [headWords]uint64, body []byte) state {
 	}
 	at, marks := moment{Record{int32(words[partitionWord]), int64(words[offsetWord])}, int64(words[millisWord])}, words[marksWord] == 1
 	return state{
-		Step:   chunk.Step{Key: parts[keySizeWord], Row: parts[rowSizeWord], Marks: marks},
+		Step:   chunk.Step{Key: parts[keySizeWord], Row: parts[rowSizeWord], SoftDelete: marks},
 		source: change.SourcePosition{Commit: string(parts[commitSizeWord]), Change: string(parts[changeSizeWord])},
 		moment: at, basis: at, basisFormat: words[formatWord], binding: b.bindings[words[bindingWord]],
 		version: words[versionWord], truncatedAt: words[truncatedAtWord], recordKey: words[recordKeyWord],

@@ -61,8 +61,8 @@ func (a *audit) clearSkips(ctx context.Context) error {
 	var claims []*claim
 	for _, record := range a.past.skipped {
 		if standing[change.RecordIncident(record.Partition, record.Offset)] {
-			id := writer.LetterID{Partition: offsets.Partition{Topic: a.name, Number: record.Partition}, Offset: record.Offset}
-			claims = append(claims, &claim{Letter: writer.Letter{LetterID: id}, skipped: true})
+			id := writer.DeadLetterID{Partition: offsets.Partition{Topic: a.name, Number: record.Partition}, Offset: record.Offset}
+			claims = append(claims, &claim{DeadLetter: writer.DeadLetter{DeadLetterID: id}, skipped: true})
 		}
 	}
 	if len(claims) == 0 {

@@ -50,7 +50,7 @@ func (p earlierParts) size() (size int) {
 // partsBefore returns what a key's state so far adds to its next one.
 func partsBefore(next, earlier *state) earlierParts {
 	switch {
-	case !next.binding.isPartial && !next.Marks, next.deleted():
+	case !next.binding.isPartial && !next.SoftDelete, next.deleted():
 		return earlierParts{}
 	case next.Partition != earlier.Partition, next.startsAnew && !earlier.deleted():
 		return earlierParts{first: next.Record, exist: true, hasGap: true}
@@ -61,7 +61,7 @@ func partsBefore(next, earlier *state) earlierParts {
 	if !parts.exist {
 		parts.first, parts.exist = earlier.Record, true
 	}
-	if next.Marks || next.binding == earlier.binding { // the state keeps its shape
+	if next.SoftDelete || next.binding == earlier.binding { // the state keeps its shape
 		return parts
 	}
 	for index, field := range earlier.fields() {
@@ -105,7 +105,7 @@ func (t *topic) widen(ctx context.Context, states []*state) error {
 }
 
 // endOfRow is where more columns go, since the one for soft deletes stays last.
-func endOfRow(shape *change.Table) int {
+func endOfRow(shape *change.Shape) int {
 	if shape.SoftDeletes {
 		return len(shape.Columns) - 1
 	}

@@ -99,7 +99,7 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 	if len(r.logs) > 1 && (record.Key == nil || r.placer.Partition(record, len(r.logs)) != int(record.Partition)) {
 		trail.misplaced[record.Partition] = reached
 	}
-	if !r.past.explainsLack(b) && !r.unapplied[reached.Record] && r.change.Op == change.Upsert && !r.change.Marks {
+	if !r.past.explainsLack(b) && !r.unapplied[reached.Record] && r.change.Op == change.Upsert && !r.change.SoftDelete {
 		trail.lacking[record.Partition] = reached
 	}
 	left := r.stateOf(record, b, version)
@@ -110,7 +110,7 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 	left.startsAnew = left.startsAnew || follows
 	for _, step := range r.stepsOf(b) {
 		r.state = left
-		r.state.Step, r.state.optional = step, step.Marks
+		r.state.Step, r.state.optional = step, step.SoftDelete
 		if err := visit(&r.state); err != nil {
 			return err
 		}
@@ -150,12 +150,12 @@ func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64)
 		r.streams[record.Partition] = stream
 	}
 	err := clients.DecodeWaiting(ctx, stream, record, version, &r.change)
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Passing {
+	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
 		return nil, fault, nil
 	} else if err != nil || r.change.Op == change.Skip || r.change.Op == change.Truncate {
 		return nil, nil, err
 	}
-	b, err := r.bindingOf(ctx, r.change.Table)
+	b, err := r.bindingOf(ctx, r.change.Shape)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -98,7 +98,7 @@ func (w *watch) write(ctx context.Context, states []*state) error {
 	switch {
 	case err == nil || isOutage(err) || errors.Is(err, writer.ErrStale):
 		return err
-	case len(states) > 1 && (!isFault || fault.Class == change.BadRecord || fault.Clash):
+	case len(states) > 1 && (!isFault || fault.Class == change.BadRecord || fault.ConstraintConflict):
 		if err := w.write(ctx, states[:len(states)/2]); err != nil {
 			return err
 		}
@@ -133,7 +133,7 @@ func (w *watch) writeTogether(ctx context.Context, states []*state) error {
 }
 
 func (b *binding) takesNull(column int) bool {
-	return b.shape.Columns[column].Invalid == change.SetNull && !b.Slots()[column].NotNull
+	return b.shape.Columns[column].Invalid == change.SetNull && !b.Encoders()[column].NotNull
 }
 
 // nullUnchanged applies set_null to the cells that neither the log nor the table has, or says why it cannot.

@@ -139,12 +139,12 @@ func (t *Topic) count(s *state) {
 }
 
 // explain says which differences are known to come from dead letters.
-func (t *Topic) explain(letters []writer.Letter) {
+func (t *Topic) explain(letters []writer.DeadLetter) {
 	if t.DeadLetters = int64(len(letters)); len(letters) == 0 {
 		return
 	}
 	for i, d := range t.Differences {
-		t.Differences[i].DeadLetter = slices.ContainsFunc(letters, func(l writer.Letter) bool { return l.Partition.Number == d.Partition && l.Offset == d.Offset })
+		t.Differences[i].DeadLetter = slices.ContainsFunc(letters, func(l writer.DeadLetter) bool { return l.Partition.Number == d.Partition && l.Offset == d.Offset })
 	}
 	t.note(fmt.Sprintf("the topic has %d dead letters, whose rows may be missing or stale until `tailrace dlq replay %s` settles them", len(letters), t.Topic))
 }

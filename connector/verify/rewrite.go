@@ -21,7 +21,7 @@ const LettersPerPass = 10_000
 
 // Rewrite sees to it that the table has the newest state, up to the stored positions, of the keys that the records of
 // some dead letters change. It returns a fault for each letter for which it could not. Its error holds for them all.
-func Rewrite(ctx context.Context, o admin.Operator, topic string, letters []writer.Letter) (failures map[writer.LetterID]error, err error) {
+func Rewrite(ctx context.Context, o admin.Operator, topic string, letters []writer.DeadLetter) (failures map[writer.DeadLetterID]error, err error) {
 	var claims []*claim
 	err = untilSteady(func() error {
 		t, err := openTopic(ctx, o, topic)
@@ -36,10 +36,10 @@ func Rewrite(ctx context.Context, o admin.Operator, topic string, letters []writ
 	} else if err != nil {
 		return nil, err
 	}
-	failures = map[writer.LetterID]error{}
+	failures = map[writer.DeadLetterID]error{}
 	for _, c := range claims {
 		if c.failure != nil {
-			failures[c.LetterID] = c.failure
+			failures[c.DeadLetterID] = c.failure
 		}
 	}
 	return failures, nil
@@ -50,17 +50,17 @@ func (t *topic) look(ctx context.Context, claims []*claim) error {
 	return (&rewrite{topic: t, claims: claims, newest: map[string]*state{}}).run(ctx)
 }
 
-func claimsOf(letters []writer.Letter) []*claim {
+func claimsOf(letters []writer.DeadLetter) []*claim {
 	claims := make([]*claim, len(letters))
 	for i, letter := range letters {
-		claims[i] = &claim{Letter: letter}
+		claims[i] = &claim{DeadLetter: letter}
 	}
 	return claims
 }
 
 // claim is a letter, and what is known of its record.
 type claim struct {
-	writer.Letter
+	writer.DeadLetter
 	// skipped says that there is no letter, and only the record's coordinates are known.
 	skipped bool
 	// inLog says that the log still has the record.
@@ -116,7 +116,7 @@ func (r *rewrite) run(ctx context.Context) error {
 		for _, key := range c.keys {
 			if s := r.newest[key]; s == nil || (!c.inLog && !r.route.Append && !s.supersedes(c)) {
 				c.failure = errNotInLog
-			} else if key == c.deletedKey && s.IsPartial() && !s.Marks {
+			} else if key == c.deletedKey && s.IsPartial() && !s.SoftDelete {
 				c.failure = errLentCells
 			} else if key != c.deletedKey && !s.accountsFor(c) {
 				c.failure = errLostParts
@@ -205,9 +205,9 @@ func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim)
 		c.failure = errNotInLog
 		return nil
 	}
-	var contents writer.Contents
+	var contents writer.RawRecord
 	if err := retry(ctx, func(ctx context.Context) (err error) {
-		contents, err = r.Target.OpenLetter(ctx, c.LetterID)
+		contents, err = r.Target.OpenLetter(ctx, c.DeadLetterID)
 		return err
 	}); errors.Is(err, writer.ErrStale) {
 		return nil // another replay has settled it
@@ -241,7 +241,7 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 		c.columns = b.shape.Columns
 		for _, step := range reader.stepsOf(b) {
 			id := string(b.idOf(step.Key))
-			if len(step.Row) == 0 || step.Marks {
+			if len(step.Row) == 0 || step.SoftDelete {
 				c.deletedKey = id
 			}
 			if c.keys = append(c.keys, id); r.route.Append {
@@ -264,7 +264,7 @@ func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version 
 		_, _, err := r.Bind(ctx, r.route, b.source, 0)
 		return err
 	})
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Passing {
+	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
 		return nil, fault, nil
 	} else if err != nil {
 		return nil, nil, err
@@ -341,5 +341,5 @@ func (r *rewrite) adopt() {
 
 // supersedes reports whether a state is later than a claim's record, and needs none of its cells.
 func (s *state) supersedes(c *claim) bool {
-	return s.Partition == c.Partition.Number && s.Offset > c.Offset && (s.Marks || !s.IsPartial())
+	return s.Partition == c.Partition.Number && s.Offset > c.Offset && (s.SoftDelete || !s.IsPartial())
 }

@@ -18,7 +18,7 @@ type binding struct {
 	number int
 	// source is the decoder's shape. shape has the columns of it that the table has, which are at kept, and lacked
 	// names the others.
-	source, shape *change.Table
+	source, shape *change.Shape
 	kept          []int
 	lacked        []string
 	// unrepeatable are the columns from $version, which depends on records that the log may no longer have.
@@ -32,7 +32,7 @@ type binding struct {
 // maxShapes bounds what a topic with ever new schemas can pile up.
 const maxShapes = 4096
 
-func (t *topic) bindingOf(ctx context.Context, source *change.Table) (*binding, error) {
+func (t *topic) bindingOf(ctx context.Context, source *change.Shape) (*binding, error) {
 	if b := t.byShape[source]; b != nil {
 		return b, nil
 	}
@@ -42,7 +42,7 @@ func (t *topic) bindingOf(ctx context.Context, source *change.Table) (*binding, 
 			return nil, change.Blocking("the topic's records have too many different schemas", "compare the table with the source yourself")
 		}
 		b := &binding{number: at, source: source, isPartial: source.FieldsVary && !source.Append && t.keepsAbsent}
-		if err := retry(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.ClassOf(err) != change.Passing {
+		if err := retry(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.ClassOf(err) != change.Transient {
 			b.fault = err
 		} else if err != nil {
 			return nil, err
@@ -120,7 +120,7 @@ func (b *binding) narrowTo(columns []change.Column) error {
 
 // encode does with a change of the source's shape what a worker does.
 func (b *binding) encode(c *change.Change, entry *chunk.Entry) error {
-	if c.Table = b.shape; b.lacked != nil {
+	if c.Shape = b.shape; b.lacked != nil {
 		c.Cells, c.Before = b.narrow(c.Cells), b.narrow(c.Before)
 	}
 	for i := 0; b.shape.Append && i < len(c.Cells); i++ {
@@ -132,7 +132,7 @@ func (b *binding) encode(c *change.Change, entry *chunk.Entry) error {
 			return orphanFault(column)
 		}
 	}
-	return entry.Encode(c, b.Slots())
+	return entry.Encode(c, b.Encoders())
 }
 
 func (b *binding) narrow(cells []change.Cell) []change.Cell {

@@ -228,7 +228,7 @@ func (s *sweep) deleteRows(ctx context.Context, rows []*state) error {
 	for i, row := range rows {
 		entries[i] = versioned{chunk.TombstoneOf(row.Key), row.version + 1}
 		if s.route.SoftDeletes {
-			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, s.binding.shape, s.binding.Slots()))
+			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, s.binding.shape, s.binding.Encoders()))
 		}
 	}
 	partition := slices.Min(slices.Collect(maps.Keys(s.watch.now)))

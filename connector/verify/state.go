@@ -107,12 +107,12 @@ func (s *state) follow(next *state) bool {
 		s.rival = s.rival.with(&earlier)
 	}
 	// Other partitions are read in no order with this one, so what they have given so far may not be their last.
-	inherits := !moves && !next.startsAnew && !earlier.deleted() && (next.Marks || (!earlier.Marks && next.IsPartial()))
+	inherits := !moves && !next.startsAnew && !earlier.deleted() && (next.SoftDelete || (!earlier.SoftDelete && next.IsPartial()))
 	if !inherits {
 		s.Row = append(earlier.Row[:0], next.Row...)
 		return true
 	}
-	if next.Marks {
+	if next.SoftDelete {
 		s.binding, s.optional = earlier.binding, earlier.optional
 	}
 	s.Row, s.basis, s.basisFormat, s.startsAnew = merge(s.binding, next, &earlier), earlier.basis, earlier.basisFormat, earlier.startsAnew
@@ -157,8 +157,8 @@ func (s *state) truncate(version uint64) {
 		s.Row = nil
 		return
 	}
-	s.set(len(s.binding.shape.Columns)-1, chunk.DeletedField(s.binding.Slots()))
-	s.Marks = true
+	s.set(len(s.binding.shape.Columns)-1, chunk.DeletedField(s.binding.Encoders()))
+	s.SoftDelete = true
 }
 
 // kind says how what was found differs from the state, if it does.
@@ -170,7 +170,7 @@ func (s *state) kind() Kind {
 		return Missing
 	case s.found.Rows > 1:
 		return Doubled
-	case s.Marks && slices.Contains(s.found.Differing, len(s.binding.shape.Columns)-1):
+	case s.SoftDelete && slices.Contains(s.found.Differing, len(s.binding.shape.Columns)-1):
 		return ShouldBeDeleted
 	case len(s.found.Differing) > 0:
 		return Different

@@ -30,7 +30,7 @@ type topic struct {
 	hasBacklog bool
 	past       past
 	// letters are the dead ones as they were at the start. unapplied has their records, and the skipped ones.
-	letters   []writer.Letter
+	letters   []writer.DeadLetter
 	unapplied map[Record]bool
 	// hasOtherFeeders says that other topics or groups write to the table.
 	hasOtherFeeders bool
@@ -43,7 +43,7 @@ type topic struct {
 	decoder  *decode.Decoder
 	added    []decode.AddedColumn
 	bindings []*binding
-	byShape  map[*change.Table]*binding
+	byShape  map[*change.Shape]*binding
 	// widened has the bindings of partial rows with their earlier cells, by where their columns are from.
 	widened map[string]*binding
 }
@@ -62,14 +62,14 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 	switch {
 	case found.Route.UpsertSQL != "" || found.Route.DeleteSQL != "":
 		return nil, errOwnSQL
-	case found.Passing() != nil:
-		return nil, found.Passing()
+	case found.Outage() != nil:
+		return nil, found.Outage()
 	case found.Err() != nil && !onlyPaused:
 		return nil, found.Err()
 	}
 	t := &topic{
 		Operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs, budget: int(o.Config.Memory) / 10,
-		decoder: o.NewDecoder(name, nil), byShape: map[*change.Table]*binding{}, widened: map[string]*binding{},
+		decoder: o.NewDecoder(name, nil), byShape: map[*change.Shape]*binding{}, widened: map[string]*binding{},
 	}
 	if t.stored = t.positionsIn(survey.Stored); len(t.stored) == 0 {
 		return nil, change.Blocking("the topic has no stored position, so nothing of it has been applied", "start a worker")
@@ -85,7 +85,7 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 	t.added, t.keepsAbsent = options.Added, options.Absent == decode.AbsentIsKept
 	keyedByTopic := t.route.Append || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
 	others, err := o.OtherFeeders(ctx, t.route)
-	t.shared = slices.ContainsFunc(others, func(f writer.Feeder) bool { return !keyedByTopic || f.Topic == name })
+	t.shared = slices.ContainsFunc(others, func(f writer.TableSource) bool { return !keyedByTopic || f.Topic == name })
 	t.hasOtherFeeders = len(others) > 0
 	if err != nil {
 		return nil, err
@@ -172,7 +172,7 @@ func retry(ctx context.Context, call func(context.Context) error) error {
 
 func isOutage(err error) bool {
 	_, missing := errors.AsType[*writer.MissingRows](err)
-	return change.ClassOf(err) == change.Passing && !missing && !errors.Is(err, writer.ErrStale) && !errors.Is(err, writer.ErrTooLarge)
+	return change.ClassOf(err) == change.Transient && !missing && !errors.Is(err, writer.ErrStale) && !errors.Is(err, writer.ErrTooLarge)
 }
 
 func sleep(ctx context.Context, duration time.Duration) error {

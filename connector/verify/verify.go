@@ -66,7 +66,7 @@ func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error
 			}
 			return a.run(ctx)
 		})
-		if change.ClassOf(err) != change.Passing {
+		if change.ClassOf(err) != change.Transient {
 			a.report.Problem = report.ProblemOf(err)
 		} else if err != nil {
 			return result, clients.Failure("Kafka or the target", err)
@@ -217,7 +217,7 @@ func (a *audit) judgeMissingTable(ctx context.Context) error {
 			return true, nil
 		}
 		b, _, err := r.encode(ctx, record, 0)
-		if b != nil && r.change.Op != change.Delete && !r.change.Marks {
+		if b != nil && r.change.Op != change.Delete && !r.change.SoftDelete {
 			err = change.Blocking("the table does not exist, although the topic has rows before its stored positions",
 				"to fill it again from the topic: `tailrace offsets reset "+a.name+" --to earliest`")
 		}

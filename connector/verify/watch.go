@@ -76,7 +76,7 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 			if w.pending[s] == nil {
 				w.pending[s] = map[pendingKind]int64{}
 			}
-			w.pending[s][pendingKind{next.Partition, next.deleted() || next.Marks}] = next.Offset
+			w.pending[s][pendingKind{next.Partition, next.deleted() || next.SoftDelete}] = next.Offset
 		}
 		return nil
 	})

@@ -46,13 +46,13 @@ const (
 type Change struct {
 	Op    Op
 	Event Event
-	Table *Table
+	Shape *Shape
 	// Cells has one cell for each of the table's columns. Of a delete only the key's are set, unless the target needs more.
 	Cells []Cell
 	// Before, if not nil, is like Cells but holds the row as it was until this upsert, which may have changed its key.
 	Before []Cell
-	// Marks says that the upsert stands for a soft delete. It leaves the source's cells unchanged, and needs no stored row.
-	Marks bool
+	// SoftDelete says that the upsert stands for a soft delete. It leaves the source's cells unchanged, and needs no stored row.
+	SoftDelete bool
 	// Blank says that the upsert appends an event that has no row, so its NULLs are not the source's.
 	Blank  bool
 	Origin Origin
@@ -65,7 +65,7 @@ type Change struct {
 func (c *Change) LeavesUnchanged() bool {
 	for i := range c.Cells {
 		if c.Cells[i].State == Unchanged {
-			return c.Op == Upsert && !c.Marks
+			return c.Op == Upsert && !c.SoftDelete
 		}
 	}
 	return false

@@ -10,7 +10,7 @@ type Class uint8
 
 // The classes.
 const (
-	Passing   Class = iota // retry with backoff, without limit; so is every error that is no Fault
+	Transient Class = iota // retry with backoff, without limit; so is every error that is no Fault
 	Blocked                // pause the topic until a person mends the cause
 	BadRecord              // find the one record, and pause its partition just before it
 )
@@ -23,9 +23,9 @@ type Fault struct {
 	Column string // empty if no one column is to blame
 	Cause  string
 	Remedy string
-	// Clash marks a block that other partitions or topics may mend, by writing the rows that a unique index or a foreign
+	// ConstraintConflict marks a block that other partitions or topics may mend, by writing the rows that a unique index or a foreign
 	// key waits for. It pauses only its own partition.
-	Clash bool
+	ConstraintConflict bool
 	// Paused marks a block that an operator has asked for.
 	Paused bool
 	// Unexplained marks a bad record that the target keeps refusing with a code which may not be the record's fault. It
@@ -52,7 +52,7 @@ func ClassOf(err error) Class {
 	if fault, ok := errors.AsType[*Fault](err); ok {
 		return fault.Class
 	}
-	return Passing
+	return Transient
 }
 
 // ColumnSetting is the config line, for a remedy, that gives a column a setting.
@@ -60,7 +60,7 @@ func ColumnSetting(column, setting string) string {
 	return fmt.Sprintf("`columns: {%q: {%s}}` in the topic's entry under tables", column, setting)
 }
 
-// NoBeforeImage is the fault of an event that does not say what a row held in a column that [Slot.Places] it. The
+// NoBeforeImage is the fault of an event that does not say what a row held in a column that [ColumnEncoder.InSortKey] it. The
 // column may be unknown.
 func NoBeforeImage(column string) error {
 	return &Fault{

@@ -119,8 +119,8 @@ type Column struct {
 	Invalid Policy // always Refuse for a key
 	// SourceName is set if the config has renamed the column.
 	SourceName string
-	// Pinned says that the config gives the column an `invalid`, so that its target is left as it is and each value decides.
-	Pinned bool
+	// HasInvalidPolicy says that the config gives the column an `invalid`, so that its target is left as it is and each value decides.
+	HasInvalidPolicy bool
 	// Inferred says that the type comes from values without a schema, and so says nothing of the source's.
 	Inferred bool
 	// HasDefault says that the events' schema gives a default, which need not be the source's real one. Default is its
@@ -138,8 +138,8 @@ func (c *Column) Setting(setting string) string {
 	return ColumnSetting(cmp.Or(c.SourceName, c.Name), setting)
 }
 
-// Table is the shape of a run of changes. It never changes once made, so pointers to it can be compared.
-type Table struct {
+// Shape is the shape of a run of changes. It never changes once made, so pointers to it can be compared.
+type Shape struct {
 	Columns []Column
 	// Key lists the columns that identify a row.
 	Key []int
@@ -153,7 +153,7 @@ type Table struct {
 	FieldsVary bool
 	// Append marks a table in which every change is a row of its own.
 	Append bool
-	// SoftDeletes marks a table whose last column is DeletedColumn, and whose deletes are upserts that [Change.Marks].
+	// SoftDeletes marks a table whose last column is DeletedColumn, and whose deletes are upserts that [Change.SoftDelete].
 	SoftDeletes bool
 	// SourceNames are the events' columns, before any is dropped or renamed.
 	SourceNames []string

@@ -73,7 +73,7 @@ func (c *Chunk) Admits(entry *Entry) bool {
 	if len(entry.formerRow) > 0 && !c.mayFill(entry.formerKey, len(entry.formerRow), true) {
 		return false
 	}
-	return !entry.hasUnchanged || c.mayFill(entry.key, entry.rowBytes(), entry.marks)
+	return !entry.hasUnchanged || c.mayFill(entry.key, entry.rowBytes(), entry.softDelete)
 }
 
 func (c *Chunk) mayFill(key []byte, rowBytes int, marks bool) bool {
@@ -90,13 +90,13 @@ func (c *Chunk) mayFill(key []byte, rowBytes int, marks bool) bool {
 func (c *Chunk) Add(entry *Entry, after offsets.Position) error {
 	if len(entry.formerKey) > 0 {
 		soft := len(entry.formerRow) > 0
-		former := Entry{event: change.NoEvent, deletes: !soft, marks: soft, hasUnchanged: soft, key: entry.formerKey, row: entry.formerRow}
+		former := Entry{event: change.NoEvent, deletes: !soft, softDelete: soft, hasUnchanged: soft, key: entry.formerKey, row: entry.formerRow}
 		if err := c.Add(&former, after); err != nil {
 			return err
 		}
 	}
 	id, isNew := c.index.intern(entry.key)
-	next := record{at: c.log.Size(), offset: after.NextOffset - 1, version: after.LastVersion, leaderEpoch: after.LeaderEpoch, key: id, event: entry.event, marks: entry.marks}
+	next := record{at: c.log.Size(), offset: after.NextOffset - 1, version: after.LastVersion, leaderEpoch: after.LeaderEpoch, key: id, event: entry.event, marks: entry.softDelete}
 	switch {
 	case entry.deletes:
 		next.kind = deletion

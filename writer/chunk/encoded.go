@@ -6,8 +6,8 @@ import "bytes"
 type Step struct {
 	// Row is empty for a delete.
 	Key, Row []byte
-	// Marks says that the row stands for a soft delete.
-	Marks bool
+	// SoftDelete says that the row stands for a soft delete.
+	SoftDelete bool
 }
 
 // Steps appends what the entry does, in order. The bytes are valid until it is encoded again.
@@ -22,14 +22,14 @@ func (e *Entry) Steps(steps []Step) []Step {
 		e.row, e.large = append(whole.Bytes(), e.row[from:]...), nil
 	}
 	if len(e.formerKey) > 0 {
-		steps = append(steps, Step{Key: e.formerKey, Row: e.formerRow, Marks: len(e.formerRow) > 0})
+		steps = append(steps, Step{Key: e.formerKey, Row: e.formerRow, SoftDelete: len(e.formerRow) > 0})
 	}
-	return append(steps, Step{Key: e.key, Row: e.row, Marks: e.marks})
+	return append(steps, Step{Key: e.key, Row: e.row, SoftDelete: e.softDelete})
 }
 
 // EntryOf returns an entry that takes one step. It shares the step's bytes.
 func EntryOf(step Step) *Entry {
-	return &Entry{deletes: len(step.Row) == 0, marks: step.Marks, hasUnchanged: step.IsPartial(), key: step.Key, row: step.Row}
+	return &Entry{deletes: len(step.Row) == 0, softDelete: step.SoftDelete, hasUnchanged: step.IsPartial(), key: step.Key, row: step.Row}
 }
 
 // IsPartial reports whether the row leaves some cell unchanged.

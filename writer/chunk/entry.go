@@ -17,7 +17,7 @@ type Entry struct {
 
 	event        change.Event
 	deletes      bool
-	marks        bool
+	softDelete   bool
 	hasUnchanged bool
 	key, row     []byte
 	large        []largeCell
@@ -40,60 +40,60 @@ func (e *Entry) Release() {
 }
 
 // Encode fits a change's cells to their slots, in place, and encodes them.
-func (e *Entry) Encode(c *change.Change, slots []change.Slot) (err error) {
+func (e *Entry) Encode(c *change.Change, encoders []change.ColumnEncoder) (err error) {
 	e.Release()
-	*e = Entry{Replaced: e.Replaced[:0], event: c.Event, deletes: c.Op == change.Delete, marks: c.Marks, key: e.key[:0], row: e.row[:0], formerKey: e.formerKey[:0]}
+	*e = Entry{Replaced: e.Replaced[:0], event: c.Event, deletes: c.Op == change.Delete, softDelete: c.SoftDelete, key: e.key[:0], row: e.row[:0], formerKey: e.formerKey[:0]}
 	if c.Before != nil {
-		if e.formerKey, err = e.appendKey(e.formerKey, c, c.Before, slots); err != nil {
+		if e.formerKey, err = e.appendKey(e.formerKey, c, c.Before, encoders); err != nil {
 			return err
 		}
 		e.Replaced = e.Replaced[:0] // those were counted when the old row was written
 	}
-	if e.key, err = e.appendKey(e.key, c, c.Cells, slots); err != nil || e.deletes {
+	if e.key, err = e.appendKey(e.key, c, c.Cells, encoders); err != nil || e.deletes {
 		e.Replaced = e.Replaced[:0]
 		return err
 	}
 	if bytes.Equal(e.formerKey, e.key) {
 		e.formerKey = e.formerKey[:0]
 	}
-	if len(e.formerKey) > 0 && c.Table.SoftDeletes {
-		e.encodeFormerRow(c, slots)
+	if len(e.formerKey) > 0 && c.Shape.SoftDeletes {
+		e.encodeFormerRow(c, encoders)
 	}
-	return e.encodeRow(c, slots)
+	return e.encodeRow(c, encoders)
 }
 
 // encodeFormerRow marks as deleted the key that a row has left. That key's cells have been fitted.
-func (e *Entry) encodeFormerRow(c *change.Change, slots []change.Slot) {
-	deleted, last := change.Cell{Int: 1}, len(slots)-1
+func (e *Entry) encodeFormerRow(c *change.Change, encoders []change.ColumnEncoder) {
+	deleted, last := change.Cell{Int: 1}, len(encoders)-1
 	for index := range last {
-		if slices.Contains(c.Table.Key, index) {
-			e.formerRow = appendCell(e.formerRow, &c.Before[index], slots[index].Append)
+		if slices.Contains(c.Shape.Key, index) {
+			e.formerRow = appendCell(e.formerRow, &c.Before[index], encoders[index].Append)
 		} else {
 			e.formerRow = appendLength(e.formerRow, unchangedLength)
 		}
 	}
-	slots[last].Fit(&deleted, &c.Arena)
-	e.formerRow = appendCell(e.formerRow, &deleted, slots[last].Append)
+	encoders[last].Fit(&deleted, &c.Arena)
+	e.formerRow = appendCell(e.formerRow, &deleted, encoders[last].Append)
 }
 
 // appendKey writes a row's identity: its key, and then the cells that place it.
-func (e *Entry) appendKey(key []byte, c *change.Change, cells []change.Cell, slots []change.Slot) ([]byte, error) {
-	for _, index := range c.Table.Key {
-		cell, slot, column := &cells[index], &slots[index], &c.Table.Columns[index]
+func (e *Entry) appendKey(key []byte, c *change.Change, cells []change.Cell, encoders []change.ColumnEncoder) ([]byte, error) {
+	for _, index := range c.Shape.Key {
+		cell, encoder, column := &cells[index], &encoders[index], &c.Shape.Columns[index]
 		if cell.State == change.Null || cell.State == change.Unchanged {
 			return key, &change.Fault{
 				Class: change.BadRecord, Column: column.Name, Cause: "the key has no value",
 				Remedy: "key the table by columns that are never NULL",
 			}
 		}
-		if misfit := slot.Fit(cell, &c.Arena); misfit != nil {
-			return key, misfitFault(column, slot, misfit, true)
+		if misfit := encoder.Fit(cell, &c.Arena); misfit != nil {
+			return key, misfitFault(column, encoder, misfit, true)
 		}
-		key = appendCell(key, cell, slot.AppendKey)
+		key = appendCell(key, cell, encoder.AppendKey)
 	}
-	for index := range slots {
-		cell, slot := &cells[index], &slots[index]
-		if !slot.Places {
+	for index := range encoders {
+		cell, encoder := &cells[index], &encoders[index]
+		if !encoder.InSortKey {
 			continue
 		}
 		if e.deletes && (cell.State == change.Null || cell.State == change.Unchanged) {
@@ -101,16 +101,16 @@ func (e *Entry) appendKey(key []byte, c *change.Change, cells []change.Cell, slo
 			continue
 		}
 		if cell.State == change.Unchanged {
-			return key, change.NoBeforeImage(c.Table.Columns[index].Name)
+			return key, change.NoBeforeImage(c.Shape.Columns[index].Name)
 		}
 		cell.Unpack()
-		if err := e.fit(c, cell, index, slot); err != nil {
+		if err := e.fit(c, cell, index, encoder); err != nil {
 			return key, err
 		}
 		if cell.State == change.Null {
 			key = appendLength(key, nullLength)
 		} else {
-			key = appendCell(key, cell, slot.AppendKey)
+			key = appendCell(key, cell, encoder.AppendKey)
 		}
 	}
 	return key, nil
@@ -123,42 +123,42 @@ var (
 )
 
 // fit holds a cell that is no part of the key to its slot, and applies its column's policy if it does not fit.
-func (e *Entry) fit(c *change.Change, cell *change.Cell, index int, slot *change.Slot) error {
+func (e *Entry) fit(c *change.Change, cell *change.Cell, index int, encoder *change.ColumnEncoder) error {
 	var misfit *change.Misfit
 	switch {
-	case cell.State == change.Null && slot.NotNull && slot.EmptyForNull && c.Blank:
+	case cell.State == change.Null && encoder.NotNull && encoder.EmptyForNull && c.Blank:
 		*cell = change.Cell{}
-	case cell.State == change.Null && slot.NotNull && slot.EmptyForNull:
+	case cell.State == change.Null && encoder.NotNull && encoder.EmptyForNull:
 		*cell, misfit = change.Cell{}, isNullNotEmpty
-	case cell.State == change.Null && slot.NotNull:
+	case cell.State == change.Null && encoder.NotNull:
 		misfit = isNull
-	case cell.State == change.Unchanged && slot.NeedsValue:
+	case cell.State == change.Unchanged && encoder.NeedsValue:
 		misfit = isUnchanged
 	case cell.State != change.Null && cell.State != change.Unchanged && cell.State != change.Encoded:
-		misfit = slot.Fit(cell, &c.Arena)
+		misfit = encoder.Fit(cell, &c.Arena)
 	}
 	if misfit == nil {
 		return nil
 	}
-	switch column := &c.Table.Columns[index]; {
+	switch column := &c.Shape.Columns[index]; {
 	case column.Invalid == change.Clamp && misfit.Clamped:
-	case column.Invalid == change.SetNull && !misfit.Blocks && !slot.NotNull:
+	case column.Invalid == change.SetNull && !misfit.Blocks && !encoder.NotNull:
 		*cell = change.Cell{State: change.Null}
 	default:
-		return misfitFault(column, slot, misfit, false)
+		return misfitFault(column, encoder, misfit, false)
 	}
 	e.Replaced = append(e.Replaced, index)
 	return nil
 }
 
-func (e *Entry) encodeRow(c *change.Change, slots []change.Slot) error {
+func (e *Entry) encodeRow(c *change.Change, encoders []change.ColumnEncoder) error {
 	for index := range c.Cells {
-		cell, slot := &c.Cells[index], &slots[index]
-		if slot.Head == nil {
+		cell, encoder := &c.Cells[index], &encoders[index]
+		if encoder.AppendPrefix == nil {
 			cell.Unpack()
 		}
-		if !slot.Places && !slices.Contains(c.Table.Key, index) {
-			if err := e.fit(c, cell, index, slot); err != nil {
+		if !encoder.InSortKey && !slices.Contains(c.Shape.Key, index) {
+			if err := e.fit(c, cell, index, encoder); err != nil {
 				return err
 			}
 		}
@@ -170,21 +170,21 @@ func (e *Entry) encodeRow(c *change.Change, slots []change.Slot) error {
 		case change.Encoded:
 			e.row = append(e.row, cell.Bytes...)
 		default:
-			if len(cell.Bytes) > change.LargeBytes && slot.Head != nil {
-				e.appendLarge(cell, slot)
+			if len(cell.Bytes) > change.LargeBytes && encoder.AppendPrefix != nil {
+				e.appendLarge(cell, encoder)
 			} else {
-				e.row = appendCell(e.row, cell, slot.Append)
+				e.row = appendCell(e.row, cell, encoder.Append)
 			}
 		}
 	}
 	if e.rowBytes() > maxRowBytes {
-		return e.tooLarge(c.Table)
+		return e.tooLarge(c.Shape)
 	}
 	return nil
 }
 
 // tooLarge blames the row's largest value.
-func (e *Entry) tooLarge(table *change.Table) error {
+func (e *Entry) tooLarge(table *change.Shape) error {
 	var (
 		largest *change.Column
 		most    uint32
@@ -208,17 +208,17 @@ func appendCell(row []byte, cell *change.Cell, write func([]byte, *change.Cell) 
 	return row
 }
 
-func misfitFault(column *change.Column, slot *change.Slot, misfit *change.Misfit, isKey bool) error {
+func misfitFault(column *change.Column, encoder *change.ColumnEncoder, misfit *change.Misfit, isKey bool) error {
 	fault := &change.Fault{
-		Class: change.BadRecord, Column: column.Name, Remedy: slot.Widen,
-		Cause: fmt.Sprintf("does not fit %s: the value %s", slot.TypeName, misfit.Reason),
+		Class: change.BadRecord, Column: column.Name, Remedy: encoder.Widen,
+		Cause: fmt.Sprintf("does not fit %s: the value %s", encoder.TypeName, misfit.Reason),
 	}
 	if misfit == isNull {
-		fault.Cause, fault.Remedy, fault.NeedsNull = "the value is NULL, and the column is NOT NULL", slot.AllowNull, true
+		fault.Cause, fault.Remedy, fault.NeedsNull = "the value is NULL, and the column is NOT NULL", encoder.AllowNull, true
 	} else if misfit == isUnchanged {
 		fault.Cause = "the event leaves the value out as unchanged, and there is no row to take it from"
 		fault.Remedy = "at the source, run ALTER TABLE ... REPLICA IDENTITY FULL and then drop this record"
-	} else if column.Invalid == change.SetNull && slot.NotNull && !misfit.Blocks {
+	} else if column.Invalid == change.SetNull && encoder.NotNull && !misfit.Blocks {
 		fault.Cause += ", and set_null cannot apply to a column that is NOT NULL"
 	}
 	if misfit.MayBeZone {
@@ -236,10 +236,10 @@ func misfitFault(column *change.Column, slot *change.Slot, misfit *change.Misfit
 		fault.Class = change.Blocked
 	case isKey:
 	case misfit.Clamped:
-		if fault.Remedy += "  or, to store the nearest value instead, set " + column.Setting("invalid: clamp"); !slot.NotNull {
+		if fault.Remedy += "  or, to store the nearest value instead, set " + column.Setting("invalid: clamp"); !encoder.NotNull {
 			fault.Remedy += " (set_null stores NULL)"
 		}
-	case !slot.NotNull:
+	case !encoder.NotNull:
 		fault.Remedy += "  or, to store NULL instead, set " + column.Setting("invalid: set_null")
 	}
 	return fault

@@ -124,9 +124,9 @@ type Record struct {
 	Deletes       bool
 	// Event is the one that the change came from. That of a repair is Snapshotted, even if it deletes.
 	Event change.Event
-	// Marks says that the row stands for a soft delete. If it is partial and there is no stored row, nothing is written.
+	// SoftDelete says that the row stands for a soft delete. If it is partial and there is no stored row, nothing is written.
 	// No other partial row may take cells from a stored row that is marked.
-	Marks bool
+	SoftDelete bool
 }
 
 // Record describes change i.
@@ -134,7 +134,7 @@ func (c *Changes) Record(i int) Record {
 	p := c.picks[i]
 	r := p.record()
 	record := Record{Version: r.version, Key: p.chunk.index.key(r.key), FollowsDelete: p.history&sawDelete != 0, Event: r.event}
-	record.Deletes, record.Marks = r.kind == deletion, r.marks
+	record.Deletes, record.SoftDelete = r.kind == deletion, r.marks
 	if next := int(p.index) + 1; r.kind == deletion && next < p.chunk.end && p.chunk.records[next].offset == r.offset {
 		record.MovedTo = p.chunk.index.key(p.chunk.records[next].key)
 	}

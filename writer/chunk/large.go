@@ -18,8 +18,8 @@ type largeCell struct {
 }
 
 // appendLarge writes the start of a cell's field, up to the value.
-func (e *Entry) appendLarge(cell *change.Cell, slot *change.Slot) {
-	head := slot.Head(nil, cell.Size())
+func (e *Entry) appendLarge(cell *change.Cell, encoder *change.ColumnEncoder) {
+	head := encoder.AppendPrefix(nil, cell.Size())
 	e.row = append(appendLength(e.row, int32(len(head)+cell.Size())), head...)
 	e.large = append(e.large, largeCell{len(e.row), *cell})
 }

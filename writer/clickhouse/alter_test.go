@@ -10,8 +10,8 @@ import (
 
 var numbersRoute = writer.Route{Topic: "numbers", Table: writer.Name{Table: "numbers"}}
 
-func numbersOf(bits int) *change.Table {
-	return &change.Table{Key: []int{0}, Columns: []change.Column{{Name: "id", Type: change.SignedInteger(64)}, {Name: "n", Type: change.SignedInteger(bits)}}}
+func numbersOf(bits int) *change.Shape {
+	return &change.Shape{Key: []int{0}, Columns: []change.Column{{Name: "id", Type: change.SignedInteger(64)}, {Name: "n", Type: change.SignedInteger(bits)}}}
 }
 
 func TestLateWideningDoesNotNarrow(t *testing.T) {

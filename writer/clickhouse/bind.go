@@ -19,9 +19,9 @@ type table struct {
 	name   writer.Name
 	found  relation // missing if there is nothing to delete from yet
 	layout
-	shape   *change.Table
+	shape   *change.Shape
 	columns []boundColumn // one for each of the shape's
-	slots   []change.Slot
+	slots   []change.ColumnEncoder
 	// identity lists the columns that a chunk's keys hold: the key's, then those that place a row.
 	identity []int
 	// kept are the table's own columns, whose values a new row takes over from the one that it replaces.
@@ -37,7 +37,7 @@ type boundColumn struct {
 	codec
 }
 
-func (t *table) Slots() []change.Slot { return t.slots }
+func (t *table) Encoders() []change.ColumnEncoder { return t.slots }
 
 func (t *table) NeedsBefore() bool { return len(t.places) > 0 }
 
@@ -46,7 +46,7 @@ func (t *table) Warnings() change.Findings { return t.warnings }
 // maxBindRounds is far more than racing workers need, since each round that fails has lost to one that has not.
 const maxBindRounds = 20
 
-func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Table) (writer.Table, error) {
+func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Table, error) {
 	var done change.Findings
 	for range maxBindRounds {
 		p, err := t.inspect(ctx, route, shape, asWorker)
@@ -107,9 +107,9 @@ func (t *table) keptColumns() (kept []column) {
 	return kept
 }
 
-func (t *table) slotFor(s *server, index int, to column) (codec, change.Slot, error) {
+func (t *table) slotFor(s *server, index int, to column) (codec, change.ColumnEncoder, error) {
 	from := t.shape.Columns[index]
-	slot := change.Slot{TypeName: to.Type}
+	slot := change.ColumnEncoder{TypeName: to.Type}
 	c, writable := s.codecFor(to.Type, from.Type)
 	slot.Widen = t.widenRemedy(to, from.Type, c.holds)
 	slot.AllowNull = t.retypeRemedy(to, nullable(to.Type))
@@ -120,14 +120,14 @@ func (t *table) slotFor(s *server, index int, to column) (codec, change.Slot, er
 	if !possible {
 		return c, slot, mismatch(from, to, c.holds, slot)
 	}
-	slot.Fit, slot.Append, slot.AppendKey, slot.Head = fit.Chain(convert, c.check), c.write, c.write, c.head
+	slot.Fit, slot.Append, slot.AppendKey, slot.AppendPrefix = fit.Chain(convert, c.check), c.write, c.write, c.head
 	slot.NotNull, slot.EmptyForNull = c.holds.NotNull, c.holds.Elem != nil
 	return c, slot, nil
 }
 
 // mismatch is the fault of a column that takes no value of the events' type. If the column has only the server's time
 // zone against it, naming UTC changes no stored instant.
-func mismatch(from change.Column, to column, holds change.Type, slot change.Slot) error {
+func mismatch(from change.Column, to column, holds change.Type, slot change.ColumnEncoder) error {
 	err := fit.Mismatch(from, holds, slot)
 	fault, isFault := errors.AsType[*change.Fault](err)
 	if isFault && from.Type.Kind == change.Timestamp && holds.Kind == change.TimestampTZ && !zoneArgument.MatchString(to.Type) {

@@ -60,16 +60,16 @@ type target struct {
 	tables  tableShuttle[relation]
 	columns tableShuttle[column]
 	feeders tableShuttle[feederRow]
-	notes   batcher.Shuttle[feederRow, struct{}]
+	notes   batcher.Batcher[feederRow, struct{}]
 
 	databases  sharedQuery[relation]
 	nameLimits sharedQuery[struct{ Limit int }]
 
-	positionReads batcher.Shuttle[struct{}, map[offsets.Partition]positionRow]
+	positionReads batcher.Batcher[struct{}, map[offsets.Partition]positionRow]
 	// sawNotesTable spares each write of notes a look at the catalog.
 	sawNotesTable atomic.Bool
-	noteReads     batcher.Shuttle[string, []noteRow]
-	noteWrites    batcher.Shuttle[[]noteRow, struct{}]
+	noteReads     batcher.Batcher[string, []noteRow]
+	noteWrites    batcher.Batcher[[]noteRow, struct{}]
 
 	mu     sync.Mutex
 	server *server // nil until it has answered
@@ -182,7 +182,7 @@ func (l login) RoundTrip(request *http.Request) (*http.Response, error) {
 func (t *target) Close() { _ = t.conn.Close() } // nothing is pending on it
 
 func (t *target) Traits() writer.Traits {
-	return writer.Traits{Versioned: true, ProbesAtOnce: 32, Label: t.label, ForgetFeeder: t.forgetFeederStatement}
+	return writer.Traits{Versioned: true, ProbesAtOnce: 32, Label: t.label, ForgetSource: t.forgetFeederStatement}
 }
 
 // resolve puts a table without a database of its own into the URL's.

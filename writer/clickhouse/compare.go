@@ -16,7 +16,7 @@ import (
 
 // Attach lets pass what only stands in the way of writes: those fail by themselves. A table whose layout is unfit has no
 // one row for a key.
-func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.Table) (writer.Comparer, error) {
+func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Comparer, error) {
 	p, err := t.inspect(ctx, route, shape, asSetup)
 	switch {
 	case err != nil:

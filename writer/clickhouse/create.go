@@ -64,14 +64,14 @@ func scalarFor(t change.Type) string {
 
 // columnType is like typeFor, for a column whose policy may put a NULL where the source never would. It
 // keeps every number a number.
-func columnType(shape *change.Table, index int, decimal decimalSize) string {
+func columnType(shape *change.Shape, index int, decimal decimalSize) string {
 	t := decimal.bound(shape.Columns[index].Type)
 	t.NotNull = (t.NotNull && shape.Columns[index].Invalid != change.SetNull && !shape.Append) || slices.Contains(shape.Key, index)
 	return typeFor(t)
 }
 
 // createTableSQL adds to the user's clauses the engine, the order and the settings that they leave out.
-func createTableSQL(name writer.Name, shape *change.Table, decimal decimalSize, engine, clauses string) string {
+func createTableSQL(name writer.Name, shape *change.Shape, decimal decimalSize, engine, clauses string) string {
 	var columns, key []string
 	for index, c := range shape.Columns {
 		columns = append(columns, quote(c.Name)+" "+columnType(shape, index, decimal))

@@ -58,13 +58,13 @@ var verdicts = func() map[int32]verdict {
 	add(verdict{change.BadRecord, "the server refuses a value", "change the column, default or view that refuses it; the server's log says which"},
 		cannotParseText, 26, 27, 38, 41, 69, 70, 72, 117, 131, 153, 190, 321, 349, 376, 395, 407, 675, 676, 691)
 	add(verdict{change.BadRecord, "a CHECK constraint refuses the row", "change the constraint so that it takes the value"}, violatedConstraint)
-	add(verdict{change.Passing, "merges are behind, so inserts are slowed down", ""}, tooManyParts)
-	add(verdict{change.Passing, "too few replicas are up for a quorum", ""}, 285)
-	add(verdict{change.Passing, "the server is short of memory", ""}, 173, memoryLimitExceeded)
-	add(verdict{change.Passing, "the server's disk is full or failing", ""}, 74, 75, 76, 94, 95, 243, 499)
-	add(verdict{change.Passing, "the server is busy, or the user's quota is used up", ""}, 159, 160, 201, 202, 439, 473, 517, 692, 745)
-	add(verdict{change.Passing, "the request was cut off", ""}, 3, readAfterEnd, 33, 209, 210, 236, 394, 1000)
-	add(verdict{change.Passing, "a replica or its Keeper is not ready", ""}, 242, 244, 254, 265, 279, quorumIsBusy, 289, 319, 667, 733, 999)
+	add(verdict{change.Transient, "merges are behind, so inserts are slowed down", ""}, tooManyParts)
+	add(verdict{change.Transient, "too few replicas are up for a quorum", ""}, 285)
+	add(verdict{change.Transient, "the server is short of memory", ""}, 173, memoryLimitExceeded)
+	add(verdict{change.Transient, "the server's disk is full or failing", ""}, 74, 75, 76, 94, 95, 243, 499)
+	add(verdict{change.Transient, "the server is busy, or the user's quota is used up", ""}, 159, 160, 201, 202, 439, 473, 517, 692, 745)
+	add(verdict{change.Transient, "the request was cut off", ""}, 3, readAfterEnd, 33, 209, 210, 236, 394, 1000)
+	add(verdict{change.Transient, "a replica or its Keeper is not ready", ""}, 242, 244, 254, 265, 279, quorumIsBusy, 289, 319, 667, 733, 999)
 	return byCode
 }()
 

@@ -31,13 +31,13 @@ func (t *target) whereFed(name writer.Name) string {
 	return "WHERE target_database = " + quoteText(name.Schema) + " AND target_table = " + quoteText(name.Table)
 }
 
-func (t *target) Feeders(ctx context.Context, name writer.Name) ([]writer.Feeder, error) {
+func (t *target) Feeders(ctx context.Context, name writer.Name) ([]writer.TableSource, error) {
 	rows, err := t.feeders.read(ctx, t.resolve(name), "target_database", "target_table", func(place, condition string) ([]located[feederRow], error) {
 		return readState[located[feederRow]](ctx, t, feedersTable, place+", *", "WHERE "+condition+" ORDER BY consumer_group, topic")
 	})
-	var feeders []writer.Feeder
+	var feeders []writer.TableSource
 	for _, row := range rows {
-		feeder := writer.Feeder{Group: row.Group, Topic: row.Topic, Named: row.Named, Version: row.Version}
+		feeder := writer.TableSource{Group: row.Group, Topic: row.Topic, Named: row.Named, Version: row.Version}
 		if len(row.Columns) > 0 {
 			feeder.Columns = row.Columns
 		}
@@ -46,13 +46,13 @@ func (t *target) Feeders(ctx context.Context, name writer.Name) ([]writer.Feeder
 	return feeders, err
 }
 
-func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer.Feeder) error {
+func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer.TableSource) error {
 	name = t.resolve(name)
 	note := feederRow{
 		Database: name.Schema, Table: name.Table, Group: t.options.Group, Topic: feeder.Topic,
 		Named: feeder.Named, Columns: feeder.Columns, Version: feeder.Version,
 	}
-	_, err := t.notes.Ride(ctx, note, func(notes []feederRow) (nothing struct{}, err error) {
+	_, err := t.notes.Do(ctx, note, func(notes []feederRow) (nothing struct{}, err error) {
 		if err = t.provideState(ctx, stateTables...); err == nil {
 			err = writeState(ctx, t, feedersTable, notes)
 		}
@@ -61,7 +61,7 @@ func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer
 	return err
 }
 
-func (t *target) forgetFeederStatement(name writer.Name, feeder writer.Feeder) string {
+func (t *target) forgetFeederStatement(name writer.Name, feeder writer.TableSource) string {
 	return fmt.Sprintf("DELETE FROM %s %s AND consumer_group = %s AND topic = %s;",
 		qualified(t.stateName(feedersTable)), t.whereFed(name), quoteText(feeder.Group), quoteText(feeder.Topic))
 }

@@ -24,7 +24,7 @@ type layout struct {
 }
 
 // createdLayout has the names of the engine's arguments in the table that would be created for a shape.
-func createdLayout(shape *change.Table) layout {
+func createdLayout(shape *change.Shape) layout {
 	l := layout{version: column{Name: versionColumn}}
 	if !shape.SoftDeletes {
 		l.deleted.Name = deletedColumn
@@ -106,7 +106,7 @@ func uses(names []string, c column) bool {
 }
 
 // place checks that each key is one row under FINAL, and finds what else decides where that row is.
-func (l *layout) place(found relation, shape *change.Table) error {
+func (l *layout) place(found relation, shape *change.Shape) error {
 	var key []string
 	for _, index := range shape.Key {
 		key = append(key, shape.Columns[index].Name)

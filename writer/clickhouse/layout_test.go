@@ -10,7 +10,7 @@ import (
 func TestSubcolumnPlacesItsColumn(t *testing.T) {
 	found := relation{SortingKey: "j.k, id", Columns: []column{{Name: "id", Places: 1}, {Name: "j"}, {Name: "k"}}}
 	l := layout{sorted: []string{"id"}}
-	err := l.place(found, &change.Table{Key: []int{0}, Columns: []change.Column{{Name: "id"}, {Name: "j"}, {Name: "k"}}})
+	err := l.place(found, &change.Shape{Key: []int{0}, Columns: []change.Column{{Name: "id"}, {Name: "j"}, {Name: "k"}}})
 	if err != nil || !slices.Equal(l.places, []string{"j"}) {
 		t.Errorf("got %q and %v, want j", l.places, err)
 	}

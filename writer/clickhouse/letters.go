@@ -39,19 +39,19 @@ var lettersTable = stateTable{name: "dead_letters", version: "buried_at, removed
 // letterColumns are in the order in which writeLetter writes them.
 const letterColumns = "topic, target_table, target_column, cause, remedy, withheld, topic_id, partition, record_offset, version, timestamp_ms"
 
-func isLetter(id writer.LetterID) string {
+func isLetter(id writer.DeadLetterID) string {
 	return fmt.Sprintf("(topic_id = '%s' AND partition = %d AND record_offset = %d)", uuid.UUID(id.TopicID), id.Partition.Number, id.Offset)
 }
 
 // Bury leaves the position to Advance. Nothing locks the count, so each further worker can pass the limit by one.
-func (t *target) Bury(ctx context.Context, letter writer.Letter, contents writer.Contents, _ writer.Move, hourlyLimit int) error {
+func (t *target) Bury(ctx context.Context, letter writer.DeadLetter, contents writer.RawRecord, _ writer.Move, hourlyLimit int) error {
 	t.burying.Lock()
 	defer t.burying.Unlock()
 	if err := t.provideState(ctx, lettersTable); err != nil {
 		return err
 	}
 	recent, err := readState[struct{ Count int }](ctx, t, lettersTable, "count() AS Count",
-		t.whereTopic(letter.Partition.Topic)+" AND buried_at > now64(6) - INTERVAL 1 HOUR AND NOT "+isLetter(letter.LetterID))
+		t.whereTopic(letter.Partition.Topic)+" AND buried_at > now64(6) - INTERVAL 1 HOUR AND NOT "+isLetter(letter.DeadLetterID))
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (t *target) Bury(ctx context.Context, letter writer.Letter, contents writer
 }
 
 // writeLetter writes RowBinary. The sink keeps the first error.
-func writeLetter(sink *bufio.Writer, group string, letter writer.Letter, contents writer.Contents) {
+func writeLetter(sink *bufio.Writer, group string, letter writer.DeadLetter, contents writer.RawRecord) {
 	writeCount := func(count int) { _, _ = sink.Write(binary.AppendUvarint(nil, uint64(count))) }
 	writeBytes := func(value []byte) {
 		writeCount(len(value))
@@ -111,7 +111,7 @@ type letterKey struct {
 	Offset    int64     `json:"record_offset"`
 }
 
-func (t *target) Letters(ctx context.Context, topic string) ([]writer.Letter, error) {
+func (t *target) Letters(ctx context.Context, topic string) ([]writer.DeadLetter, error) {
 	where := t.whereGroup()
 	if topic != "" {
 		where = t.whereTopic(topic)
@@ -127,12 +127,12 @@ func (t *target) Letters(ctx context.Context, topic string) ([]writer.Letter, er
 		Withheld        string `json:"withheld"`
 		BuriedMicros    int64
 	}](ctx, t, lettersTable, letterColumns+", toUnixTimestamp64Micro(buried_at) AS BuriedMicros", where+" ORDER BY topic, partition, record_offset")
-	letters := make([]writer.Letter, len(rows))
+	letters := make([]writer.DeadLetter, len(rows))
 	for i, r := range rows {
-		letters[i] = writer.Letter{
-			LetterID: writer.LetterID{Partition: offsets.Partition{Topic: r.Topic, Number: r.Partition}, TopicID: r.TopicID, Offset: r.Offset},
-			Version:  r.Version, TimestampMillis: r.TimestampMillis, Table: r.Table, Column: r.Column, Cause: r.Cause, Remedy: r.Remedy,
-			Withheld: r.Withheld, BuriedAt: time.UnixMicro(r.BuriedMicros),
+		letters[i] = writer.DeadLetter{
+			DeadLetterID: writer.DeadLetterID{Partition: offsets.Partition{Topic: r.Topic, Number: r.Partition}, TopicID: r.TopicID, Offset: r.Offset},
+			Version:      r.Version, TimestampMillis: r.TimestampMillis, Table: r.Table, Column: r.Column, Cause: r.Cause, Remedy: r.Remedy,
+			Withheld: r.Withheld, StoredAt: time.UnixMicro(r.BuriedMicros),
 		}
 	}
 	return letters, err
@@ -150,20 +150,20 @@ func (t *target) CountLetters(ctx context.Context) (map[string]int64, error) {
 	return counts, err
 }
 
-func (t *target) OpenLetter(ctx context.Context, id writer.LetterID) (writer.Contents, error) {
-	rows, err := readState[writer.Contents](ctx, t, lettersTable, `base64Encode(key) AS Key, base64Encode(value) AS Value,
+func (t *target) OpenLetter(ctx context.Context, id writer.DeadLetterID) (writer.RawRecord, error) {
+	rows, err := readState[writer.RawRecord](ctx, t, lettersTable, `base64Encode(key) AS Key, base64Encode(value) AS Value,
 		arrayMap(k -> base64Encode(k), header_keys) AS HeaderKeys, arrayMap(v -> base64Encode(v), header_values) AS HeaderValues`,
 		t.whereTopic(id.Partition.Topic)+" AND "+isLetter(id))
 	switch {
 	case err != nil:
-		return writer.Contents{}, err
+		return writer.RawRecord{}, err
 	case len(rows) == 0:
-		return writer.Contents{}, writer.ErrStale
+		return writer.RawRecord{}, writer.ErrStale
 	}
 	return rows[0], nil
 }
 
-func (t *target) RemoveLetters(ctx context.Context, ids []writer.LetterID) error {
+func (t *target) RemoveLetters(ctx context.Context, ids []writer.DeadLetterID) error {
 	type removal struct {
 		letterKey
 		Removed int `json:"removed"`

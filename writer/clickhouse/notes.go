@@ -56,7 +56,7 @@ func (t *target) readNotesAround(ctx context.Context, filter writer.NoteFilter) 
 		return t.readNotes(ctx, t.noteCondition(filter), filter.Limit)
 	}
 	if len(filter.Names) <= 1 {
-		return t.noteReads.Ride(ctx, t.noteCondition(filter), func(conditions []string) ([]noteRow, error) {
+		return t.noteReads.Do(ctx, t.noteCondition(filter), func(conditions []string) ([]noteRow, error) {
 			return t.readNotes(ctx, strings.Join(slices.Compact(slices.Sorted(slices.Values(conditions))), " OR "), math.MaxInt64)
 		})
 	}
@@ -119,13 +119,13 @@ func (t *target) writeNotes(ctx context.Context, rows []noteRow) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	_, err := t.noteWrites.Ride(ctx, rows, func(all [][]noteRow) (nothing struct{}, err error) {
+	_, err := t.noteWrites.Do(ctx, rows, func(all [][]noteRow) (nothing struct{}, err error) {
 		if err := t.provideNotesTable(ctx); err != nil {
 			return nothing, err
 		}
 		err = writeState(ctx, t, notesTable, slices.Concat(all...))
 		sawTable := t.sawNotesTable.Swap(err == nil)
-		if err == nil || !sawTable || change.ClassOf(err) == change.Passing {
+		if err == nil || !sawTable || change.ClassOf(err) == change.Transient {
 			return nothing, err
 		}
 		err = t.provideNotesTable(ctx) // it may have been dropped since

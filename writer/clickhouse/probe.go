@@ -46,13 +46,13 @@ type actor bool
 
 const asWorker, asSetup actor = false, true
 
-func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Table) (change.Findings, error) {
+func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
 	p, err := t.inspect(ctx, route, shape, asWorker)
 	return p.findings, err
 }
 
 // inspect writes nothing. The shape may be nil.
-func (t *target) inspect(ctx context.Context, route writer.Route, shape *change.Table, who actor) (*inspection, error) {
+func (t *target) inspect(ctx context.Context, route writer.Route, shape *change.Shape, who actor) (*inspection, error) {
 	p := &inspection{actor: who, table: &table{
 		target: t, route: route, name: t.resolve(route.Table), shape: shape,
 		extended: new(atomic.Pointer[table]), strayWarning: new(sync.Once),
@@ -120,7 +120,7 @@ func (p *inspection) planCreation(ctx context.Context) error {
 		}
 		return err
 	case p.shape != nil && p.shape.KeyOnly:
-		p.slots = slices.Repeat([]change.Slot{change.Discard}, len(p.shape.Columns))
+		p.slots = slices.Repeat([]change.ColumnEncoder{change.Discard}, len(p.shape.Columns))
 		return nil
 	}
 	if err := p.note(p.target.refuseLongName(ctx, p.name)); err != nil {
@@ -235,12 +235,12 @@ func (p *inspection) bindColumn(index int, to column) (err error) {
 			return err
 		}
 	}
-	if slot.Places = slices.Contains(p.places, to.Name); slot.Places {
+	if slot.InSortKey = slices.Contains(p.places, to.Name); slot.InSortKey {
 		p.identity = append(p.identity, index)
 	}
 	p.columns, p.slots = append(p.columns, bound), append(p.slots, slot)
 	from := p.shape.Columns[index]
-	if _, narrow := evolve.Wider(from.Type, bound.holds); narrow && to.Places == 1 && !from.Inferred && !from.Pinned {
+	if _, narrow := evolve.Wider(from.Type, bound.holds); narrow && to.Places == 1 && !from.Inferred && !from.HasInvalidPolicy {
 		p.add(change.Warning, to.Name, "the type "+to.Type+" cannot hold every value of the source's, and ORDER BY or PARTITION BY keeps it from being widened", slot.Widen)
 	}
 	switch kind := bound.holds.Kind; {

@@ -31,7 +31,7 @@ type heir struct {
 func (h heir) record() chunk.Record { return h.rows.Record(h.index) }
 
 // required rows are an error without a stored one. A soft delete of a row that is not there is none.
-func (h heir) required() bool { return h.partial && !h.record().Marks }
+func (h heir) required() bool { return h.partial && !h.record().SoftDelete }
 
 var errChanging = errors.New("stored rows changed while they were being read")
 

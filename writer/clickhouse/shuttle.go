@@ -18,12 +18,12 @@ type located[T any] struct {
 
 // tableShuttle reads rows about tables.
 type tableShuttle[T any] struct {
-	batcher.Shuttle[writer.Name, []located[T]]
+	batcher.Batcher[writer.Name, []located[T]]
 }
 
 // read gives send a list of columns to select and a condition, both made from the columns that name a table.
 func (s *tableShuttle[T]) read(ctx context.Context, name writer.Name, databaseColumn, tableColumn string, send func(place, condition string) ([]located[T], error)) ([]T, error) {
-	all, err := s.Ride(ctx, name, func(names []writer.Name) ([]located[T], error) {
+	all, err := s.Do(ctx, name, func(names []writer.Name) ([]located[T], error) {
 		var databases, tables []string
 		for _, name := range names {
 			databases, tables = append(databases, quoteText(name.Schema)), append(tables, quoteText(name.Table))
@@ -53,5 +53,5 @@ type sharedQuery[T any] struct {
 }
 
 func (s *sharedQuery[T]) ask(ctx context.Context, t *target, sql string) ([]T, error) {
-	return s.Of(sql).Ride(ctx, struct{}{}, func([]struct{}) ([]T, error) { return query[T](ctx, t, sql) })
+	return s.Of(sql).Do(ctx, struct{}{}, func([]struct{}) ([]T, error) { return query[T](ctx, t, sql) })
 }

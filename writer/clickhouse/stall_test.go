@@ -69,7 +69,7 @@ func TestStalledRequestEndsWithItsContextAndIsPassing(t *testing.T) {
 				must(t, err)
 				break
 			}
-			if fault, isFault := errors.AsType[*change.Fault](err); err == nil || (isFault && fault.Class != change.Passing) {
+			if fault, isFault := errors.AsType[*change.Fault](err); err == nil || (isFault && fault.Class != change.Transient) {
 				t.Fatalf("%s: request %d ends in %v, want a passing fault", name, answered, err)
 			}
 		}

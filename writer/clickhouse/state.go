@@ -123,7 +123,7 @@ func writeState[T any](ctx context.Context, t *target, s stateTable, rows []T) e
 }
 
 func (t *target) Positions(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
-	rows, err := t.positionReads.Ride(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]positionRow, error) {
+	rows, err := t.positionReads.Do(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]positionRow, error) {
 		return t.readPositions(ctx)
 	})
 	if err != nil {

@@ -18,7 +18,7 @@ func FuzzSyntax(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	shape := &change.Table{Columns: []change.Column{{Name: "id", Type: change.SignedInteger(64)}}, Key: []int{0}}
+	shape := &change.Shape{Columns: []change.Column{{Name: "id", Type: change.SignedInteger(64)}}, Key: []int{0}}
 	f.Fuzz(func(t *testing.T, text string) {
 		_, arguments := splitCall("f(" + quote(text) + ", " + quoteText(text) + ") g(x)")
 		if !slices.Equal(arguments, []string{quote(text), quoteText(text)}) || unquote(arguments[0]) != text || unquote(arguments[1]) != text {

@@ -229,7 +229,7 @@ func (t *table) appendKeyPart(dst, key []byte, from, to int) []byte {
 func (t *table) explain(ctx context.Context, err error) error {
 	classified := classify(err, withoutMessage)
 	fault, ok := errors.AsType[*change.Fault](classified)
-	if !ok || fault.Class == change.Passing {
+	if !ok || fault.Class == change.Transient {
 		return classified
 	}
 	if now, err := t.target.readTable(ctx, t.name); err == nil && now.Definition != t.found.Definition {

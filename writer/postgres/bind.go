@@ -17,9 +17,9 @@ type table struct {
 	route       writer.Route
 	name        string // quoted
 	fingerprint string // empty if the table is missing, and there is so nothing to delete
-	shape       *change.Table
+	shape       *change.Shape
 	columns     []column // one for each of the shape's
-	slots       []change.Slot
+	slots       []change.ColumnEncoder
 	found       relation
 	layout      layout
 	warnings    change.Findings
@@ -27,13 +27,13 @@ type table struct {
 	guessAgainAt atomic.Int64
 }
 
-func (t *table) Slots() []change.Slot { return t.slots }
+func (t *table) Encoders() []change.ColumnEncoder { return t.slots }
 
 func (t *table) Warnings() change.Findings { return t.warnings }
 
 func (t *table) NeedsBefore() bool { return false }
 
-func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Table) (writer.Table, error) {
+func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Table, error) {
 	if hasOwnSQL(route) {
 		return t.bindStatements(ctx, route, shape)
 	}
@@ -61,7 +61,7 @@ func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Tab
 }
 
 // takeSteps looks again under the lock, so that it leaves out what another worker has just done.
-func (t *target) takeSteps(ctx context.Context, route writer.Route, shape *change.Table) (done change.Findings, err error) {
+func (t *target) takeSteps(ctx context.Context, route writer.Route, shape *change.Shape) (done change.Findings, err error) {
 	var s *survey
 	err = t.changeSchema(ctx, func(tx pgx.Tx) error {
 		if s, err = t.survey(ctx, tx, route, shape, false); err != nil {

@@ -15,7 +15,7 @@ import (
 )
 
 // Attach lets pass what only stands in the way of writes: those fail by themselves.
-func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.Table) (writer.Comparer, error) {
+func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Comparer, error) {
 	s, err := t.survey(ctx, t.pool, route, shape, false)
 	if err != nil {
 		return nil, classify(err)

@@ -99,7 +99,7 @@ func sized(t change.Type, fixed, bounded, unbounded string) string {
 	return fmt.Sprintf("%s(%d)", bounded, t.Length)
 }
 
-func (c typeChooser) createTableSQL(name writer.Name, shape *change.Table) string {
+func (c typeChooser) createTableSQL(name writer.Name, shape *change.Shape) string {
 	var parts, key []string
 	for index, column := range shape.Columns {
 		if column.Type.Kind == change.JSON && slices.Contains(shape.Key, index) {

@@ -53,7 +53,7 @@ const (
 
 // verdicts is keyed by SQLSTATE, or by its class, which is its first two characters.
 var verdicts = map[string]verdict{
-	"08":                  {class: change.Passing},
+	"08":                  {class: change.Transient},
 	"0A":                  {change.Blocked, "", mendTable},
 	"21000":               {change.BadRecord, "two rows have keys that the server takes for one", "key the table as its source is keyed"},
 	"22":                  {change.BadRecord, "the server refuses the value", mendValue},
@@ -65,27 +65,27 @@ var verdicts = map[string]verdict{
 	uniqueViolation:       {change.Blocked, "a unique index is violated", mendIndex},
 	exclusionViolation:    {change.Blocked, "an exclusion constraint is violated", mendIndex},
 	"23514":               {change.BadRecord, "a CHECK constraint refuses the row", mendValue},
-	"25P03":               {class: change.Passing},
-	"25P04":               {class: change.Passing},
+	"25P03":               {class: change.Transient},
+	"25P04":               {class: change.Transient},
 	"25006":               {change.Blocked, "", "point target.url at the primary, or make the database writable"},
 	"27":                  {change.Blocked, "a trigger has changed a row that the same write changes", "mend the trigger, or set `triggers: skip` under target"},
 	"2D":                  {change.Blocked, "a procedure ends the transaction", "take COMMIT and ROLLBACK out of it"},
 	"28":                  {change.Blocked, "", "check the user in target.url or target.username, target.password, target.tls, and the server's pg_hba.conf"},
 	"3D000":               {change.Blocked, "", "create the database, or correct target.url"},
 	"3F000":               {change.Blocked, "", "create the schema"},
-	"40":                  {class: change.Passing},
+	"40":                  {class: change.Transient},
 	"42":                  {change.Blocked, "", mendTable},
 	insufficientPrivilege: {change.Blocked, "", "grant the privilege to the user in target.url; a table with row security needs its owner, or BYPASSRLS"},
 	"42601":               {change.BadRecord, "the server cannot parse the value", mendValue}, // how hstore, ltree and tsvector refuse text
 	noMatchingUniqueIndex: {change.Blocked, "the table has no unique index on exactly the key's columns", "add a primary key on them"},
 	"44":                  {change.BadRecord, "a view's check option refuses the row", mendValue},
-	"53":                  {class: change.Passing},
+	"53":                  {class: change.Transient},
 	"54":                  {change.BadRecord, "the row is past a limit of the server", "the server's log names the limit; most often a value is too large for an index"},
 	"55":                  {change.Blocked, "", mendTable},
-	"55006":               {class: change.Passing},
-	lockNotAvailable:      {change.Passing, "another session holds a lock on the table or on its position", ""},
-	"57":                  {class: change.Passing},
-	"58":                  {class: change.Passing},
+	"55006":               {class: change.Transient},
+	lockNotAvailable:      {change.Transient, "another session holds a lock on the table or on its position", ""},
+	"57":                  {class: change.Transient},
+	"58":                  {class: change.Transient},
 	"P0":                  {change.BadRecord, "a trigger or a function refuses the row", "mend it; the server's log has its message"},
 }
 
@@ -108,7 +108,7 @@ func classify(err error) error {
 		v, known = verdict{change.Blocked, "the database refuses a parameter of the connection: " + server.Message, mendURL}, true
 	}
 	if server.Code == pastLimit && slices.Contains(wraparoundGuards, server.Routine) {
-		v = verdict{change.Passing, "the server has run out of transaction ids, and takes no writes until it is vacuumed", ""}
+		v = verdict{change.Transient, "the server has run out of transaction ids, and takes no writes until it is vacuumed", ""}
 	}
 	if tooLarge, is := sizeVerdict(server); is {
 		v, known = tooLarge, true
@@ -129,7 +129,7 @@ func classify(err error) error {
 		details = append(details, "constraint "+quote(server.ConstraintName))
 	}
 	fault := &change.Fault{
-		Class: v.class, Column: server.ColumnName, Remedy: v.remedy, Clash: slices.Contains(clashes, server.Code),
+		Class: v.class, Column: server.ColumnName, Remedy: v.remedy, ConstraintConflict: slices.Contains(clashes, server.Code),
 		Cause: fmt.Sprintf("%s (%s)", v.cause, strings.Join(details, ", ")),
 	}
 	switch {
@@ -196,7 +196,7 @@ func codeOf(err error) string {
 func refusalOf(err error) (change.Finding, error) {
 	server, _ := errors.AsType[*pgconn.PgError](err)
 	fault, _ := errors.AsType[*change.Fault](classify(err))
-	if server == nil || fault.Class == change.Passing {
+	if server == nil || fault.Class == change.Transient {
 		return change.Finding{}, err
 	}
 	return blocking(fmt.Sprintf("the server refuses the statement: %s (SQLSTATE %s)", server.Message, server.Code), fault.Remedy), nil

@@ -11,7 +11,7 @@ import (
 // No test can use up two billion transaction ids, so these errors are made by hand.
 func TestLimitOfTheWholeServerIsNoRecordsFault(t *testing.T) {
 	for routine, want := range map[string]change.Class{
-		"GetNewTransactionId": change.Passing, "GetNewMultiXactId": change.Passing, "index_form_tuple_context": change.BadRecord,
+		"GetNewTransactionId": change.Transient, "GetNewMultiXactId": change.Transient, "index_form_tuple_context": change.BadRecord,
 	} {
 		if got := change.ClassOf(classify(&pgconn.PgError{Code: pastLimit, Routine: routine})); got != want {
 			t.Errorf("a limit in %s has the class %v, want %v", routine, got, want)

@@ -22,7 +22,7 @@ func (t *table) explain(ctx context.Context, err error, net *chunk.Net) error {
 	if !ok || server == nil {
 		return err
 	}
-	if fault.Class == change.Passing {
+	if fault.Class == change.Transient {
 		return t.target.explainLock(ctx, err, lockedOut{table: t.route.Table, topic: t.route.Topic})
 	}
 	if err := t.target.try(ctx, t.requireUnaltered); errors.Is(err, writer.ErrStale) {

@@ -10,14 +10,14 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-func (t *target) Feeders(ctx context.Context, name writer.Name) ([]writer.Feeder, error) {
+func (t *target) Feeders(ctx context.Context, name writer.Name) ([]writer.TableSource, error) {
 	rows, _ := t.pool.Query(ctx, `SELECT consumer_group, topic, named, columns, version FROM `+t.state.feeders+`
 		WHERE target_table = $1 ORDER BY 1, 2`, qualified(name))
-	feeders, err := pgx.CollectRows(rows, pgx.RowToStructByPos[writer.Feeder])
+	feeders, err := pgx.CollectRows(rows, pgx.RowToStructByPos[writer.TableSource])
 	return feeders, t.explainState(ctx, err)
 }
 
-func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer.Feeder) error {
+func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer.TableSource) error {
 	if err := t.createState(ctx); err != nil {
 		return classify(err)
 	}
@@ -30,7 +30,7 @@ func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer
 	}))
 }
 
-func (s state) forgetFeederStatement(name writer.Name, feeder writer.Feeder) string {
+func (s state) forgetFeederStatement(name writer.Name, feeder writer.TableSource) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE target_table = %s AND consumer_group = %s AND topic = %s;",
 		s.feeders, stringLiteral(qualified(name)), stringLiteral(feeder.Group), stringLiteral(feeder.Topic))
 }

@@ -12,7 +12,7 @@ import (
 // via has the first word of the statement that inserted the row.
 const createUsers = "CREATE TABLE users (id text PRIMARY KEY, email %s, note text, via text DEFAULT split_part(current_query(), ' ', 1))"
 
-func guessingUsers(t *testing.T, db *pgtest.Database, shape *change.Table) *users {
+func guessingUsers(t *testing.T, db *pgtest.Database, shape *change.Shape) *users {
 	u := bindUsersAs(t, Options{URL: db.URL}, shape)
 	u.writer.(*target).copyFromRows = 0
 	return u

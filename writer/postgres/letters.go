@@ -44,13 +44,13 @@ const isLetter = "(consumer_group, topic, topic_id, partition, record_offset) = 
 func (s state) letters() string { return s.table(lettersTable) }
 
 // queueRemoval deletes a letter, if it is there.
-func (s state) queueRemoval(p *pipeline, id writer.LetterID, check check) {
+func (s state) queueRemoval(p *pipeline, id writer.DeadLetterID, check check) {
 	p.queue("DELETE FROM "+s.letters()+" WHERE "+isLetter, [][]byte{
 		[]byte(s.group), []byte(id.Partition.Topic), fmt.Appendf(nil, "%x", id.TopicID), fmt.Append(nil, id.Partition.Number), fmt.Append(nil, id.Offset),
 	}, check)
 }
 
-func (t *target) Bury(ctx context.Context, letter writer.Letter, contents writer.Contents, move writer.Move, hourlyLimit int) error {
+func (t *target) Bury(ctx context.Context, letter writer.DeadLetter, contents writer.RawRecord, move writer.Move, hourlyLimit int) error {
 	if err := t.createState(ctx); err != nil {
 		return classify(err)
 	}
@@ -58,7 +58,7 @@ func (t *target) Bury(ctx context.Context, letter writer.Letter, contents writer
 	err := t.transact(ctx, func(p *pipeline) error {
 		// The position comes first, since it is by that lock that a frozen worker is found and ended.
 		t.movePositions(p, []writer.Move{move}, nil)
-		t.state.queueRemoval(p, letter.LetterID, nil)
+		t.state.queueRemoval(p, letter.DeadLetterID, nil)
 		p.queue("SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))", ofTopic, nil) // partitions count in turn
 		p.queue("SELECT count(*) FROM "+t.state.letters()+" WHERE consumer_group = $1 AND topic = $2 AND buried_at > now() - interval '1 hour'",
 			ofTopic, func(result *pgconn.Result) error {
@@ -78,7 +78,7 @@ func (t *target) Bury(ctx context.Context, letter writer.Letter, contents writer
 }
 
 // copyLetter streams, since a statement's arguments would be one more copy of a large record.
-func (s state) copyLetter(ctx context.Context, conn *pgconn.PgConn, letter writer.Letter, contents writer.Contents) error {
+func (s state) copyLetter(ctx context.Context, conn *pgconn.PgConn, letter writer.DeadLetter, contents writer.RawRecord) error {
 	var failure error
 	types := pgtype.NewMap()
 	encode := func(oid uint32, value any) []byte {
@@ -117,15 +117,15 @@ func (s state) copyLetter(ctx context.Context, conn *pgconn.PgConn, letter write
 		})
 }
 
-func (t *target) Letters(ctx context.Context, topic string) ([]writer.Letter, error) {
+func (t *target) Letters(ctx context.Context, topic string) ([]writer.DeadLetter, error) {
 	rows, _ := t.pool.Query(ctx, `SELECT topic, topic_id, partition, record_offset, version, timestamp_ms, target_table, target_column, cause, remedy,
 			withheld, (extract(epoch FROM buried_at) * 1e6)::bigint
 		FROM `+t.state.letters()+` WHERE consumer_group = $1 AND $2 IN ('', topic) ORDER BY topic COLLATE "C", partition, record_offset`, t.state.group, topic)
-	letters, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (l writer.Letter, err error) {
+	letters, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (l writer.DeadLetter, err error) {
 		var buriedMicros int64
 		err = row.Scan(&l.Partition.Topic, &l.TopicID, &l.Partition.Number, &l.Offset, &l.Version, &l.TimestampMillis, &l.Table, &l.Column, &l.Cause, &l.Remedy,
 			&l.Withheld, &buriedMicros)
-		l.BuriedAt = time.UnixMicro(buriedMicros)
+		l.StoredAt = time.UnixMicro(buriedMicros)
 		return l, err
 	})
 	return letters, t.explainState(ctx, err)
@@ -145,7 +145,7 @@ func (t *target) CountLetters(ctx context.Context) (map[string]int64, error) {
 	return counts, t.explainState(ctx, err)
 }
 
-func (t *target) OpenLetter(ctx context.Context, id writer.LetterID) (c writer.Contents, err error) {
+func (t *target) OpenLetter(ctx context.Context, id writer.DeadLetterID) (c writer.RawRecord, err error) {
 	err = t.pool.QueryRow(ctx, "SELECT key, value, header_keys, header_values FROM "+t.state.letters()+" WHERE "+isLetter,
 		t.state.group, id.Partition.Topic, fmt.Sprintf("%x", id.TopicID), id.Partition.Number, id.Offset).Scan(&c.Key, &c.Value, &c.HeaderKeys, &c.HeaderValues)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -154,7 +154,7 @@ func (t *target) OpenLetter(ctx context.Context, id writer.LetterID) (c writer.C
 	return c, classify(err)
 }
 
-func (t *target) RemoveLetters(ctx context.Context, ids []writer.LetterID) error {
+func (t *target) RemoveLetters(ctx context.Context, ids []writer.DeadLetterID) error {
 	return classify(t.transact(ctx, func(p *pipeline) error {
 		for _, id := range ids {
 			t.state.queueRemoval(p, id, nil)

@@ -61,7 +61,7 @@ func (t *target) refuseTableName(name writer.Name) change.Findings {
 	return nil
 }
 
-func refuseColumnNames(shape *change.Table) (findings change.Findings) {
+func refuseColumnNames(shape *change.Shape) (findings change.Findings) {
 	if len(shape.Columns) > maxColumns {
 		return change.Findings{blockOn("", fmt.Sprintf("the events have %d columns, and a PostgreSQL table at most %d", len(shape.Columns), maxColumns),
 			"choose some with `include:` in the topic's entry under tables")}

@@ -35,7 +35,7 @@ func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) ([]wri
 		return notes, t.explainState(ctx, err)
 	}
 	search := noteSearch{filter.Kind, filter.AnyGroup, filter.Topic != "", filter.Table != "", len(filter.Names) > 0}
-	all, err := t.noteReads.Of(search).Ride(ctx, filter, func(filters []writer.NoteFilter) ([]writer.Note, error) {
+	all, err := t.noteReads.Of(search).Do(ctx, filter, func(filters []writer.NoteFilter) ([]writer.Note, error) {
 		return t.readNotes(ctx, filters)
 	})
 	var notes []writer.Note
@@ -94,10 +94,10 @@ func (t *target) PutNotes(ctx context.Context, notes []writer.Note) error {
 	if len(notes) == 0 {
 		return nil
 	}
-	_, err := t.noteWrites.Ride(ctx, notes, func(all [][]writer.Note) (struct{}, error) {
+	_, err := t.noteWrites.Do(ctx, notes, func(all [][]writer.Note) (struct{}, error) {
 		return struct{}{}, t.writeNotes(ctx, slices.Concat(all...))
 	})
-	if err != nil && change.ClassOf(err) != change.Passing {
+	if err != nil && change.ClassOf(err) != change.Transient {
 		return t.writeNotes(ctx, notes) // the fault may be another caller's
 	}
 	return err

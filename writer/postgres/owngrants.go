@@ -18,7 +18,7 @@ func (o *ownSQL) explain(ctx context.Context, err error) error {
 	if !ok {
 		return err
 	}
-	if fault.Class == change.Passing {
+	if fault.Class == change.Transient {
 		return o.target.explainLock(ctx, err, lockedOut{table: o.route.Table, topic: o.route.Topic})
 	}
 	if grant := o.target.grantFor(ctx, err, slices.Concat(o.upserts, o.deletes)...); grant != "" {

@@ -20,9 +20,9 @@ func hasOwnSQL(route writer.Route) bool { return route.UpsertSQL != "" || route.
 type ownSQL struct {
 	target           *target
 	route            writer.Route
-	shape            *change.Table
+	shape            *change.Shape
 	types            []columnType // those that a created table would have
-	slots            []change.Slot
+	slots            []change.ColumnEncoder
 	upserts, deletes []statement
 }
 
@@ -33,18 +33,18 @@ type statement struct {
 	oids   []uint32
 }
 
-func (o *ownSQL) Slots() []change.Slot { return o.slots }
+func (o *ownSQL) Encoders() []change.ColumnEncoder { return o.slots }
 
 func (o *ownSQL) Warnings() change.Findings { return nil }
 
 func (o *ownSQL) NeedsBefore() bool { return false }
 
-func (t *target) probeStatements(ctx context.Context, route writer.Route, shape *change.Table) (change.Findings, error) {
+func (t *target) probeStatements(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
 	_, findings, err := t.compileStatements(ctx, route, shape)
 	return findings, classify(err)
 }
 
-func (t *target) bindStatements(ctx context.Context, route writer.Route, shape *change.Table) (writer.Table, error) {
+func (t *target) bindStatements(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Table, error) {
 	bound, findings, err := t.compileStatements(ctx, route, shape)
 	if err != nil {
 		return nil, classify(err)
@@ -58,7 +58,7 @@ func (t *target) bindStatements(ctx context.Context, route writer.Route, shape *
 const mendStatement = "correct the statement, or the tables that it uses"
 
 // compileStatements checks only the statements' form if the shape is nil.
-func (t *target) compileStatements(ctx context.Context, route writer.Route, shape *change.Table) (o *ownSQL, findings change.Findings, err error) {
+func (t *target) compileStatements(ctx context.Context, route writer.Route, shape *change.Shape) (o *ownSQL, findings change.Findings, err error) {
 	o = &ownSQL{target: t, route: route, shape: shape}
 	if t.options.Triggers == "skip" {
 		if findings, err = t.probeSkipping(ctx); err != nil {
@@ -141,7 +141,7 @@ func (o *ownSQL) chooseTypes(ctx context.Context) error {
 
 func (o *ownSQL) use(index int) error {
 	from, to := o.shape.Columns[index], o.types[index]
-	slot := change.Slot{TypeName: to.cast, NeedsValue: true, Append: to.wire.write, AppendKey: to.wire.write, Head: to.head()}
+	slot := change.ColumnEncoder{TypeName: to.cast, NeedsValue: true, Append: to.wire.write, AppendKey: to.wire.write, AppendPrefix: to.head()}
 	var possible bool
 	if slot.Fit, possible = fit.Compile(from.Type, to.holds); !possible {
 		return fit.Mismatch(from, to.holds, slot)

@@ -54,8 +54,8 @@ type target struct {
 
 	sawNotesTable atomic.Bool
 	noteReads     batcher.ByKey[noteSearch, writer.NoteFilter, []writer.Note]
-	noteWrites    batcher.Shuttle[[]writer.Note, struct{}]
-	positionReads batcher.Shuttle[struct{}, map[offsets.Partition]writer.Stored]
+	noteWrites    batcher.Batcher[[]writer.Note, struct{}]
+	positionReads batcher.Batcher[struct{}, map[offsets.Partition]writer.Stored]
 }
 
 // New returns a writer. It does not connect yet.

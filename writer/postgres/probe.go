@@ -28,7 +28,7 @@ func blockOn(column, cause, remedy string) change.Finding {
 	return change.Finding{Severity: change.Block, Column: column, Cause: cause, Remedy: remedy}
 }
 
-func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Table) (change.Findings, error) {
+func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
 	if hasOwnSQL(route) {
 		return t.probeStatements(ctx, route, shape)
 	}
@@ -39,7 +39,7 @@ func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Ta
 	return s.findings, nil
 }
 
-func (t *target) probe(ctx context.Context, route writer.Route, shape *change.Table) (*survey, error) {
+func (t *target) probe(ctx context.Context, route writer.Route, shape *change.Shape) (*survey, error) {
 	s, err := t.survey(ctx, t.pool, route, shape, false)
 	if err != nil || !s.table.found.isTable {
 		return s, err
@@ -50,7 +50,7 @@ func (t *target) probe(ctx context.Context, route writer.Route, shape *change.Ta
 }
 
 // survey plans, for setup, also the steps that the config or the role's rights forbid a worker.
-func (t *target) survey(ctx context.Context, db querier, route writer.Route, shape *change.Table, forSetup bool) (*survey, error) {
+func (t *target) survey(ctx context.Context, db querier, route writer.Route, shape *change.Shape, forSetup bool) (*survey, error) {
 	s := &survey{table: &table{target: t, route: route, name: qualified(route.Table), shape: shape}, findings: t.refuseTableName(route.Table)}
 	if shape != nil {
 		s.findings = append(s.findings, refuseColumnNames(shape)...)
@@ -127,7 +127,7 @@ func (s *survey) planTable(schema namespace, forSetup bool) {
 			}
 		}
 		if s.findings = append(s.findings, finding); t.shape != nil {
-			t.slots = slices.Repeat([]change.Slot{change.Discard}, len(t.shape.Columns))
+			t.slots = slices.Repeat([]change.ColumnEncoder{change.Discard}, len(t.shape.Columns))
 		}
 		return
 	}
@@ -145,7 +145,7 @@ func (s *survey) planTable(schema namespace, forSetup bool) {
 // assumeShape stands in for events that are not known yet, with the table's own columns and key.
 func (s *survey) assumeShape() {
 	t := s.table
-	t.shape = &change.Table{Append: t.route.Append}
+	t.shape = &change.Shape{Append: t.route.Append}
 	at := slices.IndexFunc(t.found.keyIndexes, keyIndex.usable)
 	if at < 0 && !t.route.Append {
 		s.findings = append(s.findings, change.Finding{
@@ -184,8 +184,8 @@ func (s *survey) follow(forbidden string) {
 }
 
 // narrowed returns a shape with only some of its columns.
-func narrowed(shape *change.Table, kept []int) *change.Table {
-	part := &change.Table{KeyOnly: shape.KeyOnly, Append: shape.Append}
+func narrowed(shape *change.Shape, kept []int) *change.Shape {
+	part := &change.Shape{KeyOnly: shape.KeyOnly, Append: shape.Append}
 	part.SoftDeletes = shape.SoftDeletes && slices.Contains(kept, len(shape.Columns)-1)
 	for at, index := range kept {
 		part.Columns = append(part.Columns, shape.Columns[index])
@@ -204,10 +204,10 @@ func (s *survey) bindColumn(from change.Column, to column, isKey bool) bool {
 		t.columns, t.slots = append(t.columns, to), append(t.slots, change.Discard)
 		return true
 	}
-	slot := change.Slot{
+	slot := change.ColumnEncoder{
 		TypeName: to.declared, NotNull: to.notNull, NeedsValue: t.shape.Append, Append: to.wire.write, AppendKey: to.wire.writeKey,
-		Head:  to.head(),
-		Widen: alter.widening(from.Type, to), AllowNull: alter.allowNullSQL(to) + ";",
+		AppendPrefix: to.head(),
+		Widen:        alter.widening(from.Type, to), AllowNull: alter.allowNullSQL(to) + ";",
 	}
 	if slot.AppendKey == nil {
 		slot.AppendKey = slot.Append
@@ -221,7 +221,7 @@ func (s *survey) bindColumn(from change.Column, to column, isKey bool) bool {
 		s.findings = append(s.findings, fault.Finding())
 		return false
 	}
-	if _, narrow := evolve.Wider(from.Type, to.holds); narrow && to.heldBy != "" && !from.Inferred && !from.Pinned {
+	if _, narrow := evolve.Wider(from.Type, to.holds); narrow && to.heldBy != "" && !from.Inferred && !from.HasInvalidPolicy {
 		s.findings = append(s.findings, change.Finding{
 			Severity: change.Warning, Column: from.Name, Remedy: slot.Widen,
 			Cause: "the type " + to.declared + " cannot hold every value of the source's, and cannot be widened as it stands, so each value decides",

@@ -138,7 +138,7 @@ func (p *partialRows) Row(number int) (chunk.Row, error) {
 		rows, i = p.whole, i-p.partial.Len()
 	}
 	var takesMarked [1]byte
-	if rows == p.whole || rows.Record(i).Marks {
+	if rows == p.whole || rows.Record(i).SoftDelete {
 		takesMarked[0] = 1
 	}
 	row, err := rows.Row(i)

@@ -138,7 +138,7 @@ func (t *target) RunScript(ctx context.Context, statements []string) error {
 func explainSetup(statement string, err error) error {
 	const undefinedObject = "42704"
 	fault, ok := errors.AsType[*change.Fault](classify(err))
-	if !ok || fault.Class == change.Passing {
+	if !ok || fault.Class == change.Transient {
 		return err
 	}
 	remedy := "mend the cause, and run setup again"

@@ -27,7 +27,7 @@ func newState(schema, group string) state {
 }
 
 func (t *target) Positions(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
-	stored, err := t.positionReads.Ride(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]writer.Stored, error) {
+	stored, err := t.positionReads.Do(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]writer.Stored, error) {
 		rows, _ := t.pool.Query(ctx, t.state.positionsSQL(), t.state.group)
 		return scanPositions(rows)
 	})
@@ -135,7 +135,7 @@ func (s state) moveArguments(partition offsets.Partition, from, to offsets.Posit
 }
 
 func (t *target) Traits() writer.Traits {
-	return writer.Traits{ProbesAtOnce: (t.options.Connections + 1) / 2, Label: qualified, ForgetFeeder: t.state.forgetFeederStatement}
+	return writer.Traits{ProbesAtOnce: (t.options.Connections + 1) / 2, Label: qualified, ForgetSource: t.state.forgetFeederStatement}
 }
 
 // stringLiteral is for statements that a person runs. Our own take parameters.

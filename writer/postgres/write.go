@@ -146,7 +146,7 @@ func (f foundRows) note(result *pgconn.Result) error {
 }
 
 func (f foundRows) require(rows *chunk.Changes) error {
-	if missing := pick(rows, func(i int) bool { return !f[i] && !rows.Record(i).Marks }); missing.Len() > 0 {
+	if missing := pick(rows, func(i int) bool { return !f[i] && !rows.Record(i).SoftDelete }); missing.Len() > 0 {
 		return &writer.MissingRows{Rows: rows.Origins(missing.indexes)}
 	}
 	return nil

@@ -24,7 +24,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-var usersShape = &change.Table{Key: []int{0}, Columns: []change.Column{
+var usersShape = &change.Shape{Key: []int{0}, Columns: []change.Column{
 	{Name: "id", Type: change.Type{Kind: change.Text}}, {Name: "email", Type: change.Type{Kind: change.Text}}, {Name: "note", Type: change.Type{Kind: change.Text}},
 }}
 
@@ -36,14 +36,14 @@ type users struct {
 	table  writer.Table
 	open   *chunk.Chunk
 	store  *spill.Store
-	shape  *change.Table
+	shape  *change.Shape
 	// event is what the next changes claim to be.
 	event change.Event
 }
 
 func bindUsers(t *testing.T, options Options) *users { return bindUsersAs(t, options, usersShape) }
 
-func bindUsersAs(t *testing.T, options Options, shape *change.Table) *users {
+func bindUsersAs(t *testing.T, options Options, shape *change.Shape) *users {
 	options.Group, options.StateSchema, options.CreateTables, options.Connections, options.Log = "g", "tailrace", true, 1, slog.New(slog.DiscardHandler)
 	u := &users{t: t, route: writer.Route{Topic: "users", Table: writer.Name{Table: "users"}, Partitions: 1, Append: shape.Append}, shape: shape, store: spill.NewStore(t.TempDir(), 1<<30)}
 	var err error
@@ -70,7 +70,7 @@ func (u *users) add(op change.Op, id, email, note string) {
 		cells[2].State = change.Unchanged
 	}
 	var entry chunk.Entry
-	u.must(entry.Encode(&change.Change{Op: op, Event: u.event, Table: u.shape, Cells: cells}, u.table.Slots()))
+	u.must(entry.Encode(&change.Change{Op: op, Event: u.event, Shape: u.shape, Cells: cells}, u.table.Encoders()))
 	u.must(u.open.Add(&entry, u.open.To.After(u.open.To.NextOffset, 0, 0)))
 }
 
@@ -220,7 +220,7 @@ func TestStalledServerIsPassing(t *testing.T) {
 			network.stalled.Store(true)
 			ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 			defer cancel()
-			if err := u.write(ctx); !errors.Is(err, context.DeadlineExceeded) || change.ClassOf(err) != change.Passing {
+			if err := u.write(ctx); !errors.Is(err, context.DeadlineExceeded) || change.ClassOf(err) != change.Transient {
 				t.Fatalf("the write returns %v, want a passing timeout", err)
 			}
 			network.stalled.Store(false)

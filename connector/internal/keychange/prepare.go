@@ -34,7 +34,7 @@ type Batch struct {
 	Topic string
 	// Table is nil if rows cannot be read back.
 	Table  writer.Comparer
-	Shape  *change.Table
+	Shape  *change.Shape
 	Halves []Half
 }
 
@@ -124,7 +124,7 @@ func (b Batch) readRows(ctx context.Context, halves []Half, kind change.KeyChang
 		old := &notes.OldRow{}
 		for at, field := range chunk.Fields(row) {
 			column := columns[at]
-			old.Values = append(old.Values, notes.OldValue{Column: b.Shape.Columns[column].Name, Type: b.Table.Slots()[column].TypeName, Field: field})
+			old.Values = append(old.Values, notes.OldValue{Column: b.Shape.Columns[column].Name, Type: b.Table.Encoders()[column].TypeName, Field: field})
 		}
 		rows[keyed[i].ID] = old
 	}
@@ -137,7 +137,7 @@ var fixedSize = []change.Kind{
 	change.TimestampTZ, change.Interval, change.UUID,
 }
 
-func largeColumns(shape *change.Table) (columns []int) {
+func largeColumns(shape *change.Shape) (columns []int) {
 	for i, column := range shape.Columns {
 		if !column.Added && !slices.Contains(shape.Key, i) && !slices.Contains(fixedSize, column.Type.Kind) {
 			columns = append(columns, i)
@@ -147,8 +147,8 @@ func largeColumns(shape *change.Table) (columns []int) {
 }
 
 // Fill gives a create's unchanged cells the old row's values, as far as that has them.
-func Fill(c *change.Change, slots []change.Slot, old *notes.OldRow) {
-	for i, column := range c.Table.Columns {
+func Fill(c *change.Change, slots []change.ColumnEncoder, old *notes.OldRow) {
+	for i, column := range c.Shape.Columns {
 		at := slices.IndexFunc(old.Values, func(v notes.OldValue) bool { return v.Column == column.Name && v.Type == slots[i].TypeName })
 		if at >= 0 && c.Cells[i].State == change.Unchanged {
 			c.Cells[i] = change.Cell{State: change.Encoded, Bytes: old.Values[at].Field}

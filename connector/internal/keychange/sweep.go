@@ -23,7 +23,7 @@ const (
 )
 
 // Sweep removes the topics' notes that are no longer needed, and marks a table suspect where a create has never come.
-func Sweep(ctx context.Context, p *preflight.Prober, topics []string) error {
+func Sweep(ctx context.Context, p *preflight.Checker, topics []string) error {
 	all, err := notes.KeyChangeHalves.List(ctx, p.Notes, writer.NoteFilter{Limit: notesPerSweep})
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func Sweep(ctx context.Context, p *preflight.Prober, topics []string) error {
 type halfNote = notes.Note[notes.KeyChangeHalf]
 
 type sweep struct {
-	prober *preflight.Prober
+	prober *preflight.Checker
 	topic  string
 	halves map[string]halfNote
 	stored map[offsets.Partition]writer.Stored

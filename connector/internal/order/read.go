@@ -48,7 +48,7 @@ type Answer struct {
 }
 
 // Read answers requests, of any topics, with a few questions to Kafka and the target for all of them.
-func Read(ctx context.Context, s *clients.Site, requests []Request) (map[offsets.Partition]*Answer, error) {
+func Read(ctx context.Context, s *clients.Clients, requests []Request) (map[offsets.Partition]*Answer, error) {
 	stored, err := s.Target.Positions(ctx)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func Read(ctx context.Context, s *clients.Site, requests []Request) (map[offsets
 }
 
 type reader struct {
-	site     *clients.Site
+	site     *clients.Clients
 	topics   map[string]*kafka.Topic
 	views    map[string]*View
 	decoders map[string]*decode.Decoder
@@ -130,7 +130,7 @@ func (r *reader) scan(ctx context.Context, ranges map[offsets.Partition]kafka.Ra
 		}
 		stream := streams[id]
 		err := clients.DecodeWaiting(ctx, stream, record, 0, &r.change)
-		if err != nil && change.ClassOf(err) == change.Passing {
+		if err != nil && change.ClassOf(err) == change.Transient {
 			r.failures[id.Topic] = err
 			return false, ctx.Err()
 		}

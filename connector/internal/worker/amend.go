@@ -39,10 +39,10 @@ func (w *worker) amend(p *partition, offset int64) error {
 	case c.Op != change.Upsert:
 	case a.skip:
 		c.Op = change.Skip
-	case c.Marks:
-	case a.nullUnchanged || a.nullColumns != nil || c.Table.Append:
-		for i, column := range c.Table.Columns {
-			orphaned := c.Cells[i].State == change.Unchanged && (a.nullUnchanged || c.Table.Append)
+	case c.SoftDelete:
+	case a.nullUnchanged || a.nullColumns != nil || c.Shape.Append:
+		for i, column := range c.Shape.Columns {
+			orphaned := c.Cells[i].State == change.Unchanged && (a.nullUnchanged || c.Shape.Append)
 			if orphaned && column.Invalid != change.SetNull {
 				return orphanFault(column, "drop this record")
 			}

@@ -20,8 +20,8 @@ type binding struct {
 	table writer.Table
 	// covers reports whether the binding holds for a record.
 	covers func(preflight.SeenAt) bool
-	shape  *change.Table
-	slots  []change.Slot
+	shape  *change.Shape
+	slots  []change.ColumnEncoder
 	// nulls are the columns that the target has been asked to allow NULL in.
 	nulls   []string
 	boundAt time.Time
@@ -39,7 +39,7 @@ const (
 const olderRecordsPause = 500 * time.Millisecond
 
 // bind has the target prepare for a record's shape. The record waits in its partition's backlog meanwhile.
-func (w *worker) bind(p *partition, seen preflight.SeenAt, shape *change.Table, nulls []string) {
+func (w *worker) bind(p *partition, seen preflight.SeenAt, shape *change.Shape, nulls []string) {
 	if w.now.Before(p.notBefore) {
 		return
 	}
@@ -87,7 +87,7 @@ func (w *worker) bind(p *partition, seen preflight.SeenAt, shape *change.Table, 
 				return // a fence has been raised meanwhile, and what it stands for may not have been read
 			}
 			f.bindings[shape] = &binding{
-				table: bound.Table, covers: bound.Covers, shape: shape, slots: bound.Slots(), nulls: nulls, boundAt: w.now,
+				table: bound.Table, covers: bound.Covers, shape: shape, slots: bound.Encoders(), nulls: nulls, boundAt: w.now,
 			}
 		}, err
 	})

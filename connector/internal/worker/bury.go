@@ -26,8 +26,8 @@ const (
 const withheldAsHidden = "the table drops or hashes columns"
 
 type burial struct {
-	letter   writer.Letter
-	contents writer.Contents
+	letter   writer.DeadLetter
+	contents writer.RawRecord
 }
 
 // buries reports whether a record with this fault becomes a dead letter.
@@ -36,9 +36,9 @@ func (w *worker) buries(fault *change.Fault) bool {
 }
 
 func (w *worker) newBurial(p *partition, record *kgo.Record, after offsets.Position, fault *change.Fault) *burial {
-	b := &burial{letter: writer.Letter{
-		LetterID: writer.LetterID{Partition: p.id, TopicID: after.TopicID, Offset: record.Offset},
-		Version:  after.LastVersion, TimestampMillis: record.Timestamp.UnixMilli(), Table: p.feed.route.Table.String(),
+	b := &burial{letter: writer.DeadLetter{
+		DeadLetterID: writer.DeadLetterID{Partition: p.id, TopicID: after.TopicID, Offset: record.Offset},
+		Version:      after.LastVersion, TimestampMillis: record.Timestamp.UnixMilli(), Table: p.feed.route.Table.String(),
 		Column: storable(fault.Column), Cause: storable(fault.Cause), Remedy: storable(fault.Remedy),
 	}}
 	switch contents := contentsOf(record); {
@@ -52,8 +52,8 @@ func (w *worker) newBurial(p *partition, record *kgo.Record, after offsets.Posit
 	return b
 }
 
-func contentsOf(record *kgo.Record) writer.Contents {
-	contents := writer.Contents{Key: bytes.Clone(record.Key), Value: record.Value}
+func contentsOf(record *kgo.Record) writer.RawRecord {
+	contents := writer.RawRecord{Key: bytes.Clone(record.Key), Value: record.Value}
 	if len(record.Value) <= largestCopied {
 		contents.Value = bytes.Clone(record.Value)
 	}
@@ -89,13 +89,13 @@ func (w *worker) bury(b *burial) func(context.Context, []*chunk.Chunk) error {
 			return err
 		}
 		if hidden {
-			letter.Withheld, contents = withheldAsHidden, writer.Contents{}
+			letter.Withheld, contents = withheldAsHidden, writer.RawRecord{}
 		}
 		return w.Target.Bury(ctx, letter, contents, writer.MovesOf(chunks)[0], w.Config.DeadLetter.Limit)
 	}
 }
 
-func (w *worker) noteBuried(f *feed, letter writer.Letter) {
+func (w *worker) noteBuried(f *feed, letter writer.DeadLetter) {
 	f.metrics.DeadLetters.Inc()
 	attributes := []any{"topic", letter.Partition.Topic, "partition", letter.Partition.Number, "offset", letter.Offset, "table", letter.Table}
 	if letter.Column != "" {

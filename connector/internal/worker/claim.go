@@ -29,7 +29,7 @@ func (w *worker) claim() {
 	}
 	atStart := w.view.topicsAtStart
 	w.start(&w.claims, jobTimeout+time.Duration(len(topics))*claimTimeoutPerTopic, func(ctx context.Context) func() {
-		survey, err := w.Claim(ctx, slices.Collect(maps.Keys(topics)), atStart)
+		survey, err := w.LoadTopics(ctx, slices.Collect(maps.Keys(topics)), atStart)
 		return func() {
 			maps.DeleteFunc(rounds, func(p *partition, round int) bool { return p.round != round })
 			w.settleClaim(survey, slices.Collect(maps.Keys(rounds)), err)
@@ -37,7 +37,7 @@ func (w *worker) claim() {
 	})
 }
 
-func (w *worker) settleClaim(survey *preflight.Survey, partitions []*partition, claimErr error) {
+func (w *worker) settleClaim(survey *preflight.Inspection, partitions []*partition, claimErr error) {
 	var passing error
 	refreshed := map[*feed]bool{}
 	for _, p := range partitions {

@@ -173,7 +173,7 @@ func (w *worker) ownProgress(p *partition) (done bool, problem error) {
 		return true, nil
 	}
 	// What has been written since a clash was last tried may have mended it.
-	if obstacle == nil || (obstacle.Clash && (p.phase != halted || p.writtenBefore != w.status.written)) {
+	if obstacle == nil || (obstacle.ConstraintConflict && (p.phase != halted || p.writtenBefore != w.status.written)) {
 		return false, nil
 	}
 	return !p.holdsChanges() && !p.uncommitted(), obstacle
@@ -217,9 +217,9 @@ func (w *worker) watchOthers() {
 	}
 	w.start(&goal.commits, jobTimeout, func(ctx context.Context) func() {
 		committed, err := w.Kafka.Committed(ctx, w.Config.Kafka.Group)
-		trial := &preflight.Survey{}
+		trial := &preflight.Inspection{}
 		if err == nil && len(unstarted) > 0 {
-			trial, err = w.Claim(ctx, slices.Collect(maps.Keys(unstarted)), atStart)
+			trial, err = w.LoadTopics(ctx, slices.Collect(maps.Keys(unstarted)), atStart)
 		}
 		return func() {
 			goal.unstartable = map[string]error{}

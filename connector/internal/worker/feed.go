@@ -19,7 +19,7 @@ type feed struct {
 
 	decoder       *decode.Decoder
 	targetColumns []change.Column
-	bindings      map[*change.Table]*binding
+	bindings      map[*change.Shape]*binding
 	binding       task
 
 	// noting stores what must be remembered of a record before it is taken. marked has the suspicions that are stored.
@@ -52,7 +52,7 @@ func (w *worker) feedOf(topic string) *feed {
 	f := w.feeds[topic]
 	if f == nil {
 		table := w.TableOf(topic)
-		f = &feed{route: w.Route(topic, table, 0), metrics: w.Metrics.Table(table.String()), bindings: map[*change.Table]*binding{}, pace: firstPace}
+		f = &feed{route: w.Route(topic, table, 0), metrics: w.Metrics.Table(table.String()), bindings: map[*change.Shape]*binding{}, pace: firstPace}
 		f.marked = map[*change.Suspicion]bool{}
 		f.decoder = w.NewWorkerDecoder(topic, func(column, message string) { w.Log.Warn(message, "topic", topic, "column", column) })
 		w.feeds[topic], w.retentions.retryAt = f, w.now

@@ -34,7 +34,7 @@ func (w *worker) probeIdle() {
 			w.idleProbes.retryAt = w.now.Add(longestProbePause)
 			for _, f := range feeds {
 				// An outage is told of elsewhere.
-				if topic := found[f.route.Topic]; err == nil && topic.Passing() == nil && !f.probed {
+				if topic := found[f.route.Topic]; err == nil && topic.Outage() == nil && !f.probed {
 					w.settleIdleProbe(f, topic)
 				}
 			}

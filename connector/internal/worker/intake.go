@@ -58,7 +58,7 @@ func (w *worker) fetchFailed(p *partition, err error) {
 		return
 	}
 	w.Log.Warn("fetch failed", "topic", p.id.Topic, "partition", p.id.Number, "cause", err.Error())
-	w.Metrics.Retry(change.Passing)
+	w.Metrics.Retry(change.Transient)
 	p.recover(w.now.Add(time.Second))
 }
 
@@ -140,7 +140,7 @@ func (w *worker) take(p *partition, record *kgo.Record) bool {
 		delete(p.admit.keyChanges, record.Offset)
 	}
 	// A clash is tried again with the records after it, which may undo it.
-	if p.problem != nil && record.Offset >= p.problem.Offset && !p.problem.Clash {
+	if p.problem != nil && record.Offset >= p.problem.Offset && !p.problem.ConstraintConflict {
 		p.open.alone = true // a probe: try this record before reading on
 	}
 	return true
@@ -163,14 +163,14 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 	}
 	switch w.change.Op {
 	case change.Skip:
-		if w.change.Table == nil || w.change.Origin.KeyChange != change.OldKeyHalf {
+		if w.change.Shape == nil || w.change.Origin.KeyChange != change.OldKeyHalf {
 			return nil, true
 		}
 	case change.Truncate:
 		fault := preflight.JudgeTruncate(p.feed.route, p.id, record.Offset)
 		return nil, fault == nil || w.refuse(p, record, fault)
 	}
-	shape := w.change.Table
+	shape := w.change.Shape
 	seen := preflight.SeenAt{Partition: p.id.Number, Offset: record.Offset, Millis: record.Timestamp.UnixMilli(), Event: w.change.Event}
 	if bound = p.feed.bindings[shape]; bound == nil || !bound.covers(seen) {
 		w.bind(p, seen, shape, nil)

@@ -29,7 +29,7 @@ type keyChange struct {
 // the values that the source left out. Its error is a fault of the record.
 func (w *worker) prepareKeyChange(p *partition, record *kgo.Record, bound *binding) (ready bool, err error) {
 	c := &w.change
-	if (c.Origin.KeyChange == change.NoKeyChange && c.Event != change.Inserted) || c.Table.Append {
+	if (c.Origin.KeyChange == change.NoKeyChange && c.Event != change.Inserted) || c.Shape.Append {
 		return true, nil
 	}
 	needsOldRow := c.Origin.KeyChange != change.OldKeyHalf && c.LeavesUnchanged()
@@ -66,7 +66,7 @@ func (w *worker) refuseOtherRow(p *partition, lacksValues bool) error {
 	if !lacksValues || (!route.IgnoreDeletes && !route.SoftDeletes) {
 		return nil
 	}
-	for i, column := range c.Table.Columns {
+	for i, column := range c.Shape.Columns {
 		if c.Cells[i].State != change.Unchanged {
 			continue
 		}
@@ -123,7 +123,7 @@ func (w *worker) upcomingHalves(p *partition, bound *binding) (halves []keychang
 		if i == 0 {
 			stream = p.stream
 		}
-		if stream.Decode(record, &c) != nil || c.Table == nil || (i > 0 && c.Table != bound.shape) || len(halves) == keyChangesAtOnce {
+		if stream.Decode(record, &c) != nil || c.Shape == nil || (i > 0 && c.Shape != bound.shape) || len(halves) == keyChangesAtOnce {
 			break
 		}
 		if c.Origin.KeyChange == change.NoKeyChange || (readsTable(p, record, c.Origin.KeyChange) && !isCurrent) {
@@ -160,9 +160,9 @@ func mayFollowSiblings(p *partition, record *kgo.Record, c *change.Change) bool 
 }
 
 // encodedKey returns nil for a key that the table cannot have.
-func encodedKey(c *change.Change, slots []change.Slot) []byte {
+func encodedKey(c *change.Change, slots []change.ColumnEncoder) []byte {
 	var entry chunk.Entry
-	c.Op, c.Marks, c.Before = change.Delete, false, nil
+	c.Op, c.SoftDelete, c.Before = change.Delete, false, nil
 	if entry.Encode(c, slots) != nil {
 		return nil
 	}

@@ -133,7 +133,7 @@ func (w *worker) presumePositions() {
 		return
 	}
 	w.start(&w.presumptions, surveyTimeout, func(ctx context.Context) func() {
-		presumed, _ := w.PresumeOffsets(ctx, topics) // trouble with Kafka is told of elsewhere
+		presumed, _ := w.EstimateOffsets(ctx, topics) // trouble with Kafka is told of elsewhere
 		return func() {
 			w.presumptions.retryAt = w.now.Add(surveyEvery)
 			for id, offset := range presumed {

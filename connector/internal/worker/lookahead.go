@@ -46,7 +46,7 @@ type orphan struct {
 
 func (o *orphan) add(offset int64, c *change.Change) {
 	o.offsets = append(o.offsets, offset)
-	for _, column := range c.Table.Columns {
+	for _, column := range c.Shape.Columns {
 		o.columns[column.Name] = true
 	}
 }
@@ -54,12 +54,12 @@ func (o *orphan) add(offset int64, c *change.Change) {
 // supersededBy reports whether nothing would be left of the orphan after a change that leaves no cell unchanged.
 func (o *orphan) supersededBy(c *change.Change) bool {
 	written := 0
-	for _, column := range c.Table.Columns {
+	for _, column := range c.Shape.Columns {
 		if o.columns[column.Name] {
 			written++
 		}
 	}
-	return c.Op == change.Delete || c.Marks || written == len(o.columns)
+	return c.Op == change.Delete || c.SoftDelete || written == len(o.columns)
 }
 
 // lookAhead drops what the partition holds, and has it read again under the amendments that the search finds.
@@ -110,7 +110,7 @@ func (w *worker) continueSearches() {
 
 func (s *search) visit(ctx context.Context, record *kgo.Record) (more bool, err error) {
 	switch err := clients.DecodeWaiting(ctx, s.stream, record, 0, &s.change); {
-	case change.ClassOf(err) != change.Passing: // the record will have its own turn to stop the partition
+	case change.ClassOf(err) != change.Transient: // the record will have its own turn to stop the partition
 	case err != nil:
 		return false, err
 	case s.change.Op == change.Truncate:
@@ -131,7 +131,7 @@ func (s *search) judge(offset int64, c *change.Change) {
 	switch open := s.open[key]; {
 	case s.unread[offset] && refused < 0:
 		s.found[offset] = amendment{nullUnchanged: true}
-	case open != nil && len(unchanged) > 0 && !c.Marks:
+	case open != nil && len(unchanged) > 0 && !c.SoftDelete:
 		open.add(offset, c)
 	case open != nil && open.supersededBy(c):
 		s.supersede(key)
@@ -180,7 +180,7 @@ func orphanFault(column change.Column, then string) *change.Fault {
 func unchangedColumns(c *change.Change) (columns []change.Column) {
 	for i := range c.Cells {
 		if c.Cells[i].State == change.Unchanged {
-			columns = append(columns, c.Table.Columns[i])
+			columns = append(columns, c.Shape.Columns[i])
 		}
 	}
 	return columns
@@ -189,9 +189,9 @@ func unchangedColumns(c *change.Change) (columns []change.Column) {
 // keyText is a row's identity under any schema.
 func keyText(c *change.Change) string {
 	var text strings.Builder
-	for _, index := range c.Table.Key {
+	for _, index := range c.Shape.Key {
 		if cell := &c.Cells[index]; cell.State != change.Null && cell.State != change.Unchanged && cell.State != change.Malformed {
-			text.Write(textform.AppendQuoted(nil, textform.Append(nil, &c.Table.Columns[index].Type, cell)))
+			text.Write(textform.AppendQuoted(nil, textform.Append(nil, &c.Shape.Columns[index].Type, cell)))
 		}
 	}
 	return text.String()

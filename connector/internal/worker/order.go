@@ -252,7 +252,7 @@ func (w *worker) readViews() {
 		return
 	}
 	w.start(&w.views, 2*jobTimeout, func(ctx context.Context) func() {
-		answers, err := order.Read(ctx, w.Site, requests)
+		answers, err := order.Read(ctx, w.Clients, requests)
 		return func() {
 			if !w.attempted(&w.views.wait, "the records of other partitions", err) {
 				return

@@ -142,7 +142,7 @@ func (p *partition) recover(notBefore time.Time) {
 
 func (w *worker) startAgain(p *partition, cause error) {
 	w.Log.Info("starting again from the stored position", "topic", p.id.Topic, "partition", p.id.Number, "cause", cause.Error())
-	w.Metrics.Retry(change.Passing)
+	w.Metrics.Retry(change.Transient)
 	p.recover(w.now)
 }
 

@@ -27,7 +27,7 @@ type Problem struct {
 	tentative bool
 }
 
-func (p *Problem) blocksTopic() bool { return p.Class == change.Blocked && !p.Clash }
+func (p *Problem) blocksTopic() bool { return p.Class == change.Blocked && !p.ConstraintConflict }
 
 // summary is the problem without its remedy.
 func (p *Problem) summary() string {

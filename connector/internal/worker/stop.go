@@ -29,7 +29,7 @@ func (w *worker) faultOf(f *feed, err error) *change.Fault {
 	if errors.Is(err, writer.ErrFlood) {
 		return w.flood(f.route.Topic)
 	}
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Passing {
+	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
 		return fault
 	}
 	return nil
@@ -82,7 +82,7 @@ func (w *worker) halt(p *partition, offset int64, fault *change.Fault) {
 	if isNews {
 		p.probes = 0
 	}
-	problem.tentative = fault.Clash && p.probes < quietClashes
+	problem.tentative = fault.ConstraintConflict && p.probes < quietClashes
 	if !problem.tentative && (isNews || known.tentative) {
 		w.logProblem(problem)
 	}
@@ -93,7 +93,7 @@ func (w *worker) halt(p *partition, offset int64, fault *change.Fault) {
 	p.order = &orderState{}
 	p.phase, p.problem, p.backlog, p.backlogBytes = halted, problem, nil, 0
 	pause := time.Duration(p.probes+1) * time.Second
-	if fault.Clash {
+	if fault.ConstraintConflict {
 		pause = firstBackoff << min(p.probes, 10)
 	}
 	p.probes++

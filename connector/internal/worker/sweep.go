@@ -38,7 +38,7 @@ func (w *worker) sweepKeyChanges() {
 	}
 	began, removes := w.now, w.now.Sub(s.removedAt) > removalEvery
 	w.start(&s.task, jobTimeout, func(ctx context.Context) func() {
-		err := keychange.Sweep(ctx, w.Prober, topics)
+		err := keychange.Sweep(ctx, w.Checker, topics)
 		if err == nil && removes {
 			err = keychange.RemoveUsedRows(ctx, w.Notes, topics)
 		}

@@ -46,7 +46,7 @@ const (
 
 // Setup is what a worker runs on.
 type Setup struct {
-	*preflight.Prober
+	*preflight.Checker
 	Spill   *spill.Store
 	Log     *slog.Logger
 	Metrics *monitor.Metrics

@@ -59,13 +59,13 @@ func TestFetch(t *testing.T) {
 			"/subjects/:.eu:a/versions/1":  `{"schema":"own"}`,
 			"/subjects/:.all:b/versions/1": `{"schema":"shared"}`,
 		}},
-		"unknown reference": {answers: answers{byID: referring("root", "a")}, class: change.Passing, complaint: "does not know"},
-		"a web page":        {answers: answers{byID: "<html>"}, class: change.Passing, complaint: "not a schema registry's"},
+		"unknown reference": {answers: answers{byID: referring("root", "a")}, class: change.Transient, complaint: "does not know"},
+		"a web page":        {answers: answers{byID: "<html>"}, class: change.Transient, complaint: "not a schema registry's"},
 		"Protobuf":          {answers: answers{byID: `{"schema":"a","schemaType":"PROTOBUF"}`}, class: change.Blocked, complaint: "PROTOBUF"},
 		"too large":         {answers: answers{byID: strings.Repeat(" ", maxSchemaBytes+1)}, class: change.Blocked, complaint: "16 MiB"},
 
 		"both ids agree":    {api: apicurioAPI, answers: answers{global: "a", content: "a"}, texts: []string{"a"}},
-		"neither id known":  {api: apicurioAPI, class: change.Passing, complaint: "does not know"},
+		"neither id known":  {api: apicurioAPI, class: change.Transient, complaint: "does not know"},
 		"the ids disagree":  {api: apicurioAPI, answers: answers{global: "a", content: "b"}, class: change.Blocked, complaint: "globalId or a contentId"},
 		"no contentId yet":  {api: apicurioAPI, answers: answers{global: "a"}, class: change.Blocked, complaint: "globalId or a contentId"},
 		"globalId has gone": {api: apicurioAPI, answers: answers{content: "a"}, class: change.Blocked, complaint: "globalId or a contentId"},
@@ -97,7 +97,7 @@ func TestPing(t *testing.T) {
 		client := Client{URL: server.URL, HTTP: server.Client(), Authorize: func(*http.Request) error { return nil }}
 		got := ""
 		if err := client.Ping(t.Context()); err != nil {
-			got = map[change.Class]string{change.Blocked: "blocked", change.Passing: "passing"}[change.ClassOf(err)]
+			got = map[change.Class]string{change.Blocked: "blocked", change.Transient: "passing"}[change.ClassOf(err)]
 		}
 		if server.Close(); got != want {
 			t.Errorf("status %d is %q, want %q", status, got, want)

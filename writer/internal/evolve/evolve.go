@@ -62,11 +62,11 @@ type planner struct {
 	Plan
 	table Table
 	route writer.Route
-	shape *change.Table
+	shape *change.Shape
 }
 
 // Decide compares a shape with its table.
-func Decide(table Table, route writer.Route, shape *change.Table) Plan {
+func Decide(table Table, route writer.Route, shape *change.Shape) Plan {
 	p := &planner{table: table, route: route, shape: shape}
 	missing := p.match()
 	lacked := p.unwritten()
@@ -80,7 +80,7 @@ func Decide(table Table, route writer.Route, shape *change.Table) Plan {
 		p.add(missing)
 	}
 	for index, at := range p.Matches {
-		if at >= 0 && !table.Columns[at].Generated && !shape.Columns[index].Pinned {
+		if at >= 0 && !table.Columns[at].Generated && !shape.Columns[index].HasInvalidPolicy {
 			p.follow(index, table.Columns[at])
 		}
 	}

@@ -22,7 +22,7 @@ func (plainDDL) AllowNull(column string) string     { return "RELAX " + column }
 func TestEveryColumnIsMatchedAloneOrAddedOrBlocks(t *testing.T) {
 	names := rapid.SliceOfNDistinct(rapid.StringMatching("[aA][bB]?"), 1, 5, rapid.ID)
 	rapid.Check(t, func(t *rapid.T) {
-		table, shape, stored := Table{DDL: plainDDL{}}, &change.Table{}, names.Draw(t, "table")
+		table, shape, stored := Table{DDL: plainDDL{}}, &change.Shape{}, names.Draw(t, "table")
 		for _, name := range stored {
 			table.Columns = append(table.Columns, Column{Name: name})
 		}

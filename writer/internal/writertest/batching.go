@@ -29,7 +29,7 @@ type Row struct {
 }
 
 // Shape is the table under test: (a text, b text) is its key, then come note text, blob bytes and amount decimal.
-var Shape = &change.Table{Key: []int{0, 1}, Columns: []change.Column{
+var Shape = &change.Shape{Key: []int{0, 1}, Columns: []change.Column{
 	{Name: "a", Type: change.Type{Kind: change.Text}}, {Name: "b", Type: change.Type{Kind: change.Text}},
 	{Name: "note", Type: change.Type{Kind: change.Text}}, {Name: "blob", Type: change.Type{Kind: change.Bytes}},
 	{Name: "amount", Type: change.Type{Kind: change.Decimal, Precision: 20}},
@@ -95,7 +95,7 @@ func (e event) change() *change.Change {
 		return fill(*value)
 	}
 	text := func(s string) change.Cell { return change.Cell{Bytes: []byte(s)} }
-	c := &change.Change{Op: change.Upsert, Event: e.claims, Table: Shape, Cells: []change.Cell{
+	c := &change.Change{Op: change.Upsert, Event: e.claims, Shape: Shape, Cells: []change.Cell{
 		text(e.key[0]), text(e.key[1]), cell(e.row.Note, e.keepNote, text),
 		cell(e.row.Blob, e.keepBlob, func(s string) change.Cell {
 			raw, _ := hex.DecodeString(s)
@@ -186,7 +186,7 @@ func (r *run) start(name writer.Name) {
 func (r *run) add(e event, thenSpill bool) {
 	c := r.open[crc32.ChecksumIEEE([]byte(e.key[0]+e.key[1]))%partitions] // keys that could be confused stay together
 	var entry chunk.Entry
-	r.must(entry.Encode(e.change(), r.table.Slots()))
+	r.must(entry.Encode(e.change(), r.table.Encoders()))
 	r.must(c.Add(&entry, c.To.After(c.To.NextOffset, 3, rapid.Int64Range(-1, 5).Draw(r.T, "timestamp"))))
 	if !thenSpill {
 		return

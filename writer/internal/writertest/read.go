@@ -32,7 +32,7 @@ func CheckRead(t *testing.T, w writer.Writer, name writer.Name) {
 		{key: key{"", "empty"}, row: Row{Note: new(""), Blob: new("")}},
 	} {
 		var entry chunk.Entry
-		must(entry.Encode(e.change(), table.Slots()))
+		must(entry.Encode(e.change(), table.Encoders()))
 		must(c.Add(&entry, c.To.After(c.To.NextOffset, 0, 1)))
 		step := entry.Steps(nil)[0]
 		keys, want = append(keys, step.Key), append(want, step.Row)

@@ -12,21 +12,21 @@ import (
 
 func TestShuttleSharesRequestsAndNeverAnswersFromThePast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const callers = 2*tripSeats + 2
+		const callers = 2*maxBatch + 2
 		var (
-			s      Shuttle[int, []int]
+			s      Batcher[int, []int]
 			trips  atomic.Int32
 			riders sync.WaitGroup
 		)
 		for question := range callers {
 			riders.Go(func() {
-				answer, err := s.Ride(t.Context(), question, func(questions []int) ([]int, error) {
+				answer, err := s.Do(t.Context(), question, func(questions []int) ([]int, error) {
 					trips.Add(1)
 					asked := slices.Clone(questions)
 					time.Sleep(time.Millisecond)
 					return asked, nil
 				})
-				if err != nil || !slices.Contains(answer, question) || len(answer) > tripSeats {
+				if err != nil || !slices.Contains(answer, question) || len(answer) > maxBatch {
 					t.Errorf("question %d got the answer to %d others: %v", question, len(answer), err)
 				}
 			})
@@ -40,14 +40,14 @@ func TestShuttleSharesRequestsAndNeverAnswersFromThePast(t *testing.T) {
 
 func TestShuttleLeavesAHangingRequestBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var s Shuttle[int, int]
+		var s Batcher[int, int]
 		hang, errLate := make(chan struct{}), errors.New("late")
 		defer close(hang)
 		go func() {
-			_, _ = s.Ride(t.Context(), 1, func([]int) (int, error) { <-hang; return 0, errLate })
+			_, _ = s.Do(t.Context(), 1, func([]int) (int, error) { <-hang; return 0, errLate })
 		}()
 		synctest.Wait()
-		if answer, err := s.Ride(t.Context(), 2, func(questions []int) (int, error) { return questions[0], nil }); answer != 2 || err != nil {
+		if answer, err := s.Do(t.Context(), 2, func(questions []int) (int, error) { return questions[0], nil }); answer != 2 || err != nil {
 			t.Errorf("got %d, %v", answer, err)
 		}
 	})

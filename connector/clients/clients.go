@@ -32,7 +32,7 @@ func Mark(err, kind error) error { return marked{err, kind} }
 
 // Failure words what a server has answered a command, and gives it its exit code. It returns nil for nil.
 func Failure(server string, err error) error {
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Passing {
+	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
 		return Mark(fmt.Errorf("%w\nhint:  %s", fault, fault.Remedy), ErrBlocked)
 	}
 	if err != nil {
@@ -48,8 +48,8 @@ type marked struct {
 
 func (m marked) Is(target error) bool { return target == m.kind }
 
-// Site never changes once it is open, and is safe for concurrent use.
-type Site struct {
+// Clients never changes once it is open, and is safe for concurrent use.
+type Clients struct {
 	Config   *config.Config
 	Kafka    *kafka.Cluster
 	Registry *decode.Registry // nil without one
@@ -77,8 +77,8 @@ func NewLogger(settings config.Log, out io.Writer) *slog.Logger {
 }
 
 // Open does not connect yet, so its error matches ErrConfig. The pool may be nil.
-func Open(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (s *Site, err error) {
-	s = &Site{Config: settings}
+func Open(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (s *Clients, err error) {
+	s = &Clients{Config: settings}
 	if s.Registry, err = openRegistry(settings.SchemaRegistry); err != nil {
 		return nil, unusable(err)
 	}
@@ -101,24 +101,24 @@ func unusable(err error) error {
 	return Mark(err, ErrConfig)
 }
 
-func (s *Site) Close() {
+func (s *Clients) Close() {
 	s.Kafka.Close()
 	s.Target.Close()
 }
 
 // TableOf returns the table that the config names for a topic. The target may have it in another letter case.
-func (s *Site) TableOf(topic string) writer.Name {
+func (s *Clients) TableOf(topic string) writer.Name {
 	schema, table := s.Config.TableFor(topic).Route(topic)
 	return writer.Name{Schema: schema, Table: table}
 }
 
 // NamesTable reports whether the config gives a topic's table itself, rather than a pattern.
-func (s *Site) NamesTable(topic string) bool {
+func (s *Clients) NamesTable(topic string) bool {
 	return !strings.Contains(s.Config.TableFor(topic).Name, "{")
 }
 
 // Route says how a topic is written to a table.
-func (s *Site) Route(topic string, table writer.Name, partitions int) writer.Route {
+func (s *Clients) Route(topic string, table writer.Name, partitions int) writer.Route {
 	settings := s.Config.TableFor(topic)
 	return writer.Route{
 		Topic: topic, Table: table, Partitions: partitions, Append: settings.Mode == "append", SoftDeletes: settings.Deletes == "soft" && settings.Mode != "append",
@@ -127,34 +127,34 @@ func (s *Site) Route(topic string, table writer.Name, partitions int) writer.Rou
 }
 
 // NewDecoder returns a decoder for comparing a topic's records with its table. warn may be nil.
-func (s *Site) NewDecoder(topic string, warn func(column, message string)) *decode.Decoder {
+func (s *Clients) NewDecoder(topic string, warn func(column, message string)) *decode.Decoder {
 	options := s.decoderOptions(topic)
 	options.Warn, options.InferTypes = warn, true // old records may have columns that the table has since lost
 	return decode.New(options)
 }
 
 // NewPruneDecoder is like [Site.NewDecoder], but finds the suspicions that a worker's would.
-func (s *Site) NewPruneDecoder(topic string) *decode.Decoder {
+func (s *Clients) NewPruneDecoder(topic string) *decode.Decoder {
 	options := s.decoderOptions(topic)
 	options.InferTypes, options.FindsSuspicions = true, true
 	return decode.New(options)
 }
 
 // NewProbeDecoder returns a decoder that blocks where a worker's would, and stores nothing.
-func (s *Site) NewProbeDecoder(topic string) *decode.Decoder {
+func (s *Clients) NewProbeDecoder(topic string) *decode.Decoder {
 	return decode.New(s.decoderOptions(topic))
 }
 
 // NewWorkerDecoder returns a decoder whose changes will be written, and which stores what it learns of the topic.
-func (s *Site) NewWorkerDecoder(topic string, warn func(column, message string)) *decode.Decoder {
+func (s *Clients) NewWorkerDecoder(topic string, warn func(column, message string)) *decode.Decoder {
 	options := s.decoderOptions(topic)
-	options.Warn, options.Applies, options.Memory = warn, true, topicMemory{Site: s, topic: topic, applies: true}
+	options.Warn, options.Applies, options.Memory = warn, true, topicMemory{Clients: s, topic: topic, applies: true}
 	return decode.New(options)
 }
 
-func (s *Site) decoderOptions(topic string) decode.Options {
+func (s *Clients) decoderOptions(topic string) decode.Options {
 	options := s.Config.TableFor(topic).DecoderOptions()
-	options.Registry, options.Memory = s.Registry, topicMemory{Site: s, topic: topic}
+	options.Registry, options.Memory = s.Registry, topicMemory{Clients: s, topic: topic}
 	return options
 }
 

@@ -24,8 +24,8 @@ const (
 
 func (p Policy) String() string { return [...]string{"error", "set_null", "clamp"}[p] }
 
-// Slot is how a target takes one column of a [Table].
-type Slot struct {
+// ColumnEncoder is how a target takes one column of a [Shape].
+type ColumnEncoder struct {
 	// TypeName is the column's type, in the target's words.
 	TypeName string
 	// Widen is a statement that would make the column hold more, if there is one, and AllowNull one that lets it be NULL.
@@ -33,9 +33,9 @@ type Slot struct {
 	NotNull          bool
 	// EmptyForNull says that an empty array or map is the nearest value to NULL that the column has.
 	EmptyForNull bool
-	// Places says that the target keeps rows apart that differ in this column, although it is no part of the key. A
+	// InSortKey says that the target keeps rows apart that differ in this column, although it is no part of the key. A
 	// change to it is then a move to another key.
-	Places bool
+	InSortKey bool
 	// NeedsValue says that there is no stored row to take an unchanged cell from.
 	NeedsValue bool
 	// Fit turns a cell, in place, into a value of the column's type. It is not given NULL or unchanged cells.
@@ -44,12 +44,12 @@ type Slot struct {
 	Append func([]byte, *Cell) []byte
 	// AppendKey is like Append, but writes the same bytes for values that the target takes for one key.
 	AppendKey func([]byte, *Cell) []byte
-	// Head, if not nil, writes all that Append does before a value of this size, which then follows as it is. Only then
+	// AppendPrefix, if not nil, writes all that Append does before a value of this size, which then follows as it is. Only then
 	// can a large value stream, and only then is Fit given a packed cell.
-	Head func(dst []byte, size int) []byte
+	AppendPrefix func(dst []byte, size int) []byte
 }
 
 // Discard is the slot of a column that is not written.
-var Discard = Slot{Fit: func(*Cell, *Arena) *Misfit { return nil }, Append: appendNothing, AppendKey: appendNothing}
+var Discard = ColumnEncoder{Fit: func(*Cell, *Arena) *Misfit { return nil }, Append: appendNothing, AppendKey: appendNothing}
 
 func appendNothing(dst []byte, _ *Cell) []byte { return dst }

@@ -13,7 +13,7 @@ import (
 )
 
 // withProber runs a command that talks to the config's servers without joining the group.
-func withProber(configPath string, run func(*preflight.Prober) error) error {
+func withProber(configPath string, run func(*preflight.Checker) error) error {
 	settings, err := clients.Load(configPath)
 	if err != nil {
 		return err
@@ -28,10 +28,10 @@ func withProber(configPath string, run func(*preflight.Prober) error) error {
 
 // withOperator runs a short command, and prints what it returns if it succeeds.
 func withOperator(command *cobra.Command, configPath string, run func(context.Context, admin.Operator) (string, error)) error {
-	return withProber(configPath, func(prober *preflight.Prober) error {
+	return withProber(configPath, func(prober *preflight.Checker) error {
 		ctx, cancel := context.WithTimeout(command.Context(), admin.Timeout)
 		defer cancel()
-		output, err := run(ctx, admin.Operator{Prober: prober})
+		output, err := run(ctx, admin.Operator{Checker: prober})
 		if err == nil {
 			_, err = io.WriteString(command.OutOrStdout(), output)
 		}

@@ -1,0 +1,82 @@
+// Package batcher merges like requests to a server. Any request costs it milliseconds, which add up over hundreds of tables.
+package batcher
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// maxBatch keeps a query far below ClickHouse's max_query_size.
+	maxBatch = 200
+	// maxWait keeps a request that hangs from holding up the next.
+	maxWait = 200 * time.Millisecond
+)
+
+// Batcher lets the callers that come while a request is under way share the next one. Nothing is cached: each answer is
+// newer than its question.
+type Batcher[Q, A any] struct {
+	mu     sync.Mutex
+	latest *batch[Q, A]
+}
+
+type batch[Q, A any] struct {
+	questions []Q
+	sent      bool
+
+	done   chan struct{}
+	answer A
+	err    error
+}
+
+// Do returns the answer to all of a trip's questions, which must not be changed. The first caller sends them.
+func (s *Batcher[Q, A]) Do(ctx context.Context, question Q, send func([]Q) (A, error)) (answer A, err error) {
+	s.mu.Lock()
+	previous := s.latest
+	if previous != nil && !previous.sent && len(previous.questions) < maxBatch {
+		previous.questions = append(previous.questions, question)
+		s.mu.Unlock()
+		select {
+		case <-previous.done:
+			return previous.answer, previous.err
+		case <-ctx.Done():
+			return answer, ctx.Err()
+		}
+	}
+	own := &batch[Q, A]{questions: []Q{question}, done: make(chan struct{})}
+	s.latest = own
+	s.mu.Unlock()
+
+	if previous != nil {
+		select {
+		case <-previous.done:
+		case <-time.After(maxWait):
+		}
+	}
+	s.mu.Lock()
+	own.sent = true
+	s.mu.Unlock()
+	defer close(own.done)
+	own.answer, own.err = send(own.questions)
+	return own.answer, own.err
+}
+
+// ByKey has a shuttle for each of a few kinds of request.
+type ByKey[K comparable, Q, A any] struct {
+	mu       sync.Mutex
+	batchers map[K]*Batcher[Q, A]
+}
+
+// Of returns a key's shuttle.
+func (b *ByKey[K, Q, A]) Of(key K) *Batcher[Q, A] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.batchers == nil {
+		b.batchers = map[K]*Batcher[Q, A]{}
+	}
+	if b.batchers[key] == nil {
+		b.batchers[key] = new(Batcher[Q, A])
+	}
+	return b.batchers[key]
+}
