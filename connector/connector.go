@@ -13,12 +13,14 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // What the errors of this package match, with [errors.Is].
@@ -96,7 +98,7 @@ func Run(ctx context.Context, c *Config, options Options) error {
 			return clients.Mark(fmt.Errorf("spill.directory: %w\nhint:  name a folder that this user can write to, or set spill.threshold: -1", err), ErrConfig)
 		}
 	}
-	servers, err := clients.Open(settings, log, options.Pool)
+	servers, err := clients.Open(settings, func() (writer.Writer, error) { return backends.Open(settings, log, options.Pool) })
 	if err != nil {
 		return err
 	}

@@ -168,7 +168,7 @@ func TestDecodingDoesNotAllocate(t *testing.T) {
 	records := jsonOrders()
 	for name, options := range map[string]decode.Options{
 		"unmapped": {},
-		"mapped": {SoftDeletes: true, Added: []decode.AddedColumn{{Name: "at", From: "$time"}}, Column: func(name string) decode.ColumnOptions {
+		"mapped": {Mode: change.SoftDeleteMode, Added: []decode.AddedColumn{{Name: "at", From: "$time"}}, Column: func(name string) decode.ColumnOptions {
 			return decode.ColumnOptions{Name: name + "_2", Drop: name == "note", Pepper: map[string][]byte{"id": []byte("k")}[name]}
 		}},
 	} {

@@ -28,10 +28,9 @@ import (
 type Options struct {
 	// Rows is for records that are rows themselves, flattened or plain, rather than envelopes.
 	Rows bool
-	// Append makes every change a new row, keyed by its record's coordinates.
-	Append bool
-	// SoftDeletes makes a delete mark its row. IgnoreDeletes and IgnoreTruncates skip those events.
-	SoftDeletes, IgnoreDeletes, IgnoreTruncates bool
+	Mode change.Mode
+	// IgnoreDeletes and IgnoreTruncates skip those events.
+	IgnoreDeletes, IgnoreTruncates bool
 	// Absent says what it means that a plain row lacks a field which earlier ones had.
 	Absent Absent
 	// InferTypes lets columns be created from how Debezium's values look.

@@ -42,7 +42,7 @@ var columnTypes = func() []change.Type {
 
 // variedDecoder takes its options from the bits of flags. The column v may be declared, and may exist.
 func variedDecoder(flags, declared, existing uint8) *decode.Decoder {
-	options := decode.Options{Rows: flags&1 != 0, Append: flags&2 != 0, Column: func(name string) (column decode.ColumnOptions) {
+	options := decode.Options{Rows: flags&1 != 0, Column: func(name string) (column decode.ColumnOptions) {
 		if name == "v" && declared > 0 {
 			column.Type = declarations[int(declared-1)%len(declarations)]
 		}
@@ -54,7 +54,10 @@ func variedDecoder(flags, declared, existing uint8) *decode.Decoder {
 	}}
 	options.InferTypes, options.Absent = true, decode.AbsentIsKept // a record's outcome must not depend on those before it
 	if flags&128 != 0 {
-		options.SoftDeletes, options.Added = true, []decode.AddedColumn{{Name: "doc", From: "$row"}, {Name: "at", From: "$time"}}
+		options.Mode, options.Added = change.SoftDeleteMode, []decode.AddedColumn{{Name: "doc", From: "$row"}, {Name: "at", From: "$time"}}
+	}
+	if flags&2 != 0 {
+		options.Mode = change.AppendMode
 	}
 	options.Key = [][]string{nil, {"id"}, {"v"}, {"id", "v"}}[flags>>2&3]
 	if flags&16 != 0 {

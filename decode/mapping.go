@@ -37,10 +37,10 @@ func (d *Decoder) mapColumns(s *shape) error {
 		if options.Name != "" {
 			column.Name, column.SourceName = options.Name, column.Name
 		}
-		column.Type.NotNull = column.Type.NotNull && !t.Append // a delete leaves all but its key NULL
+		column.Type.NotNull = column.Type.NotNull && t.Mode != change.AppendMode // a delete leaves all but its key NULL
 	}
 	for _, added := range d.options.Added {
-		if !t.KeyOnly || t.SoftDeletes || added.isKey {
+		if !t.KeyOnly || t.Mode == change.SoftDeleteMode || added.isKey {
 			s.add(added, d.column(added.Name))
 		}
 	}
@@ -48,13 +48,13 @@ func (d *Decoder) mapColumns(s *shape) error {
 		s.row = d.newRowWriter(s)
 	}
 	mapped := len(t.Columns)
-	if t.Append {
+	if t.Mode == change.AppendMode {
 		t.Key = nil
 		for _, added := range appendColumns {
 			s.add(added, ColumnOptions{})
 		}
 	}
-	if t.SoftDeletes {
+	if t.Mode == change.SoftDeleteMode {
 		s.add(AddedColumn{Name: change.DeletedColumn, From: fromDeleted}, ColumnOptions{})
 	}
 	return d.refuseCollisions(t, mapped)
@@ -87,7 +87,7 @@ func (d *Decoder) refuseCollisions(t *change.Shape, mapped int) error {
 		}
 		cause, name := "two columns have this name, once they are renamed", column.Name+"_2"
 		switch {
-		case i >= mapped && t.Append:
+		case i >= mapped && t.Mode == change.AppendMode:
 			cause, name = "an append table needs this name for a column of its own", "source"+column.Name
 		case i >= mapped:
 			cause, name = "soft deletes need this name for a column of their own", "source"+column.Name

@@ -93,14 +93,14 @@ func TestFlatDeleteSurvivesInclude(t *testing.T) {
 
 func TestAppendedDeleteInventsNothingWithoutItsKey(t *testing.T) {
 	table := events.NewTable("a.b.c", []string{"v"}, events.BigintColumn("n"), events.BigintColumn("v"))
-	c := decodeOne(t, withV(decode.Options{Append: true}, decode.ColumnOptions{Drop: true}), table.Delete(events.Row{events.Int(1), events.Int(2)}))
+	c := decodeOne(t, withV(decode.Options{Mode: change.AppendMode}, decode.ColumnOptions{Drop: true}), table.Delete(events.Row{events.Int(1), events.Int(2)}))
 	if c.Cells[0].State != change.Null || c.Shape.Columns[1].Name != "_op" {
 		t.Errorf("got %s", outcome(c, nil))
 	}
 }
 
 func TestAppendedTruncateNeedsNoKey(t *testing.T) {
-	c := decodeOne(t, decode.Options{Append: true, Key: []string{"id"}}, &kgo.Record{Value: []byte(`{"before":null,"after":null,"op":"t"}`)})
+	c := decodeOne(t, decode.Options{Mode: change.AppendMode, Key: []string{"id"}}, &kgo.Record{Value: []byte(`{"before":null,"after":null,"op":"t"}`)})
 	wantOutcome(t, c, `"_op" text 0 t `)
 }
 

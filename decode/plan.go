@@ -144,7 +144,7 @@ func (d *Decoder) isEnvelope(schema *connect.Schema) bool {
 
 // needsBefore reports whether the old row can matter. Mostly it cannot, and it is skipped unread.
 func (d *Decoder) needsBefore() bool {
-	return d.keepsBefore || d.options.Append || len(d.options.Key) > 0
+	return d.keepsBefore || d.options.Mode == change.AppendMode || len(d.options.Key) > 0
 }
 
 func (d *Decoder) compileEnvelope(p *plan) error {

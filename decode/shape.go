@@ -48,9 +48,9 @@ const keyRemedy = "name the columns that identify a row with `key: [...]`, or ke
 
 // newShape gives the shape a NULL column for each of the lacked fields.
 func (d *Decoder) newShape(value, key *plan, lacked []string) (*shape, error) {
-	t := &change.Shape{KeyOnly: value == nil && !d.options.Append, Append: d.options.Append, SoftDeletes: d.options.SoftDeletes && !d.options.Append}
+	t := &change.Shape{KeyOnly: value == nil && d.options.Mode != change.AppendMode, Mode: d.options.Mode}
 	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key), guesses: guesses{era: -1}, filled: lacked != nil}
-	t.FieldsVary = d.hasOwnFields(value) && (d.options.Append || d.options.Absent != AskAboutAbsent)
+	t.FieldsVary = d.hasOwnFields(value) && (d.options.Mode == change.AppendMode || d.options.Absent != AskAboutAbsent)
 	for _, p := range []*plan{value, key} {
 		for index := 0; p != nil && index < len(p.fields); index++ {
 			f := &p.fields[index]
@@ -83,7 +83,7 @@ func (d *Decoder) watch(s *shape) error {
 	missing := d.missingKept(names)
 	s.losses, s.table.Risks = d.findLosses(s), warnOfMissing(missing)
 	switch {
-	case d.options.Append:
+	case d.options.Mode == change.AppendMode:
 	case d.hasOwnFields(s.value):
 		s.absences = &absences{sightedFrom: map[int32]int64{}, era: -1}
 	case !s.value.schema.Inferred || s.value.before < 0: // a delete's before may have just the key
@@ -111,14 +111,14 @@ func (d *Decoder) findKey(s *shape) error {
 			names = append(names, f.name)
 		}
 	}
-	if at := slices.IndexFunc(names, d.drops); at >= 0 && !d.options.Append {
+	if at := slices.IndexFunc(names, d.drops); at >= 0 && d.options.Mode != change.AppendMode {
 		return blocked(names[at], "it is part of the key, and `drop` or `include` leaves it out, so rows could not be told apart",
 			"keep the column, with a `hash` if its values must stay hidden; or "+keyRemedy)
 	} else if at >= 0 {
 		names, s.keyDropped = slices.DeleteFunc(slices.Clone(names), d.drops), true
 	}
 	switch outsideKey := slices.IndexFunc(names, func(name string) bool { return s.key.fieldIndex(name) < 0 }); {
-	case d.options.Append && (len(names) == 0 || s.value == nil && outsideKey >= 0):
+	case d.options.Mode == change.AppendMode && (len(names) == 0 || s.value == nil && outsideKey >= 0):
 		return nil // a truncate without a schema has no columns at all
 	case len(names) == 0 && s.key != nil:
 		return blocked("", "the records' keys are single values, which do not name their column", keyRemedy)

@@ -110,7 +110,7 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	switch {
 	case e.truncates() && d.options.IgnoreTruncates, e.deletes() && d.options.IgnoreDeletes && c.Origin.KeyChange == change.NoKeyChange:
 		return nil
-	case e.truncates() && !d.options.Append:
+	case e.truncates() && d.options.Mode != change.AppendMode:
 		c.Op = change.Truncate
 		return nil
 	}
@@ -122,10 +122,10 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if e.deletes() && !e.tombstone {
 		s.afterDelete = record.Offset + 1
 	}
-	if e.tombstone && !d.options.Rows && (d.options.Append || (s.keepsBefore && followsDelete) || !d.keyIdentifies(keyPlan)) {
+	if e.tombstone && !d.options.Rows && (d.options.Mode == change.AppendMode || (s.keepsBefore && followsDelete) || !d.keyIdentifies(keyPlan)) {
 		return nil // the delete just before it has said all there is to say
 	}
-	if e.tombstone && !d.keyIdentifies(keyPlan) && !d.options.Append {
+	if e.tombstone && !d.keyIdentifies(keyPlan) && d.options.Mode != change.AppendMode {
 		return badRecord("", "the record is a delete without a value, and its key does not say of which row")
 	}
 	if err := s.findShape(keyPlan); err != nil {
@@ -147,7 +147,7 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if e.deletes() && d.options.IgnoreDeletes {
 		c.Op = change.Skip // its cells name the row from which the key change's other half may need values
 	}
-	if c.Op == change.Delete && c.Shape.SoftDeletes {
+	if c.Op == change.Delete && c.Shape.Mode == change.SoftDeleteMode {
 		s.shape.toSoftDelete(c)
 	}
 	if c.Before != nil && d.options.IgnoreDeletes && s.shape.movesKey(c) {
@@ -170,7 +170,7 @@ func (s *Stream) admit(record *kgo.Record, e *event) error {
 // fill sets a change's operation, and its cells in the source's columns.
 func (s *Stream) fill(c *change.Change, e *event, key []change.Cell) error {
 	switch d := s.decoder; {
-	case d.options.Append:
+	case d.options.Mode == change.AppendMode:
 		return s.fillAppended(c, e, key)
 	case s.keepsBefore && (d.options.Rows || (e.before == nil && e.op[0] == 'u')):
 		return change.NoBeforeImage("")

@@ -111,8 +111,8 @@ type Route struct {
 	Topic string
 	Table Name
 	// Partitions is how many the topic has.
-	Partitions          int
-	Append, SoftDeletes bool
+	Partitions int
+	Mode       change.Mode
 	// IgnoreDeletes says that no delete will come.
 	IgnoreDeletes bool
 	// Former are the source's columns, under their names in the target, in the newest shape that has been bound before.

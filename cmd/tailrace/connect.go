@@ -8,8 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // withProber runs a command that talks to the config's servers without joining the group.
@@ -18,7 +20,8 @@ func withProber(configPath string, run func(*preflight.Checker) error) error {
 	if err != nil {
 		return err
 	}
-	servers, err := clients.Open(settings, clients.NewLogger(settings.Log, os.Stderr), nil)
+	log := clients.NewLogger(settings.Log, os.Stderr)
+	servers, err := clients.Open(settings, func() (writer.Writer, error) { return backends.Open(settings, log, nil) })
 	if err != nil {
 		return err
 	}

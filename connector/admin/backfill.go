@@ -64,7 +64,7 @@ func (o Operator) findAdded(ctx context.Context, topic, name string) (*preflight
 			"`tailrace check` names the columns that need a backfill")
 	case column.InKey:
 		return nil, Refuse("the column is part of the key, so its older rows cannot share a value", "see `tailrace check`")
-	case column.Topic.Route.Append || column.Topic.Route.UpsertSQL != "":
+	case column.Topic.Route.Mode == change.AppendMode || column.Topic.Route.UpsertSQL != "":
 		return nil, Refuse("the topic's rows are appended, or written by your own statements", "UPDATE them yourself")
 	}
 	return column, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -142,7 +143,7 @@ func (o Operator) noteSkip(ctx context.Context, id offsets.Partition, topicID [1
 	err := o.Kafka.Scan(ctx, map[offsets.Partition]kafka.Range{id: {From: offset, To: offset + 1}}, func(record *kgo.Record) (bool, error) {
 		var c change.Change
 		since = record.Timestamp
-		if clients.DecodeWaiting(ctx, o.NewDecoder(id.Topic, nil).NewStream(), record, 0, &c) == nil && c.Event == change.Truncated {
+		if intake.DecodeWaiting(ctx, intake.NewDecoder(o.Clients, id.Topic, intake.ToCompare).NewStream(), record, 0, &c) == nil && c.Event == change.Truncated {
 			entry.Action, entry.At = notes.Truncate, record.Timestamp
 			suspicion.Cause = fmt.Sprintf("the truncate at %s@%d has been skipped, so the table may have rows that the source does not", id, offset)
 			suspicion.Remedy = change.SnapshotRemedy(id.Topic)

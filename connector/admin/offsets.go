@@ -7,6 +7,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
@@ -148,7 +149,7 @@ func (o Operator) refuseReusedCoordinates(ctx context.Context, topic *preflight.
 	for _, broken := range topic.Breaks {
 		reused = reused || broken.Kind == offsets.Recreated || broken.Kind == offsets.Truncated
 	}
-	if !reused || !topic.Route.Append {
+	if !reused || topic.Route.Mode != change.AppendMode {
 		return nil
 	}
 	hasRows, err := o.Target.HasRows(ctx, topic.Route.Table)

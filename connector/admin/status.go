@@ -46,7 +46,7 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(survey.Deleted)) {
 		group.Topics = append(group.Topics, report.Topic{
-			Topic: name, Table: o.TableOf(name).String(), State: report.Deleted, DeadLetters: new(letters[name]),
+			Topic: name, Table: o.Config.TableOf(name).String(), State: report.Deleted, DeadLetters: new(letters[name]),
 			Suspect: preflight.DescribeMarks(name, []notes.Mark{survey.Deleted[name]}), Partitions: []report.Partition{},
 		})
 	}

@@ -14,8 +14,8 @@ var absents = map[string]decode.Absent{"set_null": decode.AbsentIsNull, "keep": 
 // DecoderOptions says how the topic's records are read. The caller adds the registry, and where warnings go.
 func (t Table) DecoderOptions() decode.Options {
 	options := decode.Options{
-		Rows: t.Events == "rows", Append: t.Mode == "append", Key: t.Key, Placeholder: t.Placeholder,
-		SoftDeletes: t.Deletes == "soft", IgnoreDeletes: t.Deletes == "ignore", IgnoreTruncates: t.Truncate == "ignore",
+		Rows: t.Events == "rows", Mode: t.tableMode(), Key: t.Key, Placeholder: t.Placeholder,
+		IgnoreDeletes: t.Deletes == "ignore", IgnoreTruncates: t.Truncate == "ignore",
 		InferTypes: *t.InferTypes || t.SQL.Upsert != "", // the user's own statements create no columns
 		Absent:     absents[t.Absent], Column: t.columnOptions, Kept: t.keptColumns(),
 	}
@@ -28,6 +28,16 @@ func (t Table) DecoderOptions() decode.Options {
 		}
 	}
 	return options
+}
+
+func (t Table) tableMode() change.Mode {
+	switch {
+	case t.Mode == "append":
+		return change.AppendMode
+	case t.Deletes == "soft":
+		return change.SoftDeleteMode
+	}
+	return change.MirrorMode
 }
 
 // keptColumns lists the source's columns that are included or renamed for this very topic. An entry for a glob of

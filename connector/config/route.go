@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // TableFor returns the topic's settings: the matching entries of tables, merged in order over the defaults.
@@ -99,4 +101,24 @@ func splitTableName(pattern string) (schema, table string, err error) {
 func checkTableName(pattern string) error {
 	_, _, err := splitTableName(pattern)
 	return err
+}
+
+// TableOf returns the table that the config names for a topic. The target may have it in another letter case.
+func (c *Config) TableOf(topic string) writer.Name {
+	schema, table := c.TableFor(topic).Route(topic)
+	return writer.Name{Schema: schema, Table: table}
+}
+
+// NamesTable reports whether the config gives a topic's table itself, rather than a pattern.
+func (c *Config) NamesTable(topic string) bool {
+	return !strings.Contains(c.TableFor(topic).Name, "{")
+}
+
+// Route says how a topic is written to a table.
+func (c *Config) Route(topic string, table writer.Name, partitions int) writer.Route {
+	settings := c.TableFor(topic)
+	return writer.Route{
+		Topic: topic, Table: table, Partitions: partitions, Mode: settings.tableMode(),
+		CreateWith: settings.CreateWith, UpsertSQL: settings.SQL.Upsert, DeleteSQL: settings.SQL.Delete, IgnoreDeletes: settings.Deletes == "ignore",
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/verify"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
@@ -79,7 +80,7 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 }
 
 func (outcome *Outcome) keep(letter writer.DeadLetter, failure error) {
-	fault, _ := errors.AsType[*change.Fault](clients.AsFault(failure))
+	fault, _ := errors.AsType[*change.Fault](intake.AsFault(failure))
 	letter.Column, letter.Cause, letter.Remedy = fault.Column, fault.Cause, fault.Remedy
 	outcome.Kept = append(outcome.Kept, describe(letter))
 }

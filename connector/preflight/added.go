@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/fit"
@@ -117,14 +117,14 @@ func (c *AddedColumn) ExceptNulls(ctx context.Context, fill *writer.Fill) error 
 		search.key, key.Name = append(search.key, key.Name), tableColumnsOf(c.Topic.Columns).spelling(key.Name)
 		fill.Key = append(fill.Key, key)
 	}
-	decoder := p.NewProbeDecoder(name)
+	decoder := intake.NewDecoder(p.Clients, name, intake.ToCheck)
 	decoder.SetTarget(c.Topic.Columns, c.Topic.Route.Partitions)
 	for number, log := range topics[name].Logs {
 		id, stream := offsets.Partition{Topic: name, Number: int32(number)}, decoder.NewStream()
 		whole := map[offsets.Partition]kafka.Range{id: {From: log.StartOffset, To: topics[name].StableOffsets[number]}}
 		var next change.Change
 		err := p.Kafka.Scan(ctx, whole, func(record *kgo.Record) (bool, error) {
-			err := clients.DecodeWaiting(ctx, stream, record, 0, &next)
+			err := intake.DecodeWaiting(ctx, stream, record, 0, &next)
 			if _, neverWritten := faultIn(err); neverWritten {
 				return true, nil
 			}

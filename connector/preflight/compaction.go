@@ -50,7 +50,7 @@ func (p *Checker) JudgeGap(ctx context.Context, gap Gap, known notes.Compaction)
 	}
 	known.TopicID, known.CompactedBefore, known.DeleteRetention = gap.TopicID, gap.EndOffset, deleteRetention
 	switch {
-	case gap.Route.Append:
+	case gap.Route.Mode == change.AppendMode:
 		return known, p.BlockOnCompaction(ctx, gap.Partition, known, notes.LostEvent)
 	case gap.MayHideDelete(deleteRetention):
 		return known, p.BlockOnCompaction(ctx, gap.Partition, known, notes.LostDelete)

@@ -21,13 +21,13 @@ type feeders struct {
 // readFeeders leaves out the group that this one has taken over from, and inherits its note.
 func (p *Checker) readFeeders(ctx context.Context, route writer.Route) (feeders, error) {
 	notes, err := p.Target.Feeders(ctx, route.Table)
-	f := feeders{own: writer.TableSource{Group: p.Config.Kafka.Group, Topic: route.Topic, Named: p.NamesTable(route.Topic)}}
+	f := feeders{own: writer.TableSource{Group: p.Config.Kafka.Group, Topic: route.Topic, Named: p.Config.NamesTable(route.Topic)}}
 	for _, note := range notes {
 		switch ours := note.Group == f.own.Group; {
 		case note.Topic == route.Topic && (ours || (note.Group == p.predecessor() && f.own.Columns == nil)):
 			f.own.Columns, f.own.Version, f.stored = note.Columns, note.Version, ours && note.Named == f.own.Named
 		case ours && p.Config.Kafka.Wants(note.Topic):
-			note.Named = p.NamesTable(note.Topic)
+			note.Named = p.Config.NamesTable(note.Topic)
 			f.others = append(f.others, note)
 		case ours || note.Group != p.predecessor():
 			f.others = append(f.others, note)
@@ -70,7 +70,7 @@ func (f *feeders) follow(r *review) {
 
 // renewNote tells other groups that the config has come to name a table, even while its topic is quiet.
 func (s *Inspection) renewNote(ctx context.Context, t *Topic) error {
-	if t.Err() != nil || !s.prober.NamesTable(t.Name) || s.formerTable(t).Table == "" {
+	if t.Err() != nil || !s.prober.Config.NamesTable(t.Name) || s.formerTable(t).Table == "" {
 		return nil
 	}
 	f, err := s.prober.readFeeders(ctx, t.Route)

@@ -30,7 +30,7 @@ func (s *Inspection) noteStarts(ctx context.Context) error {
 	p, starting := s.prober, map[string]*Topic{}
 	for id := range s.starts {
 		if starting[id.Topic] == nil && len(writer.OfTopic(s.Stored, id.Topic)) == 0 {
-			starting[id.Topic] = &Topic{Name: id.Topic, Kafka: s.all[id.Topic], Route: p.Route(id.Topic, p.TableOf(id.Topic), 0)}
+			starting[id.Topic] = &Topic{Name: id.Topic, Kafka: s.all[id.Topic], Route: p.Config.Route(id.Topic, p.Config.TableOf(id.Topic), 0)}
 			if t := s.Topics[id.Topic]; t != nil {
 				starting[id.Topic].Route, starting[id.Topic].foundEmpty = t.Route, t.foundEmpty
 			}

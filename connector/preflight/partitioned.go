@@ -19,7 +19,7 @@ type topicsByTable map[string][]string
 func (p *Checker) groupByTable(topics []string) topicsByTable {
 	byTable := topicsByTable{}
 	for _, topic := range topics {
-		route := p.Route(topic, p.TableOf(topic), 0)
+		route := p.Config.Route(topic, p.Config.TableOf(topic), 0)
 		if replacesRows(route) {
 			label := strings.ToLower(p.Traits.Label(route.Table))
 			byTable[label] = append(byTable[label], topic)
@@ -28,7 +28,9 @@ func (p *Checker) groupByTable(topics []string) topicsByTable {
 	return byTable
 }
 
-func replacesRows(route writer.Route) bool { return !route.Append && route.UpsertSQL == "" }
+func replacesRows(route writer.Route) bool {
+	return route.Mode != change.AppendMode && route.UpsertSQL == ""
+}
 
 // judgePartitions blocks a topic whose table is a partition of another topic's, or has such a partition.
 func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
@@ -62,7 +64,7 @@ func (p *Checker) topicsFeeding(ctx context.Context, tables []writer.Name, byTab
 	for _, table := range tables {
 		label := p.Traits.Label(table)
 		for _, topic := range byTable[strings.ToLower(label)] {
-			fed := p.TableOf(topic)
+			fed := p.Config.TableOf(topic)
 			if p.Traits.Label(fed) != label {
 				fed, err = p.Target.Resolve(ctx, fed)
 			}

@@ -63,7 +63,7 @@ func (p *Checker) openReview(ctx context.Context, route writer.Route, shape *cha
 func (r *review) followsSource() bool {
 	untypedRows := r.Config.TableFor(r.route.Topic).Events == "rows" &&
 		slices.ContainsFunc(r.columns.Newest, func(c notes.Column) bool { return c.Type == nil })
-	return !r.shape.KeyOnly && !r.shape.FieldsVary && !r.shape.Append && !untypedRows && r.route.UpsertSQL == ""
+	return !r.shape.KeyOnly && !r.shape.FieldsVary && r.shape.Mode != change.AppendMode && !untypedRows && r.route.UpsertSQL == ""
 }
 
 func (r *review) run(ctx context.Context) error {

@@ -16,7 +16,7 @@ import (
 func (s *Inspection) findTables(ctx context.Context) {
 	topics, routed := slices.Sorted(maps.Keys(s.all)), map[writer.Name][]string{}
 	for _, topic := range topics {
-		table := s.prober.TableOf(topic)
+		table := s.prober.Config.TableOf(topic)
 		routed[table] = append(routed[table], topic)
 	}
 	byTable := s.prober.groupByTable(topics)
@@ -54,7 +54,7 @@ func (s *Inspection) judgeRivals(t *Topic, rivals, all []string) error {
 		return nil
 	}
 	rivals = slices.DeleteFunc(slices.Clone(rivals), func(rival string) bool { return looksLikeSideTopic(rival, all) })
-	isPatterned := func(topic string) bool { return !s.prober.NamesTable(topic) }
+	isPatterned := func(topic string) bool { return !s.prober.Config.NamesTable(topic) }
 	if len(rivals) > 1 && slices.Contains(rivals, t.Name) && slices.ContainsFunc(rivals, isPatterned) {
 		return change.Blocking(fmt.Sprintf("the topics %q would all feed this table", rivals),
 			"give each a `name` of its own under tables or, if they are meant to share the table, give all of them its name")

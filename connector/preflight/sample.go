@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -66,7 +66,7 @@ func newestRecords(t *Topic, number int32) kafka.Range {
 func (p *Checker) sample(ctx context.Context, topics map[string]*Topic, windows ...window) (map[string]*sample, error) {
 	samples := map[string]*sample{}
 	for name, t := range topics {
-		samples[name] = &sample{decoder: p.NewProbeDecoder(name)}
+		samples[name] = &sample{decoder: intake.NewDecoder(p.Clients, name, intake.ToCheck)}
 		samples[name].decoder.SetTarget(t.Columns, t.Route.Partitions)
 	}
 	readTo := map[offsets.Partition]int64{}
@@ -106,7 +106,7 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 	pending := record.Offset >= position.NextOffset
 	version := offsets.Position{}.After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli()).LastVersion
 	s.records++
-	err := clients.DecodeWaiting(ctx, s.streams[record.Partition], record, version, c)
+	err := intake.DecodeWaiting(ctx, s.streams[record.Partition], record, version, c)
 	fault, isFault := faultIn(err)
 	buried := false
 	switch {

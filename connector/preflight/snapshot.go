@@ -9,7 +9,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -38,7 +38,7 @@ func (s SnapshotStart) isAtBeginning() bool { return s.Route.Partitions == 1 && 
 // there before it stay even if the source has lost them: the table is then suspect. One into an empty table mends all.
 func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	route := start.Route
-	if start.Position == "" || route.Append || route.IgnoreDeletes || route.UpsertSQL != "" {
+	if start.Position == "" || route.Mode == change.AppendMode || route.IgnoreDeletes || route.UpsertSQL != "" {
 		return nil
 	}
 	stored, hasRows, err := p.readProgress(ctx, start)
@@ -153,7 +153,7 @@ func (p *Checker) lookAround(ctx context.Context, start SnapshotStart, stored ma
 		return found, err
 	}
 	ranges, streams := map[offsets.Partition]kafka.Range{}, map[int32]*decode.Stream{}
-	decoder := p.NewDecoder(name, nil)
+	decoder := intake.NewDecoder(p.Clients, name, intake.ToCompare)
 	decoder.SetTarget(start.Columns, start.Route.Partitions)
 	logs := (&Topic{Name: name, Kafka: topics[name]}).logs()
 	for id, log := range logs {
@@ -165,7 +165,7 @@ func (p *Checker) lookAround(ctx context.Context, start SnapshotStart, stored ma
 	var c change.Change
 	err = p.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 		stream := streams[record.Partition]
-		isUnreadable := clients.DecodeWaiting(ctx, stream, record, 0, &c) != nil
+		isUnreadable := intake.DecodeWaiting(ctx, stream, record, 0, &c) != nil
 		isOwn := c.Event == change.Snapshotted && stream.SourcePosition().Change == start.Position
 		isPassed := record.Offset < from[record.Partition]
 		if isOwn {

@@ -138,7 +138,7 @@ func keyTellsApart(a, b notes.SourceTable) bool {
 
 // checkSourceTables finds what admitting the sampled records' tables would.
 func (p *Checker) checkSourceTables(ctx context.Context, t *Topic, sampled []SourceTableID) error {
-	if t.Route.Append || len(sampled) == 0 {
+	if t.Route.Mode == change.AppendMode || len(sampled) == 0 {
 		return nil
 	}
 	known, err := p.readSourceTables(ctx, t.Name)

@@ -132,7 +132,7 @@ func (s *Inspection) list(names []string) {
 				}
 			}
 		}
-		t.Route = s.prober.Route(name, s.prober.TableOf(name), len(t.logs()))
+		t.Route = s.prober.Config.Route(name, s.prober.Config.TableOf(name), len(t.logs()))
 		s.Topics[name] = t
 	}
 }

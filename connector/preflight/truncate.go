@@ -56,7 +56,7 @@ func (p *Checker) Truncate(ctx context.Context, route writer.Route, sourceTable 
 			fmt.Sprintf("the source has truncated %q, and the topic carries other source tables too, so it is not known which rows that is for", sourceTable),
 			"delete that table's rows, if there are any, and then, "+WithSkip("", move.Partition, offset))
 	}
-	if route.SoftDeletes { // marking a row may write it again
+	if route.Mode == change.SoftDeleteMode { // marking a row may write it again
 		if route, err = p.Guard(ctx, route, &change.Shape{KeyOnly: true}); err != nil {
 			return err
 		}

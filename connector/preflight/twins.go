@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -113,7 +113,7 @@ func (s *Inspection) readFirstRows(ctx context.Context, pairs []namePair) (first
 	firsts = map[string][]rowDigest{}
 	var c change.Change
 	err := s.prober.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
-		err := clients.DecodeWaiting(ctx, s.prober.NewDecoder(record.Topic, nil).NewStream(), record, 0, &c)
+		err := intake.DecodeWaiting(ctx, intake.NewDecoder(s.prober.Clients, record.Topic, intake.ToCompare).NewStream(), record, 0, &c)
 		if _, isUnreadable := faultIn(err); isUnreadable {
 			return false, nil // that is no evidence, and its own partition will tell of it
 		}

@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
@@ -29,7 +30,7 @@ func (w *watch) writeFenced(ctx context.Context, b *binding, partition int32, en
 	}
 	chunks := []*chunk.Chunk{open(partition)}
 	for number := range w.now {
-		if number != partition && !w.Traits.Versioned && !w.route.Append {
+		if number != partition && !w.Traits.Versioned && w.route.Mode != change.AppendMode {
 			chunks = append(chunks, open(number))
 		}
 	}

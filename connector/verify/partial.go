@@ -106,7 +106,7 @@ func (t *topic) widen(ctx context.Context, states []*state) error {
 
 // endOfRow is where more columns go, since the one for soft deletes stays last.
 func endOfRow(shape *change.Shape) int {
-	if shape.SoftDeletes {
+	if shape.Mode == change.SoftDeleteMode {
 		return len(shape.Columns) - 1
 	}
 	return len(shape.Columns)

@@ -34,7 +34,7 @@ func isUnexplained(doubt error) bool {
 
 // unproven says why the log does not prove that a state which differs is its key's newest, or returns nil.
 func (w *watch) unproven(s *state) error {
-	if err := w.past.overrules(s); err != nil || w.route.Append {
+	if err := w.past.overrules(s); err != nil || w.route.Mode == change.AppendMode {
 		return err
 	}
 	switch {
@@ -65,7 +65,7 @@ func (w *watch) survivesCompaction(s *state) bool {
 		return false // a record may have been replaced by one of another row
 	}
 	// Had a worker applied a tombstone, the row would be gone.
-	hardDeletes := !w.route.SoftDeletes && !w.route.IgnoreDeletes
+	hardDeletes := w.route.Mode != change.SoftDeleteMode && !w.route.IgnoreDeletes
 	if hardDeletes && s.found.Rows > 0 && s.basis == s.moment && !furthest.hasHoleBeyond(w.now) {
 		return true
 	}
@@ -106,7 +106,7 @@ func (w *watch) prove(ctx context.Context, states []*state) error {
 	for _, s := range keep(states, (*state).differs) {
 		s.doubt = w.unproven(s)
 		hole, found := w.trail.holes[s.basis.Partition]
-		if s.doubt == nil && found && hole.Offset > s.basis.Offset && !w.route.Append {
+		if s.doubt == nil && found && hole.Offset > s.basis.Offset && w.route.Mode != change.AppendMode {
 			outlasting = append(outlasting, s)
 		}
 	}

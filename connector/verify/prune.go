@@ -13,6 +13,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -57,9 +58,9 @@ func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned
 		if err != nil {
 			return err
 		}
-		t.decoder = o.NewPruneDecoder(t.name)
+		t.decoder = intake.NewDecoder(o.Clients, t.name, intake.ToPrune)
 		t.decoder.SetTarget(t.columns, t.route.Partitions)
-		*result = Pruned{Table: t.route.Table.String(), SoftDeletes: t.route.SoftDeletes, Deleted: result.Deleted}
+		*result = Pruned{Table: t.route.Table.String(), SoftDeletes: t.route.Mode == change.SoftDeleteMode, Deleted: result.Deleted}
 		return (&pruning{topic: t, PruneOptions: options, store: store, result: result}).run(ctx)
 	})
 	switch {
@@ -145,7 +146,7 @@ func (p *pruning) clearMarks(ctx context.Context, snapshot span) error {
 func (p *pruning) refuseRoute() error {
 	noNeed := "it needs no prune; once a worker has applied the snapshot, `tailrace dismiss " + p.name + "` clears its suspect marks"
 	switch {
-	case p.route.Append:
+	case p.route.Mode == change.AppendMode:
 		return admin.Refuse("the topic is in append mode, so its table is meant to keep every record", noNeed)
 	case p.route.IgnoreDeletes:
 		return admin.Refuse("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -149,7 +149,7 @@ func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64)
 		stream = r.decoder.NewStream()
 		r.streams[record.Partition] = stream
 	}
-	err := clients.DecodeWaiting(ctx, stream, record, version, &r.change)
+	err := intake.DecodeWaiting(ctx, stream, record, version, &r.change)
 	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
 		return nil, fault, nil
 	} else if err != nil || r.change.Op == change.Skip || r.change.Op == change.Truncate {
@@ -164,7 +164,7 @@ func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64)
 	} else if err == nil {
 		err = b.encode(&r.change, &r.entry)
 	}
-	fault, _ := errors.AsType[*change.Fault](clients.AsFault(err))
+	fault, _ := errors.AsType[*change.Fault](intake.AsFault(err))
 	return b, fault, nil
 }
 
@@ -185,7 +185,7 @@ func (r *reader) passOver(ctx context.Context, record *kgo.Record, reached momen
 	if trail.unreadableCount++; trail.firstUnreadable == nil {
 		trail.firstUnreadable = change.Blocking(fmt.Sprintf("%s@%d: %v", kafka.PartitionOf(record), record.Offset, fault), fault.Remedy)
 	}
-	if r.route.Append {
+	if r.route.Mode == change.AppendMode {
 		return nil // no other record is about its row
 	}
 	if trail.unreadable[hashKey(record)] = (Record{record.Partition, record.Offset}); len(trail.unreadable) > maxUnreadableKeys {

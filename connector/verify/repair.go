@@ -122,7 +122,7 @@ func (w *watch) writeTogether(ctx context.Context, states []*state) error {
 	version := max(position.LastVersion, position.FloorVersion) // no record of these keys is left for a rewind to replay
 	var entries []versioned
 	for _, s := range states {
-		if s.deleted() || (b.shape.Append && !w.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
+		if s.deleted() || (b.shape.Mode == change.AppendMode && !w.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
 			entries = append(entries, versioned{chunk.TombstoneOf(s.Key), version})
 		}
 		if !s.deleted() {

@@ -114,7 +114,7 @@ func (r *rewrite) run(ctx context.Context) error {
 	wanted := map[*state]bool{}
 	for _, c := range r.claims {
 		for _, key := range c.keys {
-			if s := r.newest[key]; s == nil || (!c.inLog && !r.route.Append && !s.supersedes(c)) {
+			if s := r.newest[key]; s == nil || (!c.inLog && r.route.Mode != change.AppendMode && !s.supersedes(c)) {
 				c.failure = errNotInLog
 			} else if key == c.deletedKey && s.IsPartial() && !s.SoftDelete {
 				c.failure = errLentCells
@@ -234,7 +234,7 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 	case err != nil:
 		return err
 	case fault != nil:
-		c.failure, c.recordKey, c.hasRecordKey = fault, hashKey(record), record.Key != nil && !r.route.Append
+		c.failure, c.recordKey, c.hasRecordKey = fault, hashKey(record), record.Key != nil && r.route.Mode != change.AppendMode
 	case reader.change.Op == change.Truncate:
 		c.failure = errLateTruncate
 	case b != nil:
@@ -244,7 +244,7 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 			if len(step.Row) == 0 || step.SoftDelete {
 				c.deletedKey = id
 			}
-			if c.keys = append(c.keys, id); r.route.Append {
+			if c.keys = append(c.keys, id); r.route.Mode == change.AppendMode {
 				s := reader.stateOf(record, b, c.Version)
 				s.Step = step
 				r.newest[id] = s.clone()
@@ -306,7 +306,7 @@ func (r *rewrite) fold(ctx context.Context) (*trail, error) {
 			recordKeys[c.recordKey] = true
 		}
 	}
-	if r.route.Append || len(keys)+len(recordKeys) == 0 {
+	if r.route.Mode == change.AppendMode || len(keys)+len(recordKeys) == 0 {
 		maps.Copy(trail.at, r.stored)
 		return trail, nil
 	}

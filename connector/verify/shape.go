@@ -41,7 +41,7 @@ func (t *topic) bindingOf(ctx context.Context, source *change.Shape) (*binding, 
 		if at = len(t.bindings); at == maxShapes {
 			return nil, change.Blocking("the topic's records have too many different schemas", "compare the table with the source yourself")
 		}
-		b := &binding{number: at, source: source, isPartial: source.FieldsVary && !source.Append && t.keepsAbsent}
+		b := &binding{number: at, source: source, isPartial: source.FieldsVary && source.Mode != change.AppendMode && t.keepsAbsent}
 		if err := retry(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.ClassOf(err) != change.Transient {
 			b.fault = err
 		} else if err != nil {
@@ -103,7 +103,7 @@ func (b *binding) narrowTo(columns []change.Column) error {
 				shape.Key = append(shape.Key, len(shape.Columns))
 			}
 			shape.Columns, b.kept = append(shape.Columns, column), append(b.kept, i)
-		case isKey || (shape.SoftDeletes && i == len(b.source.Columns)-1):
+		case isKey || (shape.Mode == change.SoftDeleteMode && i == len(b.source.Columns)-1):
 			b.lacked = append(b.lacked, column.Name)
 			return &change.Fault{Class: change.Blocked, Column: column.Name, Cause: "the table lacks the column", Remedy: "see `tailrace check`"}
 		default:
@@ -123,7 +123,7 @@ func (b *binding) encode(c *change.Change, entry *chunk.Entry) error {
 	if c.Shape = b.shape; b.lacked != nil {
 		c.Cells, c.Before = b.narrow(c.Cells), b.narrow(c.Before)
 	}
-	for i := 0; b.shape.Append && i < len(c.Cells); i++ {
+	for i := 0; b.shape.Mode == change.AppendMode && i < len(c.Cells); i++ {
 		switch column := &b.shape.Columns[i]; {
 		case c.Cells[i].State != change.Unchanged:
 		case column.Invalid == change.SetNull:

@@ -227,7 +227,7 @@ func (s *sweep) deleteRows(ctx context.Context, rows []*state) error {
 	entries := make([]versioned, len(rows))
 	for i, row := range rows {
 		entries[i] = versioned{chunk.TombstoneOf(row.Key), row.version + 1}
-		if s.route.SoftDeletes {
+		if s.route.Mode == change.SoftDeleteMode {
 			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, s.binding.shape, s.binding.Encoders()))
 		}
 	}

@@ -153,7 +153,7 @@ func (s *state) set(index int, field chunk.Field) {
 }
 
 func (s *state) truncate(version uint64) {
-	if s.truncatedAt = version; !s.binding.shape.SoftDeletes {
+	if s.truncatedAt = version; s.binding.shape.Mode != change.SoftDeleteMode {
 		s.Row = nil
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -69,7 +70,7 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 	}
 	t := &topic{
 		Operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs, budget: int(o.Config.Memory) / 10,
-		decoder: o.NewDecoder(name, nil), byShape: map[*change.Shape]*binding{}, widened: map[string]*binding{},
+		decoder: intake.NewDecoder(o.Clients, name, intake.ToCompare), byShape: map[*change.Shape]*binding{}, widened: map[string]*binding{},
 	}
 	if t.stored = t.positionsIn(survey.Stored); len(t.stored) == 0 {
 		return nil, change.Blocking("the topic has no stored position, so nothing of it has been applied", "start a worker")
@@ -83,7 +84,7 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 	t.decoder.SetTarget(t.columns, t.route.Partitions)
 	options := o.Config.TableFor(name).DecoderOptions()
 	t.added, t.keepsAbsent = options.Added, options.Absent == decode.AbsentIsKept
-	keyedByTopic := t.route.Append || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
+	keyedByTopic := t.route.Mode == change.AppendMode || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
 	others, err := o.OtherFeeders(ctx, t.route)
 	t.shared = slices.ContainsFunc(others, func(f writer.TableSource) bool { return !keyedByTopic || f.Topic == name })
 	t.hasOtherFeeders = len(others) > 0

@@ -60,7 +60,7 @@ func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error
 	for _, name := range names {
 		var a *audit
 		err := untilSteady(func() (err error) {
-			a = &audit{Options: options, store: store, report: a.restart(name, o.TableOf(name))}
+			a = &audit{Options: options, store: store, report: a.restart(name, o.Config.TableOf(name))}
 			if a.topic, err = openTopic(ctx, o, name); err != nil {
 				return err
 			}

@@ -141,6 +141,7 @@ func (c *Column) Setting(setting string) string {
 // Shape is the shape of a run of changes. It never changes once made, so pointers to it can be compared.
 type Shape struct {
 	Columns []Column
+	Mode    Mode
 	// Key lists the columns that identify a row.
 	Key []int
 	// KeyOutsideRow lists those of them that only the record's key has, such as one that a router has added.
@@ -151,10 +152,6 @@ type Shape struct {
 	KeyOnly bool
 	// FieldsVary says that rows may each have other fields, so that a new one beside a missing one is no rename.
 	FieldsVary bool
-	// Append marks a table in which every change is a row of its own.
-	Append bool
-	// SoftDeletes marks a table whose last column is DeletedColumn, and whose deletes are upserts that [Change.SoftDelete].
-	SoftDeletes bool
 	// SourceNames are the events' columns, before any is dropped or renamed.
 	SourceNames []string
 	// Risks are the ways in which the events' schema shows that the source can lose values.

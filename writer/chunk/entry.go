@@ -56,7 +56,7 @@ func (e *Entry) Encode(c *change.Change, encoders []change.ColumnEncoder) (err e
 	if bytes.Equal(e.formerKey, e.key) {
 		e.formerKey = e.formerKey[:0]
 	}
-	if len(e.formerKey) > 0 && c.Shape.SoftDeletes {
+	if len(e.formerKey) > 0 && c.Shape.Mode == change.SoftDeleteMode {
 		e.encodeFormerRow(c, encoders)
 	}
 	return e.encodeRow(c, encoders)

@@ -113,7 +113,7 @@ type alterations struct{ *table }
 func (a alterations) Add(columns []change.Column) string {
 	parts := make([]string, len(columns))
 	for i, c := range columns {
-		c.Type.NotNull = a.shape.SoftDeletes && c.Name == change.DeletedColumn // older rows are not deleted
+		c.Type.NotNull = a.shape.Mode == change.SoftDeleteMode && c.Name == change.DeletedColumn // older rows are not deleted
 		parts[i] = "ADD COLUMN IF NOT EXISTS " + quote(c.Name) + " " + typeFor(a.target.decimal.bound(c.Type))
 	}
 	return "ALTER TABLE " + qualified(a.name) + " " + strings.Join(parts, ", ")
@@ -226,7 +226,7 @@ const anotherTable = "; give the topic another table, with `name:` in its entry 
 func (t *table) rebuildRemedy() string {
 	if t.shape == nil || t.shape.KeyOnly || !strings.HasSuffix(t.found.Engine, "MergeTree") || t.found.replicated() {
 		engine := "ReplacingMergeTree(_version, _deleted), with _version UInt64 and _deleted UInt8"
-		if t.route.SoftDeletes {
+		if t.route.Mode == change.SoftDeleteMode {
 			engine = "ReplacingMergeTree(_version), with _version UInt64"
 		}
 		return "create the table again as " + engine + ", and the events' key as its ORDER BY"

@@ -100,7 +100,7 @@ func (t *table) keptColumns() (kept []column) {
 		names, _ := namesIn(c.Default)
 		follows := !t.shape.KeyOnly && slices.ContainsFunc(t.found.Columns, func(other column) bool { return uses(names, other) })
 		isWritten := t.owns(c) || slices.ContainsFunc(t.columns, func(bound boundColumn) bool { return bound.Name == c.Name })
-		if c.stored() && !isWritten && !follows && !t.shape.Append && !t.drops(c) {
+		if c.stored() && !isWritten && !follows && t.shape.Mode != change.AppendMode && !t.drops(c) {
 			kept = append(kept, c)
 		}
 	}

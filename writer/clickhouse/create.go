@@ -66,7 +66,7 @@ func scalarFor(t change.Type) string {
 // keeps every number a number.
 func columnType(shape *change.Shape, index int, decimal decimalSize) string {
 	t := decimal.bound(shape.Columns[index].Type)
-	t.NotNull = (t.NotNull && shape.Columns[index].Invalid != change.SetNull && !shape.Append) || slices.Contains(shape.Key, index)
+	t.NotNull = (t.NotNull && shape.Columns[index].Invalid != change.SetNull && shape.Mode != change.AppendMode) || slices.Contains(shape.Key, index)
 	return typeFor(t)
 }
 
@@ -106,10 +106,10 @@ func createTableSQL(name writer.Name, shape *change.Shape, decimal decimalSize, 
 		settings, tail = append(settings, strings.TrimSpace(tail[len("SETTINGS"):])), ""
 	}
 	arguments, own := versionColumn, versionColumn+" UInt64"
-	if !shape.SoftDeletes {
+	if shape.Mode != change.SoftDeleteMode {
 		arguments, own = arguments+", "+deletedColumn, own+", "+deletedColumn+" UInt8"
 	}
-	if keywords["ORDER"] > 0 && !shape.Append && !shape.SoftDeletes {
+	if keywords["ORDER"] > 0 && shape.Mode != change.AppendMode && shape.Mode != change.SoftDeleteMode {
 		// A snapshot's rows are looked up by key alone. Where keys rise, this spares the first one from reading the table.
 		own += ", INDEX tailrace_key (" + quoteAll(key) + ") TYPE minmax GRANULARITY 1"
 	}

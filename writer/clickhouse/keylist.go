@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 func (t *table) ListKeys(ctx context.Context, visit func(key []byte, version uint64) error) error {
@@ -16,7 +18,7 @@ func (t *table) ListKeys(ctx context.Context, visit func(key []byte, version uin
 		sql += ", formatRow('RowBinary', " + quote(t.columns[index].Name) + ")"
 	}
 	sql += " FROM " + qualified(t.name) + " FINAL"
-	if t.shape.SoftDeletes {
+	if t.shape.Mode == change.SoftDeleteMode {
 		sql += " WHERE NOT " + isSet(t.columns[len(t.columns)-1].column)
 	}
 	answer, err := t.ask(ctx, t.newQuestion(0, 0), sql)

@@ -26,7 +26,7 @@ type layout struct {
 // createdLayout has the names of the engine's arguments in the table that would be created for a shape.
 func createdLayout(shape *change.Shape) layout {
 	l := layout{version: column{Name: versionColumn}}
-	if !shape.SoftDeletes {
+	if shape.Mode != change.SoftDeleteMode {
 		l.deleted.Name = deletedColumn
 	}
 	return l
@@ -45,7 +45,7 @@ func (l *layout) readEngine(found relation, route writer.Route) error {
 	_, arguments := splitCall(found.EngineFull)
 	arguments = slices.DeleteFunc(arguments, func(argument string) bool { return argument[0] == '\'' })
 	l.version.Name = versionColumn // so that a table which is refused is not also taken to have a column too many
-	if !route.SoftDeletes {
+	if route.Mode != change.SoftDeleteMode {
 		l.deleted.Name = deletedColumn
 	}
 	switch {
@@ -53,11 +53,11 @@ func (l *layout) readEngine(found relation, route writer.Route) error {
 		return blocked("", "the table is Distributed, which Tailrace does not write to", "write to the local table of one shard")
 	case !strings.HasSuffix(found.Engine, "ReplacingMergeTree"):
 		return unfit("", fmt.Sprintf("the engine %s cannot replace a key's row by a newer one", found.Engine))
-	case len(arguments) < 2 && !route.SoftDeletes && !route.Append:
+	case len(arguments) < 2 && route.Mode != change.SoftDeleteMode && route.Mode != change.AppendMode:
 		return unfit("", "the engine needs both a version column, so that an old row never replaces a new one, and a delete column")
 	case len(arguments) == 0:
 		return unfit("", "the engine needs a version column, so that an old row never replaces a new one")
-	case route.SoftDeletes && len(arguments) > 1 && strings.EqualFold(unquote(arguments[1]), change.DeletedColumn):
+	case route.Mode == change.SoftDeleteMode && len(arguments) > 1 && strings.EqualFold(unquote(arguments[1]), change.DeletedColumn):
 		return unfit(change.DeletedColumn, "soft deletes set this column, and as an argument of the engine it would remove their rows")
 	}
 	l.version, _ = found.column(unquote(arguments[0]))
@@ -119,7 +119,7 @@ func (l *layout) place(found relation, shape *change.Shape) error {
 	var trace func(c column, mustBeStable bool) error
 	trace = func(c column, mustBeStable bool) error {
 		if at := slices.IndexFunc(shape.Columns, func(e change.Column) bool { return e.Name == c.Name }); !c.computed() && at >= 0 {
-			if !shape.Append && !slices.Contains(key, c.Name) && !slices.Contains(l.places, c.Name) {
+			if shape.Mode != change.AppendMode && !slices.Contains(key, c.Name) && !slices.Contains(l.places, c.Name) {
 				if shape.Columns[at].Added {
 					return unfit(c.Name, "the table's ORDER BY, PARTITION BY or TTL uses an added column, and no event says what that held in the row which it replaces")
 				}
@@ -147,14 +147,14 @@ func (l *layout) place(found relation, shape *change.Shape) error {
 		return nil
 	}
 	deleteColumn := l.deleted.Name
-	if shape.SoftDeletes {
+	if shape.Mode == change.SoftDeleteMode {
 		deleteColumn = change.DeletedColumn
 	}
 	expiring, err := expiryColumns(found, deleteColumn)
 	if err != nil {
 		return err
 	}
-	if shape.SoftDeletes {
+	if shape.Mode == change.SoftDeleteMode {
 		expiring = nil // a marked row has its values
 	}
 	placing, _ := namesIn(found.SortingKey + ", " + found.PartitionKey) // the catalog does not mark a column for its subcolumns
@@ -165,7 +165,7 @@ func (l *layout) place(found relation, shape *change.Shape) error {
 			}
 		}
 	}
-	if shape.SoftDeletes && len(l.places) > 0 {
+	if shape.Mode == change.SoftDeleteMode && len(l.places) > 0 {
 		return unfit(l.places[0], "with soft deletes, ORDER BY and PARTITION BY may use only the key, since a row that left its place could not be removed from it")
 	}
 	return nil

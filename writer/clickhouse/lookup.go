@@ -113,7 +113,7 @@ func (t *table) ask(ctx context.Context, q *question, sql string) (*lookup, erro
 func (t *table) lookUp(ctx context.Context, q *question) (*lookup, error) {
 	live := func(chosen string) string { return "FROM " + qualified(t.name) + " FINAL WHERE " + q.condition(chosen) }
 	found, marked := "0", "0"
-	if t.shape.SoftDeletes {
+	if t.shape.Mode == change.SoftDeleteMode {
 		marked = isSet(t.columns[len(t.columns)-1].column)
 	}
 	if q.required > 0 {

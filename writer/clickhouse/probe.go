@@ -87,7 +87,7 @@ func (p *inspection) run(ctx context.Context) (err error) {
 		return nil
 	}
 	p.requireWritable(p.name, p.found)
-	if !slices.Contains(lacking, "SELECT") && !p.route.Append {
+	if !slices.Contains(lacking, "SELECT") && p.route.Mode != change.AppendMode {
 		if err := p.note(p.target.refuseRowPolicy(ctx, p.name)); err != nil {
 			return err
 		}
@@ -247,7 +247,7 @@ func (p *inspection) bindColumn(index int, to column) (err error) {
 	case slices.Contains(p.shape.Key, index) && bound.write != nil && !bound.holds.NotNull:
 		p.add(change.Warning, to.Name, "this column of the key is Nullable, which slows merges, and no event can change a row that has NULL in it",
 			p.retypeRemedy(to, withoutNullable(to.Type)))
-	case p.shape.SoftDeletes && index == len(p.shape.Columns)-1 && kind != change.Bool && kind != change.Integer:
+	case p.shape.Mode == change.SoftDeleteMode && index == len(p.shape.Columns)-1 && kind != change.Bool && kind != change.Integer:
 		return blocked(to.Name, "soft deletes need a Bool or an integer here, which takes the values that are written to it",
 			fmt.Sprintf("ALTER TABLE %s RENAME COLUMN %s TO %s;", qualified(p.name), quote(to.Name), quote("former"+to.Name)))
 	}

@@ -41,7 +41,7 @@ func (t *target) Truncate(ctx context.Context, route writer.Route, only writer.R
 
 func (t *table) truncateSQL(only writer.RowsWith, version uint64) (string, error) {
 	flag, condition := t.deleted, ""
-	if t.route.SoftDeletes {
+	if t.route.Mode == change.SoftDeleteMode {
 		at := slices.IndexFunc(t.found.Columns, func(c column) bool { return c.Name == change.DeletedColumn })
 		if at < 0 {
 			return "", blocked(change.DeletedColumn, "soft deletes need this column, and the table does not have it",
@@ -61,7 +61,7 @@ func (t *table) truncateSQL(only writer.RowsWith, version uint64) (string, error
 	needed, _ := namesIn(t.found.EngineFull + ", " + expressions)
 	var copied []column
 	for _, c := range t.found.Columns {
-		if c.stored() && !t.owns(c) && c != flag && !t.drops(c) && (t.route.SoftDeletes || c.Places == 1 || uses(needed, c)) {
+		if c.stored() && !t.owns(c) && c != flag && !t.drops(c) && (t.route.Mode == change.SoftDeleteMode || c.Places == 1 || uses(needed, c)) {
 			copied = append(copied, c)
 		}
 	}

@@ -245,9 +245,9 @@ func (t *table) explain(ctx context.Context, err error) error {
 // constraintAdvice says how a CHECK can let deletes pass.
 func (t *table) constraintAdvice() string {
 	switch {
-	case t.route.Append:
+	case t.route.Mode == change.AppendMode:
 		return ""
-	case t.route.SoftDeletes:
+	case t.route.Mode == change.SoftDeleteMode:
 		return "; if the row is a deleted one, end the constraint in OR " + quote(change.DeletedColumn)
 	}
 	return ", and so that it ends in OR " + quote(t.deleted.Name) + ", since a delete is a row of blank values"

@@ -12,13 +12,13 @@ import (
 )
 
 func deletesRows(route writer.Route) bool {
-	return !route.Append && !route.SoftDeletes && !route.IgnoreDeletes
+	return route.Mode != change.AppendMode && route.Mode != change.SoftDeleteMode && !route.IgnoreDeletes
 }
 
 // privilegesFor lists what a route's writes cannot do without.
 func privilegesFor(route writer.Route) []string {
 	switch {
-	case route.Append:
+	case route.Mode == change.AppendMode:
 		return []string{"SELECT", "INSERT"}
 	case !deletesRows(route):
 		return []string{"SELECT", "INSERT", "UPDATE"}
@@ -74,7 +74,7 @@ func (t *table) explainStatements(ctx context.Context) error {
 		if !t.shape.KeyOnly {
 			explain(t.upsertSQL(unnested(t.allColumns())), t.wires(t.allColumns()))
 		}
-		if !t.shape.Append && len(t.updatedColumns()) > 0 {
+		if t.shape.Mode != change.AppendMode && len(t.updatedColumns()) > 0 {
 			explain(t.updateSQL(), t.partialWires())
 		}
 	})
@@ -120,7 +120,7 @@ func (t *target) writeSetup(ctx context.Context, plans []writer.Plan, role strin
 			continue
 		}
 		privileges := "SELECT, INSERT, UPDATE, DELETE, TRUNCATE"
-		if route.Append && !hasOwnSQL(route) {
+		if route.Mode == change.AppendMode && !hasOwnSQL(route) {
 			privileges = strings.Join(privilegesFor(route), ", ")
 		}
 		script = append(script, grantUsageSQL(schemaOf(route.Table), role), fmt.Sprintf("GRANT %s ON %s TO %s", privileges, qualified(route.Table), quote(role)))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
@@ -26,7 +27,7 @@ func (t *table) mayGuess() bool {
 
 // writeByGuess returns false if it has written nothing, and an upsert may yet succeed.
 func (t *table) writeByGuess(ctx context.Context, moves []writer.Move, net *chunk.Net) (settled bool, err error) {
-	isNew := func(i int) bool { return t.shape.Append || net.Whole.IsNew(i) }
+	isNew := func(i int) bool { return t.shape.Mode == change.AppendMode || net.Whole.IsNew(i) }
 	fresh, old := pick(&net.Whole, isNew), pick(&net.Whole, func(i int) bool { return !isNew(i) })
 	var staged rowSource
 	if old.Len() > 0 {

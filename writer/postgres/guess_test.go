@@ -66,7 +66,7 @@ func TestNoRowIsDoubledOnceTheKeyIsDropped(t *testing.T) {
 func TestAppendedRowsFollowARule(t *testing.T) {
 	db, shape := pgtest.NewDatabase(t), *usersShape
 	db.Exec(t, fmt.Sprintf(createUsers, "text"))
-	shape.Append = true
+	shape.Mode = change.AppendMode
 	u := guessingUsers(t, db, &shape)
 	u.must(u.writeAs(change.Updated, "a", "1"))
 	db.Exec(t, "CREATE RULE spare AS ON INSERT TO users WHERE new.id = '2' DO INSTEAD NOTHING")

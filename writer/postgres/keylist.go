@@ -4,11 +4,13 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 func (t *table) ListKeys(ctx context.Context, visit func(key []byte, version uint64) error) error {
 	sql := "SELECT " + list(t.shape.Key, ", ", t.outgoing) + " FROM " + t.ownRows() + " t"
-	if t.shape.SoftDeletes {
+	if t.shape.Mode == change.SoftDeleteMode {
 		sql += " WHERE " + unmarked("t."+t.columnName(len(t.columns)-1))
 	}
 	var failure error

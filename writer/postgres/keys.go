@@ -68,7 +68,7 @@ func (t *table) judgeKey() (findings change.Findings) {
 	for _, index := range t.shape.Key {
 		key = append(key, t.columns[index].name)
 	}
-	if t.shape.Append {
+	if t.shape.Mode == change.AppendMode {
 		return t.judgeAppendIndexes(key)
 	}
 	for _, index := range t.shape.Key {

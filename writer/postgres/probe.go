@@ -145,9 +145,9 @@ func (s *survey) planTable(schema namespace, forSetup bool) {
 // assumeShape stands in for events that are not known yet, with the table's own columns and key.
 func (s *survey) assumeShape() {
 	t := s.table
-	t.shape = &change.Shape{Append: t.route.Append}
+	t.shape = &change.Shape{Mode: t.route.Mode}
 	at := slices.IndexFunc(t.found.keyIndexes, keyIndex.usable)
-	if at < 0 && !t.route.Append {
+	if at < 0 && t.route.Mode != change.AppendMode {
 		s.findings = append(s.findings, change.Finding{
 			Severity: change.Warning, Cause: "the table has no unique index that an upsert can use", Remedy: "give it the primary key of its source",
 		})
@@ -178,15 +178,17 @@ func (s *survey) follow(forbidden string) {
 	if len(fitting) < len(shape.Columns) {
 		t.shape = narrowed(shape, fitting)
 	}
-	if s.writable = len(fitting) > 0 && (shape.Append || len(t.shape.Key) == len(shape.Key)); s.writable {
+	if s.writable = len(fitting) > 0 && (shape.Mode == change.AppendMode || len(t.shape.Key) == len(shape.Key)); s.writable {
 		s.findings = append(s.findings, t.judgeKey()...)
 	}
 }
 
 // narrowed returns a shape with only some of its columns.
 func narrowed(shape *change.Shape, kept []int) *change.Shape {
-	part := &change.Shape{KeyOnly: shape.KeyOnly, Append: shape.Append}
-	part.SoftDeletes = shape.SoftDeletes && slices.Contains(kept, len(shape.Columns)-1)
+	part := &change.Shape{KeyOnly: shape.KeyOnly, Mode: shape.Mode}
+	if shape.Mode == change.SoftDeleteMode && !slices.Contains(kept, len(shape.Columns)-1) {
+		part.Mode = change.MirrorMode
+	}
 	for at, index := range kept {
 		part.Columns = append(part.Columns, shape.Columns[index])
 		if slices.Contains(shape.Key, index) {
@@ -205,7 +207,7 @@ func (s *survey) bindColumn(from change.Column, to column, isKey bool) bool {
 		return true
 	}
 	slot := change.ColumnEncoder{
-		TypeName: to.declared, NotNull: to.notNull, NeedsValue: t.shape.Append, Append: to.wire.write, AppendKey: to.wire.writeKey,
+		TypeName: to.declared, NotNull: to.notNull, NeedsValue: t.shape.Mode == change.AppendMode, Append: to.wire.write, AppendKey: to.wire.writeKey,
 		AppendPrefix: to.head(),
 		Widen:        alter.widening(from.Type, to), AllowNull: alter.allowNullSQL(to) + ";",
 	}

@@ -56,7 +56,7 @@ func (t *table) probeStorage(ctx context.Context) (findings change.Findings, err
 	if len(unlogged) > 0 {
 		findings = append(findings, blocking("the table is unlogged, so a crash or a failover empties it, while its positions stay", script(unlogged)))
 	}
-	if !l.skips && t.target.options.Triggers != "fire" && !t.route.Append {
+	if !l.skips && t.target.options.Triggers != "fire" && t.route.Mode != change.AppendMode {
 		for _, rule := range rules {
 			findings = append(findings, blocking(fmt.Sprintf("the rule %s rewrites the table's deletes", quote(rule)),
 				fmt.Sprintf("ALTER TABLE %s DISABLE RULE %s;  or, to run it, set `triggers: fire` under target", t.name, quote(rule))))
@@ -136,7 +136,7 @@ const uniqueIndexesSQL = treeSQL + `SELECT relname, indpred IS NOT NULL, indexpr
 
 // probeUniqueIndexes warns of those under which events can give rows of different keys the same value.
 func (t *table) probeUniqueIndexes(ctx context.Context) (findings change.Findings, err error) {
-	if t.shape.Append {
+	if t.shape.Mode == change.AppendMode {
 		return nil, nil
 	}
 	var (
@@ -163,7 +163,7 @@ func (t *table) probeUniqueIndexes(ctx context.Context) (findings change.Finding
 				fmt.Sprintf("a row whose delete is ignored keeps its value under the unique index %s, so a row that takes the value later cannot be written", quote(name)),
 				"make the index a plain one"))
 		}
-		if t.route.SoftDeletes && !partial {
+		if t.route.Mode == change.SoftDeleteMode && !partial {
 			findings = append(findings, caution(
 				fmt.Sprintf("a soft-deleted row keeps its value under the unique index %s, so a row that takes the value later cannot be written", quote(name)),
 				"make the index a plain one, or a partial one with WHERE NOT "+change.DeletedColumn))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
@@ -77,7 +78,7 @@ func (e identityChanged) Error() string {
 // requireSameIdentities looks at the columns that updates have to leave out.
 func (t *table) requireSameIdentities(ctx context.Context, p *pipeline, net *chunk.Net) error {
 	for _, i := range t.valueColumns() {
-		if !t.columns[i].identityAlways || t.shape.Append {
+		if !t.columns[i].identityAlways || t.shape.Mode == change.AppendMode {
 			continue
 		}
 		sql := fmt.Sprintf("SELECT FROM %s t, %s AND t.%s <> %s LIMIT 1", t.ownRows(), t.partialJoin(), t.columnName(i), t.newValue(i))

@@ -117,7 +117,7 @@ func (t *table) upsertSQL(source string) string {
 	// The alias is for a table that is itself called excluded.
 	insert := "INSERT INTO " + t.name + " AS stored (" + list(t.insertedColumns(), ", ", t.columnName) + ") OVERRIDING SYSTEM VALUE SELECT " +
 		list(t.insertedColumns(), ", ", t.incoming) + " FROM " + source
-	if t.shape.Append {
+	if t.shape.Mode == change.AppendMode {
 		return insert // the compare-and-set has made sure that these rows are new
 	}
 	insert += " ON CONFLICT (" + list(t.shape.Key, ", ", t.columnName) + ") DO "
@@ -170,7 +170,7 @@ func (t *table) findSQL() string {
 func (t *table) partialJoin() string {
 	count := len(t.columns)
 	join := unnested(upTo(count+3)) + " WHERE " + t.keysMatch()
-	if t.shape.SoftDeletes {
+	if t.shape.Mode == change.SoftDeleteMode {
 		join += fmt.Sprintf(" AND (s.c%d OR %s)", count+2, unmarked("t."+t.columnName(count-1)))
 	}
 	return join

@@ -22,7 +22,7 @@ func (t *target) truncate(ctx context.Context, route writer.Route, only writer.R
 		return err
 	}
 	var statement string
-	if l.oid != 0 && !route.Append {
+	if l.oid != 0 && route.Mode != change.AppendMode {
 		if statement, err = t.truncation(ctx, route, only, l); err != nil {
 			return err
 		}
@@ -63,7 +63,7 @@ func (t *target) truncation(ctx context.Context, route writer.Route, only writer
 			chosen = quote(l.stored[at]) + " = $1"
 		}
 	}
-	if route.SoftDeletes {
+	if route.Mode == change.SoftDeleteMode {
 		at := change.IndexOfName(l.stored, change.DeletedColumn)
 		if at < 0 {
 			return "", blocked(change.DeletedColumn, "the table lacks the column in which a truncate marks its rows",

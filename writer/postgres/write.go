@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
@@ -29,7 +30,7 @@ func (t *table) Write(ctx context.Context, chunks []*chunk.Chunk) error {
 
 func (t *table) writeQuickest(ctx context.Context, moves []writer.Move, net *chunk.Net) error {
 	switch {
-	case t.shape.Append && moves[0].From == moves[0].To: // a position that stays does not show that the rows are new
+	case t.shape.Mode == change.AppendMode && moves[0].From == moves[0].To: // a position that stays does not show that the rows are new
 		return t.write(ctx, moves, net, nil, t.appendUnseen)
 	case !t.stages(net):
 		return t.write(ctx, moves, net, nil, t.upsert)
@@ -72,7 +73,7 @@ func (t *table) write(ctx context.Context, moves []writer.Move, net *chunk.Net, 
 func (t *table) writeAgain(ctx context.Context, moves []writer.Move, net *chunk.Net, failure error) error {
 	writeRows := t.reinsert
 	switch {
-	case t.shape.Append:
+	case t.shape.Mode == change.AppendMode:
 		writeRows = t.appendUnseen
 	case t.shape.KeyOnly || !t.mayReinsert():
 		return failure

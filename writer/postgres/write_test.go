@@ -45,7 +45,7 @@ func bindUsers(t *testing.T, options Options) *users { return bindUsersAs(t, opt
 
 func bindUsersAs(t *testing.T, options Options, shape *change.Shape) *users {
 	options.Group, options.StateSchema, options.CreateTables, options.Connections, options.Log = "g", "tailrace", true, 1, slog.New(slog.DiscardHandler)
-	u := &users{t: t, route: writer.Route{Topic: "users", Table: writer.Name{Table: "users"}, Partitions: 1, Append: shape.Append}, shape: shape, store: spill.NewStore(t.TempDir(), 1<<30)}
+	u := &users{t: t, route: writer.Route{Topic: "users", Table: writer.Name{Table: "users"}, Partitions: 1, Mode: shape.Mode}, shape: shape, store: spill.NewStore(t.TempDir(), 1<<30)}
 	var err error
 	u.writer, err = New(options)
 	u.must(err)

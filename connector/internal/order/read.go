@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -109,7 +110,7 @@ func (r *reader) viewFor(request Request) *View {
 	if view == nil {
 		view = &View{Positions: make([]offsets.Position, count), runs: make([]run, count), bySubject: map[Subject][]pending{}}
 		view.HorizonMillis = request.HorizonMillis
-		r.views[name], r.decoders[name] = view, r.site.NewDecoder(name, nil)
+		r.views[name], r.decoders[name] = view, intake.NewDecoder(r.site, name, intake.ToCompare)
 		r.decoders[name].SetTarget(request.Columns, count)
 	}
 	view.HorizonMillis = max(view.HorizonMillis, request.HorizonMillis)
@@ -129,7 +130,7 @@ func (r *reader) scan(ctx context.Context, ranges map[offsets.Partition]kafka.Ra
 			return false, nil
 		}
 		stream := streams[id]
-		err := clients.DecodeWaiting(ctx, stream, record, 0, &r.change)
+		err := intake.DecodeWaiting(ctx, stream, record, 0, &r.change)
 		if err != nil && change.ClassOf(err) == change.Transient {
 			r.failures[id.Topic] = err
 			return false, ctx.Err()

@@ -45,7 +45,7 @@ func (w *worker) noteFirst(p *partition, record *kgo.Record, run func(context.Co
 
 func (w *worker) admitsSourceTable(p *partition, record *kgo.Record) bool {
 	c, f, a := &w.change, p.feed, p.admit
-	if (c.Op != change.Upsert && c.Op != change.Delete) || len(c.Origin.Table) == 0 || f.route.Append {
+	if (c.Op != change.Upsert && c.Op != change.Delete) || len(c.Origin.Table) == 0 || f.route.Mode == change.AppendMode {
 		return true
 	}
 	if a.sourceTable.Is(c) {

@@ -40,9 +40,9 @@ func (w *worker) amend(p *partition, offset int64) error {
 	case a.skip:
 		c.Op = change.Skip
 	case c.SoftDelete:
-	case a.nullUnchanged || a.nullColumns != nil || c.Shape.Append:
+	case a.nullUnchanged || a.nullColumns != nil || c.Shape.Mode == change.AppendMode:
 		for i, column := range c.Shape.Columns {
-			orphaned := c.Cells[i].State == change.Unchanged && (a.nullUnchanged || c.Shape.Append)
+			orphaned := c.Cells[i].State == change.Unchanged && (a.nullUnchanged || c.Shape.Mode == change.AppendMode)
 			if orphaned && column.Invalid != change.SetNull {
 				return orphanFault(column, "drop this record")
 			}

@@ -3,6 +3,7 @@ package worker
 import (
 	"time"
 
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode"
@@ -51,10 +52,10 @@ type feed struct {
 func (w *worker) feedOf(topic string) *feed {
 	f := w.feeds[topic]
 	if f == nil {
-		table := w.TableOf(topic)
-		f = &feed{route: w.Route(topic, table, 0), metrics: w.Metrics.Table(table.String()), bindings: map[*change.Shape]*binding{}, pace: firstPace}
+		table := w.Config.TableOf(topic)
+		f = &feed{route: w.Config.Route(topic, table, 0), metrics: w.Metrics.Table(table.String()), bindings: map[*change.Shape]*binding{}, pace: firstPace}
 		f.marked = map[*change.Suspicion]bool{}
-		f.decoder = w.NewWorkerDecoder(topic, func(column, message string) { w.Log.Warn(message, "topic", topic, "column", column) })
+		f.decoder = intake.NewWorkerDecoder(w.Clients, topic, func(column, message string) { w.Log.Warn(message, "topic", topic, "column", column) })
 		w.feeds[topic], w.retentions.retryAt = f, w.now
 	}
 	return f

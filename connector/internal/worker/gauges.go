@@ -41,7 +41,7 @@ func (w *worker) snapshot() *monitor.Snapshot {
 	}
 	for name := range w.view.deleted {
 		if w.feeds[name] == nil {
-			snapshot.Topics = append(snapshot.Topics, monitor.Topic{Name: name, Table: w.TableOf(name).String(), Suspect: true})
+			snapshot.Topics = append(snapshot.Topics, monitor.Topic{Name: name, Table: w.Config.TableOf(name).String(), Suspect: true})
 		}
 	}
 	return snapshot

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode"
@@ -214,7 +214,7 @@ func (w *worker) refuse(p *partition, record *kgo.Record, err error) bool {
 		})
 		return false
 	}
-	fault, _ := errors.AsType[*change.Fault](clients.AsFault(err))
+	fault, _ := errors.AsType[*change.Fault](intake.AsFault(err))
 	if w.buries(fault) {
 		w.change.Op, w.refusal = change.Skip, fault
 		return true

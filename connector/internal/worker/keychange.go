@@ -29,7 +29,7 @@ type keyChange struct {
 // the values that the source left out. Its error is a fault of the record.
 func (w *worker) prepareKeyChange(p *partition, record *kgo.Record, bound *binding) (ready bool, err error) {
 	c := &w.change
-	if (c.Origin.KeyChange == change.NoKeyChange && c.Event != change.Inserted) || c.Shape.Append {
+	if (c.Origin.KeyChange == change.NoKeyChange && c.Event != change.Inserted) || c.Shape.Mode == change.AppendMode {
 		return true, nil
 	}
 	needsOldRow := c.Origin.KeyChange != change.OldKeyHalf && c.LeavesUnchanged()
@@ -63,7 +63,7 @@ func (w *worker) prepareKeyChange(p *partition, record *kgo.Record, bound *bindi
 // remove rows, one that is there comes from an earlier delivery of the same create, and is right.
 func (w *worker) refuseOtherRow(p *partition, lacksValues bool) error {
 	c, route := &w.change, p.feed.route
-	if !lacksValues || (!route.IgnoreDeletes && !route.SoftDeletes) {
+	if !lacksValues || (!route.IgnoreDeletes && route.Mode != change.SoftDeleteMode) {
 		return nil
 	}
 	for i, column := range c.Shape.Columns {
@@ -149,7 +149,7 @@ func (w *worker) upcomingHalves(p *partition, bound *binding) (halves []keychang
 // readsTable reports whether a half needs its row as the table has it. A replayed create does, since the row that is there
 // has its values, while the old key may have been used again.
 func readsTable(p *partition, record *kgo.Record, half change.KeyChange) bool {
-	keepsDeleted := p.feed.route.IgnoreDeletes || p.feed.route.SoftDeletes
+	keepsDeleted := p.feed.route.IgnoreDeletes || p.feed.route.Mode == change.SoftDeleteMode
 	return half == change.OldKeyHalf || (record.Offset < p.stored.FloorOffset && !keepsDeleted)
 }
 

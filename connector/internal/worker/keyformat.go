@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
@@ -21,7 +22,7 @@ type keyFormatState struct {
 // admitsKeyFormat stores each change in the encoding of keys, since `verify` must know of it after compaction.
 func (w *worker) admitsKeyFormat(p *partition, record *kgo.Record) bool {
 	known, format := &p.admit.keyFormats, w.change.Origin.KeyFormat
-	if format == known.last || format == 0 || p.feed.route.Append {
+	if format == known.last || format == 0 || p.feed.route.Mode == change.AppendMode {
 		return true
 	}
 	seen := notes.KeyFormat{Format: format, Millis: record.Timestamp.UnixMilli()}

@@ -14,10 +14,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // This is no black-box test only because the binary allows a stuck loop a whole minute.
@@ -40,7 +42,7 @@ func TestProbesFailWhileTheLoopIsStuck(t *testing.T) {
 	settings, err := clients.Load(path)
 	must(err)
 	log := slog.New(slog.DiscardHandler)
-	servers, err := clients.Open(settings, log, nil)
+	servers, err := clients.Open(settings, func() (writer.Writer, error) { return backends.Open(settings, log, nil) })
 	must(err)
 	defer servers.Close()
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/textform"
@@ -75,7 +75,7 @@ func (w *worker) lookAhead(p *partition, missing []chunk.Origin) {
 	}
 	first := slices.Min(slices.Collect(maps.Keys(unread)))
 	if p.search == nil || p.search.first != first {
-		decoder := w.NewDecoder(p.id.Topic, nil)
+		decoder := intake.NewDecoder(w.Clients, p.id.Topic, intake.ToCompare)
 		decoder.SetTarget(p.feed.targetColumns, p.feed.route.Partitions)
 		p.search = &search{stream: decoder.NewStream(), first: first, nextOffset: first, unread: unread, open: map[string]*orphan{}, found: amendments{}}
 	}
@@ -109,7 +109,7 @@ func (w *worker) continueSearches() {
 }
 
 func (s *search) visit(ctx context.Context, record *kgo.Record) (more bool, err error) {
-	switch err := clients.DecodeWaiting(ctx, s.stream, record, 0, &s.change); {
+	switch err := intake.DecodeWaiting(ctx, s.stream, record, 0, &s.change); {
 	case change.ClassOf(err) != change.Transient: // the record will have its own turn to stop the partition
 	case err != nil:
 		return false, err

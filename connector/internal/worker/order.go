@@ -54,7 +54,7 @@ func newOrderState(p *partition) *orderState {
 // inOrder reports whether the record in w.change may be taken now. If not, it sees to what the record waits for.
 func (w *worker) inOrder(p *partition, record *kgo.Record, after offsets.Position) bool {
 	o, format := p.order, w.change.Origin.KeyFormat
-	if format == 0 || p.feed.route.Append {
+	if format == 0 || p.feed.route.Mode == change.AppendMode {
 		return true
 	}
 	if o.placement == nil {

@@ -110,7 +110,7 @@ func (p *planner) alter(column, cause, statement, instead string, done ...change
 
 // isKey is false of an append table's coordinates, by which no stored row is ever looked up.
 func (p *planner) isKey(index int) bool {
-	return !p.shape.Append && slices.Contains(p.shape.Key, index)
+	return p.shape.Mode != change.AppendMode && slices.Contains(p.shape.Key, index)
 }
 
 func (p *planner) add(missing []int) {

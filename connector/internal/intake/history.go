@@ -1,4 +1,4 @@
-package clients
+package intake
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
@@ -25,40 +26,40 @@ const (
 
 // topicMemory is the [decode.Memory] of one topic.
 type topicMemory struct {
-	*Clients
-	topic string
+	clients *clients.Clients
+	topic   string
 	// applies is set for a worker, which alone may store what it finds.
 	applies bool
 }
 
 func (m topicMemory) Columns(ctx context.Context) ([]change.Column, error) {
-	table, err := m.Target.Resolve(ctx, m.TableOf(m.topic))
+	table, err := m.clients.Target.Resolve(ctx, m.clients.Config.TableOf(m.topic))
 	if err != nil {
 		return nil, err
 	}
-	return m.Target.Describe(ctx, table)
+	return m.clients.Target.Describe(ctx, table)
 }
 
 func (m topicMemory) NoteProof(ctx context.Context, proof string) error {
 	if !m.applies {
 		return nil
 	}
-	return m.Notes.Prove(ctx, m.topic, proof)
+	return m.clients.Notes.Prove(ctx, m.topic, proof)
 }
 
 func (m topicMemory) NoteSighting(ctx context.Context, sighting change.Sighting, required bool) error {
 	if required {
-		return notes.Sightings.Put(ctx, m.Notes, notes.SightingNote(m.topic, sighting))
+		return notes.Sightings.Put(ctx, m.clients.Notes, notes.SightingNote(m.topic, sighting))
 	}
-	return notes.Sightings.PutIfAllowed(ctx, m.Notes, notes.SightingNote(m.topic, sighting))
+	return notes.Sightings.PutIfAllowed(ctx, m.clients.Notes, notes.SightingNote(m.topic, sighting))
 }
 
 func (m topicMemory) Sightings(ctx context.Context) ([]change.Sighting, error) {
-	stored, err := notes.Sightings.Of(ctx, m.Notes, m.topic)
+	stored, err := notes.Sightings.Of(ctx, m.clients.Notes, m.topic)
 	if err == nil && len(stored) == 0 {
 		stored, err = m.recoverSightings(ctx)
 		if err == nil && len(stored) > 0 && m.applies {
-			err = notes.Sightings.PutIfAllowed(ctx, m.Notes, stored...)
+			err = notes.Sightings.PutIfAllowed(ctx, m.clients.Notes, stored...)
 		}
 	}
 	sightings := make([]change.Sighting, len(stored))
@@ -71,7 +72,7 @@ func (m topicMemory) Sightings(ctx context.Context) ([]change.Sighting, error) {
 // recoverSightings is for rows that were written without them: by an earlier release, by the group that this one has
 // taken over from, or by a role that may not store notes. Their fields count from the stored positions on.
 func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.Sighting], error) {
-	table, err := m.Target.Resolve(ctx, m.TableOf(m.topic))
+	table, err := m.clients.Target.Resolve(ctx, m.clients.Config.TableOf(m.topic))
 	if err != nil {
 		return nil, err
 	}
@@ -79,15 +80,15 @@ func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.
 	if err != nil || len(written) == 0 {
 		return nil, err
 	}
-	all, err := m.Target.Positions(ctx)
+	all, err := m.clients.Target.Positions(ctx)
 	if err != nil {
 		return nil, err
 	}
-	columns, err := m.Target.Describe(ctx, table)
+	columns, err := m.clients.Target.Describe(ctx, table)
 	if err != nil || len(columns) == 0 {
 		return nil, err
 	}
-	settings, positions := m.Config.TableFor(m.topic), writer.OfTopic(all, m.topic)
+	settings, positions := m.clients.Config.TableFor(m.topic), writer.OfTopic(all, m.topic)
 	var fields []string
 	for _, column := range written {
 		fields = append(fields, sourceName(settings, column))
@@ -112,9 +113,9 @@ func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.
 
 // writtenColumns returns those of the newest rows that any group has written from the topic to the table.
 func (m topicMemory) writtenColumns(ctx context.Context, table writer.Name) (columns []string, err error) {
-	feeders, err := m.Target.Feeders(ctx, table)
+	feeders, err := m.clients.Target.Feeders(ctx, table)
 	for _, feeder := range feeders {
-		if feeder.Topic == m.topic && (columns == nil || feeder.Group == m.Config.Kafka.Group) {
+		if feeder.Topic == m.topic && (columns == nil || feeder.Group == m.clients.Config.Kafka.Group) {
 			columns = feeder.Columns
 		}
 	}
@@ -133,7 +134,7 @@ func sourceName(settings config.Table, column string) string {
 // searchFields reads the records before the positions, since only they tell a field of older rows from a column that
 // the table's owner fills.
 func (m topicMemory) searchFields(ctx context.Context, positions map[int32]writer.Stored, columns []change.Column) ([]string, error) {
-	topics, err := m.Kafka.Topics(ctx)
+	topics, err := m.clients.Kafka.Topics(ctx)
 	if err != nil || topics[m.topic] == nil {
 		return nil, err
 	}
@@ -142,16 +143,16 @@ func (m topicMemory) searchFields(ctx context.Context, positions map[int32]write
 		to := min(positions[int32(number)].Position.NextOffset, log.EndOffset)
 		ranges[offsets.Partition{Topic: m.topic, Number: int32(number)}] = kafka.Range{From: max(log.StartOffset, to-searchedOffsets), To: to}
 	}
-	options := m.Config.TableFor(m.topic).DecoderOptions()
-	options.Registry, options.Absent, options.InferTypes = m.Registry, decode.AbsentIsKept, true
+	options := m.clients.Config.TableFor(m.topic).DecoderOptions()
+	options.Registry, options.Absent, options.InferTypes = m.clients.Registry, decode.AbsentIsKept, true
 	decoder := decode.New(options)
 	decoder.SetTarget(columns, 1)
 	stream := decoder.NewStream() // one serves all partitions, since their order does not matter here
-	var c change.Change
+	var reader Reader
 	search, cancel := context.WithTimeout(ctx, searchTime)
 	defer cancel()
-	err = m.Kafka.Scan(search, ranges, func(record *kgo.Record) (bool, error) {
-		err := DecodeWaiting(search, stream, record, 0, &c)
+	err = m.clients.Kafka.Scan(search, ranges, func(record *kgo.Record) (bool, error) {
+		err := reader.DecodeWaiting(search, stream, record, 0)
 		if change.ClassOf(err) != change.Transient {
 			return true, nil // a record that cannot be read has not been written
 		}

@@ -1,4 +1,5 @@
-package clients
+// Package backends opens the target that a config names. No other package imports the PostgreSQL or the ClickHouse writer.
+package backends
 
 import (
 	"errors"
@@ -13,7 +14,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/postgres"
 )
 
-func openTarget(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (writer.Writer, error) {
+// Open does not connect yet. The pool may be nil.
+func Open(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (writer.Writer, error) {
 	target := settings.Target
 	url, err := target.URL.Reveal()
 	if err != nil {
