@@ -98,7 +98,7 @@ func Run(ctx context.Context, c *Config, options Options) error {
 			return clients.Mark(fmt.Errorf("spill.directory: %w\nhint:  name a folder that this user can write to, or set spill.threshold: -1", err), ErrConfig)
 		}
 	}
-	servers, err := clients.Open(settings, func() (writer.Writer, error) { return backends.Open(settings, log, options.Pool) })
+	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, options.Pool) })
 	if err != nil {
 		return err
 	}

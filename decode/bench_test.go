@@ -83,10 +83,10 @@ func newIntake(t testing.TB, registry *decode.Registry, first *kgo.Record) *inta
 		URL: pgtest.NewDatabase(t).URL, Group: "bench", StateSchema: "tailrace", CreateTables: true, Connections: 1, Log: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
-	defer target.Close()
-	_, err = target.Positions(t.Context())
+	defer target.Writer.Close()
+	_, err = target.Positions.Load(t.Context())
 	must(t, err)
-	table, err := target.Bind(t.Context(), writer.Route{Topic: first.Topic, Table: writer.Name{Table: "orders"}}, in.change.Shape)
+	table, err := target.Writer.Bind(t.Context(), writer.Route{Topic: first.Topic, Table: writer.Name{Table: "orders"}}, in.change.Shape)
 	must(t, err)
 	in.slots, in.chunk = table.Encoders(), chunk.New(offsets.Partition{}, offsets.Position{}, in.store)
 	t.Cleanup(func() { in.chunk.Close() })

@@ -7,10 +7,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// Columns is the part of a [Writer] that deals with what one column holds in all rows. Columns have the names that
+// Columns deals with what one column holds in all rows. Columns have the names that
 // their table spells.
 type Columns interface {
-	// ShowsRows is like [Writer.HasRows], but does not count the rows that a versioned target keeps of deleted keys.
+	// ShowsRows is like [Catalog.HasRows], but does not count the rows that a versioned target keeps of deleted keys.
 	ShowsRows(ctx context.Context, name Name) (bool, error)
 	// InspectColumn looks at a column that exists. It may read the whole table.
 	InspectColumn(ctx context.Context, name Name, column string) (ColumnState, error)
@@ -22,7 +22,7 @@ type Columns interface {
 	// EraseScript returns the statements that erase what a column holds although it is hidden, or none if it holds nothing.
 	EraseScript(ctx context.Context, name Name, column HiddenColumn) ([]string, error)
 	// Fence makes every write that begins later fail with [ErrStale], unless its table was bound later too. Repeating it
-	// with one token does nothing. A target that is not versioned does nothing at all: there, [Writer.Amend] fences.
+	// with one token does nothing. A target that is not versioned does nothing at all: there, [Positions.Update] fences.
 	Fence(ctx context.Context, name Name, token int64) error
 }
 

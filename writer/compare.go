@@ -7,7 +7,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// Auditor is the part of a [Writer] that looks at what tables hold. It writes nothing.
+// Auditor looks at what tables hold. It writes nothing.
 type Auditor interface {
 	// Attach is like [Writer.Bind], but takes the table as it is. That must have all the shape's columns.
 	Attach(ctx context.Context, route Route, shape *change.Shape) (Comparer, error)

@@ -2,26 +2,21 @@ package writer
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// DeadLetters keeps the group's bad records, beside its positions.
+// DeadLetters keeps the group's bad records, beside its positions. The step [AddDeadLetter] adds one.
 type DeadLetters interface {
-	// Bury stores a letter, in place of any earlier one for its record, which is the one that the move passes. Of the
-	// position, of errors and of stale workers, all holds that does for [Table.Write]. It returns [ErrFlood] if the
-	// topic has hourlyLimit other letters from the last hour, by the target's clock.
-	Bury(ctx context.Context, letter DeadLetter, contents RawRecord, move Move, hourlyLimit int) error
-	// Letters returns a topic's letters, or all if it is empty, in the order of topic, partition and offset.
-	Letters(ctx context.Context, topic string) ([]DeadLetter, error)
-	// CountLetters returns how many letters there are, by topic.
-	CountLetters(ctx context.Context) (map[string]int64, error)
-	// OpenLetter returns what a letter has kept of its record, or [ErrStale] if the letter is gone.
-	OpenLetter(ctx context.Context, id DeadLetterID) (RawRecord, error)
-	// RemoveLetters removes those of the letters that are there.
-	RemoveLetters(ctx context.Context, ids []DeadLetterID) error
+	// List returns a topic's dead letters, or all if it is empty, in the order of topic, partition and offset.
+	List(ctx context.Context, topic string) ([]DeadLetter, error)
+	// Count returns how many dead letters there are, by topic.
+	Count(ctx context.Context) (map[string]int64, error)
+	// Open returns what a dead letter has kept of its record, or [ErrStale] if it is gone.
+	Open(ctx context.Context, id DeadLetterID) (RawRecord, error)
+	// Remove removes those of the dead letters that are there.
+	Remove(ctx context.Context, ids []DeadLetterID) error
 }
 
 // DeadLetterID is the coordinates of a record.
@@ -60,6 +55,3 @@ func (c RawRecord) Bytes() int64 {
 	}
 	return int64(size)
 }
-
-// ErrFlood means that a topic has had as many dead letters as it may for now. Nothing was written.
-var ErrFlood = errors.New("too many dead letters")

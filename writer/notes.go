@@ -9,13 +9,13 @@ import (
 // Notes is a general store for what Tailrace must remember of a topic beside its positions. A writer does not look
 // into a note's body.
 type Notes interface {
-	// ListNotes returns the notes that pass a filter, in the order of topic, kind and name. A missing table has none.
-	ListNotes(ctx context.Context, filter NoteFilter) ([]Note, error)
-	// PutNotes stores notes for the writer's own group, in place of any with the same topic, kind and name. It creates
+	// List returns the notes that pass a filter, in the order of topic, kind and name. A missing table has none.
+	List(ctx context.Context, filter NoteFilter) ([]Note, error)
+	// Put stores notes for the writer's own group, in place of any with the same topic, kind and name. It creates
 	// their table if that is missing, or else returns a block with the statements.
-	PutNotes(ctx context.Context, notes []Note) error
-	// RemoveNotes removes those of the group's notes, by topic, kind and name, that are there.
-	RemoveNotes(ctx context.Context, notes []Note) error
+	Put(ctx context.Context, notes []Note) error
+	// Remove removes those of the group's notes, by topic, kind and name, that are there.
+	Remove(ctx context.Context, notes []Note) error
 }
 
 // Note is one stored fact about a topic.

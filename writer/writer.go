@@ -1,102 +1,115 @@
-// Package writer is the contract between the worker and a target database.
+// Package writer is the contract between Tailrace and a target database.
 //
-// A method's error has one of three classes, which a writer chooses in one place, by the database's error code:
+// A [Target] holds one small interface for each role. The worker's data path needs only [Writer]: it binds a shape of
+// changes to a [Table], and writes a [Batch] of steps. [Positions], [Sources], [DeadLetters] and [Notes] are the state
+// that Tailrace keeps in the target. [Catalog], [Relations], [Columns] and [Auditor] look at the user's tables.
+// Everything is safe for concurrent use, and connects when it needs to.
 //
-//   - A fault of class BadRecord means that the target refuses some row in the write. The worker finds it by bisection.
-//   - A fault of class Blocked means that nothing will work until a person acts. The worker pauses the topic, and
-//     tries again now and then.
-//   - Any other error is passing. The worker makes the same call again, with backoff and without limit.
+// Every error has a [change.Class], which a target chooses in one place, by the database's error code:
 //
-// [ErrStale], [ErrTooLarge], [ErrVanished], [ErrFlood] and [MissingRows] stand outside the classes: the worker knows what each of
-// them calls for.
+//   - Transient, as is any error that is not a [change.Fault]: make the same call again, with backoff.
+//   - Redo: change the write as the fault's [change.Reason] says.
+//   - BadRecord: the target refuses some row in the write. Find it by bisection.
+//   - Blocked: nothing will work until a person acts. Pause the topic, and try again now and then.
+//
 // No error holds a row's value or a secret.
 //
-// The interfaces take types that are internal to Tailrace, so only Tailrace implements them, and they may grow.
+// It is not a promised API; only package connector is.
 package writer
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// Writer is one consumer group's view of a target. It is safe for concurrent use, and connects when it needs to.
-type Writer interface {
-	DeadLetters
-	Auditor
-	Notes
-	Columns
-	// Positions returns all that is stored for the group, which is nothing while the state tables are missing.
-	Positions(ctx context.Context) (map[offsets.Partition]Stored, error)
-	// Start stores first positions, all or none, and leaves alone any partition that has one. It creates the state
-	// tables if they are missing.
-	Start(ctx context.Context, positions map[offsets.Partition]offsets.Position) error
-	// Report stores why partitions do not move, for other workers and for people. Their next write clears it.
-	Report(ctx context.Context, problems map[offsets.Partition]string) error
-	// Amend is how an operator changes a topic's state. It shows amend what is stored, by partition, and stores what that
-	// returns, without its Problem and under the next generation. So workers let go of what they have in hand. Unless
-	// the target is versioned, no position moves meanwhile, so amend must be quick.
-	Amend(ctx context.Context, topic string, amend func(map[int32]Stored) (map[int32]Stored, error)) error
-	// Feeders returns the notes of all topics, in any group, that feed a table.
-	Feeders(ctx context.Context, name Name) ([]TableSource, error)
-	// NoteFeeder stores the note of one of the group's topics, unless the stored one has a higher version.
-	NoteFeeder(ctx context.Context, name Name, feeder TableSource) error
-	// Resolve returns the name of the table that exists under this name, or else under just one that differs from it in
-	// letter case alone. Otherwise it returns the name as it is. Every other method takes names exactly.
-	Resolve(ctx context.Context, name Name) (Name, error)
-	// HasRows reports whether a table exists and is not empty.
-	HasRows(ctx context.Context, name Name) (bool, error)
-	// Describe returns the columns of a table, or none if it is missing.
-	Describe(ctx context.Context, name Name) ([]change.Column, error)
-	// ProbeState finds what stands in the way of every topic: in the server, and in the state tables. It writes nothing.
-	ProbeState(ctx context.Context) (change.Findings, error)
-	// Probe finds all that Bind would do, warn of or block on. It writes nothing. The shape is nil if it is not known.
-	Probe(ctx context.Context, route Route, shape *change.Shape) (change.Findings, error)
-	// Bind prepares for writing changes of one shape. It probes, and creates or alters the table if it must and may.
-	Bind(ctx context.Context, route Route, shape *change.Shape) (Table, error)
-	// SetupScript returns the statements, each without its semicolon, that make what is missing of the state and of the
-	// plans' tables, and that let a role without other rights write to them. An empty role is the connection's own.
-	SetupScript(ctx context.Context, plans []Plan, role string) ([]string, error)
-	// RunScript runs what SetupScript has returned.
-	RunScript(ctx context.Context, statements []string) error
-	// Truncate deletes the rows from before the record that the move passes, whose version is To's LastVersion. Of the
-	// position, of errors and of stale workers, all holds that does for [Table.Write]. A missing table has no rows.
-	Truncate(ctx context.Context, route Route, only RowsWith, move Move) error
-	// Advance moves positions whose rows, if they have any, are written. It returns the partitions that it has not moved,
-	// because some stored position was not the move's From.
-	Advance(ctx context.Context, moves []Move) (stale []offsets.Partition, err error)
-	// Traits says how the target differs from others.
-	Traits() Traits
-	// Close ends the writer's connections.
-	Close()
+// Target is one consumer group's view of a database.
+type Target struct {
+	Writer      Writer
+	Positions   Positions
+	Sources     Sources
+	Catalog     Catalog
+	Columns     Columns
+	DeadLetters DeadLetters
+	Notes       Notes
+	Auditor     Auditor
+	// Relations is nil on ClickHouse.
+	Relations Relations
+	Traits    Traits
 }
 
-// Table takes changes of one shape.
-type Table interface {
-	// Encoders says how to check and encode each column of the shape.
-	Encoders() []change.ColumnEncoder
-	// Warnings are those of the probe, and what a person should know of the changes that Bind has made.
-	Warnings() change.Findings
-	// NeedsBefore reports whether updates and deletes must carry their rows' old values.
-	NeedsBefore() bool
-	// Write applies chunks of different partitions. Unless the target is versioned, it also moves each one's position
-	// from its From to its To, in the same transaction.
+// Writer applies changes.
+type Writer interface {
+	// Bind prepares for writing changes of one shape. It checks the table, and creates or alters it if it must and may.
+	Bind(ctx context.Context, route Route, shape *change.Shape) (Table, error)
+	// Write applies a batch's steps in order. Unless the target is versioned, it also moves each position from its From
+	// to its To, in the same transaction.
 	//
 	// Success means that all of it is durable. After an error the rows may or may not be there, but no position is
 	// ahead of its rows, and repeating the write is harmless. Nor does a write by a worker that has long lost its
 	// partitions change anything. Write is done with the chunks when it returns.
-	Write(ctx context.Context, chunks []*chunk.Chunk) error
+	Write(ctx context.Context, batch Batch) error
+	// Checkpoint stores the positions of batches that have been written to a versioned target. It returns the partitions
+	// that it has not moved, because their stored position was not the move's From. On any other target it does nothing,
+	// since Write has stored them.
+	Checkpoint(ctx context.Context, moves []Move) (stale []offsets.Partition, err error)
+	// Close ends the connections of the whole [Target].
+	Close()
 }
+
+// Table is a shape of changes bound to a table.
+type Table interface {
+	// Encoders says how to check and encode each column of the shape.
+	Encoders() []change.ColumnEncoder
+	// Warnings are those of [Catalog.Check], and what a person should know of the changes that Bind has made.
+	Warnings() change.Findings
+	// NeedsBefore reports whether updates and deletes must carry their rows' old values.
+	NeedsBefore() bool
+}
+
+// Batch is one write. Without steps it only moves positions, so a versioned target has nothing to do.
+type Batch struct {
+	Steps []Step
+	// Moves has one move for each partition, which spans all of that partition's records in the steps.
+	Moves []Move
+}
+
+// Step is a [Rows], a [Truncate] or an [AddDeadLetter], as a value.
+type Step interface{ isStep() }
+
+// Rows applies chunks of different partitions of one topic.
+type Rows struct {
+	// Table is the very value that [Writer.Bind] or [Auditor.Attach] has returned, not a struct that embeds it.
+	Table  Table
+	Chunks []*chunk.Chunk
+}
+
+// Truncate deletes the rows from before a record. A missing table has no rows.
+type Truncate struct {
+	Route Route
+	Only  RowsWith
+	// Version is the record's.
+	Version uint64
+}
+
+// AddDeadLetter stores a dead letter, in place of any earlier one for its record. It fails with [change.DeadLetterLimit]
+// if the topic has HourlyLimit other dead letters from the last hour, by the target's clock.
+type AddDeadLetter struct {
+	DeadLetter  DeadLetter
+	Record      RawRecord
+	HourlyLimit int
+}
+
+func (Rows) isStep()          {}
+func (Truncate) isStep()      {}
+func (AddDeadLetter) isStep() {}
 
 // Traits are the ways in which targets differ.
 type Traits struct {
 	// Versioned targets keep the newest version of each key, in whatever order rows arrive. So their positions can follow
-	// later, by Advance, and a key may move to another partition.
+	// later, by Checkpoint, and a key may move to another partition.
 	Versioned bool
 	// ProbesAtOnce is how many tables can be looked at side by side, with connections left for writes.
 	ProbesAtOnce int
@@ -139,22 +152,6 @@ type RowsWith struct {
 	Column, Text string
 }
 
-// Plan is a route and the shape of its newest changes, which is nil if it is not known.
-type Plan struct {
-	Route Route
-	Shape *change.Shape
-}
-
-// TableSource is the note that a group's topic feeds a table.
-type TableSource struct {
-	Group, Topic string
-	// Named says that the config names the table itself, rather than a pattern, so that others may share it.
-	Named bool
-	// Columns become the next [Route.Former], and Version is that of the record which had them.
-	Columns []string
-	Version uint64
-}
-
 // Move is a step of one position.
 type Move struct {
 	Partition offsets.Partition
@@ -184,53 +181,5 @@ func (n Name) String() string {
 	return n.Schema + "." + n.Table
 }
 
-// Stored is a partition's state in the target.
-type Stored struct {
-	Position offsets.Position
-	// Table is where the partition's rows have been written, or empty.
-	Table string
-	// Paused says who has paused the topic, or is empty.
-	Paused string
-	// Problem is what was last reported, and ReportedAt when, by the target's clock.
-	Problem    string
-	ReportedAt time.Time
-	// Gone, in what an amendment returns, removes the state of a partition that the topic no longer has.
-	Gone bool
-}
-
-// OfTopic returns the states of one topic's partitions, by number.
-func OfTopic(all map[offsets.Partition]Stored, topic string) map[int32]Stored {
-	some := map[int32]Stored{}
-	for id, stored := range all {
-		if id.Topic == topic {
-			some[id.Number] = stored
-		}
-	}
-	return some
-}
-
-// ErrStale means that a write rested on something that no longer holds: the stored position is not the chunk's From,
-// or the table has been altered since it was bound. Nothing was written.
-var ErrStale = errors.New("the stored position or the table has changed")
-
-// ErrTooLarge means that the target would take the same changes in smaller writes.
-var ErrTooLarge = errors.New("the write is too large")
-
-// ErrVanished means that a table which the topic has written to is gone. A new one would lack the earlier rows.
-var ErrVanished = errors.New("the table has vanished")
-
-// ErrRefused marks a passing error that the server has answered with a code which is not known to pass. A row may be to
-// blame, so a write that keeps failing this way is narrowed to its record.
-var ErrRefused = errors.New("the server refuses the write")
-
-// ErrLocked marks a passing error of a statement that has given up waiting for another session's lock.
-var ErrLocked = errors.New("another session holds a lock")
-
-// MissingRows means that rows which leave cells unchanged have no stored row to take them from. Nothing was written.
-type MissingRows struct {
-	Rows []chunk.Origin
-}
-
-func (m *MissingRows) Error() string {
-	return fmt.Sprintf("%d rows with unchanged cells have no stored row", len(m.Rows))
-}
+// ErrStale is the fault with the reason [change.Stale]. Test for it with [change.ReasonOf], and never change it.
+var ErrStale error = &change.Fault{Class: change.Redo, Reason: change.Stale, Cause: "the stored position or the table has changed"}

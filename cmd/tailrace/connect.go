@@ -21,7 +21,7 @@ func withProber(configPath string, run func(*preflight.Checker) error) error {
 		return err
 	}
 	log := clients.NewLogger(settings.Log, os.Stderr)
-	servers, err := clients.Open(settings, func() (writer.Writer, error) { return backends.Open(settings, log, nil) })
+	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, nil) })
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ to run again, as after a change of the source's schema.`,
 					}
 					if !printOnly {
 						conclusion = "the statements have been run; next, run `tailrace check` as the workers' role"
-						report.Note("the target", prober.Target.RunScript(ctx, statements))
+						report.Note("the target", prober.Target.Catalog.RunScript(ctx, statements))
 					}
 				}
 				return concludeSetup(command.ErrOrStderr(), report, conclusion)

@@ -26,7 +26,7 @@ func (o Operator) Backfill(ctx context.Context, topic, name string, text *string
 		return "", err
 	}
 	route := column.Topic.Route
-	given, err := o.Notes.Backfills(ctx, o.Traits.Label(route.Table), topic)
+	given, err := o.Notes.Backfills(ctx, o.Target.Traits.Label(route.Table), topic)
 	if err != nil {
 		return "", clients.Failure("the target", err)
 	}
@@ -80,7 +80,7 @@ func (o Operator) fill(ctx context.Context, column *preflight.AddedColumn, value
 	if fill.DefaultOnly {
 		return clients.Failure("the target", o.Fill(ctx, route.Table, fill))
 	}
-	state, err := o.Target.InspectColumn(ctx, route.Table, column.Spelling)
+	state, err := o.Target.Columns.InspectColumn(ctx, route.Table, column.Spelling)
 	switch {
 	case err != nil:
 		return clients.Failure("the target", err)
@@ -151,7 +151,7 @@ func (o Operator) fence(ctx context.Context, route writer.Route) error {
 	for _, number := range slices.Sorted(maps.Keys(stored)) {
 		fmt.Fprintln(token, o.Config.Kafka.Group, route.Topic, stored[number].Position.Generation, stored[number].Position.NextOffset)
 	}
-	err = o.Target.Fence(ctx, route.Table, int64(token.Sum64()>>1))
+	err = o.Target.Columns.Fence(ctx, route.Table, int64(token.Sum64()>>1))
 	fault, isFault := errors.AsType[*change.Fault](err)
 	switch {
 	case !isFault || fault.Class != change.Blocked:

@@ -24,7 +24,7 @@ import (
 
 // noteReset is for a reset that is about to put the partitions at these offsets.
 func (o Operator) noteReset(ctx context.Context, topic *preflight.Topic, destinations map[int32]int64) error {
-	hasRows, err := o.Target.HasRows(ctx, topic.Route.Table)
+	hasRows, err := o.Target.Catalog.HasRows(ctx, topic.Route.Table)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (o Operator) acceptCompaction(ctx context.Context, topic *preflight.Topic, 
 }
 
 func (o Operator) noteAccept(ctx context.Context, topic *preflight.Topic) error {
-	hasRows, err := o.Target.HasRows(ctx, topic.Route.Table)
+	hasRows, err := o.Target.Catalog.HasRows(ctx, topic.Route.Table)
 	if err != nil {
 		return err
 	}

@@ -152,7 +152,7 @@ func (o Operator) refuseReusedCoordinates(ctx context.Context, topic *preflight.
 	if !reused || topic.Route.Mode != change.AppendMode {
 		return nil
 	}
-	hasRows, err := o.Target.HasRows(ctx, topic.Route.Table)
+	hasRows, err := o.Target.Catalog.HasRows(ctx, topic.Route.Table)
 	if err != nil || !hasRows {
 		return clients.Failure("the target", err)
 	}

@@ -57,7 +57,7 @@ func (o Operator) findTopic(ctx context.Context, name string) (*kafka.Topic, err
 }
 
 func (o Operator) readStates(ctx context.Context, topic string) (states, error) {
-	all, err := o.Target.Positions(ctx)
+	all, err := o.Target.Positions.Load(ctx)
 	return writer.OfTopic(all, topic), clients.Failure("the target", err)
 }
 
@@ -70,7 +70,7 @@ func notStarted(topic string) error {
 func (o Operator) amend(ctx context.Context, topic string, decide func(states) (states, error)) (moves []Move, err error) {
 	// An attempt can lose the race for a lock that a worker holds while its table is locked.
 	for range 3 {
-		err = o.Target.Amend(ctx, topic, func(stored states) (states, error) {
+		err = o.Target.Positions.Update(ctx, topic, func(stored states) (states, error) {
 			amended, err := decide(maps.Clone(stored))
 			moves = nil
 			for _, number := range slices.Sorted(maps.Keys(amended)) {
@@ -88,7 +88,7 @@ func (o Operator) amend(ctx context.Context, topic string, decide func(states) (
 		if errors.Is(err, clients.ErrConfig) {
 			return nil, err
 		}
-		if err == nil || change.ClassOf(err) != change.Transient {
+		if err == nil || change.Lasting(err) != nil {
 			break
 		}
 	}

@@ -29,8 +29,8 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	if err != nil {
 		return nil, clients.Failure("Kafka", err)
 	}
-	letters, err := o.Target.CountLetters(ctx)
-	if err != nil && change.ClassOf(err) == change.Transient { // a block is among every topic's findings
+	letters, err := o.Target.DeadLetters.Count(ctx)
+	if err != nil && change.Lasting(err) == nil { // a block is among every topic's findings
 		return nil, clients.Failure("the target", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(survey.Topics)) {

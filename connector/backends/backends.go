@@ -15,15 +15,15 @@ import (
 )
 
 // Open does not connect yet. The pool may be nil.
-func Open(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (writer.Writer, error) {
+func Open(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (writer.Target, error) {
 	target := settings.Target
 	url, err := target.URL.Reveal()
 	if err != nil {
-		return nil, err
+		return writer.Target{}, err
 	}
 	files := target.TLS.Files()
 	if _, err := tlsfiles.Database(files).Load(); err != nil {
-		return nil, err
+		return writer.Target{}, err
 	}
 	var username, password func() (string, error)
 	if target.Username.IsSet() {
@@ -34,7 +34,7 @@ func Open(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (writer
 	}
 	if target.IsClickHouse() {
 		if pool != nil {
-			return nil, errors.New("target.url is ClickHouse's, and the program has passed a pool of connections to PostgreSQL")
+			return writer.Target{}, errors.New("target.url is ClickHouse's, and the program has passed a pool of connections to PostgreSQL")
 		}
 		return clickhouse.New(clickhouse.Options{
 			URL: url, Username: username, Password: password, TLS: files, Group: settings.Kafka.Group, Connections: target.Connections, Log: log,

@@ -28,7 +28,7 @@ func Mark(err, kind error) error { return marked{err, kind} }
 
 // Failure words what a server has answered a command, and gives it its exit code. It returns nil for nil.
 func Failure(server string, err error) error {
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
+	if fault := change.Lasting(err); fault != nil {
 		return Mark(fmt.Errorf("%w\nhint:  %s", fault, fault.Remedy), ErrBlocked)
 	}
 	if err != nil {
@@ -49,8 +49,7 @@ type Clients struct {
 	Config   *config.Config
 	Kafka    *kafka.Cluster
 	Registry *decode.Registry // nil without one
-	Target   writer.Writer
-	Traits   writer.Traits
+	Target   writer.Target
 	Notes    notes.Store
 }
 
@@ -73,7 +72,7 @@ func NewLogger(settings config.Log, out io.Writer) *slog.Logger {
 }
 
 // Open does not connect yet, so its error matches ErrConfig.
-func Open(settings *config.Config, openTarget func() (writer.Writer, error)) (s *Clients, err error) {
+func Open(settings *config.Config, openTarget func() (writer.Target, error)) (s *Clients, err error) {
 	s = &Clients{Config: settings}
 	if s.Registry, err = openRegistry(settings.SchemaRegistry); err != nil {
 		return nil, unusable(err)
@@ -82,10 +81,10 @@ func Open(settings *config.Config, openTarget func() (writer.Writer, error)) (s 
 		return nil, unusable(err)
 	}
 	if s.Kafka, err = kafka.NewCluster(settings.Kafka, min(int64(settings.Memory)/64, 16<<20)); err != nil {
-		s.Target.Close()
+		s.Target.Writer.Close()
 		return nil, unusable(err)
 	}
-	s.Traits, s.Notes = s.Target.Traits(), notes.Store{Target: s.Target}
+	s.Notes = notes.Store{Target: s.Target.Notes}
 	return s, nil
 }
 
@@ -99,5 +98,5 @@ func unusable(err error) error {
 
 func (s *Clients) Close() {
 	s.Kafka.Close()
-	s.Target.Close()
+	s.Target.Writer.Close()
 }

@@ -54,7 +54,7 @@ func List(ctx context.Context, o admin.Operator, topic string) (Listing, error) 
 func read(ctx context.Context, o admin.Operator, topic string) ([]writer.DeadLetter, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
-	stored, err := o.Target.Letters(ctx, topic)
+	stored, err := o.Target.DeadLetters.List(ctx, topic)
 	if err == nil && len(stored) == 0 && topic != "" && !o.Config.Kafka.Wants(topic) {
 		return nil, clients.Mark(fmt.Errorf("kafka.topics does not ask for the topic %q\nhint:  `tailrace status` lists the topics", topic), clients.ErrConfig)
 	}

@@ -59,7 +59,7 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 	if o.Config.Kafka.Wants(topic) {
 		failures, block = verify.Rewrite(ctx, o, topic, letters)
 	}
-	if block != nil && change.ClassOf(block) == change.Transient {
+	if block != nil && change.Lasting(block) == nil {
 		return clients.Failure("Kafka or the target", block)
 	}
 	var settled []writer.DeadLetterID
@@ -76,7 +76,7 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
 	outcome.Settled += len(settled)
-	return clients.Failure("the target", o.Target.RemoveLetters(ctx, settled))
+	return clients.Failure("the target", o.Target.DeadLetters.Remove(ctx, settled))
 }
 
 func (outcome *Outcome) keep(letter writer.DeadLetter, failure error) {

@@ -37,7 +37,7 @@ func (r *review) findBackfills(ctx context.Context) error {
 	if len(gained)+len(ahead) == 0 {
 		return nil
 	}
-	given, err := r.Notes.Backfills(ctx, r.Traits.Label(r.route.Table), r.route.Topic)
+	given, err := r.Notes.Backfills(ctx, r.Target.Traits.Label(r.route.Table), r.route.Topic)
 	if err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func NewFill(column notes.Column, spelling, value string) writer.Fill {
 // describeFills tells what a worker will do for the fills, or blocks if it may not.
 func (r *review) describeFills(ctx context.Context) error {
 	for _, fill := range r.fills {
-		statements, err := r.Target.FillScript(ctx, r.route.Table, fill)
+		statements, err := r.Target.Columns.FillScript(ctx, r.route.Table, fill)
 		if err != nil {
 			return err
 		}
@@ -188,7 +188,7 @@ func (r *review) describeFills(ctx context.Context) error {
 
 // Fill runs a fill. If the target refuses, the remedy has its statements, unless those would show keys.
 func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill) error {
-	err := p.Target.Fill(ctx, table, fill)
+	err := p.Target.Columns.Fill(ctx, table, fill)
 	fault, refused := faultIn(err)
 	if !refused {
 		return err
@@ -197,7 +197,7 @@ func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill)
 	if len(fill.Except) > 0 {
 		return fault
 	}
-	if statements, err := p.Target.FillScript(ctx, table, fill); err == nil {
+	if statements, err := p.Target.Columns.FillScript(ctx, table, fill); err == nil {
 		fault.Remedy = "have a user who may alter the table run: " + script(statements) + "  or: " + fault.Remedy
 	}
 	return fault
@@ -205,7 +205,7 @@ func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill)
 
 // StoreBackfill notes what a column holds in older rows.
 func (p *Checker) StoreBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) error {
-	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.Traits.Label(route.Table), Body: backfill}
+	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.Target.Traits.Label(route.Table), Body: backfill}
 	return notes.BackfillKind.Put(ctx, p.Notes, note)
 }
 

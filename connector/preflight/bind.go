@@ -63,7 +63,7 @@ func (p *Checker) BindAt(ctx context.Context, route writer.Route, shape *change.
 	if err := r.prepareColumns(ctx); err != nil {
 		return nil, err
 	}
-	table, err := p.Target.Bind(ctx, r.route, shape)
+	table, err := p.Target.Writer.Bind(ctx, r.route, shape)
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +151,7 @@ func (r *review) remember(ctx context.Context, f feeders) error {
 	}
 	f.follow(r)
 	if !f.stored {
-		if err := r.Target.NoteFeeder(ctx, r.route.Table, f.own); err != nil {
+		if err := r.Target.Sources.Record(ctx, r.route.Table, f.own); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -84,11 +83,11 @@ func (r *Report) collect(s *Inspection) {
 func (p *Checker) surveyAll(ctx context.Context, r *Report) (*Inspection, bool) {
 	s := &Inspection{prober: p}
 	hasTarget := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
-		r.Findings, err = p.Target.ProbeState(ctx)
+		r.Findings, err = p.Target.Catalog.CheckState(ctx)
 		return err
 	})
 	knowsPositions := hasTarget && r.ask(ctx, "the target", func(ctx context.Context) (err error) {
-		s.Stored, err = p.Target.Positions(ctx)
+		s.Stored, err = p.Target.Positions.Load(ctx)
 		return err
 	})
 	hasKafka := r.ask(ctx, "Kafka", func(ctx context.Context) (err error) {
@@ -119,7 +118,7 @@ func (p *Checker) surveyAll(ctx context.Context, r *Report) (*Inspection, bool) 
 	// A running worker may have started a topic, and written rows, since the positions were read.
 	if len(s.refusals) > 0 {
 		r.ask(ctx, "the target", func(ctx context.Context) (err error) {
-			s.Stored, err = p.Target.Positions(ctx)
+			s.Stored, err = p.Target.Positions.Load(ctx)
 			return err
 		})
 	}
@@ -179,12 +178,12 @@ func (s *Inspection) probeTable(ctx context.Context, t *Topic, sample *sample) e
 }
 
 func (s *Inspection) probeShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Shape) error {
-	findings, err := s.prober.Target.Probe(ctx, route, shape)
+	findings, err := s.prober.Target.Catalog.Check(ctx, route, shape)
 	if findings.Err() != nil && route.UpsertSQL == "" {
 		// The table's probe names every missing privilege, that to read it among them.
 		t.Findings = slices.DeleteFunc(t.Findings, func(f change.Finding) bool { return f == t.unread })
 	}
-	if t.Findings = t.Findings.With(findings...); errors.Is(err, writer.ErrVanished) {
+	if t.Findings = t.Findings.With(findings...); change.ReasonOf(err) == change.TableVanished {
 		return Vanished(t.Name)
 	}
 	return err

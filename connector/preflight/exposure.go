@@ -62,7 +62,7 @@ func (r *review) judgeHidden(ctx context.Context) (shown map[string]notes.Hidden
 
 func (r *review) judgeHash(ctx context.Context, table config.Table, column notes.Column, note notes.Hidden) error {
 	if note.Sample != "" && note.Sample != sampleOf(table.PepperOf(column.Source)) {
-		hasRows, err := r.Target.HasRows(ctx, r.route.Table)
+		hasRows, err := r.Target.Catalog.HasRows(ctx, r.route.Table)
 		if hasRows || !r.mayChange(note) {
 			r.add(change.Block, column.Source, "the table's hashes were made with another secret, so new ones would not match them",
 				"restore that secret  or, to change it, empty the table and run "+refillCommand(r.route.Topic))
@@ -74,7 +74,7 @@ func (r *review) judgeHash(ctx context.Context, table config.Table, column notes
 		return nil
 	}
 	hashes := writer.HiddenColumn{Name: r.table.spelling(column.Name), Hashed: true}
-	erase, err := r.Target.EraseScript(ctx, r.route.Table, hashes)
+	erase, err := r.Target.Columns.EraseScript(ctx, r.route.Table, hashes)
 	return errors.Join(err, r.judgeRekeying(ctx, column, erase != nil))
 }
 
@@ -82,7 +82,7 @@ func (r *review) judgeRekeying(ctx context.Context, column notes.Column, changes
 	if !changes || !r.isKey(column.Name) {
 		return nil
 	}
-	hasRows, err := r.Target.HasRows(ctx, r.route.Table)
+	hasRows, err := r.Target.Catalog.HasRows(ctx, r.route.Table)
 	if hasRows {
 		r.add(change.Block, column.Source, "it is part of the key, and the config has begun or ceased to hash it, so no row is found",
 			"undo that  or empty the table and run "+refillCommand(r.route.Topic))
@@ -160,7 +160,7 @@ func (r *review) findLeftovers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, searchPatience)
 	defer cancel()
 	for _, column := range r.route.Hidden {
-		statements, err := r.Target.EraseScript(ctx, r.route.Table, column)
+		statements, err := r.Target.Columns.EraseScript(ctx, r.route.Table, column)
 		if ctx.Err() != nil {
 			cause := fmt.Sprintf("no value in the clear was found in %s, and the rest of the table was not searched", searchPatience)
 			r.add(change.Note, column.Name, cause, "")

@@ -20,7 +20,7 @@ type feeders struct {
 
 // readFeeders leaves out the group that this one has taken over from, and inherits its note.
 func (p *Checker) readFeeders(ctx context.Context, route writer.Route) (feeders, error) {
-	notes, err := p.Target.Feeders(ctx, route.Table)
+	notes, err := p.Target.Sources.List(ctx, route.Table)
 	f := feeders{own: writer.TableSource{Group: p.Config.Kafka.Group, Topic: route.Topic, Named: p.Config.NamesTable(route.Topic)}}
 	for _, note := range notes {
 		switch ours := note.Group == f.own.Group; {
@@ -56,7 +56,7 @@ func (p *Checker) judgeFeeders(route writer.Route, f feeders) (findings change.F
 }
 
 func (p *Checker) orForget(route writer.Route, other writer.TableSource) string {
-	return "  or, if the other has stopped for good: " + p.Traits.ForgetSource(route.Table, other)
+	return "  or, if the other has stopped for good: " + p.Target.Traits.ForgetSource(route.Table, other)
 }
 
 // follow takes a shape into the topic's note, unless the note knows of a newer one.
@@ -77,5 +77,5 @@ func (s *Inspection) renewNote(ctx context.Context, t *Topic) error {
 	if err != nil || f.stored {
 		return err
 	}
-	return s.prober.Target.NoteFeeder(ctx, t.Route.Table, f.own)
+	return s.prober.Target.Sources.Record(ctx, t.Route.Table, f.own)
 }

@@ -21,7 +21,7 @@ type hiddenColumns struct {
 }
 
 func (p *Checker) readHidden(ctx context.Context, route writer.Route) (hiddenColumns, error) {
-	stored, err := notes.HiddenKind.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Table: p.Traits.Label(route.Table)})
+	stored, err := notes.HiddenKind.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Table: p.Target.Traits.Label(route.Table)})
 	hidden := hiddenColumns{own: map[string]notes.Hidden{}, others: map[string]notes.Hidden{}}
 	for _, note := range stored {
 		into := hidden.others
@@ -136,7 +136,7 @@ func (p *Checker) nextNote(ctx context.Context, route writer.Route, source strin
 		return known, known.Unfenced, nil
 	}
 	if known.Sample != "" && note.Sample != known.Sample {
-		hasRows, err := p.Target.HasRows(ctx, route.Table)
+		hasRows, err := p.Target.Catalog.HasRows(ctx, route.Table)
 		return note, !hasRows, err
 	}
 	return note, true, nil
@@ -145,7 +145,7 @@ func (p *Checker) nextNote(ctx context.Context, route writer.Route, source strin
 func (p *Checker) storeHidden(ctx context.Context, route writer.Route, bySource map[string]notes.Hidden) error {
 	var list []notes.Note[notes.Hidden]
 	for source, note := range bySource {
-		list = append(list, notes.Note[notes.Hidden]{Topic: route.Topic, Name: source, Table: p.Traits.Label(route.Table), Body: note})
+		list = append(list, notes.Note[notes.Hidden]{Topic: route.Topic, Name: source, Table: p.Target.Traits.Label(route.Table), Body: note})
 	}
 	if len(list) == 0 {
 		return nil
@@ -188,7 +188,7 @@ func (p *Checker) fenceExposers(ctx context.Context, route writer.Route, changed
 	}
 	for _, note := range changed {
 		column := writer.HiddenColumn{Name: columns.spelling(note.Column), Hashed: note.How == notes.Hashed}
-		erase, err := p.Target.EraseScript(ctx, route.Table, column)
+		erase, err := p.Target.Columns.EraseScript(ctx, route.Table, column)
 		if err != nil || erase != nil {
 			return cmp.Or(err, refusal)
 		}
@@ -203,8 +203,8 @@ func (p *Checker) Fence(ctx context.Context, route writer.Route, token int64) er
 	if err != nil {
 		return err
 	}
-	refusal := p.Target.Fence(ctx, route.Table, token)
-	if p.Traits.Versioned && refusal == nil {
+	refusal := p.Target.Columns.Fence(ctx, route.Table, token)
+	if p.Target.Traits.Versioned && refusal == nil {
 		return nil
 	}
 	for _, feeder := range append(f.others, f.own) {
@@ -212,7 +212,7 @@ func (p *Checker) Fence(ctx context.Context, route writer.Route, token int64) er
 			continue
 		}
 		unchanged := func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil }
-		if err := p.Target.Amend(ctx, feeder.Topic, unchanged); err != nil {
+		if err := p.Target.Positions.Update(ctx, feeder.Topic, unchanged); err != nil {
 			return err
 		}
 	}

@@ -57,7 +57,7 @@ func (p *Checker) readHistory(ctx context.Context, route writer.Route, own write
 		h.Newest = append(h.Newest, notes.Column{Name: name, Source: name})
 	}
 	for _, note := range stored {
-		if note.Group == own.Group || (!h.stored && note.Table == p.Traits.Label(route.Table)) {
+		if note.Group == own.Group || (!h.stored && note.Table == p.Target.Traits.Label(route.Table)) {
 			h = history{note.Body, true}
 		}
 	}
@@ -65,7 +65,7 @@ func (p *Checker) readHistory(ctx context.Context, route writer.Route, own write
 }
 
 func (p *Checker) storeHistory(ctx context.Context, route writer.Route, columns notes.Columns) error {
-	note := notes.Note[notes.Columns]{Topic: route.Topic, Table: p.Traits.Label(route.Table), Body: columns}
+	note := notes.Note[notes.Columns]{Topic: route.Topic, Table: p.Target.Traits.Label(route.Table), Body: columns}
 	return notes.ColumnHistory.PutIfAllowed(ctx, p.Notes, note)
 }
 
@@ -179,7 +179,7 @@ func hasName(names []string, name string) bool { return change.IndexOfName(names
 type tableColumns []string
 
 func (p *Checker) readTableColumns(ctx context.Context, table writer.Name) (tableColumns, error) {
-	columns, err := p.Target.Describe(ctx, table)
+	columns, err := p.Target.Catalog.Describe(ctx, table)
 	return tableColumnsOf(columns), err
 }
 

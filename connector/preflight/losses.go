@@ -73,7 +73,7 @@ func (s *Inspection) noteStart(ctx context.Context, t *Topic) (isFirstLoad bool,
 		}
 	}
 	if !t.foundEmpty {
-		hasRows, err := p.Target.HasRows(ctx, t.Route.Table)
+		hasRows, err := p.Target.Catalog.HasRows(ctx, t.Route.Table)
 		if _, toldElsewhere := faultIn(err); toldElsewhere {
 			return false, nil
 		} else if hasRows || err != nil {

@@ -21,7 +21,7 @@ func (p *Checker) groupByTable(topics []string) topicsByTable {
 	for _, topic := range topics {
 		route := p.Config.Route(topic, p.Config.TableOf(topic), 0)
 		if replacesRows(route) {
-			label := strings.ToLower(p.Traits.Label(route.Table))
+			label := strings.ToLower(p.Target.Traits.Label(route.Table))
 			byTable[label] = append(byTable[label], topic)
 		}
 	}
@@ -34,8 +34,8 @@ func replacesRows(route writer.Route) bool {
 
 // judgePartitions blocks a topic whose table is a partition of another topic's, or has such a partition.
 func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
-	catalog, ok := p.Target.(writer.Catalog)
-	if !ok || len(t.Columns) == 0 || !replacesRows(t.Route) {
+	catalog := p.Target.Relations
+	if catalog == nil || len(t.Columns) == 0 || !replacesRows(t.Route) {
 		return nil
 	}
 	parents, partitions, err := catalog.PartitionTree(ctx, t.Route.Table)
@@ -62,16 +62,16 @@ func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsB
 // topicsFeeding returns the config's topics that write to any of the tables.
 func (p *Checker) topicsFeeding(ctx context.Context, tables []writer.Name, byTable topicsByTable) (topics []string, err error) {
 	for _, table := range tables {
-		label := p.Traits.Label(table)
+		label := p.Target.Traits.Label(table)
 		for _, topic := range byTable[strings.ToLower(label)] {
 			fed := p.Config.TableOf(topic)
-			if p.Traits.Label(fed) != label {
-				fed, err = p.Target.Resolve(ctx, fed)
+			if p.Target.Traits.Label(fed) != label {
+				fed, err = p.Target.Catalog.Resolve(ctx, fed)
 			}
 			if err != nil {
 				return nil, err
 			}
-			if p.Traits.Label(fed) == label {
+			if p.Target.Traits.Label(fed) == label {
 				topics = append(topics, topic)
 			}
 		}

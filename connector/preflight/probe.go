@@ -104,7 +104,9 @@ type Break struct {
 // Err returns why no change of the topic can flow now, or nil.
 func (t *Topic) Err() error {
 	if fault, ok := faultIn(t.Findings.Err()); ok {
-		fault.Paused = t.Paused && len(t.Findings.Of(change.Block)) == 1
+		if t.Paused && len(t.Findings.Of(change.Block)) == 1 {
+			fault.Reason = change.Paused
+		}
 		return fault
 	}
 	return t.passing
@@ -115,6 +117,9 @@ func (t *Topic) Outage() error { return t.passing }
 
 // note takes a fault as a block, and any other error as passing. It reports whether there was neither.
 func (t *Topic) note(err error) bool {
+	if change.ReasonOf(err) == change.TableVanished {
+		err = Vanished(t.Name)
+	}
 	if fault, ok := faultIn(err); ok {
 		t.Findings = t.Findings.With(fault.Finding())
 	} else if err != nil {
@@ -135,8 +140,8 @@ func (t *Topic) logs() map[offsets.Partition]offsets.Log {
 }
 
 func faultIn(err error) (*change.Fault, bool) {
-	fault, ok := errors.AsType[*change.Fault](err)
-	return fault, ok && fault.Class != change.Transient
+	fault := change.Lasting(err)
+	return fault, fault != nil
 }
 
 func sorted(topics map[string]*Topic) []*Topic {
@@ -150,7 +155,7 @@ func sorted(topics map[string]*Topic) []*Topic {
 // forEach looks at a few topics at a time, and gives each look a deadline.
 func (p *Checker) forEach(ctx context.Context, topics map[string]*Topic, look func(context.Context, *Topic) error) {
 	var group errgroup.Group
-	group.SetLimit(p.Traits.ProbesAtOnce)
+	group.SetLimit(p.Target.Traits.ProbesAtOnce)
 	// One outage is not waited out for every topic in turn.
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)

@@ -15,17 +15,16 @@ import (
 const replacedTable change.SuspicionKind = "replaced_table"
 
 // catalogOf returns nil where a route's table has no identity to follow.
-func (p *Checker) catalogOf(route writer.Route) writer.Catalog {
-	catalog, ok := p.Target.(writer.Catalog)
-	if !ok || route.UpsertSQL != "" {
+func (p *Checker) catalogOf(route writer.Route) writer.Relations {
+	if route.UpsertSQL != "" {
 		return nil
 	}
-	return catalog
+	return p.Target.Relations
 }
 
 func (p *Checker) noteIdentity(ctx context.Context, route writer.Route, identity writer.Identity) error {
 	return notes.TableIdentities.PutIfAllowed(ctx, p.Notes, notes.Note[notes.TableIdentity]{
-		Topic: route.Topic, Name: p.Traits.Label(route.Table),
+		Topic: route.Topic, Name: p.Target.Traits.Label(route.Table),
 		Body: notes.TableIdentity{Table: identity.Table, Positions: identity.Positions, Since: time.Now()},
 	})
 }
@@ -36,7 +35,7 @@ func (p *Checker) noteBoundTable(ctx context.Context, route writer.Route) error 
 	if catalog == nil {
 		return nil
 	}
-	known, err := notes.TableIdentities.Of(ctx, p.Notes, route.Topic, p.Traits.Label(route.Table))
+	known, err := notes.TableIdentities.Of(ctx, p.Notes, route.Topic, p.Target.Traits.Label(route.Table))
 	if _, toldElsewhere := faultIn(err); toldElsewhere || len(known) > 0 {
 		return nil
 	}
@@ -53,7 +52,7 @@ func (p *Checker) noteBoundTable(ctx context.Context, route writer.Route) error 
 // markReplacedTables marks the topics whose rows went to an earlier table of the same name.
 func (s *Inspection) markReplacedTables(ctx context.Context) error {
 	p := s.prober
-	if _, hasCatalog := p.Target.(writer.Catalog); !hasCatalog {
+	if p.Target.Relations == nil {
 		return nil
 	}
 	known, err := notes.TableIdentities.List(ctx, p.Notes, writer.NoteFilter{})
@@ -68,7 +67,7 @@ func (s *Inspection) markReplacedTables(ctx context.Context) error {
 		noted[[2]string{note.Topic, note.Name}] = &note.Body
 	}
 	p.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
-		return s.markReplacedTable(ctx, t, noted[[2]string{t.Name, p.Traits.Label(t.Route.Table)}])
+		return s.markReplacedTable(ctx, t, noted[[2]string{t.Name, p.Target.Traits.Label(t.Route.Table)}])
 	})
 	return nil
 }
@@ -87,7 +86,7 @@ func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *not
 	case now.Table == 0 && noted == nil:
 		return nil
 	case now.Table == 0: // an operator has accepted that it is gone
-		return notes.TableIdentities.Remove(ctx, p.Notes, t.Name, p.Traits.Label(t.Route.Table))
+		return notes.TableIdentities.Remove(ctx, p.Notes, t.Name, p.Target.Traits.Label(t.Route.Table))
 	case noted == nil || noted.Positions != now.Positions: // the positions were restored with it
 		return p.noteIdentity(ctx, t.Route, now)
 	}

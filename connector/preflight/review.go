@@ -96,7 +96,7 @@ func (r *review) lost() []notes.Column {
 
 // probe returns what the target finds, and then what the review has.
 func (r *review) probe(ctx context.Context) (change.Findings, error) {
-	found, err := r.Target.Probe(ctx, r.route, r.shape)
+	found, err := r.Target.Catalog.Check(ctx, r.route, r.shape)
 	return append(found, r.beside(found)...), err
 }
 
@@ -118,18 +118,18 @@ func (r *review) isKey(name string) bool {
 }
 
 func (r *review) inspect(ctx context.Context, name string) (writer.ColumnState, error) {
-	return r.Target.InspectColumn(ctx, r.route.Table, r.table.spelling(name))
+	return r.Target.Columns.InspectColumn(ctx, r.route.Table, r.table.spelling(name))
 }
 
 // hasOlderRows reports whether the table has rows from before the shape, or will have.
 func (r *review) hasOlderRows(ctx context.Context) (bool, error) {
-	if has, err := r.Target.ShowsRows(ctx, r.route.Table); has || err != nil {
+	if has, err := r.Target.Columns.ShowsRows(ctx, r.route.Table); has || err != nil {
 		return has, err
 	}
 	if pending, err := r.awaitOlder(ctx); pending || err != nil {
 		return pending, err
 	}
-	return r.Target.ShowsRows(ctx, r.route.Table) // they may have been written meanwhile
+	return r.Target.Columns.ShowsRows(ctx, r.route.Table) // they may have been written meanwhile
 }
 
 // awaitOlder returns [ErrEarly] while records with other columns, from before the shape's, are on their way. It returns

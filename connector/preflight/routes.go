@@ -34,7 +34,7 @@ func (s *Inspection) findTables(ctx context.Context) {
 
 // describe takes a table in another letter case only if that is not some other topic's own.
 func (s *Inspection) describe(ctx context.Context, t *Topic, routed map[writer.Name][]string) (err error) {
-	target := s.prober.Target
+	target := s.prober.Target.Catalog
 	if t.Columns, err = target.Describe(ctx, t.Route.Table); err != nil || len(t.Columns) > 0 {
 		return err
 	}
@@ -76,7 +76,7 @@ func (s *Inspection) formerTable(t *Topic) writer.Stored {
 func (s *Inspection) judgeTable(t *Topic) error {
 	switch former := s.formerTable(t); {
 	case former.Table == "":
-	case former.Table != s.prober.Traits.Label(t.Route.Table):
+	case former.Table != s.prober.Target.Traits.Label(t.Route.Table):
 		return rerouted(t.Name, former.Table)
 	case len(t.Columns) == 0 && t.Route.UpsertSQL == "":
 		return Vanished(t.Name)

@@ -15,9 +15,9 @@ import (
 func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 	r, s := &Report{}, &Inspection{prober: p}
 	ok := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
-		s.Stored, err = p.Target.Positions(ctx)
+		s.Stored, err = p.Target.Positions.Load(ctx)
 		if _, mayLackGrants := faultIn(err); mayLackGrants {
-			_, err = p.Target.ProbeState(ctx)
+			_, err = p.Target.Catalog.CheckState(ctx)
 		}
 		return err
 	})
@@ -51,7 +51,7 @@ func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 		}
 	}
 	r.collect(s)
-	statements, err := p.Target.SetupScript(ctx, plans, role)
+	statements, err := p.Target.Catalog.SetupScript(ctx, plans, role)
 	r.Note("the target", err)
 	return append(statements, fills...), r
 }
@@ -80,7 +80,7 @@ func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writ
 	}
 	plan.Route = r.route
 	for _, fill := range r.fills {
-		statements, err := p.Target.FillScript(ctx, t.Route.Table, fill)
+		statements, err := p.Target.Columns.FillScript(ctx, t.Route.Table, fill)
 		if err != nil {
 			return plan, nil, err
 		}

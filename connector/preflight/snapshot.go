@@ -77,13 +77,13 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 // readProgress returns the topic's positions, where those matter, and whether its table has rows of its own.
 func (p *Checker) readProgress(ctx context.Context, start SnapshotStart) (stored map[int32]writer.Stored, hasRows bool, err error) {
 	if start.isAtBeginning() { // a first start on many tables must not read all positions for each
-		hasRows, err = p.Target.HasRows(ctx, start.Route.Table)
+		hasRows, err = p.Target.Catalog.HasRows(ctx, start.Route.Table)
 		if err != nil || !hasRows {
 			return nil, false, err
 		}
 	}
 	// In this order, rows that another partition has written of the snapshot cannot be taken for earlier ones.
-	all, err := p.Target.Positions(ctx)
+	all, err := p.Target.Positions.Load(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -94,7 +94,7 @@ func (p *Checker) readProgress(ctx context.Context, start SnapshotStart) (stored
 
 // hasOwnRows overlooks the rows of a shared table to which the topic has not written.
 func (p *Checker) hasOwnRows(ctx context.Context, route writer.Route, stored map[int32]writer.Stored) (bool, error) {
-	hasRows, err := p.Target.HasRows(ctx, route.Table)
+	hasRows, err := p.Target.Catalog.HasRows(ctx, route.Table)
 	if err != nil || !hasRows {
 		return false, err
 	}

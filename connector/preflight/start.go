@@ -61,10 +61,10 @@ func (s *Inspection) storeStarts(ctx context.Context) (err error) {
 	if err := s.noteStarts(ctx); err != nil {
 		return err
 	}
-	if err := s.prober.Target.Start(ctx, s.starts); err != nil {
+	if err := s.prober.Target.Positions.Start(ctx, s.starts); err != nil {
 		return err
 	}
-	if s.Stored, err = s.prober.Target.Positions(ctx); err != nil {
+	if s.Stored, err = s.prober.Target.Positions.Load(ctx); err != nil {
 		return err
 	}
 	s.noteRefusals()
@@ -147,7 +147,7 @@ func (s *Inspection) chooseFor(ctx context.Context, t *Topic, inherited map[offs
 		return starts, nil
 	}
 	if start != startFrom {
-		switch hasRows, err := s.prober.Target.HasRows(ctx, t.Route.Table); {
+		switch hasRows, err := s.prober.Target.Catalog.HasRows(ctx, t.Route.Table); {
 		case err != nil:
 			if fault, ok := faultIn(err); ok {
 				t.unread = fault.Finding()

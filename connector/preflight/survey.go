@@ -39,7 +39,7 @@ type Inspection struct {
 // never nil, and has the stored positions as soon as they could be read.
 func (p *Checker) LoadTopics(ctx context.Context, topics []string, atStart map[string]bool) (*Inspection, error) {
 	s := &Inspection{prober: p, atStart: atStart}
-	findings, err := p.Target.ProbeState(ctx)
+	findings, err := p.Target.Catalog.CheckState(ctx)
 	if err == nil {
 		err = findings.Err()
 	}
@@ -94,7 +94,7 @@ func (s *Inspection) takeAllAsFirst() []string {
 
 // read takes the positions before the logs, so that a log which only grows can never look too short.
 func (s *Inspection) read(ctx context.Context) (err error) {
-	if s.Stored, err = s.prober.Target.Positions(ctx); err != nil {
+	if s.Stored, err = s.prober.Target.Positions.Load(ctx); err != nil {
 		return err
 	}
 	s.all, err = s.prober.Kafka.Topics(ctx)

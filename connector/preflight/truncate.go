@@ -25,43 +25,43 @@ func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64
 		WithSkip("delete the rows that the source no longer has, and "+ignoreTruncates, partition, offset))
 }
 
-// Truncate deletes the rows of a source table, which is "" if the record does not name it. It blocks where it is not
-// known which rows those are.
-func (p *Checker) Truncate(ctx context.Context, route writer.Route, sourceTable string, move writer.Move) error {
+// TruncateStep returns the step that deletes the rows of a source table, which is "" if the record does not name it. It
+// blocks where it is not known which rows those are.
+func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTable string, move writer.Move) (writer.Truncate, error) {
 	offset := move.To.NextOffset - 1
 	// The topic may have gained partitions since the route was made.
 	topics, err := p.Kafka.Topics(ctx)
 	if err != nil {
-		return err
+		return writer.Truncate{}, err
 	}
 	if topic := topics[route.Topic]; topic != nil {
 		route.Partitions = max(route.Partitions, len(topic.Logs))
 	}
 	if fault := JudgeTruncate(route, move.Partition, offset); fault != nil {
-		return fault
+		return writer.Truncate{}, fault
 	}
 	f, err := p.readFeeders(ctx, route)
 	if err != nil {
-		return err
+		return writer.Truncate{}, err
 	}
 	if err := p.judgeSharedTruncate(route, f); err != nil {
-		return err
+		return writer.Truncate{}, err
 	}
 	only, known, err := p.rowsOfSourceTable(ctx, route, sourceTable)
 	if err != nil {
-		return err
+		return writer.Truncate{}, err
 	}
 	if !known {
-		return change.Blocking(
+		return writer.Truncate{}, change.Blocking(
 			fmt.Sprintf("the source has truncated %q, and the topic carries other source tables too, so it is not known which rows that is for", sourceTable),
 			"delete that table's rows, if there are any, and then, "+WithSkip("", move.Partition, offset))
 	}
 	if route.Mode == change.SoftDeleteMode { // marking a row may write it again
 		if route, err = p.Guard(ctx, route, &change.Shape{KeyOnly: true}); err != nil {
-			return err
+			return writer.Truncate{}, err
 		}
 	}
-	return p.Target.Truncate(ctx, route, only, move)
+	return writer.Truncate{Route: route, Only: only, Version: move.To.LastVersion}, nil
 }
 
 // rowsOfSourceTable returns how to tell a source table's rows from the topic's others, and whether that is known.
@@ -84,7 +84,7 @@ func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, nam
 		return only, len(tables) == 1 && (at == 0 || name == "") && tables[0].Body.KeyColumn == "" && !merges, nil
 	}
 	// No record has been noted, as after an upgrade. The table itself may show that the topic is routed.
-	columns, err := p.Target.Describe(ctx, route.Table)
+	columns, err := p.Target.Catalog.Describe(ctx, route.Table)
 	isRouted := slices.ContainsFunc(columns, func(c change.Column) bool { return c.Name == routerKeyColumn })
 	return only, !isRouted && !merges, err
 }

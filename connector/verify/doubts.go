@@ -86,7 +86,7 @@ func (a *audit) clearSkips(ctx context.Context) error {
 
 // judgeBacklog counts the records that wait, and returns a block if they will go on waiting.
 func (a *audit) judgeBacklog(ctx context.Context) error {
-	all, err := a.Target.Positions(ctx)
+	all, err := a.Target.Positions.Load(ctx)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
@@ -30,7 +31,7 @@ func (w *watch) writeFenced(ctx context.Context, b *binding, partition int32, en
 	}
 	chunks := []*chunk.Chunk{open(partition)}
 	for number := range w.now {
-		if number != partition && !w.Traits.Versioned && w.route.Mode != change.AppendMode {
+		if number != partition && !w.Target.Traits.Versioned && w.route.Mode != change.AppendMode {
 			chunks = append(chunks, open(number))
 		}
 	}
@@ -46,5 +47,6 @@ func (w *watch) writeFenced(ctx context.Context, b *binding, partition int32, en
 		}
 	}
 	chunks[0].To = w.now[partition]
-	return b.Write(ctx, chunks)
+	rows := writer.Rows{Table: b.Comparer, Chunks: chunks}
+	return w.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{rows}, Moves: writer.MovesOf(chunks)})
 }

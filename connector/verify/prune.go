@@ -260,7 +260,7 @@ const uniqueViolation = "SQLSTATE 23505"
 // refuseUnapplied lets the positions be inside the snapshot only if a clash keeps them there, since a stale row may
 // hold the unique value.
 func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
-	all, err := p.Target.Positions(ctx)
+	all, err := p.Target.Positions.Load(ctx)
 	if err != nil {
 		return err
 	}
@@ -286,5 +286,5 @@ func (p *pruning) announce(ctx context.Context) error {
 	if err := p.Notes.Record(ctx, p.name, entry); err != nil {
 		return err
 	}
-	return p.Target.Amend(ctx, p.name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil })
+	return p.Target.Positions.Update(ctx, p.name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil })
 }

@@ -150,7 +150,7 @@ func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64)
 		r.streams[record.Partition] = stream
 	}
 	err := intake.DecodeWaiting(ctx, stream, record, version, &r.change)
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
+	if fault := change.Lasting(err); fault != nil {
 		return nil, fault, nil
 	} else if err != nil || r.change.Op == change.Skip || r.change.Op == change.Truncate {
 		return nil, nil, err

@@ -3,11 +3,9 @@ package verify
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
-	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
@@ -62,7 +60,7 @@ func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, e
 			some := keep(writable, func(s *state) bool { return s.deleted() == deletes })
 			for _, group := range groups(some, func(s *state) destination { return destination{s.binding, s.Partition} }) {
 				for part := range slices.Chunk(group, rowsPerWrite) {
-					if err := w.write(ctx, part); errors.Is(err, writer.ErrStale) {
+					if err := w.write(ctx, part); change.ReasonOf(err) == change.Stale {
 						states = append(states, part...)
 					} else if err != nil {
 						return nil, err
@@ -93,21 +91,20 @@ var errFormerRow = change.Blocking("the record leaves a value out as unchanged, 
 // write finds by bisection the states that the target refuses, and leaves the reason with them.
 func (w *watch) write(ctx context.Context, states []*state) error {
 	err := retry(ctx, func(ctx context.Context) error { return w.writeTogether(ctx, states) })
-	fault, isFault := errors.AsType[*change.Fault](err)
-	_, lacksRow := errors.AsType[*writer.MissingRows](err)
+	fault := change.Lasting(err)
 	switch {
-	case err == nil || isOutage(err) || errors.Is(err, writer.ErrStale):
+	case err == nil || isOutage(err) || change.ReasonOf(err) == change.Stale:
 		return err
-	case len(states) > 1 && (!isFault || fault.Class == change.BadRecord || fault.ConstraintConflict):
+	case len(states) > 1 && (fault == nil || fault.Class == change.BadRecord || fault.Reason == change.ConstraintConflict):
 		if err := w.write(ctx, states[:len(states)/2]); err != nil {
 			return err
 		}
 		return w.write(ctx, states[len(states)/2:])
-	case lacksRow:
+	case change.ReasonOf(err) == change.MissingRows:
 		if err = states[0].nullUnchanged(); err == nil {
 			return w.write(ctx, states)
 		}
-	case isFault && fault.Class == change.BadRecord && states[0].nullRefused(fault.Column):
+	case fault != nil && fault.Class == change.BadRecord && states[0].nullRefused(fault.Column):
 		return w.write(ctx, states)
 	}
 	for _, s := range states {
@@ -122,7 +119,7 @@ func (w *watch) writeTogether(ctx context.Context, states []*state) error {
 	version := max(position.LastVersion, position.FloorVersion) // no record of these keys is left for a rewind to replay
 	var entries []versioned
 	for _, s := range states {
-		if s.deleted() || (b.shape.Mode == change.AppendMode && !w.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
+		if s.deleted() || (b.shape.Mode == change.AppendMode && !w.Target.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
 			entries = append(entries, versioned{chunk.TombstoneOf(s.Key), version})
 		}
 		if !s.deleted() {

@@ -207,9 +207,9 @@ func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim)
 	}
 	var contents writer.RawRecord
 	if err := retry(ctx, func(ctx context.Context) (err error) {
-		contents, err = r.Target.OpenLetter(ctx, c.DeadLetterID)
+		contents, err = r.Target.DeadLetters.Open(ctx, c.DeadLetterID)
 		return err
-	}); errors.Is(err, writer.ErrStale) {
+	}); change.ReasonOf(err) == change.Stale {
 		return nil // another replay has settled it
 	} else if err != nil {
 		return err
@@ -264,7 +264,7 @@ func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version 
 		_, _, err := r.Bind(ctx, r.route, b.source, 0)
 		return err
 	})
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
+	if fault := change.Lasting(err); fault != nil {
 		return nil, fault, nil
 	} else if err != nil {
 		return nil, nil, err

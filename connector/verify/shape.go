@@ -42,7 +42,7 @@ func (t *topic) bindingOf(ctx context.Context, source *change.Shape) (*binding, 
 			return nil, change.Blocking("the topic's records have too many different schemas", "compare the table with the source yourself")
 		}
 		b := &binding{number: at, source: source, isPartial: source.FieldsVary && source.Mode != change.AppendMode && t.keepsAbsent}
-		if err := retry(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.ClassOf(err) != change.Transient {
+		if err := retry(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.Lasting(err) != nil {
 			b.fault = err
 		} else if err != nil {
 			return nil, err
@@ -57,7 +57,7 @@ func (t *topic) bindingOf(ctx context.Context, source *change.Shape) (*binding, 
 }
 
 func (t *topic) attach(ctx context.Context, b *binding) error {
-	columns, err := t.Target.Describe(ctx, t.route.Table)
+	columns, err := t.Target.Catalog.Describe(ctx, t.route.Table)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (t *topic) attach(ctx context.Context, b *binding) error {
 	if err != nil {
 		return err
 	}
-	b.Comparer, err = t.Target.Attach(ctx, route, b.shape)
+	b.Comparer, err = t.Target.Auditor.Attach(ctx, route, b.shape)
 	return err
 }
 

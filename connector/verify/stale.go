@@ -104,7 +104,7 @@ func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64
 // respell returns keys as the rows that they find have them, or nil where they find none. Only the server knows which
 // spellings are one key, as with numeric, char(n) or citext. A versioned target has only the one that was written.
 func (p *pruning) respell(ctx context.Context, keys [][]byte) (stored [][]byte, err error) {
-	if p.Traits.Versioned || len(keys) == 0 {
+	if p.Target.Traits.Versioned || len(keys) == 0 {
 		return keys, nil
 	}
 	err = retry(ctx, func(ctx context.Context) (err error) {
@@ -179,7 +179,7 @@ func (s *sweep) deleteCaughtUp(ctx context.Context) error {
 			return err
 		}
 		for part := range slices.Chunk(slices.Collect(maps.Values(s.rows)), rowsPerWrite) {
-			if err := s.deleteRows(ctx, part); errors.Is(err, writer.ErrStale) {
+			if err := s.deleteRows(ctx, part); change.ReasonOf(err) == change.Stale {
 				break
 			} else if err != nil {
 				return err
@@ -196,7 +196,7 @@ func (s *sweep) spareWritten(ctx context.Context) error {
 		_, err := s.watch.readPositions(ctx)
 		return err
 	})
-	if err != nil || s.Traits.Versioned {
+	if err != nil || s.Target.Traits.Versioned {
 		return err
 	}
 	err = s.readStoredKeys(ctx, s.read, nextOffsets(s.watch.now), func(key []byte) error {
@@ -233,7 +233,7 @@ func (s *sweep) deleteRows(ctx context.Context, rows []*state) error {
 	}
 	partition := slices.Min(slices.Collect(maps.Keys(s.watch.now)))
 	err := retry(ctx, func(ctx context.Context) error { return s.watch.writeFenced(ctx, s.binding, partition, entries) })
-	if errors.Is(err, writer.ErrTooLarge) && len(rows) > 1 {
+	if change.ReasonOf(err) == change.TooLarge && len(rows) > 1 {
 		if err := s.deleteRows(ctx, rows[:len(rows)/2]); err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -99,7 +98,7 @@ func (t *topic) recall(ctx context.Context) (err error) {
 	if t.past, err = t.readPast(ctx); err != nil {
 		return err
 	}
-	if t.letters, err = t.Target.Letters(ctx, t.name); err != nil {
+	if t.letters, err = t.Target.DeadLetters.List(ctx, t.name); err != nil {
 		return err
 	}
 	t.unapplied = map[Record]bool{}
@@ -172,8 +171,7 @@ func retry(ctx context.Context, call func(context.Context) error) error {
 }
 
 func isOutage(err error) bool {
-	_, missing := errors.AsType[*writer.MissingRows](err)
-	return change.ClassOf(err) == change.Transient && !missing && !errors.Is(err, writer.ErrStale) && !errors.Is(err, writer.ErrTooLarge)
+	return change.ClassOf(err) == change.Transient
 }
 
 func sleep(ctx context.Context, duration time.Duration) error {

@@ -66,7 +66,7 @@ func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error
 			}
 			return a.run(ctx)
 		})
-		if change.ClassOf(err) != change.Transient {
+		if change.Lasting(err) != nil {
 			a.report.Problem = report.ProblemOf(err)
 		} else if err != nil {
 			return result, clients.Failure("Kafka or the target", err)
@@ -127,7 +127,7 @@ func topicsOf(ctx context.Context, o admin.Operator, named []string) ([]string, 
 // untilSteady starts again when a table has been altered, or a position set back, under what was read so far.
 func untilSteady(attempt func() error) error {
 	for range 4 {
-		if err := attempt(); !errors.Is(err, writer.ErrStale) {
+		if err := attempt(); change.ReasonOf(err) != change.Stale {
 			return err
 		}
 	}
@@ -186,7 +186,7 @@ func (a *audit) run(ctx context.Context) (err error) {
 		}
 	}
 	err = retry(ctx, func(ctx context.Context) (err error) {
-		a.report.TableRows, err = a.Target.CountRows(ctx, a.route.Table)
+		a.report.TableRows, err = a.Target.Auditor.CountRows(ctx, a.route.Table)
 		return err
 	})
 	if err != nil {

@@ -86,7 +86,7 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 // or, in a target that stores its positions after its rows, anywhere in the log. So can a record be that has replaced an
 // applied one by compaction.
 func (w *watch) readPositions(ctx context.Context) (horizon positions, err error) {
-	stored, err := w.Target.Positions(ctx)
+	stored, err := w.Target.Positions.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (w *watch) readPositions(ctx context.Context) (horizon positions, err error
 		return nil, err
 	}
 	w.now = now
-	if !w.Traits.Versioned && len(w.trail.holes) == 0 {
+	if !w.Target.Traits.Versioned && len(w.trail.holes) == 0 {
 		return horizon, nil
 	}
 	for number := range found.Logs {

@@ -5,34 +5,76 @@ import (
 	"fmt"
 )
 
-// Class is what the worker does about a failure.
+// Class is what a caller does about a failure.
 type Class uint8
 
 // The classes.
 const (
-	Transient Class = iota // retry with backoff, without limit; so is every error that is no Fault
-	Blocked                // pause the topic until a person mends the cause
+	Transient Class = iota // retry with backoff, without limit; every error that is not a Fault has this class
+	Blocked                // pause the topic until a person fixes the cause
 	BadRecord              // find the one record, and pause its partition just before it
+	Redo                   // nothing was written; change the write as the Reason says, and try again
 )
 
-func (c Class) String() string { return [...]string{"passing", "blocked", "bad_record"}[c] }
+// String is the value of a metric's label, which counts Transient and Redo together.
+func (c Class) String() string { return [...]string{"passing", "blocked", "bad_record", "passing"}[c] }
 
-// Fault says why a change cannot be applied, and what to do about it. It never holds a row's value.
+// Reason marks the faults that a caller treats differently from the rest of their class.
+type Reason uint8
+
+// The reasons, by class.
+const (
+	NoReason Reason = iota
+
+	// Stale (Redo): the stored position is not the move's From, or the table has been altered since it was bound.
+	Stale
+	// TooLarge (Redo): the target would take the same changes in smaller writes.
+	TooLarge
+	// MissingRows (Redo): the rows in [Fault.Missing] leave cells unchanged, and have no stored row to take them from.
+	MissingRows
+
+	// TableVanished (Blocked): a table that the topic has written to is gone. A new one would lack the earlier rows.
+	TableVanished
+	// DeadLetterLimit (Blocked): the topic has had as many dead letters as it may in an hour.
+	DeadLetterLimit
+	// ConstraintConflict (Blocked): a unique index or a foreign key is waiting for rows that other partitions or topics
+	// may yet write. It pauses only its own partition.
+	ConstraintConflict
+	// Paused (Blocked): an operator has paused the topic.
+	Paused
+
+	// Refused (Transient): the server has answered with an unknown error code. A row may be the cause, so a write that
+	// keeps failing this way is narrowed down to one record.
+	Refused
+	// Locked (Transient): a statement has given up waiting for another session's lock.
+	Locked
+
+	// Unexplained (BadRecord): the record keeps being Refused. It may not be at fault, so it never becomes a dead letter.
+	Unexplained
+	// NeedsNull (BadRecord): the record's only fault is a NULL for a column that is NOT NULL.
+	NeedsNull
+)
+
+// Fault says why a change cannot be applied, and what to do about it. It never holds a row's value, and can be compared with ==.
 type Fault struct {
 	Class  Class
-	Column string // empty if no one column is to blame
+	Reason Reason
+	Column string // empty if no single column is at fault
 	Cause  string
 	Remedy string
-	// ConstraintConflict marks a block that other partitions or topics may mend, by writing the rows that a unique index or a foreign
-	// key waits for. It pauses only its own partition.
-	ConstraintConflict bool
-	// Paused marks a block that an operator has asked for.
-	Paused bool
-	// Unexplained marks a bad record that the target keeps refusing with a code which may not be the record's fault. It
-	// never becomes a dead letter.
-	Unexplained bool
-	// NeedsNull marks a bad record whose only fault is a NULL for a column that is NOT NULL.
-	NeedsNull bool
+	// Missing is set for MissingRows. It has, for each row, the first record in the run of partial rows that ends in it.
+	Missing *Records
+}
+
+// Records are records of one topic.
+type Records struct {
+	List []RecordID
+}
+
+// RecordID locates a record in its topic.
+type RecordID struct {
+	Partition int32
+	Offset    int64
 }
 
 func (f *Fault) Error() string {
@@ -53,6 +95,22 @@ func ClassOf(err error) Class {
 		return fault.Class
 	}
 	return Transient
+}
+
+// ReasonOf returns the reason of any error.
+func ReasonOf(err error) Reason {
+	if fault, ok := errors.AsType[*Fault](err); ok {
+		return fault.Reason
+	}
+	return NoReason
+}
+
+// Lasting returns the fault in an error if its class is Blocked or BadRecord, and otherwise nil.
+func Lasting(err error) *Fault {
+	if fault, ok := errors.AsType[*Fault](err); ok && (fault.Class == Blocked || fault.Class == BadRecord) {
+		return fault
+	}
+	return nil
 }
 
 // ColumnSetting is the config line, for a remedy, that gives a column a setting.

@@ -214,7 +214,7 @@ func misfitFault(column *change.Column, encoder *change.ColumnEncoder, misfit *c
 		Cause: fmt.Sprintf("does not fit %s: the value %s", encoder.TypeName, misfit.Reason),
 	}
 	if misfit == isNull {
-		fault.Cause, fault.Remedy, fault.NeedsNull = "the value is NULL, and the column is NOT NULL", encoder.AllowNull, true
+		fault.Cause, fault.Remedy, fault.Reason = "the value is NULL, and the column is NOT NULL", encoder.AllowNull, change.NeedsNull
 	} else if misfit == isUnchanged {
 		fault.Cause = "the event leaves the value out as unchanged, and there is no row to take it from"
 		fault.Remedy = "at the source, run ALTER TABLE ... REPLICA IDENTITY FULL and then drop this record"

@@ -141,22 +141,15 @@ func (c *Changes) Record(i int) Record {
 	return record
 }
 
-// Origin says where a partial row came from.
-type Origin struct {
-	Partition int32
-	// Offset is that of the first record in the run of partial rows that ends in this one.
-	Offset int64
-}
-
-// Origins returns the origins of the partial rows with these indexes.
-func (c *Changes) Origins(indexes []int) []Origin {
-	origins, runStarts := make([]Origin, len(indexes)), map[*Chunk][]int64{}
+// Origins returns, for the partial rows with these indexes, the first record in the run of partial rows that ends in each.
+func (c *Changes) Origins(indexes []int) []change.RecordID {
+	origins, runStarts := make([]change.RecordID, len(indexes)), map[*Chunk][]int64{}
 	for i, index := range indexes {
 		p := c.picks[index]
 		if runStarts[p.chunk] == nil {
 			runStarts[p.chunk] = p.chunk.runStarts()
 		}
-		origins[i] = Origin{p.chunk.Partition.Number, runStarts[p.chunk][p.record().key]}
+		origins[i] = change.RecordID{Partition: p.chunk.Partition.Number, Offset: runStarts[p.chunk][p.record().key]}
 	}
 	return origins
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // writeRights are all that a worker needs of a table that it does not alter.
@@ -82,7 +83,7 @@ func lacksPrivilege(lacking []string) string {
 func (t *target) requireWritableUser(ctx context.Context) error {
 	answer, err := readRows[struct{ Level int }](ctx, t.conn, "SELECT getSetting('readonly') AS Level")
 	if hasCode(err, readOnlyUser) || (len(answer) == 1 && answer[0].Level != 0) {
-		return blocked("", "the user is read-only", "set readonly = 0 in its profile, or: ALTER USER "+quote(t.user)+" MODIFY SETTINGS readonly = 0;")
+		return faults.Blocked("", "the user is read-only", "set readonly = 0 in its profile, or: ALTER USER "+quote(t.user)+" MODIFY SETTINGS readonly = 0;")
 	}
 	return classify(err, withMessage)
 }
@@ -102,7 +103,7 @@ func (t *target) refuseRowPolicy(ctx context.Context, name writer.Name) error {
 	for _, step := range plan {
 		line := strings.TrimSpace(step.Line)
 		if strings.HasPrefix(line, "Row level filter") || strings.Contains(line, "(Row-level security filter)") {
-			return blocked("", fmt.Sprintf("a row policy hides rows of %s from the user, who must read them back", name),
+			return faults.Blocked("", fmt.Sprintf("a row policy hides rows of %s from the user, who must read them back", name),
 				fmt.Sprintf("CREATE ROW POLICY tailrace ON %s USING 1 TO %s;  and exempt the user from any restrictive policy", qualified(name), quote(t.user)))
 		}
 	}

@@ -18,8 +18,8 @@ func TestMain(m *testing.M) {
 func newTarget(t *testing.T, address string) *target {
 	w, err := New(Options{URL: address, Group: "g", CreateTables: true, Evolve: true, Connections: 1, Log: slog.New(slog.DiscardHandler)})
 	must(t, err)
-	t.Cleanup(w.Close)
-	return w.(*target)
+	t.Cleanup(w.Writer.Close)
+	return w.Writer.(*target)
 }
 
 func must(t *testing.T, err error) {
@@ -35,7 +35,7 @@ func TestRowsDoNotDependOnBatching(t *testing.T) {
 	db.Exec(t, `CREATE TABLE items (a String, b String, note Nullable(String), blob Nullable(String), amount Nullable(Decimal(20, 0)),
 		v UInt64, gone UInt8) ENGINE = ReplacingMergeTree(v, gone) ORDER BY (a, b)`)
 	name := writer.Name{Table: "items"}
-	writertest.CheckBatching(t, w, name, func(ctx context.Context) ([]writertest.Row, error) {
+	writertest.CheckBatching(t, w.roles(), name, func(ctx context.Context) ([]writertest.Row, error) {
 		defer db.Exec(t, "TRUNCATE items")
 		return query[writertest.Row](ctx, w, "SELECT a AS A, b AS B, note AS Note, lower(hex(blob)) AS Blob, toString(amount) AS Amount FROM "+
 			qualified(w.resolve(name))+" FINAL")

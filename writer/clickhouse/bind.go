@@ -10,6 +10,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // table is a shape of changes bound to a table.
@@ -114,7 +115,7 @@ func (t *table) slotFor(s *server, index int, to column) (codec, change.ColumnEn
 	slot.Widen = t.widenRemedy(to, from.Type, c.holds)
 	slot.AllowNull = t.retypeRemedy(to, nullable(to.Type))
 	if !writable {
-		return c, slot, blocked(to.Name, "Tailrace cannot write the type "+to.Type, slot.Widen)
+		return c, slot, faults.Blocked(to.Name, "Tailrace cannot write the type "+to.Type, slot.Widen)
 	}
 	convert, possible := fit.Compile(from.Type, c.holds)
 	if !possible {

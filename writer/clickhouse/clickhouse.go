@@ -76,22 +76,22 @@ type target struct {
 }
 
 // New returns a writer. It does not connect yet.
-func New(options Options) (writer.Writer, error) {
+func New(options Options) (writer.Target, error) {
 	address, err := url.Parse(options.URL)
 	if err != nil || address.Hostname() == "" {
-		return nil, errors.New("target.url is not usable: write clickhouse://user@host:8123/database, with special characters percent-encoded")
+		return writer.Target{}, errors.New("target.url is not usable: write clickhouse://user@host:8123/database, with special characters percent-encoded")
 	}
 	user, _, err := options.credentials(address.User)
 	if err != nil {
-		return nil, err
+		return writer.Target{}, err
 	}
 	files, err := tlsFiles(address, options.TLS)
 	if err != nil {
-		return nil, fmt.Errorf("target.url: %w", err)
+		return writer.Target{}, fmt.Errorf("target.url: %w", err)
 	}
 	decimal, err := parseDecimalSize(options.Decimal)
 	if err != nil {
-		return nil, err
+		return writer.Target{}, err
 	}
 	// No database is named to the driver: it would refuse to connect while that is missing.
 	settings := &driver.Options{
@@ -110,13 +110,28 @@ func New(options Options) (writer.Writer, error) {
 	settings.Addr = []string{net.JoinHostPort(address.Hostname(), portOf(address))}
 	conn, err := driver.Open(settings)
 	if err != nil {
-		return nil, err
+		return writer.Target{}, err
 	}
 	t := &target{conn: conn, options: options, database: strings.Trim(address.Path, "/"), user: user, decimal: decimal}
 	if t.database == "" {
 		t.database = "default"
 	}
-	return t, nil
+	return t.roles(), nil
+}
+
+// These types give the target's state one role each, since the roles' methods share names.
+type (
+	positionStore   struct{ target *target }
+	sourceStore     struct{ target *target }
+	deadLetterStore struct{ target *target }
+	noteStore       struct{ target *target }
+)
+
+func (t *target) roles() writer.Target {
+	return writer.Target{
+		Writer: t, Catalog: t, Columns: t, Auditor: t, Traits: t.traits(),
+		Positions: positionStore{t}, Sources: sourceStore{t}, DeadLetters: deadLetterStore{t}, Notes: noteStore{t},
+	}
 }
 
 func portOf(address *url.URL) string {
@@ -181,7 +196,7 @@ func (l login) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func (t *target) Close() { _ = t.conn.Close() } // nothing is pending on it
 
-func (t *target) Traits() writer.Traits {
+func (t *target) traits() writer.Traits {
 	return writer.Traits{Versioned: true, ProbesAtOnce: 32, Label: t.label, ForgetSource: t.forgetFeederStatement}
 }
 

@@ -12,11 +12,11 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
-	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-// verdict is what an error code means to us. Codes without one are passing, and [writer.ErrRefused].
+// verdict is what an error code means to us. Codes without one are passing, and [change.Refused].
 type verdict struct {
 	class  change.Class
 	cause  string
@@ -90,7 +90,7 @@ func classify(err error, show disclosure) error {
 	}
 	// The code is shared with too many parts, which waiting mends. Here only a smaller insert helps.
 	if exception.Code == tooManyParts && strings.Contains(exception.Message, "Too many partitions") {
-		return fmt.Errorf("%w: it has more partitions than max_partitions_per_insert_block", writer.ErrTooLarge)
+		return faults.TooLarge("it has more partitions than max_partitions_per_insert_block")
 	}
 	v, listed := verdicts[exception.Code]
 	// A default or a view that cannot parse an empty string shares its code with a request that was cut off.
@@ -114,24 +114,22 @@ func classify(err error, show disclosure) error {
 		details += ", constraint " + match[1]
 	}
 	fault := &change.Fault{Class: v.class, Cause: fmt.Sprintf("%s (%s)", v.cause, details), Remedy: v.remedy}
-	return &serverError{fault, exception.Code, listed}
+	if !listed {
+		fault.Reason = change.Refused
+	}
+	return &serverError{fault, exception.Code}
 }
 
 // serverError is a fault that the server has answered with. Of its exception it keeps the code, and not the message.
 type serverError struct {
-	fault  *change.Fault
-	code   int32
-	listed bool
+	fault *change.Fault
+	code  int32
 }
 
 func (e *serverError) Error() string { return e.fault.Error() }
 
 func (e *serverError) Unwrap() []error {
-	causes := []error{e.fault, &driver.Exception{Code: e.code}}
-	if !e.listed {
-		causes = append(causes, writer.ErrRefused)
-	}
-	return causes
+	return []error{e.fault, &driver.Exception{Code: e.code}}
 }
 
 // smallerWriteHelps reports whether a write has failed for want of memory. If the whole server is short of it, a single
@@ -155,13 +153,13 @@ func classifyTransport(err error) error {
 	}
 	switch match := nativePortAnswer.FindStringSubmatch(answer.Error()); {
 	case match != nil && match[1] != "":
-		return blocked("", "target.url names ClickHouse's native port", "use its HTTP port, "+match[1])
+		return faults.Blocked("", "target.url names ClickHouse's native port", "use its HTTP port, "+match[1])
 	case match != nil:
-		return blocked("", "target.url names ClickHouse's native port", "use its HTTP port, which is usually 8123, or 8443 with TLS")
+		return faults.Blocked("", "target.url names ClickHouse's native port", "use its HTTP port, which is usually 8123, or 8443 with TLS")
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
-		return blocked("", fmt.Sprintf("a proxy answers with status %d", answer.StatusCode), mendLogin)
+		return faults.Blocked("", fmt.Sprintf("a proxy answers with status %d", answer.StatusCode), mendLogin)
 	case answer.StatusCode == http.StatusRequestEntityTooLarge:
-		return fmt.Errorf("%w: a proxy refuses its size", writer.ErrTooLarge)
+		return faults.TooLarge("a proxy refuses its size")
 	}
 	return fmt.Errorf("the answer has status %d, and is not ClickHouse's", answer.StatusCode)
 }
@@ -169,10 +167,6 @@ func classifyTransport(err error) error {
 func hasCode(err error, code int32) bool {
 	exception, ok := errors.AsType[*driver.Exception](err)
 	return ok && exception.Code == code
-}
-
-func blocked(column, cause, remedy string) error {
-	return &change.Fault{Class: change.Blocked, Column: column, Cause: cause, Remedy: remedy}
 }
 
 var constraintExpression = regexp.MustCompile(`(?s)Expression: (.*?)\. Column values:`)

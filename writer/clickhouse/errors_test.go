@@ -8,7 +8,6 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
-	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 func TestOnlyUnlistedCodesAreRefusals(t *testing.T) {
@@ -19,8 +18,8 @@ func TestOnlyUnlistedCodesAreRefusals(t *testing.T) {
 		if !ok || exception.Code != code || strings.Contains(err.Error()+exception.Error(), secret) {
 			t.Errorf("code %d gives %q, and the exception %v", code, err, exception)
 		}
-		if change.ClassOf(err) != want || errors.Is(err, writer.ErrRefused) != (code == badRegexp) {
-			t.Errorf("code %d is %v, and its being a refusal is %v", code, change.ClassOf(err), errors.Is(err, writer.ErrRefused))
+		if change.ClassOf(err) != want || (change.ReasonOf(err) == change.Refused) != (code == badRegexp) {
+			t.Errorf("code %d is %v, and its being a refusal is %v", code, change.ClassOf(err), change.ReasonOf(err) == change.Refused)
 		}
 	}
 }

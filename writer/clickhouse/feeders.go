@@ -31,7 +31,8 @@ func (t *target) whereFed(name writer.Name) string {
 	return "WHERE target_database = " + quoteText(name.Schema) + " AND target_table = " + quoteText(name.Table)
 }
 
-func (t *target) Feeders(ctx context.Context, name writer.Name) ([]writer.TableSource, error) {
+func (s sourceStore) List(ctx context.Context, name writer.Name) ([]writer.TableSource, error) {
+	t := s.target
 	rows, err := t.feeders.read(ctx, t.resolve(name), "target_database", "target_table", func(place, condition string) ([]located[feederRow], error) {
 		return readState[located[feederRow]](ctx, t, feedersTable, place+", *", "WHERE "+condition+" ORDER BY consumer_group, topic")
 	})
@@ -46,7 +47,8 @@ func (t *target) Feeders(ctx context.Context, name writer.Name) ([]writer.TableS
 	return feeders, err
 }
 
-func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer.TableSource) error {
+func (s sourceStore) Record(ctx context.Context, name writer.Name, feeder writer.TableSource) error {
+	t := s.target
 	name = t.resolve(name)
 	note := feederRow{
 		Database: name.Schema, Table: name.Table, Group: t.options.Group, Topic: feeder.Topic,

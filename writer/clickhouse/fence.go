@@ -9,6 +9,7 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // A fence is a constraint that the server checks for each insert, so it also stops a worker that froze just before
@@ -48,6 +49,6 @@ func (t *target) Fence(ctx context.Context, name writer.Name, token int64) error
 	if forbidden == "" {
 		return t.exec(ctx, statement)
 	}
-	return blocked("", "the table needs a constraint that refuses the inserts which other workers still have in hand, and "+forbidden,
+	return faults.Blocked("", "the table needs a constraint that refuses the inserts which other workers still have in hand, and "+forbidden,
 		statement+";")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/decode/textform"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 func (t *target) ShowsRows(ctx context.Context, name writer.Name) (bool, error) {
@@ -49,7 +50,7 @@ func (t *target) FillScript(ctx context.Context, name writer.Name, fill writer.F
 		return nil, err
 	}
 	if !found.exists() {
-		return nil, writer.ErrVanished
+		return nil, faults.TableVanished()
 	}
 	c, exists := found.column(fill.Column.Name)
 	if !exists {
@@ -107,7 +108,7 @@ func (t *target) spell(ctx context.Context, to []column, from []change.Column, r
 		for row := range rows {
 			cell, readable := textform.ParseValue(&from[i].Type, rows[row][i])
 			if !writable || !possible || !readable || fit.Chain(convert, codec.check)(&cell, new(change.Arena)) != nil {
-				return nil, blocked(c.Name, "a value for the backfill does not fit "+c.Type, "give the column a type that holds it")
+				return nil, faults.Blocked(c.Name, "a value for the backfill does not fit "+c.Type, "give the column a type that holds it")
 			}
 			encoded[row] = codec.writeFlagged(encoded[row], &cell)
 		}

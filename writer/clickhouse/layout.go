@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // The names that created tables give to the engine's arguments.
@@ -38,7 +39,7 @@ func (l *layout) owns(c column) bool {
 }
 
 // unfit is the fault of a layout that only another table mends, whose remedy is added by whoever knows the shape.
-func unfit(column, cause string) error { return blocked(column, cause, "") }
+func unfit(column, cause string) error { return faults.Blocked(column, cause, "") }
 
 // readEngine finds the version and delete columns, which are the engine's arguments after any replication path and name.
 func (l *layout) readEngine(found relation, route writer.Route) error {
@@ -50,7 +51,7 @@ func (l *layout) readEngine(found relation, route writer.Route) error {
 	}
 	switch {
 	case found.Engine == "Distributed":
-		return blocked("", "the table is Distributed, which Tailrace does not write to", "write to the local table of one shard")
+		return faults.Blocked("", "the table is Distributed, which Tailrace does not write to", "write to the local table of one shard")
 	case !strings.HasSuffix(found.Engine, "ReplacingMergeTree"):
 		return unfit("", fmt.Sprintf("the engine %s cannot replace a key's row by a newer one", found.Engine))
 	case len(arguments) < 2 && route.Mode != change.SoftDeleteMode && route.Mode != change.AppendMode:
@@ -91,7 +92,7 @@ func expiryColumns(found relation, deleteColumn string) (columns []string, err e
 		case slices.Contains(names, "TO") || slices.Contains(names, "RECOMPRESS"):
 		case sparesDeletes.MatchString(rule) && !strings.Contains(rule, " OR "):
 		case slices.Contains(names, deleteColumn):
-			return nil, blocked(deleteColumn, "a TTL rule can remove a delete before the row that it hides, which would then be back",
+			return nil, faults.Blocked(deleteColumn, "a TTL rule can remove a delete before the row that it hides, which would then be back",
 				"remove the rule, or make its condition NOT "+quote(deleteColumn))
 		default:
 			columns = append(columns, names...)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 	"github.com/tailrace-cdc/tailrace/writer/internal/stream"
 )
 
@@ -43,8 +44,9 @@ func isLetter(id writer.DeadLetterID) string {
 	return fmt.Sprintf("(topic_id = '%s' AND partition = %d AND record_offset = %d)", uuid.UUID(id.TopicID), id.Partition.Number, id.Offset)
 }
 
-// Bury leaves the position to Advance. Nothing locks the count, so each further worker can pass the limit by one.
-func (t *target) Bury(ctx context.Context, letter writer.DeadLetter, contents writer.RawRecord, _ writer.Move, hourlyLimit int) error {
+// addDeadLetter does not lock the count across workers, so each further worker can pass the limit by one.
+func (t *target) addDeadLetter(ctx context.Context, step writer.AddDeadLetter) error {
+	letter := step.DeadLetter
 	t.burying.Lock()
 	defer t.burying.Unlock()
 	if err := t.provideState(ctx, lettersTable); err != nil {
@@ -55,15 +57,15 @@ func (t *target) Bury(ctx context.Context, letter writer.DeadLetter, contents wr
 	if err != nil {
 		return err
 	}
-	if len(recent) == 1 && recent[0].Count >= hourlyLimit {
-		return writer.ErrFlood
+	if len(recent) == 1 && recent[0].Count >= step.HourlyLimit {
+		return faults.DeadLetterLimit()
 	}
 	if ctx, err = t.with(ctx, stateInsert); err != nil {
 		return err
 	}
 	return classify(stream.Pipe(
 		func(sink *bufio.Writer) error {
-			writeLetter(sink, t.options.Group, letter, contents)
+			writeLetter(sink, t.options.Group, letter, step.Record)
 			return nil
 		},
 		func(body io.Reader) error {
@@ -111,7 +113,8 @@ type letterKey struct {
 	Offset    int64     `json:"record_offset"`
 }
 
-func (t *target) Letters(ctx context.Context, topic string) ([]writer.DeadLetter, error) {
+func (s deadLetterStore) List(ctx context.Context, topic string) ([]writer.DeadLetter, error) {
+	t := s.target
 	where := t.whereGroup()
 	if topic != "" {
 		where = t.whereTopic(topic)
@@ -138,7 +141,8 @@ func (t *target) Letters(ctx context.Context, topic string) ([]writer.DeadLetter
 	return letters, err
 }
 
-func (t *target) CountLetters(ctx context.Context) (map[string]int64, error) {
+func (s deadLetterStore) Count(ctx context.Context) (map[string]int64, error) {
+	t := s.target
 	rows, err := readState[struct {
 		Topic string
 		Count int64
@@ -150,7 +154,8 @@ func (t *target) CountLetters(ctx context.Context) (map[string]int64, error) {
 	return counts, err
 }
 
-func (t *target) OpenLetter(ctx context.Context, id writer.DeadLetterID) (writer.RawRecord, error) {
+func (s deadLetterStore) Open(ctx context.Context, id writer.DeadLetterID) (writer.RawRecord, error) {
+	t := s.target
 	rows, err := readState[writer.RawRecord](ctx, t, lettersTable, `base64Encode(key) AS Key, base64Encode(value) AS Value,
 		arrayMap(k -> base64Encode(k), header_keys) AS HeaderKeys, arrayMap(v -> base64Encode(v), header_values) AS HeaderValues`,
 		t.whereTopic(id.Partition.Topic)+" AND "+isLetter(id))
@@ -163,7 +168,8 @@ func (t *target) OpenLetter(ctx context.Context, id writer.DeadLetterID) (writer
 	return rows[0], nil
 }
 
-func (t *target) RemoveLetters(ctx context.Context, ids []writer.DeadLetterID) error {
+func (s deadLetterStore) Remove(ctx context.Context, ids []writer.DeadLetterID) error {
+	t := s.target
 	type removal struct {
 		letterKey
 		Removed int `json:"removed"`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 const renameTable = "give the table another name, with `name:` in the topic's entry under tables"
@@ -36,7 +37,7 @@ func (t *target) Resolve(ctx context.Context, name writer.Name) (writer.Name, er
 
 func (t *target) refuseStateName(name writer.Name) error {
 	if slices.ContainsFunc(stateTables, func(s stateTable) bool { return t.stateName(s) == name }) {
-		return blocked("", "the table has the name of one in which Tailrace keeps its state", renameTable)
+		return faults.Blocked("", "the table has the name of one in which Tailrace keeps its state", renameTable)
 	}
 	return nil
 }
@@ -48,7 +49,7 @@ func (t *target) refuseLongName(ctx context.Context, name writer.Name) error {
 	length := len(name.Table) + 2*len(wordCharacters.ReplaceAllString(name.Table, ""))
 	limits, err := t.nameLimits.ask(ctx, t, "SELECT getMaxTableNameLengthForDatabase("+quoteText(name.Schema)+") AS Limit")
 	if err == nil && len(limits) == 1 && length > limits[0].Limit {
-		return blocked("", fmt.Sprintf("the table's name takes %d bytes on disk, and the server allows %d", length, limits[0].Limit), renameTable)
+		return faults.Blocked("", fmt.Sprintf("the table's name takes %d bytes on disk, and the server allows %d", length, limits[0].Limit), renameTable)
 	}
 	return err
 }

@@ -38,7 +38,8 @@ type noteRow struct {
 // namesPerQuery keeps a query far below max_query_size.
 const namesPerQuery = 500
 
-func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) (notes []writer.Note, err error) {
+func (s noteStore) List(ctx context.Context, filter writer.NoteFilter) (notes []writer.Note, err error) {
+	t := s.target
 	rows, err := t.readNotesAround(ctx, filter)
 	for _, r := range rows {
 		note := writer.Note{Group: r.Group, Topic: r.Topic, Kind: r.Kind, Name: r.Name, Table: r.Table, Body: r.Body}
@@ -99,7 +100,8 @@ func (t *target) noteCondition(filter writer.NoteFilter) string {
 	return "(" + condition + ")"
 }
 
-func (t *target) PutNotes(ctx context.Context, notes []writer.Note) error {
+func (s noteStore) Put(ctx context.Context, notes []writer.Note) error {
+	t := s.target
 	var rows []noteRow
 	for _, n := range notes {
 		rows = append(rows, noteRow{Group: t.options.Group, Kind: n.Kind, Topic: n.Topic, Name: n.Name, Table: n.Table, Body: n.Body})
@@ -107,7 +109,8 @@ func (t *target) PutNotes(ctx context.Context, notes []writer.Note) error {
 	return t.writeNotes(ctx, rows)
 }
 
-func (t *target) RemoveNotes(ctx context.Context, notes []writer.Note) error {
+func (s noteStore) Remove(ctx context.Context, notes []writer.Note) error {
+	t := s.target
 	var rows []noteRow
 	for _, n := range notes {
 		rows = append(rows, noteRow{Group: t.options.Group, Kind: n.Kind, Topic: n.Topic, Name: n.Name, Removed: 1})
@@ -125,7 +128,7 @@ func (t *target) writeNotes(ctx context.Context, rows []noteRow) error {
 		}
 		err = writeState(ctx, t, notesTable, slices.Concat(all...))
 		sawTable := t.sawNotesTable.Swap(err == nil)
-		if err == nil || !sawTable || change.ClassOf(err) == change.Transient {
+		if err == nil || !sawTable || change.Lasting(err) == nil {
 			return nothing, err
 		}
 		err = t.provideNotesTable(ctx) // it may have been dropped since

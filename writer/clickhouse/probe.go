@@ -12,6 +12,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // report gathers findings.
@@ -19,9 +20,9 @@ type report struct {
 	findings change.Findings
 }
 
-// note takes a block as a finding, and returns any other error.
+// note takes a block as a finding, and returns any other error. A vanished table stays an error, so that it keeps its reason.
 func (r *report) note(err error) error {
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class == change.Blocked {
+	if fault := change.Lasting(err); fault != nil && fault.Class == change.Blocked && fault.Reason != change.TableVanished {
 		r.findings = append(r.findings, fault.Finding())
 		return nil
 	}
@@ -46,7 +47,7 @@ type actor bool
 
 const asWorker, asSetup actor = false, true
 
-func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
+func (t *target) Check(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
 	p, err := t.inspect(ctx, route, shape, asWorker)
 	return p.findings, err
 }
@@ -116,7 +117,7 @@ func (p *inspection) planCreation(ctx context.Context) error {
 	case fed:
 		// Another worker may have created it, and written to it, since it was found missing.
 		if p.found, err = p.target.readRelation(ctx, p.name); err == nil && !p.found.exists() {
-			err = writer.ErrVanished
+			err = faults.TableVanished()
 		}
 		return err
 	case p.shape != nil && p.shape.KeyOnly:
@@ -170,7 +171,7 @@ func (p *inspection) planCreateStatements(ctx context.Context, databaseEngine, f
 	}
 	statements := []string{createTableSQL(p.name, p.shape, p.target.decimal, engine, p.route.CreateWith)}
 	if onReplicas && databaseEngine != "Replicated" && topLevelWords(p.route.CreateWith)["ENGINE"] == 0 {
-		return blocked("", "the table does not exist, and it must be on every replica, as the positions are",
+		return faults.Blocked("", "the table does not exist, and it must be on every replica, as the positions are",
 			"on each replica, or with ON CLUSTER, and with your replication path: "+script(statements))
 	}
 	if p.route.CreateWith != "" {
@@ -182,7 +183,7 @@ func (p *inspection) planCreateStatements(ctx context.Context, databaseEngine, f
 		statements = slices.Insert(statements, 0, createDatabaseSQL(p.name.Schema))
 	}
 	if forbidden != "" {
-		return blocked("", "the table does not exist, and "+forbidden, script(statements))
+		return faults.Blocked("", "the table does not exist, and "+forbidden, script(statements))
 	}
 	p.add(change.Note, "", "the table does not exist, and will be created", script(statements))
 	for _, statement := range statements {
@@ -248,7 +249,7 @@ func (p *inspection) bindColumn(index int, to column) (err error) {
 		p.add(change.Warning, to.Name, "this column of the key is Nullable, which slows merges, and no event can change a row that has NULL in it",
 			p.retypeRemedy(to, withoutNullable(to.Type)))
 	case p.shape.Mode == change.SoftDeleteMode && index == len(p.shape.Columns)-1 && kind != change.Bool && kind != change.Integer:
-		return blocked(to.Name, "soft deletes need a Bool or an integer here, which takes the values that are written to it",
+		return faults.Blocked(to.Name, "soft deletes need a Bool or an integer here, which takes the values that are written to it",
 			fmt.Sprintf("ALTER TABLE %s RENAME COLUMN %s TO %s;", qualified(p.name), quote(to.Name), quote("former"+to.Name)))
 	}
 	return nil

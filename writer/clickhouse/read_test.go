@@ -12,5 +12,5 @@ func TestRowsAreReadAsTheyWereWritten(t *testing.T) {
 	db := chtest.NewDatabase(t)
 	db.Exec(t, `CREATE TABLE items (a String, b String, note LowCardinality(Nullable(String)), blob Nullable(String),
 		amount Nullable(Decimal(20, 0)), v UInt64, gone UInt8) ENGINE = ReplacingMergeTree(v, gone) ORDER BY (a, b)`)
-	writertest.CheckRead(t, newTarget(t, db.URL), writer.Name{Table: "items"})
+	writertest.CheckRead(t, newTarget(t, db.URL).roles(), writer.Name{Table: "items"})
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // readBack is the stored rows that new ones take cells from: those that an event leaves unchanged, and those of kept
@@ -62,7 +62,7 @@ func (t *table) readBack(ctx context.Context, net *chunk.Net, strays []stray) (*
 		return nil, err
 	}
 	if missing = append(missing, orphans...); len(missing) > 0 {
-		return nil, &writer.MissingRows{Rows: net.Partial.Origins(missing)}
+		return nil, faults.MissingRows(net.Partial.Origins(missing))
 	}
 	return r, r.open(ctx, t, q) // a replay has met rows that are newer, and that did not count
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // stateTable is a ReplacingMergeTree in the URL's database, named tailrace_ and its name.
@@ -96,7 +97,7 @@ func (t *target) extraRights(ctx context.Context, s stateTable) ([]string, error
 	return []string{syncRight}, nil
 }
 
-func (t *target) ProbeState(ctx context.Context) (change.Findings, error) {
+func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
 	var r report
 	if err := r.note(t.requireWritableUser(ctx)); err != nil || r.findings != nil {
 		return r.findings, err
@@ -158,7 +159,7 @@ func (t *target) probeStateCreation(ctx context.Context, r *report, s stateTable
 	if err != nil || statements == nil {
 		return err
 	}
-	return blocked("", fmt.Sprintf("the state table %s is missing or hidden, and %s", name, forbidden), "run `tailrace setup` as a user who has it, or: "+oneLine(script(statements)))
+	return faults.Blocked("", fmt.Sprintf("the state table %s is missing or hidden, and %s", name, forbidden), "run `tailrace setup` as a user who has it, or: "+oneLine(script(statements)))
 }
 
 func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role string) ([]string, error) {
@@ -190,7 +191,7 @@ func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role stri
 	created := map[writer.Name][]change.Column{}
 	for _, plan := range plans {
 		p, err := t.inspect(ctx, plan.Route, plan.Shape, asSetup)
-		if errors.Is(err, writer.ErrVanished) {
+		if change.ReasonOf(err) == change.TableVanished {
 			continue // a new table would hide that the earlier rows are gone
 		}
 		if err == nil {

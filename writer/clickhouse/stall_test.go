@@ -45,13 +45,13 @@ func TestStalledRequestEndsWithItsContextAndIsPassing(t *testing.T) {
 
 	for name, call := range map[string]func(context.Context, *target) error{
 		"start": func(ctx context.Context, w *target) error {
-			return w.Start(ctx, map[offsets.Partition]offsets.Position{{Topic: "numbers"}: {}})
+			return w.roles().Positions.Start(ctx, map[offsets.Partition]offsets.Position{{Topic: "numbers"}: {}})
 		},
 		"bind and truncate": func(ctx context.Context, w *target) error {
 			if _, err := w.Bind(ctx, numbersRoute, numbersOf(16)); err != nil {
 				return err
 			}
-			return w.Truncate(ctx, numbersRoute, writer.RowsWith{}, writer.Move{})
+			return w.truncate(ctx, writer.Truncate{Route: numbersRoute})
 		},
 	} {
 		for answered := int32(0); ; answered++ {

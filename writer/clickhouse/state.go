@@ -122,7 +122,8 @@ func writeState[T any](ctx context.Context, t *target, s stateTable, rows []T) e
 	return classify(t.conn.InsertFormat(ctx, "JSONEachRow", "INSERT INTO "+qualified(t.stateName(s)), &body), withMessage)
 }
 
-func (t *target) Positions(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
+func (s positionStore) Load(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
+	t := s.target
 	rows, err := t.positionReads.Do(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]positionRow, error) {
 		return t.readPositions(ctx)
 	})
@@ -156,7 +157,8 @@ func (t *target) syncOnce(ctx context.Context) error {
 	return err
 }
 
-func (t *target) Start(ctx context.Context, positions map[offsets.Partition]offsets.Position) error {
+func (s positionStore) Start(ctx context.Context, positions map[offsets.Partition]offsets.Position) error {
+	t := s.target
 	if err := t.provideState(ctx, stateTables...); err != nil {
 		return err
 	}
@@ -174,9 +176,9 @@ func (t *target) Start(ctx context.Context, positions map[offsets.Partition]offs
 	return writeState(ctx, t, positionsTable, rows)
 }
 
-// Advance compares first. That is no fence, and need not be. It keeps a worker from leaping over what a restored backup
+// Checkpoint compares first. That is no fence, and need not be. It keeps a worker from leaping over what a restored backup
 // lacks, and tells a stale one that it is.
-func (t *target) Advance(ctx context.Context, moves []writer.Move) (stale []offsets.Partition, err error) {
+func (t *target) Checkpoint(ctx context.Context, moves []writer.Move) (stale []offsets.Partition, err error) {
 	stored, err := t.readPositions(ctx)
 	if err != nil {
 		return nil, err
@@ -196,7 +198,8 @@ func (t *target) Advance(ctx context.Context, moves []writer.Move) (stale []offs
 	return stale, writeState(ctx, t, positionsTable, rows)
 }
 
-func (t *target) Report(ctx context.Context, problems map[offsets.Partition]string) error {
+func (s positionStore) SetProblems(ctx context.Context, problems map[offsets.Partition]string) error {
+	t := s.target
 	stored, err := t.readPositions(ctx)
 	if err != nil {
 		return err
@@ -211,9 +214,10 @@ func (t *target) Report(ctx context.Context, problems map[offsets.Partition]stri
 	return writeState(ctx, t, positionsTable, rows)
 }
 
-// Amend inserts rows of the next generation, which outrank all that workers still have in hand. What a worker has stored
+// Update inserts rows of the next generation, which outrank all that workers still have in hand. What a worker has stored
 // since the rows were read is lost, and is written again under the same versions.
-func (t *target) Amend(ctx context.Context, topic string, amend func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
+func (s positionStore) Update(ctx context.Context, topic string, amend func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
+	t := s.target
 	all, err := t.readPositions(ctx)
 	if err != nil {
 		return err

@@ -11,20 +11,21 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-// Truncate deletes each older row as a delete event would. TRUNCATE TABLE has no version: a replay of it would take
+// truncate deletes each older row as a delete event would. TRUNCATE TABLE has no version: a replay of it would take
 // newer rows too, and a worker that woke up with older ones would put them back. An attempt that is cut short leaves
-// less for the next. The position is left to Advance.
-func (t *target) Truncate(ctx context.Context, route writer.Route, only writer.RowsWith, move writer.Move) error {
-	p, err := t.inspect(ctx, route, nil, asSetup) // for which a missing table is no fault
+// less for the next.
+func (t *target) truncate(ctx context.Context, step writer.Truncate) error {
+	p, err := t.inspect(ctx, step.Route, nil, asSetup) // for which a missing table is no fault
 	if err == nil {
 		err = p.findings.Err()
 	}
 	if err != nil || !p.found.exists() {
 		return err
 	}
-	statement, err := p.truncateSQL(only, move.To.LastVersion)
+	statement, err := p.truncateSQL(step.Only, step.Version)
 	if err != nil {
 		return err
 	}
@@ -44,7 +45,7 @@ func (t *table) truncateSQL(only writer.RowsWith, version uint64) (string, error
 	if t.route.Mode == change.SoftDeleteMode {
 		at := slices.IndexFunc(t.found.Columns, func(c column) bool { return c.Name == change.DeletedColumn })
 		if at < 0 {
-			return "", blocked(change.DeletedColumn, "soft deletes need this column, and the table does not have it",
+			return "", faults.Blocked(change.DeletedColumn, "soft deletes need this column, and the table does not have it",
 				fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s Bool;", qualified(t.name), quote(change.DeletedColumn)))
 		}
 		flag = t.found.Columns[at]

@@ -16,11 +16,33 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 	"github.com/tailrace-cdc/tailrace/writer/internal/stream"
 )
 
-// Write leaves the positions to Advance. It may leave rows behind when it fails, each a true state of its key.
-func (t *table) Write(ctx context.Context, chunks []*chunk.Chunk) error {
+// Write runs the steps one after another, and leaves the positions to Checkpoint.
+func (t *target) Write(ctx context.Context, batch writer.Batch) error {
+	for _, step := range batch.Steps {
+		var err error
+		switch step := step.(type) {
+		case writer.Rows:
+			err = step.Table.(*table).write(ctx, step.Chunks)
+		case writer.Truncate:
+			err = t.truncate(ctx, step)
+		case writer.AddDeadLetter:
+			err = t.addDeadLetter(ctx, step)
+		default:
+			err = fmt.Errorf("unknown step %T", step)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write may leave rows behind when it fails, each a true state of its key.
+func (t *table) write(ctx context.Context, chunks []*chunk.Chunk) error {
 	t, err := t.current(ctx)
 	if err != nil || !t.found.exists() {
 		return err
@@ -37,7 +59,7 @@ func (t *table) Write(ctx context.Context, chunks []*chunk.Chunk) error {
 		return err
 	})
 	if smallerWriteHelps(err, chunks) {
-		return fmt.Errorf("%w: the server runs out of memory for it (code %d)", writer.ErrTooLarge, memoryLimitExceeded)
+		return faults.TooLarge(fmt.Sprintf("the server runs out of memory for it (code %d)", memoryLimitExceeded))
 	}
 	return t.explain(ctx, err)
 }
@@ -228,8 +250,8 @@ func (t *table) appendKeyPart(dst, key []byte, from, to int) []byte {
 // explain classifies the error of a write. The server checks names and types, so an altered table is found here.
 func (t *table) explain(ctx context.Context, err error) error {
 	classified := classify(err, withoutMessage)
-	fault, ok := errors.AsType[*change.Fault](classified)
-	if !ok || fault.Class == change.Transient {
+	fault := change.Lasting(classified)
+	if fault == nil {
 		return classified
 	}
 	if now, err := t.target.readTable(ctx, t.name); err == nil && now.Definition != t.found.Definition {

@@ -37,7 +37,7 @@ type Note[T any] struct {
 // List returns the notes of the kind that pass a filter.
 func (k Kind[T]) List(ctx context.Context, s Store, filter writer.NoteFilter) ([]Note[T], error) {
 	filter.Kind = string(k)
-	stored, err := s.Target.ListNotes(ctx, filter)
+	stored, err := s.Target.List(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (k Kind[T]) Put(ctx context.Context, s Store, notes ...Note[T]) error {
 		}
 		stored[i] = writer.Note{Topic: note.Topic, Kind: string(k), Name: note.Name, Table: note.Table, Body: string(body)}
 	}
-	return s.Target.PutNotes(ctx, stored)
+	return s.Target.Put(ctx, stored)
 }
 
 // PutIfAllowed is for notes that every topic has, such as what its records looked like so far. They must not block a
@@ -85,7 +85,7 @@ func (k Kind[T]) Remove(ctx context.Context, s Store, topic string, names ...str
 	for i, name := range names {
 		notes[i] = writer.Note{Topic: topic, Kind: string(k), Name: name}
 	}
-	return s.Target.RemoveNotes(ctx, notes)
+	return s.Target.Remove(ctx, notes)
 }
 
 // RemoveAll removes all of a topic's notes of the kind.
@@ -103,9 +103,9 @@ func (k Kind[T]) RemoveAll(ctx context.Context, s Store, topic string) error {
 
 // Inherit copies a topic's notes from the group whose table this one takes over.
 func (s Store) Inherit(ctx context.Context, topic, group string) error {
-	all, err := s.Target.ListNotes(ctx, writer.NoteFilter{AnyGroup: true, Topic: topic})
+	all, err := s.Target.List(ctx, writer.NoteFilter{AnyGroup: true, Topic: topic})
 	if err != nil {
 		return err
 	}
-	return s.Target.PutNotes(ctx, slices.DeleteFunc(all, func(note writer.Note) bool { return note.Group != group }))
+	return s.Target.Put(ctx, slices.DeleteFunc(all, func(note writer.Note) bool { return note.Group != group }))
 }

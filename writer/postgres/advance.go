@@ -11,18 +11,31 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-func (t *target) Advance(ctx context.Context, moves []writer.Move) (stale []offsets.Partition, err error) {
-	err = t.transact(ctx, func(p *pipeline) error {
-		t.movePositions(p, moves, nil)
-		return nil
-	})
-	if !errors.Is(err, writer.ErrStale) {
-		return nil, classify(err)
+func (t *target) Write(ctx context.Context, batch writer.Batch) error {
+	if len(batch.Steps) == 0 {
+		return classify(t.transact(ctx, func(p *pipeline) error {
+			t.movePositions(p, batch.Moves, nil)
+			return nil
+		}))
 	}
-	for _, move := range moves {
-		stale = append(stale, move.Partition) // all have been rolled back
+	if len(batch.Steps) > 1 {
+		return errors.New("a batch has several steps")
 	}
-	return stale, nil
+	switch step := batch.Steps[0].(type) {
+	case writer.Truncate:
+		return t.Truncate(ctx, step.Route, step.Only, batch.Moves[0])
+	case writer.AddDeadLetter:
+		return t.Bury(ctx, step.DeadLetter, step.Record, batch.Moves[0], step.HourlyLimit)
+	}
+	rows := batch.Steps[0].(writer.Rows)
+	if own, ok := rows.Table.(*ownSQL); ok {
+		return own.Write(ctx, rows.Chunks, batch.Moves)
+	}
+	return rows.Table.(*table).Write(ctx, rows.Chunks, batch.Moves)
+}
+
+func (t *target) Checkpoint(context.Context, []writer.Move) ([]offsets.Partition, error) {
+	return nil, nil
 }
 
 // movePositions compares and sets. That fences a stale owner, and settles a COMMIT whose reply was lost: the repeated

@@ -14,7 +14,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/stateformat"
 )
 
-func (t *target) Amend(ctx context.Context, topic string, amend func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
+func (s positionStore) Update(ctx context.Context, topic string, amend func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
+	t := s.target
 	if err := t.createState(ctx); err != nil {
 		return classify(err)
 	}

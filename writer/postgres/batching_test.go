@@ -24,8 +24,8 @@ func TestRowsDoNotDependOnBatching(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer w.Close()
-			w.(*target).copyFromRows, w.(*target).guessPause = copyFromRows, 0
+			defer w.Writer.Close()
+			w.Writer.(*target).copyFromRows, w.Writer.(*target).guessPause = copyFromRows, 0
 			// Every statement that inserts must be one of the path under test.
 			db.Exec(t, fmt.Sprintf(`CREATE FUNCTION on_path() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 				ASSERT (current_query() LIKE '%%tailrace_staging%%') = %t; RETURN NULL; END $$;

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // querier is a pool or a transaction.
@@ -230,6 +231,6 @@ func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
 	if err := schema.judgeUsage().Err(); err != nil {
 		return false, err
 	}
-	return false, blocked("", fmt.Sprintf("the role %q lacks the privilege SELECT on the table", schema.role),
+	return false, faults.Blocked("", fmt.Sprintf("the role %q lacks the privilege SELECT on the table", schema.role),
 		fmt.Sprintf("GRANT SELECT ON %s TO %s;", qualified(name), quote(schema.role)))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/decode/textform"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 func (t *target) ShowsRows(ctx context.Context, name writer.Name) (bool, error) {
@@ -42,7 +43,7 @@ func (t *target) planFill(ctx context.Context, db querier, name writer.Name, fil
 		return plan, err
 	}
 	if !found.isTable {
-		return plan, writer.ErrVanished
+		return plan, faults.TableVanished()
 	}
 	c, exists := found.column(fill.Column.Name)
 	cell, _ := textform.ParseValue(&fill.Column.Type, fill.Value)
@@ -58,7 +59,7 @@ func (t *target) planFill(ctx context.Context, db querier, name writer.Name, fil
 	}
 	convert, possible := fit.Compile(fill.Column.Type, c.holds)
 	if !possible || convert(&cell, new(change.Arena)) != nil {
-		return plan, blocked(c.name, "the value for older rows does not fit "+c.declared, "give the column a type that holds it")
+		return plan, faults.Blocked(c.name, "the value for older rows does not fit "+c.declared, "give the column a type that holds it")
 	}
 	plan.alter = fmt.Sprintf("ALTER TABLE %s ALTER %s SET DEFAULT %s", qualified(name), quote(c.name), valueLiteral(&c.holds, &cell))
 	if fill.DefaultOnly {

@@ -12,6 +12,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // Attach lets pass what only stands in the way of writes: those fail by themselves.
@@ -28,7 +29,7 @@ func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.S
 	}
 	s.table.layout, err = t.readLayout(ctx, route.Table)
 	if err == nil && s.table.mayDivertRows() { // such rows would look missing, and a repair would add them again
-		return nil, blocked("", "a trigger may send the table's rows to the tables that inherit from it, so where they should be is not known",
+		return nil, faults.Blocked("", "a trigger may send the table's rows to the tables that inherit from it, so where they should be is not known",
 			"compare it with the source yourself, or partition it with PARTITION BY")
 	}
 	return s.table, classify(err)

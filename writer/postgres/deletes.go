@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // apply deletes first, which frees unique values. But in a table that refers to itself, rows must let go of a row
@@ -44,14 +44,14 @@ func (t *table) requireSpared(ctx context.Context, p *pipeline, net *chunk.Net) 
 	if err := p.flush(ctx); err != nil || !slices.Contains(found, false) {
 		return err
 	}
-	return writer.ErrTooLarge
+	return faults.TooLarge("")
 }
 
 // resetReturned resets the rows of deleted keys that have come back, in place of deleting them: other rows may refer to
 // the new ones already. It returns the keys that stay deleted.
 func (t *table) resetReturned(ctx context.Context, p *pipeline, net *chunk.Net) (gone rowSource, err error) {
 	if orphans := pick(&net.Partial, func(i int) bool { return net.Partial.Record(i).FollowsDelete }); orphans.Len() > 0 {
-		return nil, &writer.MissingRows{Rows: net.Partial.Origins(orphans.indexes)}
+		return nil, faults.MissingRows(net.Partial.Origins(orphans.indexes))
 	}
 	whole := make(map[string]bool, net.Whole.Len())
 	for i := range net.Whole.Len() {

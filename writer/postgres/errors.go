@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
-	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // verdict is what an SQLSTATE means to us.
@@ -129,29 +128,18 @@ func classify(err error) error {
 		details = append(details, "constraint "+quote(server.ConstraintName))
 	}
 	fault := &change.Fault{
-		Class: v.class, Column: server.ColumnName, Remedy: v.remedy, ConstraintConflict: slices.Contains(clashes, server.Code),
-		Cause: fmt.Sprintf("%s (%s)", v.cause, strings.Join(details, ", ")),
+		Class: v.class, Column: server.ColumnName, Remedy: v.remedy, Cause: fmt.Sprintf("%s (%s)", v.cause, strings.Join(details, ", ")),
 	}
 	switch {
+	case slices.Contains(clashes, server.Code):
+		fault.Reason = change.ConstraintConflict
 	case server.Code == lockNotAvailable:
-		return passing(fault, writer.ErrLocked)
+		fault.Reason = change.Locked
 	case !known && !connecting:
-		return passing(fault, writer.ErrRefused)
+		fault.Reason = change.Refused
 	}
 	return fault
 }
-
-// passingFault is a fault that also matches one of the writer's errors.
-type passingFault struct {
-	fault *change.Fault
-	kind  error
-}
-
-func passing(fault *change.Fault, kind error) error { return passingFault{fault, kind} }
-
-func (p passingFault) Error() string { return p.fault.Error() }
-
-func (p passingFault) Unwrap() []error { return []error{p.fault, p.kind} }
 
 // refusesSetting knows the answers to a connection that asks for an unknown setting, or gives one a wrong value.
 func refusesSetting(server *pgconn.PgError) bool {
@@ -200,8 +188,4 @@ func refusalOf(err error) (change.Finding, error) {
 		return change.Finding{}, err
 	}
 	return blocking(fmt.Sprintf("the server refuses the statement: %s (SQLSTATE %s)", server.Message, server.Code), fault.Remedy), nil
-}
-
-func blocked(column, cause, remedy string) error {
-	return &change.Fault{Class: change.Blocked, Column: column, Cause: cause, Remedy: remedy}
 }

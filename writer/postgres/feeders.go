@@ -10,14 +10,16 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-func (t *target) Feeders(ctx context.Context, name writer.Name) ([]writer.TableSource, error) {
+func (s sourceStore) List(ctx context.Context, name writer.Name) ([]writer.TableSource, error) {
+	t := s.target
 	rows, _ := t.pool.Query(ctx, `SELECT consumer_group, topic, named, columns, version FROM `+t.state.feeders+`
 		WHERE target_table = $1 ORDER BY 1, 2`, qualified(name))
 	feeders, err := pgx.CollectRows(rows, pgx.RowToStructByPos[writer.TableSource])
 	return feeders, t.explainState(ctx, err)
 }
 
-func (t *target) NoteFeeder(ctx context.Context, name writer.Name, feeder writer.TableSource) error {
+func (s sourceStore) Record(ctx context.Context, name writer.Name, feeder writer.TableSource) error {
+	t := s.target
 	if err := t.createState(ctx); err != nil {
 		return classify(err)
 	}

@@ -14,7 +14,7 @@ const createUsers = "CREATE TABLE users (id text PRIMARY KEY, email %s, note tex
 
 func guessingUsers(t *testing.T, db *pgtest.Database, shape *change.Shape) *users {
 	u := bindUsersAs(t, Options{URL: db.URL}, shape)
-	u.writer.(*target).copyFromRows = 0
+	u.writer.Writer.(*target).copyFromRows = 0
 	return u
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 	"github.com/tailrace-cdc/tailrace/writer/internal/stream"
 )
 
@@ -64,7 +65,7 @@ func (t *target) Bury(ctx context.Context, letter writer.DeadLetter, contents wr
 			ofTopic, func(result *pgconn.Result) error {
 				count, err := strconv.Atoi(string(result.Rows[0][0]))
 				if err == nil && count >= hourlyLimit {
-					return writer.ErrFlood
+					return faults.DeadLetterLimit()
 				}
 				return err
 			})
@@ -117,7 +118,8 @@ func (s state) copyLetter(ctx context.Context, conn *pgconn.PgConn, letter write
 		})
 }
 
-func (t *target) Letters(ctx context.Context, topic string) ([]writer.DeadLetter, error) {
+func (s deadLetterStore) List(ctx context.Context, topic string) ([]writer.DeadLetter, error) {
+	t := s.target
 	rows, _ := t.pool.Query(ctx, `SELECT topic, topic_id, partition, record_offset, version, timestamp_ms, target_table, target_column, cause, remedy,
 			withheld, (extract(epoch FROM buried_at) * 1e6)::bigint
 		FROM `+t.state.letters()+` WHERE consumer_group = $1 AND $2 IN ('', topic) ORDER BY topic COLLATE "C", partition, record_offset`, t.state.group, topic)
@@ -131,7 +133,8 @@ func (t *target) Letters(ctx context.Context, topic string) ([]writer.DeadLetter
 	return letters, t.explainState(ctx, err)
 }
 
-func (t *target) CountLetters(ctx context.Context) (map[string]int64, error) {
+func (s deadLetterStore) Count(ctx context.Context) (map[string]int64, error) {
+	t := s.target
 	var (
 		counts = map[string]int64{}
 		topic  string
@@ -145,7 +148,8 @@ func (t *target) CountLetters(ctx context.Context) (map[string]int64, error) {
 	return counts, t.explainState(ctx, err)
 }
 
-func (t *target) OpenLetter(ctx context.Context, id writer.DeadLetterID) (c writer.RawRecord, err error) {
+func (s deadLetterStore) Open(ctx context.Context, id writer.DeadLetterID) (c writer.RawRecord, err error) {
+	t := s.target
 	err = t.pool.QueryRow(ctx, "SELECT key, value, header_keys, header_values FROM "+t.state.letters()+" WHERE "+isLetter,
 		t.state.group, id.Partition.Topic, fmt.Sprintf("%x", id.TopicID), id.Partition.Number, id.Offset).Scan(&c.Key, &c.Value, &c.HeaderKeys, &c.HeaderValues)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -154,7 +158,8 @@ func (t *target) OpenLetter(ctx context.Context, id writer.DeadLetterID) (c writ
 	return c, classify(err)
 }
 
-func (t *target) RemoveLetters(ctx context.Context, ids []writer.DeadLetterID) error {
+func (s deadLetterStore) Remove(ctx context.Context, ids []writer.DeadLetterID) error {
+	t := s.target
 	return classify(t.transact(ctx, func(p *pipeline) error {
 		for _, id := range ids {
 			t.state.queueRemoval(p, id, nil)

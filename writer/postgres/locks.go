@@ -48,7 +48,7 @@ func (t *target) explainLock(ctx context.Context, err error, waiter lockedOut) e
 	if lookErr == nil { // the holder may have finished by now
 		cause = holder.describe(qualified(waiter.table))
 	}
-	return passing(&change.Fault{Cause: cause + " (SQLSTATE " + lockNotAvailable + ")"}, writer.ErrLocked)
+	return &change.Fault{Reason: change.Locked, Cause: cause + " (SQLSTATE " + lockNotAvailable + ")"}
 }
 
 // lockHolder is a session, and what it has locked.

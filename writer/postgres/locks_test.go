@@ -1,13 +1,13 @@
 package postgres
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
@@ -49,7 +49,7 @@ func TestLockErrorNamesTheHolder(t *testing.T) {
 			if c.held == "" {
 				want = "another session has held a lock"
 			}
-			if !errors.Is(err, writer.ErrLocked) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			if change.ReasonOf(err) != change.Locked || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 				t.Errorf("got %v, want ErrLocked with %q", err, want)
 			}
 		})
@@ -61,7 +61,7 @@ func TestOnlyUnlistedCodesAreRefusals(t *testing.T) {
 		"ZZ001": true, internalError: true,
 		"25P03": false, "40001": false, "57P01": false, "58030": false, "P0001": false, lockNotAvailable: false,
 	} {
-		if got := errors.Is(classify(&pgconn.PgError{Code: code}), writer.ErrRefused); got != want {
+		if got := change.ReasonOf(classify(&pgconn.PgError{Code: code})) == change.Refused; got != want {
 			t.Errorf("SQLSTATE %s is a refusal: %t, want %t", code, got, want)
 		}
 	}

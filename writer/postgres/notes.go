@@ -29,7 +29,8 @@ type noteSearch struct {
 	anyGroup, byTopic, byTable, byName bool
 }
 
-func (t *target) ListNotes(ctx context.Context, filter writer.NoteFilter) ([]writer.Note, error) {
+func (s noteStore) List(ctx context.Context, filter writer.NoteFilter) ([]writer.Note, error) {
+	t := s.target
 	if !filter.StoredBefore.IsZero() || filter.Limit > 0 {
 		notes, err := t.readNotes(ctx, []writer.NoteFilter{filter})
 		return notes, t.explainState(ctx, err)
@@ -90,14 +91,15 @@ func (t *target) hasNotesTable(ctx context.Context) (bool, error) {
 	return exists, err
 }
 
-func (t *target) PutNotes(ctx context.Context, notes []writer.Note) error {
+func (s noteStore) Put(ctx context.Context, notes []writer.Note) error {
+	t := s.target
 	if len(notes) == 0 {
 		return nil
 	}
 	_, err := t.noteWrites.Do(ctx, notes, func(all [][]writer.Note) (struct{}, error) {
 		return struct{}{}, t.writeNotes(ctx, slices.Concat(all...))
 	})
-	if err != nil && change.ClassOf(err) != change.Transient {
+	if err != nil && change.Lasting(err) != nil {
 		return t.writeNotes(ctx, notes) // the fault may be another caller's
 	}
 	return err
@@ -133,7 +135,8 @@ func (t *target) createNotesTable(ctx context.Context) error {
 	return t.createMissingState(ctx, found)
 }
 
-func (t *target) RemoveNotes(ctx context.Context, notes []writer.Note) error {
+func (s noteStore) Remove(ctx context.Context, notes []writer.Note) error {
+	t := s.target
 	if len(notes) == 0 {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 func hasOwnSQL(route writer.Route) bool { return route.UpsertSQL != "" || route.DeleteSQL != "" }
@@ -199,8 +200,8 @@ func (o *ownSQL) probe(ctx context.Context, verb string, s statement) (change.Fi
 // maxQueuedStatements bounds the memory that statements and their results take.
 const maxQueuedStatements = 1000
 
-func (o *ownSQL) Write(ctx context.Context, chunks []*chunk.Chunk) error {
-	moves, changes := writer.MovesOf(chunks), chunk.InOrder(chunks)
+func (o *ownSQL) Write(ctx context.Context, chunks []*chunk.Chunk, moves []writer.Move) error {
+	changes := chunk.InOrder(chunks)
 	err := o.target.transact(ctx, func(p *pipeline) error {
 		o.target.movePositions(p, moves, []byte(qualified(o.route.Table)))
 		// A stale owner runs none of the statements, since a rollback does not undo all that they may do.
@@ -230,7 +231,7 @@ func (o *ownSQL) queue(ctx context.Context, p *pipeline, changes *chunk.Changes,
 	statements := o.upserts
 	if changes.Record(i).Deletes {
 		if statements = o.deletes; statements == nil {
-			return blocked("", "a row was deleted, and sql.delete has no statement", "write one, or set `deletes: ignore` in the topic's entry under tables")
+			return faults.Blocked("", "a row was deleted, and sql.delete has no statement", "write one, or set `deletes: ignore` in the topic's entry under tables")
 		}
 	}
 	row, err := changes.Row(i)

@@ -59,15 +59,31 @@ type target struct {
 }
 
 // New returns a writer. It does not connect yet.
-func New(options Options) (writer.Writer, error) {
+func New(options Options) (writer.Target, error) {
 	connections := options.Pool
 	if connections == nil {
 		var err error
 		if connections, err = newPool(options); err != nil {
-			return nil, err
+			return writer.Target{}, err
 		}
 	}
-	return &target{pool: pool{connections}, options: options, state: newState(options.StateSchema, options.Group), copyFromRows: 2000, guessPause: time.Minute}, nil
+	t := &target{pool: pool{connections}, options: options, state: newState(options.StateSchema, options.Group), copyFromRows: 2000, guessPause: time.Minute}
+	return t.roles(), nil
+}
+
+// These types give the target's state one role each, since the roles' methods share names.
+type (
+	positionStore   struct{ target *target }
+	sourceStore     struct{ target *target }
+	deadLetterStore struct{ target *target }
+	noteStore       struct{ target *target }
+)
+
+func (t *target) roles() writer.Target {
+	return writer.Target{
+		Writer: t, Catalog: t, Columns: t, Auditor: t, Relations: t, Traits: t.traits(),
+		Positions: positionStore{t}, Sources: sourceStore{t}, DeadLetters: deadLetterStore{t}, Notes: noteStore{t},
+	}
 }
 
 // Close does not wait long for a server that has stopped answering.

@@ -11,6 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // survey is what the catalog says of a route and a shape. Probing, binding and setup all start from one.
@@ -28,7 +29,7 @@ func blockOn(column, cause, remedy string) change.Finding {
 	return change.Finding{Severity: change.Block, Column: column, Cause: cause, Remedy: remedy}
 }
 
-func (t *target) Probe(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
+func (t *target) Check(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
 	if hasOwnSQL(route) {
 		return t.probeStatements(ctx, route, shape)
 	}
@@ -79,7 +80,7 @@ func (t *target) survey(ctx context.Context, db querier, route writer.Route, sha
 	s.alter = alterer{name: cmp.Or(found.root, s.table.name), found: found, types: types}
 	switch {
 	case !found.exists() && fed:
-		return nil, writer.ErrVanished
+		return nil, faults.TableVanished()
 	case !found.exists():
 		s.planTable(schema, forSetup)
 	case !found.isTable:

@@ -15,7 +15,7 @@ func TestRowsAreReadAsTheyWereWritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer w.Close()
+	defer w.Writer.Close()
 	db.Exec(t, "CREATE TABLE items (a text, b varchar(9), note bpchar, blob bytea, amount numeric, PRIMARY KEY (a, b))")
 	writertest.CheckRead(t, w, writer.Name{Table: "items"})
 }

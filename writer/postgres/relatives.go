@@ -8,8 +8,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-var _ writer.Catalog = (*target)(nil)
-
 // partitionTreeSQL leaves out plain inheritance, under which each table has rows of its own. It locks no table.
 const partitionTreeSQL = `WITH RECURSIVE own AS (SELECT c.oid FROM ` + relationByName + `),
 		up (id) AS (TABLE own UNION SELECT inhparent FROM up JOIN pg_inherits ON inhrelid = id

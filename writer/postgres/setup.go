@@ -12,6 +12,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // namespace is a schema, as the connection's role finds it.
@@ -96,7 +97,7 @@ func (t *target) tablesScript(ctx context.Context, plans []writer.Plan) (stateme
 			continue
 		}
 		s, err := t.survey(ctx, t.pool, plan.Route, plan.Shape, true)
-		if errors.Is(err, writer.ErrVanished) {
+		if change.ReasonOf(err) == change.TableVanished {
 			continue // a new table would hide that the earlier rows are gone
 		} else if err != nil {
 			return nil, nil, err
@@ -148,5 +149,5 @@ func explainSetup(statement string, err error) error {
 	case undefinedObject:
 		remedy = "create what is missing, or correct --role"
 	}
-	return blocked("", fmt.Sprintf("nothing was changed, because the server refuses `%s`: %s", onOneLine(statement), fault.Cause), remedy)
+	return faults.Blocked("", fmt.Sprintf("nothing was changed, because the server refuses `%s`: %s", onOneLine(statement), fault.Cause), remedy)
 }

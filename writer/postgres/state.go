@@ -26,7 +26,8 @@ func newState(schema, group string) state {
 	return state{schema: schema, group: group, positions: quote(schema) + ".positions", feeders: quote(schema) + ".feeders"}
 }
 
-func (t *target) Positions(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
+func (s positionStore) Load(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
+	t := s.target
 	stored, err := t.positionReads.Do(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]writer.Stored, error) {
 		rows, _ := t.pool.Query(ctx, t.state.positionsSQL(), t.state.group)
 		return scanPositions(rows)
@@ -65,7 +66,8 @@ func scanPositions(rows pgx.Rows) (map[offsets.Partition]writer.Stored, error) {
 	return all, err
 }
 
-func (t *target) Start(ctx context.Context, positions map[offsets.Partition]offsets.Position) error {
+func (s positionStore) Start(ctx context.Context, positions map[offsets.Partition]offsets.Position) error {
+	t := s.target
 	if err := t.createState(ctx); err != nil {
 		return classify(err)
 	}
@@ -88,7 +90,8 @@ func (t *target) Start(ctx context.Context, positions map[offsets.Partition]offs
 	return classify(err)
 }
 
-func (t *target) Report(ctx context.Context, problems map[offsets.Partition]string) error {
+func (s positionStore) SetProblems(ctx context.Context, problems map[offsets.Partition]string) error {
+	t := s.target
 	var (
 		topics, texts []string
 		numbers       []int32
@@ -134,7 +137,7 @@ func (s state) moveArguments(partition offsets.Partition, from, to offsets.Posit
 	}
 }
 
-func (t *target) Traits() writer.Traits {
+func (t *target) traits() writer.Traits {
 	return writer.Traits{ProbesAtOnce: (t.options.Connections + 1) / 2, Label: qualified, ForgetSource: t.state.forgetFeederStatement}
 }
 

@@ -162,7 +162,7 @@ func (t *target) explainState(ctx context.Context, err error) error {
 	return classify(err)
 }
 
-func (t *target) ProbeState(ctx context.Context) (change.Findings, error) {
+func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
 	var (
 		standby, readOnly bool
 		database          string

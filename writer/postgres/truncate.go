@@ -6,6 +6,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 func (t *target) Truncate(ctx context.Context, route writer.Route, only writer.RowsWith, move writer.Move) error {
@@ -14,7 +15,7 @@ func (t *target) Truncate(ctx context.Context, route writer.Route, only writer.R
 
 func (t *target) truncate(ctx context.Context, route writer.Route, only writer.RowsWith, move writer.Move) error {
 	if hasOwnSQL(route) {
-		return blocked("", "the source's table was truncated, and `sql` has no statement for that",
+		return faults.Blocked("", "the source's table was truncated, and `sql` has no statement for that",
 			"remove the rows yourself, then set `truncate: ignore` in the topic's entry under tables")
 	}
 	l, err := t.readLayout(ctx, route.Table)
@@ -66,7 +67,7 @@ func (t *target) truncation(ctx context.Context, route writer.Route, only writer
 	if route.Mode == change.SoftDeleteMode {
 		at := change.IndexOfName(l.stored, change.DeletedColumn)
 		if at < 0 {
-			return "", blocked(change.DeletedColumn, "the table lacks the column in which a truncate marks its rows",
+			return "", faults.Blocked(change.DeletedColumn, "the table lacks the column in which a truncate marks its rows",
 				fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s boolean DEFAULT false;", name, change.DeletedColumn))
 		}
 		return fmt.Sprintf("UPDATE %s SET %s = '1' WHERE %s AND %s", rows, quote(l.stored[at]), unmarked(quote(l.stored[at])), chosen), nil
@@ -87,6 +88,6 @@ func (t *target) truncation(ctx context.Context, route writer.Route, only writer
 	case l.mayDelete:
 		return "DELETE FROM " + rows + " WHERE " + chosen, nil
 	}
-	return "", blocked("", fmt.Sprintf("the source has truncated the table, and the role %s lacks the privilege %s on it", l.role, privilege),
+	return "", faults.Blocked("", fmt.Sprintf("the source has truncated the table, and the role %s lacks the privilege %s on it", l.role, privilege),
 		fmt.Sprintf("GRANT %s ON %s TO %s;  or, to keep the rows, set `truncate: ignore` in the topic's entry under tables", privilege, name, l.role))
 }

@@ -9,17 +9,18 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-func (t *table) Write(ctx context.Context, chunks []*chunk.Chunk) error {
+func (t *table) Write(ctx context.Context, chunks []*chunk.Chunk, moves []writer.Move) error {
 	if t.fingerprint == "" {
 		return classify(t.target.transact(ctx, func(p *pipeline) error {
-			t.target.movePositions(p, writer.MovesOf(chunks), nil)
+			t.target.movePositions(p, moves, nil)
 			t.requireUnaltered(p)
 			return nil
 		}))
 	}
-	net, moves := chunk.Fold(chunks), writer.MovesOf(chunks)
+	net := chunk.Fold(chunks)
 	err := t.writeQuickest(ctx, moves, net)
 	if updateCannot(err) {
 		err = t.writeAgain(ctx, moves, net, err)
@@ -78,7 +79,7 @@ func (t *table) writeAgain(ctx context.Context, moves []writer.Move, net *chunk.
 	case t.shape.KeyOnly || !t.mayReinsert():
 		return failure
 	case !fitsReinsert(net) && codeOf(failure) == "":
-		return writer.ErrTooLarge
+		return faults.TooLarge("")
 	case !fitsReinsert(net):
 		return failure // a clash, which the worker halves by itself
 	}
@@ -148,7 +149,7 @@ func (f foundRows) note(result *pgconn.Result) error {
 
 func (f foundRows) require(rows *chunk.Changes) error {
 	if missing := pick(rows, func(i int) bool { return !f[i] && !rows.Record(i).SoftDelete }); missing.Len() > 0 {
-		return &writer.MissingRows{Rows: rows.Origins(missing.indexes)}
+		return faults.MissingRows(rows.Origins(missing.indexes))
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/writertest"
 )
 
 var usersShape = &change.Shape{Key: []int{0}, Columns: []change.Column{
@@ -31,7 +32,7 @@ var usersShape = &change.Shape{Key: []int{0}, Columns: []change.Column{
 // users writes one partition to the table of that name.
 type users struct {
 	t      *testing.T
-	writer writer.Writer
+	writer writer.Target
 	route  writer.Route
 	table  writer.Table
 	open   *chunk.Chunk
@@ -49,10 +50,10 @@ func bindUsersAs(t *testing.T, options Options, shape *change.Shape) *users {
 	var err error
 	u.writer, err = New(options)
 	u.must(err)
-	t.Cleanup(u.writer.Close)
+	t.Cleanup(u.writer.Writer.Close)
 	u.open = chunk.New(offsets.Partition{Topic: u.route.Topic}, offsets.Log{PartitionCount: 1}.PositionAt(0), u.store)
-	u.must(u.writer.Start(t.Context(), map[offsets.Partition]offsets.Position{u.open.Partition: u.open.From}))
-	u.table, err = u.writer.Bind(t.Context(), u.route, shape)
+	u.must(u.writer.Positions.Start(t.Context(), map[offsets.Partition]offsets.Position{u.open.Partition: u.open.From}))
+	u.table, err = u.writer.Writer.Bind(t.Context(), u.route, shape)
 	u.must(err)
 	return u
 }
@@ -75,7 +76,7 @@ func (u *users) add(op change.Op, id, email, note string) {
 }
 
 func (u *users) write(ctx context.Context) error {
-	err := u.table.Write(ctx, []*chunk.Chunk{u.open})
+	err := u.writer.Writer.Write(ctx, writertest.RowsBatch(u.table, u.open))
 	if err == nil {
 		u.open.Close()
 		u.open = chunk.New(u.open.Partition, u.open.To, u.store)
@@ -93,7 +94,7 @@ func TestUniqueValuesConvergeInOneWrite(t *testing.T) {
 	u := bindUsers(t, Options{URL: db.URL})
 	emails, notes := map[string]string{}, map[string]string{}
 	rapid.Check(t, func(r *rapid.T) {
-		u.writer.(*target).copyFromRows, u.writer.(*target).guessPause = rapid.IntRange(0, 8).Draw(r, "copy from"), 0
+		u.writer.Writer.(*target).copyFromRows, u.writer.Writer.(*target).guessPause = rapid.IntRange(0, 8).Draw(r, "copy from"), 0
 		for range rapid.IntRange(1, 20).Draw(r, "changes") {
 			id, email := rapid.StringMatching("[1-4]").Draw(r, "id"), rapid.StringMatching("[a-e]").Draw(r, "email")
 			note := rapid.StringMatching("[x-z]?").Draw(r, "note")
@@ -129,7 +130,7 @@ func TestIdentitiesChangeInSmallerWrites(t *testing.T) {
 	large := strings.Repeat("x", maxReinsertBytes)
 	u.add(change.Upsert, "1", "7", large)
 	u.add(change.Upsert, "2", "8", large)
-	if err := u.write(t.Context()); !errors.Is(err, writer.ErrTooLarge) {
+	if err := u.write(t.Context()); change.ReasonOf(err) != change.TooLarge {
 		t.Fatalf("the write returns %v, want it too large", err)
 	}
 	rest := u.open.Split()
@@ -147,12 +148,13 @@ func TestRepeatedTruncateSparesLaterRows(t *testing.T) {
 	u.add(change.Upsert, "1", "a", "before")
 	u.must(u.write(t.Context()))
 	move := writer.Move{Partition: u.open.Partition, From: u.open.To, To: u.open.To.After(u.open.To.NextOffset, 0, 0)}
-	u.must(u.writer.Truncate(t.Context(), u.route, writer.RowsWith{}, move))
+	truncate := writer.Batch{Steps: []writer.Step{writer.Truncate{Route: u.route}}, Moves: []writer.Move{move}}
+	u.must(u.writer.Writer.Write(t.Context(), truncate))
 	u.open = chunk.New(move.Partition, move.To, u.store)
 	u.add(change.Upsert, "2", "b", "after")
 	u.must(u.write(t.Context()))
 
-	if err := u.writer.Truncate(t.Context(), u.route, writer.RowsWith{}, move); !errors.Is(err, writer.ErrStale) {
+	if err := u.writer.Writer.Write(t.Context(), truncate); change.ReasonOf(err) != change.Stale {
 		t.Errorf("the repeated truncate returns %v, want it stale", err)
 	}
 	if got := storedUsers(t, db); !slices.Equal(got, []string{"2 b after"}) {
@@ -235,10 +237,10 @@ func TestStalledServerIsPassing(t *testing.T) {
 func TestCallersPoolIsLeftAsItWas(t *testing.T) {
 	pool, _ := linkedPool(t, pgtest.NewDatabase(t))
 	u := bindUsers(t, Options{Pool: pool})
-	u.writer.(*target).copyFromRows = 0
+	u.writer.Writer.(*target).copyFromRows = 0
 	u.add(change.Upsert, "1", "a", "x")
 	u.must(u.write(t.Context()))
-	u.writer.Close()
+	u.writer.Writer.Close()
 
 	sessions := pool.AcquireAllIdle(t.Context())
 	if len(sessions) == 0 {

@@ -33,11 +33,11 @@ type topicMemory struct {
 }
 
 func (m topicMemory) Columns(ctx context.Context) ([]change.Column, error) {
-	table, err := m.clients.Target.Resolve(ctx, m.clients.Config.TableOf(m.topic))
+	table, err := m.clients.Target.Catalog.Resolve(ctx, m.clients.Config.TableOf(m.topic))
 	if err != nil {
 		return nil, err
 	}
-	return m.clients.Target.Describe(ctx, table)
+	return m.clients.Target.Catalog.Describe(ctx, table)
 }
 
 func (m topicMemory) NoteProof(ctx context.Context, proof string) error {
@@ -72,7 +72,7 @@ func (m topicMemory) Sightings(ctx context.Context) ([]change.Sighting, error) {
 // recoverSightings is for rows that were written without them: by an earlier release, by the group that this one has
 // taken over from, or by a role that may not store notes. Their fields count from the stored positions on.
 func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.Sighting], error) {
-	table, err := m.clients.Target.Resolve(ctx, m.clients.Config.TableOf(m.topic))
+	table, err := m.clients.Target.Catalog.Resolve(ctx, m.clients.Config.TableOf(m.topic))
 	if err != nil {
 		return nil, err
 	}
@@ -80,11 +80,11 @@ func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.
 	if err != nil || len(written) == 0 {
 		return nil, err
 	}
-	all, err := m.clients.Target.Positions(ctx)
+	all, err := m.clients.Target.Positions.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
-	columns, err := m.clients.Target.Describe(ctx, table)
+	columns, err := m.clients.Target.Catalog.Describe(ctx, table)
 	if err != nil || len(columns) == 0 {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.
 
 // writtenColumns returns those of the newest rows that any group has written from the topic to the table.
 func (m topicMemory) writtenColumns(ctx context.Context, table writer.Name) (columns []string, err error) {
-	feeders, err := m.clients.Target.Feeders(ctx, table)
+	feeders, err := m.clients.Target.Sources.List(ctx, table)
 	for _, feeder := range feeders {
 		if feeder.Topic == m.topic && (columns == nil || feeder.Group == m.clients.Config.Kafka.Group) {
 			columns = feeder.Columns
@@ -153,7 +153,7 @@ func (m topicMemory) searchFields(ctx context.Context, positions map[int32]write
 	defer cancel()
 	err = m.clients.Kafka.Scan(search, ranges, func(record *kgo.Record) (bool, error) {
 		err := reader.DecodeWaiting(search, stream, record, 0)
-		if change.ClassOf(err) != change.Transient {
+		if change.Lasting(err) != nil {
 			return true, nil // a record that cannot be read has not been written
 		}
 		return true, err

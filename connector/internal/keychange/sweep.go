@@ -60,7 +60,7 @@ func (s *sweep) isApplied(half notes.KeyChangeHalf) bool {
 
 func (s *sweep) run(ctx context.Context) (err error) {
 	store := s.prober.Notes
-	if s.stored, err = s.prober.Target.Positions(ctx); err != nil {
+	if s.stored, err = s.prober.Target.Positions.Load(ctx); err != nil {
 		return err
 	}
 	var (

@@ -50,7 +50,7 @@ type Answer struct {
 
 // Read answers requests, of any topics, with a few questions to Kafka and the target for all of them.
 func Read(ctx context.Context, s *clients.Clients, requests []Request) (map[offsets.Partition]*Answer, error) {
-	stored, err := s.Target.Positions(ctx)
+	stored, err := s.Target.Positions.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +131,7 @@ func (r *reader) scan(ctx context.Context, ranges map[offsets.Partition]kafka.Ra
 		}
 		stream := streams[id]
 		err := intake.DecodeWaiting(ctx, stream, record, 0, &r.change)
-		if err != nil && change.ClassOf(err) == change.Transient {
+		if err != nil && change.Lasting(err) == nil {
 			r.failures[id.Topic] = err
 			return false, ctx.Err()
 		}

@@ -38,7 +38,7 @@ func (w *worker) advance() {
 	}
 	w.advancedAt = w.now
 	w.start(&w.advances, jobTimeout, func(ctx context.Context) func() {
-		stale, err := w.Target.Advance(ctx, moves)
+		stale, err := w.Target.Writer.Checkpoint(ctx, moves)
 		return func() { w.settleAdvance(owners, moves, stale, err) }
 	})
 }

@@ -72,7 +72,7 @@ func (w *worker) bind(p *partition, seen preflight.SeenAt, shape *change.Shape, 
 			return nil, err
 		}
 		// Binding may have made columns. Records without schemas must be read by them now as they would after a restart.
-		columns, err := w.Target.Describe(ctx, route.Table)
+		columns, err := w.Target.Catalog.Describe(ctx, route.Table)
 		return func() {
 			w.tell(f, bound.Findings)
 			w.passProbe(f)

@@ -11,7 +11,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // A dead letter is a batch of its own, so it keeps its place among its neighbours, and is retried and fenced as they are.
@@ -32,7 +31,7 @@ type burial struct {
 
 // buries reports whether a record with this fault becomes a dead letter.
 func (w *worker) buries(fault *change.Fault) bool {
-	return w.Config.DeadLetter.Enabled && fault.Class == change.BadRecord && !fault.Unexplained
+	return w.Config.DeadLetter.Enabled && fault.Class == change.BadRecord && fault.Reason != change.Unexplained
 }
 
 func (w *worker) newBurial(p *partition, record *kgo.Record, after offsets.Position, fault *change.Fault) *burial {
@@ -80,9 +79,9 @@ func (b *batch) letterBytes() int64 {
 func (b *batch) MemoryBytes() int64 { return b.Chunk.MemoryBytes() + b.letterBytes() }
 
 // bury returns the write of a letter.
-func (w *worker) bury(b *burial) func(context.Context, []*chunk.Chunk) error {
+func (w *worker) bury(b *burial, moves []writer.Move) func(context.Context) error {
 	route := w.feeds[b.letter.Partition.Topic].route
-	return func(ctx context.Context, chunks []*chunk.Chunk) error {
+	return func(ctx context.Context) error {
 		letter, contents := b.letter, b.contents
 		hidden, err := w.HasHidden(ctx, route) // by another worker's config
 		if err != nil {
@@ -91,7 +90,7 @@ func (w *worker) bury(b *burial) func(context.Context, []*chunk.Chunk) error {
 		if hidden {
 			letter.Withheld, contents = withheldAsHidden, writer.RawRecord{}
 		}
-		return w.Target.Bury(ctx, letter, contents, writer.MovesOf(chunks)[0], w.Config.DeadLetter.Limit)
+		return w.writeStep(ctx, writer.AddDeadLetter{DeadLetter: letter, Record: contents, HourlyLimit: w.Config.DeadLetter.Limit}, moves)
 	}
 }
 

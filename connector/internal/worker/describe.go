@@ -7,6 +7,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // describe answers /status. It is called outside the loop.
@@ -35,7 +36,7 @@ func (w *worker) ownView() *report.Worker {
 			if obstacle != nil {
 				described.Problem = &report.Problem{Cause: obstacle.summary(), Remedy: obstacle.Remedy}
 			}
-			topic.Add(described, obstacle != nil && obstacle.Paused)
+			topic.Add(described, obstacle != nil && obstacle.Reason == change.Paused)
 		}
 		view.Topics = append(view.Topics, topic)
 	}

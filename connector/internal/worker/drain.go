@@ -125,10 +125,10 @@ func (w *worker) outOfPatience() error {
 }
 
 func remedyOfWait(cause error) string {
-	if errors.Is(cause, writer.ErrLocked) {
+	if change.ReasonOf(cause) == change.Locked {
 		return "end the transaction that holds the lock"
 	}
-	if _, answered := errors.AsType[*change.Fault](cause); answered {
+	if fault, answered := errors.AsType[*change.Fault](cause); answered && fault.Class != change.Redo {
 		return "mend what the server reports"
 	}
 	return "check its address in the config"
@@ -173,7 +173,7 @@ func (w *worker) ownProgress(p *partition) (done bool, problem error) {
 		return true, nil
 	}
 	// What has been written since a clash was last tried may have mended it.
-	if obstacle == nil || (obstacle.ConstraintConflict && (p.phase != halted || p.writtenBefore != w.status.written)) {
+	if obstacle == nil || (obstacle.Reason == change.ConstraintConflict && (p.phase != halted || p.writtenBefore != w.status.written)) {
 		return false, nil
 	}
 	return !p.holdsChanges() && !p.uncommitted(), obstacle

@@ -108,7 +108,7 @@ func (w *worker) flushInterval() time.Duration {
 	switch {
 	case w.Config.Flush.Interval != nil:
 		return *w.Config.Flush.Interval
-	case w.Traits.Versioned:
+	case w.Target.Traits.Versioned:
 		return max(time.Second, time.Duration(w.busyFeeds)*time.Second/50)
 	}
 	return 0
@@ -149,22 +149,28 @@ func (w *worker) startWrite(job *write) {
 	for i, m := range job.members {
 		chunks[i] = m.batch.Chunk
 	}
-	apply, timeout := w.writePositions, job.weight.timeout(job.feed.timeouts)
+	moves, timeout := writer.MovesOf(chunks), job.weight.timeout(job.feed.timeouts)
+	apply := func(ctx context.Context) error { return w.Target.Writer.Write(ctx, writer.Batch{Moves: moves}) }
 	if job.binding != nil {
-		apply = job.binding.table.Write
+		rows := writer.Rows{Table: job.binding.table, Chunks: chunks}
+		apply = func(ctx context.Context) error { return w.writeStep(ctx, rows, moves) }
 	} else if burial := job.members[0].batch.burial; burial != nil {
-		apply = w.bury(burial)
+		apply = w.bury(burial, moves)
 	} else if route, first := job.feed.route, job.members[0].batch; first.truncates {
 		timeout = truncateTimeout
-		apply = func(ctx context.Context, chunks []*chunk.Chunk) error {
-			return w.Truncate(ctx, route, first.sourceTable, writer.MovesOf(chunks)[0])
+		apply = func(ctx context.Context) error {
+			step, err := w.TruncateStep(ctx, route, first.sourceTable, moves[0])
+			if err != nil {
+				return err
+			}
+			return w.writeStep(ctx, step, moves)
 		}
 	}
 	w.writes++
 	job.feed.lastWriteAt = time.Now()
 	w.spawn(timeout, func(ctx context.Context) func() {
 		began := time.Now()
-		err := apply(ctx, chunks)
+		err := apply(ctx)
 		took, timedOut := time.Since(began), ctx.Err() != nil
 		return func() {
 			w.writes--
@@ -178,14 +184,6 @@ func (w *worker) startWrite(job *write) {
 	})
 }
 
-// writePositions is the write of chunks that hold no change.
-func (w *worker) writePositions(ctx context.Context, chunks []*chunk.Chunk) error {
-	if w.Traits.Versioned {
-		return nil
-	}
-	stale, err := w.Target.Advance(ctx, writer.MovesOf(chunks))
-	if stale != nil {
-		return writer.ErrStale
-	}
-	return err
+func (w *worker) writeStep(ctx context.Context, step writer.Step, moves []writer.Move) error {
+	return w.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{step}, Moves: moves})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
@@ -33,7 +34,7 @@ func (w *worker) snapshot() *monitor.Snapshot {
 			snapshot.WaitsForRegistry = snapshot.WaitsForRegistry || (p.fetchingSchema.cause != nil && !p.fetching && p.pending())
 			topic.Partitions[i] = p.snapshot()
 			if obstacle := p.obstacle(); obstacle != nil {
-				topic.Paused, topic.Blocked = topic.Paused || obstacle.Paused, topic.Blocked || !obstacle.Paused
+				topic.Paused, topic.Blocked = topic.Paused || obstacle.Reason == change.Paused, topic.Blocked || obstacle.Reason != change.Paused
 			}
 		}
 		topic.Blocked = topic.Blocked && !topic.Paused // as `tailrace status` has it

@@ -140,7 +140,7 @@ func (w *worker) take(p *partition, record *kgo.Record) bool {
 		delete(p.admit.keyChanges, record.Offset)
 	}
 	// A clash is tried again with the records after it, which may undo it.
-	if p.problem != nil && record.Offset >= p.problem.Offset && !p.problem.ConstraintConflict {
+	if p.problem != nil && record.Offset >= p.problem.Offset && p.problem.Reason != change.ConstraintConflict {
 		p.open.alone = true // a probe: try this record before reading on
 	}
 	return true
@@ -190,7 +190,7 @@ func (w *worker) encode(p *partition, record *kgo.Record, after offsets.Position
 		return bound, true
 	}
 	switch fault, _ := errors.AsType[*change.Fault](err); {
-	case fault != nil && fault.NeedsNull && !slices.Contains(bound.nulls, fault.Column):
+	case fault != nil && fault.Reason == change.NeedsNull && !slices.Contains(bound.nulls, fault.Column):
 		w.bind(p, seen, shape, append(slices.Clone(bound.nulls), fault.Column))
 	case w.now.Sub(bound.boundAt) > time.Second:
 		// The column may have been widened since, so look again before blaming the record.

@@ -42,7 +42,7 @@ func TestProbesFailWhileTheLoopIsStuck(t *testing.T) {
 	settings, err := clients.Load(path)
 	must(err)
 	log := slog.New(slog.DiscardHandler)
-	servers, err := clients.Open(settings, func() (writer.Writer, error) { return backends.Open(settings, log, nil) })
+	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, nil) })
 	must(err)
 	defer servers.Close()
 

@@ -14,7 +14,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/textform"
-	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // An orphan is a record that leaves a cell unchanged in a row which the target does not have. Debezium makes them in
@@ -63,7 +62,7 @@ func (o *orphan) supersededBy(c *change.Change) bool {
 }
 
 // lookAhead drops what the partition holds, and has it read again under the amendments that the search finds.
-func (w *worker) lookAhead(p *partition, missing []chunk.Origin) {
+func (w *worker) lookAhead(p *partition, missing []change.RecordID) {
 	unread := map[int64]bool{}
 	for _, origin := range missing {
 		if origin.Partition == p.id.Number {
@@ -110,7 +109,7 @@ func (w *worker) continueSearches() {
 
 func (s *search) visit(ctx context.Context, record *kgo.Record) (more bool, err error) {
 	switch err := intake.DecodeWaiting(ctx, s.stream, record, 0, &s.change); {
-	case change.ClassOf(err) != change.Transient: // the record will have its own turn to stop the partition
+	case change.Lasting(err) != nil: // the record will have its own turn to stop the partition
 	case err != nil:
 		return false, err
 	case s.change.Op == change.Truncate:

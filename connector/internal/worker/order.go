@@ -144,7 +144,7 @@ func (w *worker) newestPosition(p *partition, number int32) offsets.Position {
 // written, so that a replay gives the record no lower a version.
 func (w *worker) raiseVersion(p *partition, record *kgo.Record, after offsets.Position, hasMoved, sharesTime bool) bool {
 	o := p.order
-	if !w.Traits.Versioned {
+	if !w.Target.Traits.Versioned {
 		return true
 	}
 	if o.raisedOffset == record.Offset {

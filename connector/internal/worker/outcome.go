@@ -7,7 +7,6 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/spill"
-	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // acknowledge is the only place where a position moves forward, and so the only source of Kafka commits.
@@ -30,7 +29,7 @@ func (w *worker) acknowledge(job *write, took time.Duration) {
 			w.noteBuried(f, m.batch.burial.letter)
 		}
 		m.written, m.writing, m.wroteRows = m.batch.To, nil, m.wroteRows || (m.batch.RowBytes() > 0 && !job.binding.shape.KeyOnly)
-		if !w.Traits.Versioned {
+		if !w.Target.Traits.Versioned {
 			m.stored, m.storedAt = m.written, w.now
 		}
 		m.amendments.forgetBefore(m.written.NextOffset)
@@ -61,17 +60,17 @@ func (w *worker) writeFailed(job *write, err error, timedOut bool) {
 		current = append(current, m.partition)
 	}
 	fault := w.faultOf(f, err)
-	if fault == nil && errors.Is(err, writer.ErrRefused) && len(current) > 0 {
+	if fault == nil && change.ReasonOf(err) == change.Refused && len(current) > 0 {
 		fault = w.countRefusal(current, err)
 	}
-	missing, hasMissing := errors.AsType[*writer.MissingRows](err)
 	var settle func(*partition)
 	switch {
-	case hasMissing:
-		settle = func(p *partition) { w.lookAhead(p, missing.Rows) }
-	case errors.Is(err, writer.ErrStale):
+	case change.ReasonOf(err) == change.MissingRows:
+		redo, _ := errors.AsType[*change.Fault](err)
+		settle = func(p *partition) { w.lookAhead(p, redo.Missing.List) }
+	case change.ReasonOf(err) == change.Stale:
 		settle = func(p *partition) { w.startAgain(p, err) }
-	case errors.Is(err, writer.ErrTooLarge):
+	case change.ReasonOf(err) == change.TooLarge:
 		f.pace = min(f.pace, job.weight).halved()
 		settle = func(p *partition) {
 			if p.sealed[0].alone = true; len(job.members) == 1 && !p.splitFirst() {
@@ -110,14 +109,14 @@ func (w *worker) countRefusal(partitions []*partition, err error) *change.Fault 
 	lasting := false
 	for _, p := range partitions {
 		p.sealed[0].refusals++
-		lasting = lasting || p.sealed[0].refusals >= refusalsBeforeNarrowing || (p.problem != nil && p.problem.Unexplained)
+		lasting = lasting || p.sealed[0].refusals >= refusalsBeforeNarrowing || (p.problem != nil && p.problem.Reason == change.Unexplained)
 	}
 	if !lasting {
 		return nil
 	}
 	w.attempted(&partitions[0].feed.writing, "", nil)
 	return &change.Fault{
-		Class: change.BadRecord, Unexplained: true, Cause: "the write keeps failing: " + err.Error(),
+		Class: change.BadRecord, Reason: change.Unexplained, Cause: "the write keeps failing: " + err.Error(),
 		Remedy: "the server's log has the message; mend the trigger, view or setting that it names",
 	}
 }

@@ -158,7 +158,7 @@ func (w *worker) assign(assigned []offsets.Partition) {
 	w.revoke(slices.DeleteFunc(slices.Clone(assigned), func(id offsets.Partition) bool { return w.partitions[id] == nil }))
 	for _, id := range assigned {
 		p := &partition{id: id, feed: w.feedOf(id.Topic), committedOffset: -1, order: &orderState{}}
-		p.overdue = w.Traits.Versioned && w.Config.Flush.Interval == nil
+		p.overdue = w.Target.Traits.Versioned && w.Config.Flush.Interval == nil
 		p.feed.partitions = append(p.feed.partitions, p)
 		w.partitions[id] = p
 	}

@@ -27,7 +27,9 @@ type Problem struct {
 	tentative bool
 }
 
-func (p *Problem) blocksTopic() bool { return p.Class == change.Blocked && !p.ConstraintConflict }
+func (p *Problem) blocksTopic() bool {
+	return p.Class == change.Blocked && p.Reason != change.ConstraintConflict
+}
 
 // summary is the problem without its remedy.
 func (p *Problem) summary() string {

@@ -3,14 +3,12 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
-	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 const (
@@ -23,13 +21,13 @@ const (
 
 // faultOf returns the fault in an error that waiting will not mend, or nil for a passing error or none.
 func (w *worker) faultOf(f *feed, err error) *change.Fault {
-	if errors.Is(err, writer.ErrVanished) {
+	if change.ReasonOf(err) == change.TableVanished {
 		return preflight.Vanished(f.route.Topic)
 	}
-	if errors.Is(err, writer.ErrFlood) {
+	if change.ReasonOf(err) == change.DeadLetterLimit {
 		return w.flood(f.route.Topic)
 	}
-	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class != change.Transient {
+	if fault := change.Lasting(err); fault != nil {
 		return fault
 	}
 	return nil
@@ -82,18 +80,18 @@ func (w *worker) halt(p *partition, offset int64, fault *change.Fault) {
 	if isNews {
 		p.probes = 0
 	}
-	problem.tentative = fault.ConstraintConflict && p.probes < quietClashes
+	problem.tentative = fault.Reason == change.ConstraintConflict && p.probes < quietClashes
 	if !problem.tentative && (isNews || known.tentative) {
 		w.logProblem(problem)
 	}
-	if !fault.Paused {
+	if fault.Reason != change.Paused {
 		w.Metrics.Retry(fault.Class)
 	}
 	p.amendments.forgetFaults()
 	p.order = &orderState{}
 	p.phase, p.problem, p.backlog, p.backlogBytes = halted, problem, nil, 0
 	pause := time.Duration(p.probes+1) * time.Second
-	if fault.ConstraintConflict {
+	if fault.Reason == change.ConstraintConflict {
 		pause = firstBackoff << min(p.probes, 10)
 	}
 	p.probes++
@@ -113,7 +111,7 @@ func (w *worker) logProblem(p *Problem) {
 		attributes = append(attributes, "column", p.Column)
 	}
 	level := slog.LevelError
-	if p.Paused {
+	if p.Reason == change.Paused {
 		message, level = "topic paused", slog.LevelInfo
 	}
 	w.Log.Log(w.jobContext, level, message, append(attributes, "cause", p.Cause, "remedy", p.Remedy)...)
@@ -165,7 +163,7 @@ func (w *worker) reportProblems() {
 		return
 	}
 	w.start(&w.reports, jobTimeout, func(ctx context.Context) func() {
-		err := w.Target.Report(ctx, texts)
+		err := w.Target.Positions.SetProblems(ctx, texts)
 		return func() {
 			if err != nil {
 				// Whatever keeps this from the target is being told of elsewhere.

@@ -45,7 +45,7 @@ func (w *worker) survey() {
 	if w.view.target.due(w.now) {
 		before := w.idlePositions()
 		w.start(&w.view.target, surveyTimeout, func(ctx context.Context) func() {
-			stored, err := w.Target.Positions(ctx)
+			stored, err := w.Target.Positions.Load(ctx)
 			marks, unread := w.Notes.AllMarks(ctx, "")
 			return func() {
 				if unread == nil { // a refusal is told of when positions are loaded

@@ -114,7 +114,7 @@ func (e event) change() *change.Change {
 
 // CheckBatching shows that a history leaves the model's rows and the right positions, however it is cut into writes and
 // whether its chunks are spilled or split. takeRows returns the table's rows, and empties it.
-func CheckBatching(t *testing.T, w writer.Writer, name writer.Name, takeRows func(context.Context) ([]Row, error)) {
+func CheckBatching(t *testing.T, w writer.Target, name writer.Name, takeRows func(context.Context) ([]Row, error)) {
 	ctx, store, runs := t.Context(), spill.NewStore(t.TempDir(), 1<<30), 0
 	rapid.Check(t, func(t *rapid.T) {
 		runs++
@@ -139,7 +139,7 @@ func CheckBatching(t *testing.T, w writer.Writer, name writer.Name, takeRows fun
 		if len(rows) != len(model) || !reflect.DeepEqual(got, model) {
 			t.Fatalf("the table has %v, want %v", rows, slices.Collect(maps.Values(model)))
 		}
-		stored, err := w.Positions(ctx)
+		stored, err := w.Positions.Load(ctx)
 		r.must(err)
 		for _, c := range r.open {
 			if c.Close(); stored[c.Partition].Position != c.To {
@@ -157,7 +157,7 @@ type run struct {
 	ctx    context.Context
 	store  *spill.Store
 	topic  string
-	writer writer.Writer
+	writer writer.Target
 	table  writer.Table
 	open   [partitions]*chunk.Chunk
 }
@@ -170,7 +170,7 @@ func (r *run) must(err error) {
 
 func (r *run) start(name writer.Name) {
 	w := r.writer
-	_, err := w.Positions(r.ctx)
+	_, err := w.Positions.Load(r.ctx)
 	r.must(err)
 	starts := map[offsets.Partition]offsets.Position{}
 	for number := range r.open {
@@ -178,8 +178,8 @@ func (r *run) start(name writer.Name) {
 		starts[id] = offsets.Log{TopicID: [16]byte{1, 15: 2}, PartitionCount: partitions}.PositionAt(0)
 		r.open[number] = chunk.New(id, starts[id], r.store)
 	}
-	r.must(w.Start(r.ctx, starts))
-	r.table, err = w.Bind(r.ctx, writer.Route{Topic: r.topic, Table: name}, Shape)
+	r.must(w.Positions.Start(r.ctx, starts))
+	r.table, err = w.Writer.Bind(r.ctx, writer.Route{Topic: r.topic, Table: name}, Shape)
 	r.must(err)
 }
 
@@ -212,10 +212,10 @@ func (r *run) write() {
 	}
 	for _, chunks := range rounds {
 		if len(chunks) > 0 {
-			r.must(r.table.Write(r.ctx, chunks))
+			r.must(r.writer.Writer.Write(r.ctx, RowsBatch(r.table, chunks...)))
 		}
-		if r.writer.Traits().Versioned {
-			stale, err := r.writer.Advance(r.ctx, writer.MovesOf(chunks))
+		if r.writer.Traits.Versioned {
+			stale, err := r.writer.Writer.Checkpoint(r.ctx, writer.MovesOf(chunks))
 			if r.must(err); stale != nil {
 				r.Fatalf("%v are stale", stale)
 			}
@@ -224,4 +224,9 @@ func (r *run) write() {
 			c.Close()
 		}
 	}
+}
+
+// RowsBatch returns a batch whose only step is the chunks' rows.
+func RowsBatch(table writer.Table, chunks ...*chunk.Chunk) writer.Batch {
+	return writer.Batch{Steps: []writer.Step{writer.Rows{Table: table, Chunks: chunks}}, Moves: writer.MovesOf(chunks)}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // CheckRead shows that rows are read back as they were encoded, and that a key without a row gets none.
-func CheckRead(t *testing.T, w writer.Writer, name writer.Name) {
+func CheckRead(t *testing.T, w writer.Target, name writer.Name) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -19,8 +19,8 @@ func CheckRead(t *testing.T, w writer.Writer, name writer.Name) {
 		}
 	}
 	id, start := offsets.Partition{Topic: "read"}, offsets.Log{PartitionCount: 1}.PositionAt(0)
-	must(w.Start(t.Context(), map[offsets.Partition]offsets.Position{id: start}))
-	table, err := w.Attach(t.Context(), writer.Route{Topic: id.Topic, Table: name}, Shape)
+	must(w.Positions.Start(t.Context(), map[offsets.Partition]offsets.Position{id: start}))
+	table, err := w.Auditor.Attach(t.Context(), writer.Route{Topic: id.Topic, Table: name}, Shape)
 	must(err)
 	c := chunk.New(id, start, spill.NewStore("", 0))
 	defer c.Close()
@@ -37,7 +37,7 @@ func CheckRead(t *testing.T, w writer.Writer, name writer.Name) {
 		step := entry.Steps(nil)[0]
 		keys, want = append(keys, step.Key), append(want, step.Row)
 	}
-	must(table.Write(t.Context(), []*chunk.Chunk{c}))
+	must(w.Writer.Write(t.Context(), RowsBatch(table, c)))
 
 	got, err := table.Read(t.Context(), keys, []int{0, 1, 2, 3, 4})
 	must(err)
