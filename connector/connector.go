@@ -16,21 +16,21 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/config"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
-	"github.com/tailrace-cdc/tailrace/spill"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // What the errors of this package match, with [errors.Is].
 var (
 	// ErrConfig means that the config has mistakes, or names something that cannot be used.
-	ErrConfig = clients.ErrConfig
+	ErrConfig = exit.ErrConfig
 	// ErrBlocked means that a drain finished what it could, but a bad record or a block holds up the rest.
-	ErrBlocked = clients.ErrBlocked
+	ErrBlocked = exit.ErrBlocked
 	// ErrUnreachable means that a drain ran out of patience with Kafka or the target.
-	ErrUnreachable = clients.ErrUnreachable
+	ErrUnreachable = exit.ErrUnreachable
 )
 
 // Config is a checked config.
@@ -40,7 +40,7 @@ type Config struct {
 
 // LoadConfig reads a YAML file and the environment. Its error lists every mistake.
 func LoadConfig(path string) (*Config, error) {
-	settings, err := clients.Load(path)
+	settings, err := config.Load(path)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func LoadConfig(path string) (*Config, error) {
 func (c *Config) MemoryBytes() int64 { return int64(c.settings.Memory) }
 
 // NewLogger returns a logger with the config's format and level.
-func (c *Config) NewLogger(out io.Writer) *slog.Logger { return clients.NewLogger(c.settings.Log, out) }
+func (c *Config) NewLogger(out io.Writer) *slog.Logger { return c.settings.Log.NewLogger(out) }
 
 // Options are what a program, rather than a config file, says about a run. The zero value is usable.
 type Options struct {
@@ -90,13 +90,13 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	if log == nil {
 		log = c.NewLogger(os.Stderr)
 	}
-	store := spill.NewStore(settings.Spill.Directory, int64(settings.Spill.Limit))
+	store, err := clients.OpenSpill(settings.Spill)
+	if err != nil {
+		return err
+	}
 	store.KeepInMemory(math.MaxInt64)
 	if settings.Spill.Threshold >= 0 {
 		store.KeepInMemory(min(int64(settings.Spill.Threshold), int64(settings.Memory)/8))
-		if err := store.Prepare(); err != nil {
-			return clients.Mark(fmt.Errorf("spill.directory: %w\nhint:  name a folder that this user can write to, or set spill.threshold: -1", err), ErrConfig)
-		}
 	}
 	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, options.Pool) })
 	if err != nil {
@@ -106,7 +106,7 @@ func Run(ctx context.Context, c *Config, options Options) error {
 
 	listener, err := listen(ctx, settings.HTTP.Listen, log)
 	if err != nil {
-		return clients.Mark(fmt.Errorf("http.listen: %w\nhint:  choose another address; port 0 picks a free one", err), ErrConfig)
+		return exit.Mark(fmt.Errorf("http.listen: %w\nhint:  choose another address; port 0 picks a free one", err), ErrConfig)
 	}
 	prober := preflight.New(servers)
 	prober.Log = log

@@ -10,17 +10,18 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // withProber runs a command that talks to the config's servers without joining the group.
 func withProber(configPath string, run func(*preflight.Checker) error) error {
-	settings, err := clients.Load(configPath)
+	settings, err := config.Load(configPath)
 	if err != nil {
 		return err
 	}
-	log := clients.NewLogger(settings.Log, os.Stderr)
+	log := settings.Log.NewLogger(os.Stderr)
 	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, nil) })
 	if err != nil {
 		return err

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
-	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/deadletter"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 )
 
@@ -64,7 +64,7 @@ Exit codes are 0 when no letter is left, 10 when some are kept, and 12 when a se
 					_, err = fmt.Fprintf(command.OutOrStdout(), "%ssettled: %d, kept: %d\n", describeLetters(outcome.Kept), outcome.Settled, len(outcome.Kept))
 				}
 				if err == nil && len(outcome.Kept) > 0 {
-					return clients.Mark(fmt.Errorf("dead letters that are kept: %d\nhint:  follow their remedies; docs/dead-letters.md says how to discard one", len(outcome.Kept)), clients.ErrBlocked)
+					return exit.Mark(fmt.Errorf("dead letters that are kept: %d\nhint:  follow their remedies; docs/dead-letters.md says how to discard one", len(outcome.Kept)), exit.ErrBlocked)
 				}
 				return err
 			})

@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
@@ -15,10 +15,10 @@ import (
 // verdictOf tells "could not check" from "found a problem".
 func verdictOf(report *preflight.Report) error {
 	if len(report.Outages) > 0 {
-		return clients.Mark(fmt.Errorf("could not ask %w\nhint:  see that the server is up, and check its address in the config", errors.Join(report.Outages...)), clients.ErrUnreachable)
+		return exit.Mark(fmt.Errorf("could not ask %w\nhint:  see that the server is up, and check its address in the config", errors.Join(report.Outages...)), exit.ErrUnreachable)
 	}
 	if blocks := report.Blocks(); blocks > 0 {
-		return clients.Mark(fmt.Errorf("findings that block: %d", blocks), clients.ErrBlocked)
+		return exit.Mark(fmt.Errorf("findings that block: %d", blocks), exit.ErrBlocked)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 )
 
@@ -38,7 +38,7 @@ Exit codes are 0 when nothing is blocked, 10 when a topic or a partition is, and
 				return describeGroup(group), nil
 			})
 			if err == nil && blocked > 0 {
-				return clients.Mark(fmt.Errorf("topics that are blocked: %d", blocked), clients.ErrBlocked)
+				return exit.Mark(fmt.Errorf("topics that are blocked: %d", blocked), exit.ErrBlocked)
 			}
 			return err
 		},

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/connector/verify"
 )
@@ -96,7 +96,7 @@ func failureOfVerified(report *verify.Report, repaired bool) error {
 	case suspect > 0:
 		return fmt.Errorf("tables that are suspect: %d", suspect)
 	case unverified > 0:
-		return clients.Mark(fmt.Errorf("topics that could not be verified: %d", unverified), clients.ErrBlocked)
+		return exit.Mark(fmt.Errorf("topics that could not be verified: %d", unverified), exit.ErrBlocked)
 	}
 	return nil
 }

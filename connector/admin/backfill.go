@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
@@ -28,19 +28,19 @@ func (o Operator) Backfill(ctx context.Context, topic, name string, text *string
 	route := column.Topic.Route
 	given, err := o.Notes.Backfills(ctx, o.Target.Traits.Label(route.Table), topic)
 	if err != nil {
-		return "", clients.Failure("the target", err)
+		return "", exit.Failure("the target", err)
 	}
 	earlier, backfill := given[column.Name], notes.Backfill{Unknown: text == nil && column.NotNull}
 	if text != nil {
 		value, fits := column.Read(*text)
 		if !fits {
-			return "", Refuse(fmt.Sprintf("--value is not exactly a value of the column's type, %s", column.Type.Type()),
+			return "", exit.Refuse(fmt.Sprintf("--value is not exactly a value of the column's type, %s", column.Type.Type()),
 				"spell it as PostgreSQL does, and an array as JSON; if no text will do, give --null and take a new snapshot")
 		}
 		backfill.Value = &value
 	}
 	if earlier.Value != nil && column.Spelling != "" && (text == nil || *earlier.Value != *backfill.Value) {
-		return "", Refuse("the older rows have been given another value, and can no longer be told from newer ones",
+		return "", exit.Refuse("the older rows have been given another value, and can no longer be told from newer ones",
 			"to correct them, "+change.SnapshotRemedy(topic))
 	}
 	if backfill.Value != nil {
@@ -58,14 +58,14 @@ func (o Operator) findAdded(ctx context.Context, topic, name string) (*preflight
 	column, err := o.FindAdded(ctx, topic, name)
 	switch {
 	case err != nil:
-		return nil, clients.Failure("Kafka or the target", err)
+		return nil, exit.Failure("Kafka or the target", err)
 	case column == nil:
-		return nil, Refuse(fmt.Sprintf("the topic's next and newest records write no column %q", name),
+		return nil, exit.Refuse(fmt.Sprintf("the topic's next and newest records write no column %q", name),
 			"`tailrace check` names the columns that need a backfill")
 	case column.InKey:
-		return nil, Refuse("the column is part of the key, so its older rows cannot share a value", "see `tailrace check`")
+		return nil, exit.Refuse("the column is part of the key, so its older rows cannot share a value", "see `tailrace check`")
 	case column.Topic.Route.Mode == change.AppendMode || column.Topic.Route.UpsertSQL != "":
-		return nil, Refuse("the topic's rows are appended, or written by your own statements", "UPDATE them yourself")
+		return nil, exit.Refuse("the topic's rows are appended, or written by your own statements", "UPDATE them yourself")
 	}
 	return column, nil
 }
@@ -78,14 +78,14 @@ func (o Operator) fill(ctx context.Context, column *preflight.AddedColumn, value
 	}
 	fill.DefaultOnly = column.Spelling == "" || earlier.Value != nil
 	if fill.DefaultOnly {
-		return clients.Failure("the target", o.Fill(ctx, route.Table, fill))
+		return exit.Failure("the target", o.Fill(ctx, route.Table, fill))
 	}
 	state, err := o.Target.Columns.InspectColumn(ctx, route.Table, column.Spelling)
 	switch {
 	case err != nil:
-		return clients.Failure("the target", err)
+		return exit.Failure("the target", err)
 	case state.Default != "" && state.HasValue && !state.HasBlank && !column.Written && !spells(state.Default, value):
-		return Refuse("the table's own default has filled the older rows already", "drop the column here, and run this again")
+		return exit.Refuse("the table's own default has filled the older rows already", "drop the column here, and run this again")
 	case earlier.Unknown && column.Written && state.HasBlank && !state.Nullable:
 		return cannotTellRows(route.Topic, errors.New("older rows have a zero in place of NULL, and so may the rows of newer events"))
 	}
@@ -113,14 +113,14 @@ func (o Operator) update(ctx context.Context, name string, route writer.Route, f
 			return cannotTellRows(route.Topic, err)
 		}
 		if err != nil {
-			return clients.Failure("Kafka", err)
+			return exit.Failure("Kafka", err)
 		}
 	}
-	return clients.Failure("the target", o.Fill(ctx, route.Table, fill))
+	return exit.Failure("the target", o.Fill(ctx, route.Table, fill))
 }
 
 func cannotTellRows(topic string, cause error) error {
-	return Refuse(cause.Error(), "give --null, which leaves the rows as they are, and "+change.SnapshotRemedy(topic))
+	return exit.Refuse(cause.Error(), "give --null, which leaves the rows as they are, and "+change.SnapshotRemedy(topic))
 }
 
 // whileFenced keeps workers from writing a NULL that the update would take for an older row's, or from copying one that it replaces.
@@ -160,7 +160,7 @@ func (o Operator) fence(ctx context.Context, route writer.Route) error {
 	default:
 		fault.Remedy = "`tailrace pause " + route.Topic + "`, and run this again: it then prints the statement, which holds only for that pause"
 	}
-	return clients.Failure("the target", err)
+	return exit.Failure("the target", err)
 }
 
 // settleBackfill marks the table first if NULL is not the source's value, so that no worker goes on without the mark.
@@ -168,11 +168,11 @@ func (o Operator) settleBackfill(ctx context.Context, route writer.Route, column
 	mark := preflight.MissingBackfill(route.Topic, column)
 	if backfill.Unknown {
 		if _, err := o.Notes.Mark(ctx, route.Topic, time.Now(), mark); err != nil {
-			return "", clients.Failure("the target", err)
+			return "", exit.Failure("the target", err)
 		}
 	}
 	if err := o.StoreBackfill(ctx, route, column, backfill); err != nil {
-		return "", clients.Failure("the target", err)
+		return "", exit.Failure("the target", err)
 	}
 	if backfill.Unknown {
 		return fmt.Sprintf("%s: %q is NOT NULL at the source, so the table is suspect until you %s",
@@ -183,5 +183,5 @@ func (o Operator) settleBackfill(ctx context.Context, route writer.Route, column
 	if backfill.Value == nil {
 		outcome = "stay as they are"
 	}
-	return fmt.Sprintf("%s: the rows from before %q %s", route.Table, column, outcome), clients.Failure("the target", err)
+	return fmt.Sprintf("%s: the rows from before %q %s", route.Table, column, outcome), exit.Failure("the target", err)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
@@ -12,15 +12,15 @@ import (
 func (o Operator) Dismiss(ctx context.Context, name string) ([]notes.Mark, error) {
 	survey, err := o.Inspect(ctx, name)
 	if err != nil {
-		return nil, clients.Failure("Kafka or the target", err)
+		return nil, exit.Failure("Kafka or the target", err)
 	}
 	if mark, deleted := survey.Deleted[name]; deleted {
 		if _, err := o.Notes.Mark(ctx, name, time.Now(), mark.Suspicion); err != nil {
-			return nil, clients.Failure("the target", err)
+			return nil, exit.Failure("the target", err)
 		}
 	} else if _, err := o.findTopic(ctx, name); err != nil {
 		return nil, err
 	}
 	marks, err := o.Notes.Dismiss(ctx, name)
-	return marks, clients.Failure("the target", err)
+	return marks, exit.Failure("the target", err)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
@@ -151,10 +151,10 @@ func (o Operator) noteSkip(ctx context.Context, id offsets.Partition, topicID [1
 		return false, nil
 	})
 	if err != nil {
-		return clients.Failure("Kafka", err)
+		return exit.Failure("Kafka", err)
 	}
 	if err = o.Notes.Record(ctx, id.Topic, entry); err == nil {
 		_, err = o.Notes.Mark(ctx, id.Topic, since, suspicion)
 	}
-	return clients.Failure("the target", err)
+	return exit.Failure("the target", err)
 }

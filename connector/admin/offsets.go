@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -25,10 +25,10 @@ func (o Operator) survey(ctx context.Context, name string) (*preflight.Topic, er
 	}
 	survey, err := o.Inspect(ctx, name)
 	if err != nil {
-		return nil, clients.Failure("a server", err)
+		return nil, exit.Failure("a server", err)
 	}
 	topic := survey.Topics[name]
-	return topic, clients.Failure("a server", topic.Outage())
+	return topic, exit.Failure("a server", topic.Outage())
 }
 
 // Reset moves every partition of a topic, and accepts its log and its table as they are.
@@ -43,7 +43,7 @@ func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Mov
 	atTime := map[int32]int64{}
 	if !to.Earliest && !to.Latest {
 		if atTime, err = o.Kafka.OffsetsAt(ctx, name, to.Time); err != nil {
-			return nil, clients.Failure("Kafka", err)
+			return nil, exit.Failure("Kafka", err)
 		}
 	}
 	destinations := map[int32]int64{}
@@ -57,7 +57,7 @@ func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Mov
 		destinations[int32(index)] = offset
 	}
 	if err := o.noteReset(ctx, topic, destinations); err != nil {
-		return nil, clients.Failure("the target", err)
+		return nil, exit.Failure("the target", err)
 	}
 	return o.amend(ctx, name, func(stored states) (states, error) {
 		amended := goneStates(stored, topic)
@@ -99,7 +99,7 @@ func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 		return nil, err
 	}
 	if err := o.noteAccept(ctx, topic); err != nil {
-		return nil, clients.Failure("the target", err)
+		return nil, exit.Failure("the target", err)
 	}
 	return o.amend(ctx, name, func(stored states) (states, error) {
 		amended := goneStates(stored, topic)
@@ -110,7 +110,7 @@ func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 				continue // it will start at its beginning
 			}
 			if state.Position.Generation != topic.Positions[number].Generation {
-				return nil, Refuse("another command has changed the topic's positions meanwhile", "see `tailrace status`, and run this again if it is still needed")
+				return nil, exit.Refuse("another command has changed the topic's positions meanwhile", "see `tailrace status`, and run this again if it is still needed")
 			}
 			state.Position = goOn(state.Position, log, topic.Breaks[number])
 			amended[number] = accepted(state, topic, stored, number)
@@ -154,8 +154,8 @@ func (o Operator) refuseReusedCoordinates(ctx context.Context, topic *preflight.
 	}
 	hasRows, err := o.Target.Catalog.HasRows(ctx, topic.Route.Table)
 	if err != nil || !hasRows {
-		return clients.Failure("the target", err)
+		return exit.Failure("the target", err)
 	}
-	return Refuse(fmt.Sprintf("the rows of %s are keyed by offsets that the log now uses for other records", topic.Route.Table),
+	return exit.Refuse(fmt.Sprintf("the rows of %s are keyed by offsets that the log now uses for other records", topic.Route.Table),
 		"rename or empty the table, and run this again")
 }

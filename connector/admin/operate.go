@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -35,34 +35,29 @@ type Move struct {
 // states are one topic's, by partition.
 type states = map[int32]writer.Stored
 
-// Refuse is the error of a command that does not apply.
-func Refuse(cause, remedy string) error {
-	return clients.Mark(fmt.Errorf("%s\nhint:  %s", cause, remedy), clients.ErrConfig)
-}
-
 // findTopic returns a topic that the config asks for, as Kafka has it now.
 func (o Operator) findTopic(ctx context.Context, name string) (*kafka.Topic, error) {
 	if !o.Config.Kafka.Wants(name) {
-		return nil, Refuse(fmt.Sprintf("kafka.topics does not ask for the topic %q", name), "`tailrace status` lists the topics")
+		return nil, exit.Refuse(fmt.Sprintf("kafka.topics does not ask for the topic %q", name), "`tailrace status` lists the topics")
 	}
 	topics, err := o.Kafka.Topics(ctx)
 	switch topic := topics[name]; {
 	case err != nil:
-		return nil, clients.Failure("Kafka", err)
+		return nil, exit.Failure("Kafka", err)
 	case topic == nil:
-		return nil, Refuse(fmt.Sprintf("the topic %q does not exist", name), "`tailrace status` lists the topics")
+		return nil, exit.Refuse(fmt.Sprintf("the topic %q does not exist", name), "`tailrace status` lists the topics")
 	default:
-		return topic, clients.Failure("Kafka", topic.Err)
+		return topic, exit.Failure("Kafka", topic.Err)
 	}
 }
 
 func (o Operator) readStates(ctx context.Context, topic string) (states, error) {
 	all, err := o.Target.Positions.Load(ctx)
-	return writer.OfTopic(all, topic), clients.Failure("the target", err)
+	return writer.OfTopic(all, topic), exit.Failure("the target", err)
 }
 
 func notStarted(topic string) error {
-	return Refuse(fmt.Sprintf("the topic %q has no stored position", topic),
+	return exit.Refuse(fmt.Sprintf("the topic %q has no stored position", topic),
 		"check its name with `tailrace status`; if it is right, start a worker, or choose where it starts with `tailrace offsets reset "+topic+" --to earliest`")
 }
 
@@ -85,12 +80,12 @@ func (o Operator) amend(ctx context.Context, topic string, decide func(states) (
 			}
 			return amended, err
 		})
-		if errors.Is(err, clients.ErrConfig) {
+		if errors.Is(err, exit.ErrConfig) {
 			return nil, err
 		}
 		if err == nil || change.Lasting(err) != nil {
 			break
 		}
 	}
-	return moves, clients.Failure("the target", err)
+	return moves, exit.Failure("the target", err)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
@@ -22,7 +22,7 @@ func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) 
 		return nil, err
 	}
 	if int(id.Number) >= len(topic.Logs) || offset >= topic.StableOffsets[id.Number] {
-		return nil, Refuse(fmt.Sprintf("there is no record %s@%d", id, offset), "copy the command from the error")
+		return nil, exit.Refuse(fmt.Sprintf("there is no record %s@%d", id, offset), "copy the command from the error")
 	}
 	for deadline := time.Now().Add(arrivalPatience); ; time.Sleep(200 * time.Millisecond) {
 		stored, err := o.readStates(ctx, id.Topic)
@@ -33,7 +33,7 @@ func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) 
 		case !started:
 			return nil, notStarted(id.Topic)
 		case position.NextOffset < topic.Logs[id.Number].StartOffset || !position.InTopic(topic.Logs[id.Number].TopicID):
-			return nil, Refuse("the topic's log has changed", "see `tailrace status`")
+			return nil, exit.Refuse("the topic's log has changed", "see `tailrace status`")
 		case position.NextOffset > offset:
 			return nil, nil
 		}
@@ -48,7 +48,7 @@ func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) 
 			return o.passOver(ctx, id, state.Position, offset)
 		}
 		if time.Now().After(deadline) {
-			return nil, Refuse(fmt.Sprintf("%s@%d comes before that record, and has not been applied", id, next),
+			return nil, exit.Refuse(fmt.Sprintf("%s@%d comes before that record, and has not been applied", id, next),
 				"let a worker get to the record first; `tailrace status` shows where it stands")
 		}
 	}
@@ -63,7 +63,7 @@ func (o Operator) nextRecord(ctx context.Context, id offsets.Partition, between 
 		}
 		return record.Attrs.IsControl(), nil
 	})
-	return next, clients.Failure("Kafka", err)
+	return next, exit.Failure("Kafka", err)
 }
 
 func (o Operator) passOver(ctx context.Context, id offsets.Partition, from offsets.Position, offset int64) ([]Move, error) {
@@ -73,7 +73,7 @@ func (o Operator) passOver(ctx context.Context, id offsets.Partition, from offse
 		case position.NextOffset > offset:
 			return nil, nil
 		case position.NextOffset < from.NextOffset || position.TopicID != from.TopicID:
-			return nil, Refuse("another command has changed the position meanwhile", "see `tailrace status`")
+			return nil, exit.Refuse("another command has changed the position meanwhile", "see `tailrace status`")
 		}
 		state.Position = state.Position.MovedTo(offset + 1)
 		return states{id.Number: state}, nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
@@ -19,24 +19,24 @@ import (
 func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	survey, err := o.Inspect(ctx)
 	if err != nil {
-		return nil, clients.Failure("Kafka or the target", err)
+		return nil, exit.Failure("Kafka or the target", err)
 	}
 	group := &report.Group{Group: o.Config.Kafka.Group, Topics: []report.Topic{}}
 	if group.Workers, err = o.Kafka.Members(ctx); err != nil {
-		return nil, clients.Failure("Kafka", err)
+		return nil, exit.Failure("Kafka", err)
 	}
 	waitingSince, err := o.oldestWaiting(ctx, survey)
 	if err != nil {
-		return nil, clients.Failure("Kafka", err)
+		return nil, exit.Failure("Kafka", err)
 	}
 	letters, err := o.Target.DeadLetters.Count(ctx)
 	if err != nil && change.Lasting(err) == nil { // a block is among every topic's findings
-		return nil, clients.Failure("the target", err)
+		return nil, exit.Failure("the target", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(survey.Topics)) {
 		topic := survey.Topics[name]
 		if err := topic.Outage(); err != nil {
-			return nil, clients.Failure("about "+name, err)
+			return nil, exit.Failure("about "+name, err)
 		}
 		described := describe(topic, survey, waitingSince)
 		if err == nil {

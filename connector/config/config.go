@@ -16,6 +16,7 @@
 package config
 
 import (
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -169,4 +170,13 @@ type HTTP struct {
 type Log struct {
 	Format string     `key:"format" default:"text" oneof:"text json"`
 	Level  slog.Level `key:"level" default:"info" oneof:"debug info warn error"`
+}
+
+// NewLogger returns a logger with this format and level.
+func (l Log) NewLogger(out io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: l.Level}
+	if l.Format == "json" {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
 }

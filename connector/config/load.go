@@ -13,6 +13,8 @@ import (
 	"github.com/knadh/koanf/maps"
 	"github.com/knadh/koanf/providers/env/v2"
 	"github.com/knadh/koanf/v2"
+
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 )
 
 const (
@@ -21,17 +23,22 @@ const (
 	maxFileBytes = 1 << 20
 )
 
-// Load reads the file at path, lays the TAILRACE_SECTION__KEY variables over it and applies the defaults. With an
-// empty path it reads the environment alone. Its error lists every mistake, one to a line.
+// Load reads the file at path, overrides it with the TAILRACE_SECTION__KEY variables and applies the defaults. With an
+// empty path it reads only the environment. Its error lists every mistake, one to a line, and matches [exit.ErrConfig].
 func Load(path string) (*Config, error) {
 	var text []byte
 	if path != "" {
 		var err error
-		if text, err = readFile(path); err != nil {
-			return nil, fmt.Errorf("config %s: %w; name a readable YAML file with -c", path, err)
+		text, err = readFile(path)
+		if err != nil {
+			return nil, exit.Mark(fmt.Errorf("config %s: %w; name a readable YAML file with -c", path, err), exit.ErrConfig)
 		}
 	}
-	return load(path, text, os.Environ(), os.DirFS("/"))
+	c, err := load(path, text, os.Environ(), os.DirFS("/"))
+	if err != nil {
+		return nil, exit.Mark(err, exit.ErrConfig)
+	}
+	return c, nil
 }
 
 func load(path string, text []byte, environ []string, system fs.FS) (*Config, error) {

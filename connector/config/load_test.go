@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -12,6 +11,8 @@ import (
 	"testing"
 	"testing/fstest"
 	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 )
 
 const (
@@ -270,7 +271,7 @@ func TestLimits(t *testing.T) {
 func TestUnreadableFile(t *testing.T) {
 	_, err := Load("testdata/missing.yaml")
 	errorHolds(t, err, "testdata/missing.yaml", "with -c")
-	equal(t, errors.Is(err, fs.ErrNotExist), true)
+	equal(t, errors.Is(err, exit.ErrConfig) && strings.Contains(err.Error(), "no such file"), true)
 	_, err = Load("testdata")
 	errorHolds(t, err, "is a directory")
 }

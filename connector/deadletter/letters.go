@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
@@ -56,7 +56,7 @@ func read(ctx context.Context, o admin.Operator, topic string) ([]writer.DeadLet
 	defer cancel()
 	stored, err := o.Target.DeadLetters.List(ctx, topic)
 	if err == nil && len(stored) == 0 && topic != "" && !o.Config.Kafka.Wants(topic) {
-		return nil, clients.Mark(fmt.Errorf("kafka.topics does not ask for the topic %q\nhint:  `tailrace status` lists the topics", topic), clients.ErrConfig)
+		return nil, exit.Mark(fmt.Errorf("kafka.topics does not ask for the topic %q\nhint:  `tailrace status` lists the topics", topic), exit.ErrConfig)
 	}
-	return stored, clients.Failure("the target", err)
+	return stored, exit.Failure("the target", err)
 }

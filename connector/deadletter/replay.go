@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/verify"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -60,7 +60,7 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 		failures, block = verify.Rewrite(ctx, o, topic, letters)
 	}
 	if block != nil && change.Lasting(block) == nil {
-		return clients.Failure("Kafka or the target", block)
+		return exit.Failure("Kafka or the target", block)
 	}
 	var settled []writer.DeadLetterID
 	for _, letter := range letters {
@@ -76,7 +76,7 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
 	outcome.Settled += len(settled)
-	return clients.Failure("the target", o.Target.DeadLetters.Remove(ctx, settled))
+	return exit.Failure("the target", o.Target.DeadLetters.Remove(ctx, settled))
 }
 
 func (outcome *Outcome) keep(letter writer.DeadLetter, failure error) {

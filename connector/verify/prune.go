@@ -13,6 +13,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
@@ -49,7 +50,7 @@ func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned
 	if _, err := topicsOf(ctx, o, []string{options.Topic}); err != nil {
 		return result, err
 	}
-	store, err := openStore(o)
+	store, err := clients.OpenSpill(o.Config.Spill)
 	if err != nil {
 		return result, err
 	}
@@ -65,11 +66,11 @@ func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned
 	})
 	switch {
 	case errors.Is(err, errOwnSQL):
-		return result, admin.Refuse("the topic is written by statements of your own, so its rows are not known", byHand(options.Topic))
-	case errors.Is(err, clients.ErrConfig):
+		return result, exit.Refuse("the topic is written by statements of your own, so its rows are not known", byHand(options.Topic))
+	case errors.Is(err, exit.ErrConfig):
 		return result, err
 	}
-	return result, clients.Failure("Kafka or the target", err)
+	return result, exit.Failure("Kafka or the target", err)
 }
 
 func byHand(topic string) string {
@@ -147,13 +148,13 @@ func (p *pruning) refuseRoute() error {
 	noNeed := "it needs no prune; once a worker has applied the snapshot, `tailrace dismiss " + p.name + "` clears its suspect marks"
 	switch {
 	case p.route.Mode == change.AppendMode:
-		return admin.Refuse("the topic is in append mode, so its table is meant to keep every record", noNeed)
+		return exit.Refuse("the topic is in append mode, so its table is meant to keep every record", noNeed)
 	case p.route.IgnoreDeletes:
-		return admin.Refuse("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)
+		return exit.Refuse("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)
 	case p.hasOtherFeeders:
-		return admin.Refuse("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.name))
+		return exit.Refuse("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.name))
 	case len(p.columns) == 0:
-		return admin.Refuse("the table does not exist", "see `tailrace status`")
+		return exit.Refuse("the table does not exist", "see `tailrace status`")
 	}
 	return nil
 }
@@ -225,7 +226,7 @@ func (p *pruning) takeShape(b *binding) error {
 		return strings.EqualFold(b.shape.Columns[i].Name, p.binding.shape.Columns[j].Name)
 	}
 	if p.binding != nil && b != p.binding && !slices.EqualFunc(b.shape.Key, p.binding.shape.Key, sameName) {
-		return admin.Refuse("the key has had different columns since that time", snapshotAfter)
+		return exit.Refuse("the key has had different columns since that time", snapshotAfter)
 	}
 	if p.binding == nil || !b.shape.KeyOnly {
 		p.binding = b
@@ -248,7 +249,7 @@ func (p *pruning) refuseExpired(found *snapshots) error {
 		applied := position.NextOffset >= log.StartOffset && position.LastVersion > 0
 		idle := applied && offsets.MillisOf(position.LastVersion) < p.Before.UnixMilli()
 		if log.StartOffset > 0 && p.from[int32(index)] == log.StartOffset && !idle {
-			return admin.Refuse(fmt.Sprintf("the log may not be whole since that time: partition %d has no earlier record left", index), remedy)
+			return exit.Refuse(fmt.Sprintf("the log may not be whole since that time: partition %d has no earlier record left", index), remedy)
 		}
 	}
 	return nil
@@ -272,7 +273,7 @@ func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
 		next := stored[number].Position.NextOffset
 		last, hasRows := found.lastRows[number]
 		if next < p.from[number] || (hasRows && next <= last && !clashes) {
-			return admin.Refuse(fmt.Sprintf("the position of partition %d has not passed the snapshot", number),
+			return exit.Refuse(fmt.Sprintf("the position of partition %d has not passed the snapshot", number),
 				"let a worker catch up; `tailrace status` shows where it stands")
 		}
 	}

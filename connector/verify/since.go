@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -46,7 +46,7 @@ func (t *topic) readKeys(ctx context.Context, from, ends map[int32]int64, visit 
 			return false, err
 		case fault != nil && b == nil:
 			cause := fmt.Sprintf("%s@%d does not tell which row it is about: %v", kafka.PartitionOf(record), record.Offset, fault)
-			return false, admin.Refuse(cause, "mend what keeps it from being read, or "+snapshotAfter)
+			return false, exit.Refuse(cause, "mend what keeps it from being read, or "+snapshotAfter)
 		}
 		return true, visit(record, r, b)
 	})
@@ -67,7 +67,7 @@ func endsAbortedRecords(record *kgo.Record) bool {
 const snapshotAfter = "take a new snapshot (docs/snapshots.md), and give --before a time just before it begins"
 
 func (t *topic) refuseHole(partition int32, offset int64) error {
-	return admin.Refuse(fmt.Sprintf("the log is not whole since that time: compaction has removed %s[%d]@%d", t.name, partition, offset),
+	return exit.Refuse(fmt.Sprintf("the log is not whole since that time: compaction has removed %s[%d]@%d", t.name, partition, offset),
 		"raise the topic's min.compaction.lag.ms until the prune is over, "+snapshotAfter)
 }
 
@@ -126,11 +126,11 @@ type span struct{ began, ended time.Time }
 // known to have carried.
 func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span, err error) {
 	if len(all.lastRows) == 0 && all.hasIncremental {
-		return whole, admin.Refuse("the only snapshot since that time is incremental, and its records do not show that it is over",
+		return whole, exit.Refuse("the only snapshot since that time is incremental, and its records do not show that it is over",
 			"take a blocking snapshot (docs/snapshots.md)")
 	}
 	if len(all.lastRows) == 0 {
-		return whole, admin.Refuse("the log has no snapshot since that time", snapshotAfter)
+		return whole, exit.Refuse("the log has no snapshot since that time", snapshotAfter)
 	}
 	for _, note := range carried {
 		// Tables whose keys do not tell them apart may be one that was renamed.
@@ -142,7 +142,7 @@ func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span
 		table := all.bySourceTable[name]
 		firsts := slices.DeleteFunc(table.firsts, table.last.Before)
 		if len(firsts) == 0 {
-			return whole, admin.Refuse(fmt.Sprintf("no snapshot of %q both began and ended since that time", name),
+			return whole, exit.Refuse(fmt.Sprintf("no snapshot of %q both began and ended since that time", name),
 				"give --before a time just before the snapshot began, and wait until it is over  "+
 					"or, if the source table has fewer than two rows, whose snapshot has no marks of its beginning and end, "+
 					"delete the stale rows yourself and run `tailrace dismiss`")

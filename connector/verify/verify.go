@@ -24,6 +24,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/spill"
@@ -53,7 +54,7 @@ func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error
 	if err != nil {
 		return result, err
 	}
-	store, err := openStore(o)
+	store, err := clients.OpenSpill(o.Config.Spill)
 	if err != nil {
 		return result, err
 	}
@@ -69,10 +70,10 @@ func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error
 		if change.Lasting(err) != nil {
 			a.report.Problem = report.ProblemOf(err)
 		} else if err != nil {
-			return result, clients.Failure("Kafka or the target", err)
+			return result, exit.Failure("Kafka or the target", err)
 		}
 		if failure := a.report.addMarks(ctx, o); failure != nil {
-			return result, clients.Failure("the target", failure)
+			return result, exit.Failure("the target", failure)
 		}
 		a.report.conclude(errors.Is(err, errOwnSQL) && len(options.Topics) == 0)
 		result.Topics = append(result.Topics, a.report)
@@ -80,28 +81,16 @@ func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error
 	return result, nil
 }
 
-func openStore(o admin.Operator) (*spill.Store, error) {
-	store := spill.NewStore(o.Config.Spill.Directory, int64(o.Config.Spill.Limit))
-	if o.Config.Spill.Threshold < 0 {
-		return store, nil
-	}
-	if err := store.Prepare(); err != nil {
-		const hint = "name a folder that this user can write to, or set spill.threshold: -1"
-		return nil, clients.Mark(fmt.Errorf("spill.directory: %w\nhint:  %s", err, hint), clients.ErrConfig)
-	}
-	return store, nil
-}
-
 func topicsOf(ctx context.Context, o admin.Operator, named []string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
 	topics, err := o.Kafka.Topics(ctx)
 	if err != nil {
-		return nil, clients.Failure("Kafka", err)
+		return nil, exit.Failure("Kafka", err)
 	}
 	for _, name := range named {
 		if topics[name] == nil {
-			return nil, clients.Mark(fmt.Errorf("the topic %q does not exist, or kafka.topics does not ask for it\nhint:  `tailrace status` lists the topics", name), clients.ErrConfig)
+			return nil, exit.Mark(fmt.Errorf("the topic %q does not exist, or kafka.topics does not ask for it\nhint:  `tailrace status` lists the topics", name), exit.ErrConfig)
 		}
 	}
 	if len(named) > 0 {
@@ -110,7 +99,7 @@ func topicsOf(ctx context.Context, o admin.Operator, named []string) ([]string, 
 	names := slices.AppendSeq(o.Config.Kafka.NamedTopics(), maps.Keys(topics))
 	marked, err := o.Notes.AllMarks(ctx, "")
 	if err != nil {
-		return nil, clients.Failure("the target", err)
+		return nil, exit.Failure("the target", err)
 	}
 	for name, marks := range marked { // the topic may have been deleted
 		if o.Config.Kafka.Wants(name) && len(notes.Standing(marks)) > 0 {
@@ -118,7 +107,7 @@ func topicsOf(ctx context.Context, o admin.Operator, named []string) ([]string, 
 		}
 	}
 	if len(names) == 0 {
-		return nil, clients.Failure("Kafka", change.Blocking("no topic matches kafka.topics, so there is nothing to verify", "correct kafka.topics"))
+		return nil, exit.Failure("Kafka", change.Blocking("no topic matches kafka.topics, so there is nothing to verify", "correct kafka.topics"))
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -118,7 +118,7 @@ func (w *worker) outOfPatience() error {
 		}
 		if side.cause != nil && w.now.Sub(side.since) >= w.Drain.Patience {
 			return fmt.Errorf("%w: waited %s for %s: %w\nhint:  %s, or raise --patience",
-				clients.ErrUnreachable, w.Drain.Patience, side.what, side.cause, remedyOfWait(side.cause))
+				exit.ErrUnreachable, w.Drain.Patience, side.what, side.cause, remedyOfWait(side.cause))
 		}
 	}
 	return nil
@@ -199,7 +199,7 @@ func (w *worker) othersProgress(id offsets.Partition) (done bool, problem error)
 type reportedProblem string
 
 func (r reportedProblem) Error() string        { return string(r) }
-func (r reportedProblem) Is(target error) bool { return target == clients.ErrBlocked }
+func (r reportedProblem) Is(target error) bool { return target == exit.ErrBlocked }
 
 func (w *worker) watchOthers() {
 	goal := &w.drainGoal

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/spill"
@@ -37,9 +38,9 @@ func TestProbesFailWhileTheLoopIsStuck(t *testing.T) {
 	must(err)
 	// The target is down throughout: its socket's folder is empty.
 	path := filepath.Join(t.TempDir(), "tailrace.yaml")
-	const config = "kafka: {brokers: [%q], group: g, topics: [shop.public.items]}\ntarget: {url: \"postgres:///replica?host=%s\"}\n"
-	must(os.WriteFile(path, fmt.Appendf(nil, config, cluster.ListenAddrs()[0], t.TempDir()), 0o600))
-	settings, err := clients.Load(path)
+	const configText = "kafka: {brokers: [%q], group: g, topics: [shop.public.items]}\ntarget: {url: \"postgres:///replica?host=%s\"}\n"
+	must(os.WriteFile(path, fmt.Appendf(nil, configText, cluster.ListenAddrs()[0], t.TempDir()), 0o600))
+	settings, err := config.Load(path)
 	must(err)
 	log := slog.New(slog.DiscardHandler)
 	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, nil) })

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -17,7 +17,7 @@ var ErrInterrupted = errors.New("interrupted before the drain was over")
 // noOffset is the offset of a problem that no record is to blame for.
 const noOffset = -1
 
-// Problem is a fault and where it struck. It matches clients.ErrBlocked.
+// Problem is a fault and where it struck. It matches exit.ErrBlocked.
 type Problem struct {
 	change.Fault
 	Partition offsets.Partition
@@ -49,5 +49,5 @@ func (p *Problem) Error() string {
 	return report.Problem{Cause: p.summary(), Remedy: p.Remedy}.String()
 }
 
-// Is makes a Problem match clients.ErrBlocked.
-func (p *Problem) Is(target error) bool { return target == clients.ErrBlocked }
+// Is makes a Problem match exit.ErrBlocked.
+func (p *Problem) Is(target error) bool { return target == exit.ErrBlocked }
