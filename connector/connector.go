@@ -108,10 +108,10 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	if err != nil {
 		return exit.Mark(fmt.Errorf("http.listen: %w\nhint:  choose another address; port 0 picks a free one", err), ErrConfig)
 	}
-	prober := preflight.New(servers)
-	prober.Log = log
+	checker := preflight.New(servers)
+	checker.Log = log
 	setup := worker.Setup{
-		Checker: prober, Spill: store, Log: log,
+		Clients: servers, Checker: checker, Spill: store, Log: log,
 		Metrics: monitor.NewMetrics(options.Version, store), Health: &monitor.Health{StuckAfter: monitor.StuckAfter},
 	}
 	server := monitor.Serve(listener, setup.Metrics, setup.Health, settings.HTTP.Profiling)

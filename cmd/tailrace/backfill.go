@@ -1,13 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
-	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
 func backfillCommand(configPath *string) *cobra.Command {
@@ -30,16 +30,13 @@ Running workers go on within seconds.`,
 			}
 			return cobra.ExactArgs(2)(command, arguments)
 		},
-		// It has no deadline, since it may read a whole topic and update a whole table.
 		RunE: func(command *cobra.Command, arguments []string) error {
 			value := &text
 			if isNull {
 				value = nil
 			}
-			ctx, restoreSignals := untilSignal(command.Context()) // so that it can end its pause
-			defer restoreSignals()
-			return withProber(*configPath, func(prober *preflight.Checker) error {
-				outcome, err := admin.Operator{Checker: prober}.Backfill(ctx, arguments[0], arguments[1], value)
+			return runLong(command, *configPath, func(ctx context.Context, o admin.Operator) error {
+				outcome, err := o.Backfill(ctx, arguments[0], arguments[1], value)
 				if err == nil {
 					_, err = fmt.Fprintln(command.OutOrStdout(), outcome)
 				}

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
@@ -18,10 +19,10 @@ Exit codes are 0 when nothing blocks (there may be warnings), 2 for a bad config
 when a server could not be asked.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withProber(*configPath, func(prober *preflight.Checker) error {
+			return withOperator(*configPath, func(o admin.Operator) error {
 				report, conclusion := &preflight.Report{}, "the config is valid; no server was asked"
 				if !offline {
-					report, conclusion = prober.Check(command.Context()), "nothing blocks"
+					report, conclusion = o.Checker.Check(command.Context()), "nothing blocks"
 				}
 				printReport := func() error { return writeReport(command.OutOrStdout(), report, conclusion) }
 				if asJSON {

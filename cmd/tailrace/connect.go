@@ -4,6 +4,9 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -11,12 +14,11 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/config"
-	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// withProber runs a command that talks to the config's servers without joining the group.
-func withProber(configPath string, run func(*preflight.Checker) error) error {
+// withOperator loads the config and opens its clients, for a command that does not join the consumer group.
+func withOperator(configPath string, run func(admin.Operator) error) error {
 	settings, err := config.Load(configPath)
 	if err != nil {
 		return err
@@ -27,15 +29,15 @@ func withProber(configPath string, run func(*preflight.Checker) error) error {
 		return err
 	}
 	defer servers.Close()
-	return run(preflight.New(servers))
+	return run(admin.NewOperator(servers))
 }
 
-// withOperator runs a short command, and prints what it returns if it succeeds.
-func withOperator(command *cobra.Command, configPath string, run func(context.Context, admin.Operator) (string, error)) error {
-	return withProber(configPath, func(prober *preflight.Checker) error {
+// runShort runs a command within [admin.Timeout], and prints what it returns if it succeeds.
+func runShort(command *cobra.Command, configPath string, run func(context.Context, admin.Operator) (string, error)) error {
+	return withOperator(configPath, func(o admin.Operator) error {
 		ctx, cancel := context.WithTimeout(command.Context(), admin.Timeout)
 		defer cancel()
-		output, err := run(ctx, admin.Operator{Checker: prober})
+		output, err := run(ctx, o)
 		if err == nil {
 			_, err = io.WriteString(command.OutOrStdout(), output)
 		}
@@ -43,9 +45,26 @@ func withOperator(command *cobra.Command, configPath string, run func(context.Co
 	})
 }
 
-// groupCommand is one that only has subcommands. Without RunE, cobra would answer a misspelt one with help, and exit 0.
-func groupCommand(name, short string, subcommands ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() }}
-	command.AddCommand(subcommands...)
-	return command
+// runLong runs a command that may read whole topics or tables, within the config's memory and with no deadline. A signal
+// cancels the context, so that the command can resume a topic that it has paused.
+func runLong(command *cobra.Command, configPath string, run func(context.Context, admin.Operator) error) error {
+	return withOperator(configPath, func(o admin.Operator) error {
+		limitMemory(int64(o.Clients.Config.Memory))
+		ctx, restoreSignals := untilSignal(command.Context())
+		defer restoreSignals()
+		return run(ctx, o)
+	})
+}
+
+// limitMemory sets the runtime's limit, which does not count the program's own code, and is one that it only aims at.
+func limitMemory(processBytes int64) {
+	const programBytes = 24 << 20
+	debug.SetMemoryLimit((processBytes - programBytes) * 7 / 8)
+}
+
+// untilSignal returns a context that the first signal ends. A second one kills.
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, restoreSignals)
+	return ctx, restoreSignals
 }

@@ -19,7 +19,7 @@ func dismissCommand(configPath *string) *cobra.Command {
 not raised again for the same cause and column. It also makes Tailrace forget a topic that has been deleted.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			return withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
+			return runShort(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 				marks, err := o.Dismiss(ctx, arguments[0])
 				if len(marks) == 0 {
 					return arguments[0] + " has no suspect mark\n", err

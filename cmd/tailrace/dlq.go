@@ -25,7 +25,7 @@ func listLettersCommand(configPath *string) *cobra.Command {
 		Short: "Show where each dead letter is from, and its error",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			return withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
+			return runShort(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 				list, err := deadletter.List(ctx, o, strings.Join(arguments, ""))
 				switch {
 				case err != nil:
@@ -54,7 +54,7 @@ the records themselves. Workers may be running.
 Exit codes are 0 when no letter is left, 10 when some are kept, and 12 when a server could not be asked.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			return untilDone(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
+			return runLong(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
 				outcome, err := deadletter.Replay(ctx, operator, strings.Join(arguments, ""))
 				switch {
 				case err != nil:

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tailrace-cdc/tailrace/connector"
+	"github.com/tailrace-cdc/tailrace/connector/exit"
 )
 
 const (
@@ -51,7 +51,7 @@ func main() {
 
 // separate undoes errors.Join for the problems of a drain.
 func separate(err error) []error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok && errors.Is(err, connector.ErrBlocked) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && errors.Is(err, exit.ErrBlocked) {
 		return joined.Unwrap()
 	}
 	return []error{err}
@@ -59,12 +59,22 @@ func separate(err error) []error {
 
 func exitCode(err error) int {
 	switch {
-	case errors.Is(err, connector.ErrConfig):
+	case errors.Is(err, exit.ErrConfig):
 		return exitUsage
-	case errors.Is(err, connector.ErrBlocked):
+	case errors.Is(err, exit.ErrBlocked):
 		return exitBlocked
-	case errors.Is(err, connector.ErrUnreachable):
+	case errors.Is(err, exit.ErrUnreachable):
 		return exitUnreachable
 	}
 	return exitFault
+}
+
+// groupCommand is one that only has subcommands. Without RunE, cobra would answer a misspelt one with help, and exit 0.
+func groupCommand(name, short string, subcommands ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(subcommands...)
+	return command
 }

@@ -88,7 +88,7 @@ func acceptCommand(configPath *string) *cobra.Command {
 // movesOf runs a command on its one argument, and prints how positions have moved, or else why none has.
 func movesOf(configPath *string, unneeded string, run func(context.Context, admin.Operator, string) ([]admin.Move, error)) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
-		return withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
+		return runShort(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 			moves, err := run(ctx, o, arguments[0])
 			if len(moves) == 0 {
 				return "nothing to do: " + unneeded + "\n", err

@@ -28,7 +28,7 @@ func resumeCommand(configPath *string) *cobra.Command {
 
 func switchOf(configPath *string, set func(admin.Operator, context.Context, string, string) (bool, error), done, unneeded string) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
-		return withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
+		return runShort(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 			changed, err := set(o, ctx, arguments[0], admin.ByCommand)
 			if !changed {
 				return arguments[0] + " " + unneeded + "\n", err

@@ -38,7 +38,7 @@ server could not be asked.`,
 		},
 		RunE: func(command *cobra.Command, arguments []string) error {
 			options.Topic = arguments[0]
-			return untilDone(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
+			return runLong(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
 				pruned, err := verify.Prune(ctx, operator, options)
 				if err != nil && ctx.Err() != nil {
 					err = errors.New("interrupted")

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/signal"
-	"runtime/debug"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,17 +50,4 @@ func run(ctx context.Context, configPath string, options connector.Options) erro
 		options.Logger, options.Progress = config.NewLogger(line), line.show
 	}
 	return connector.Run(ctx, config, options)
-}
-
-// limitMemory sets the runtime's limit, which does not count the program's own code, and is one that it only aims at.
-func limitMemory(processBytes int64) {
-	const programBytes = 24 << 20
-	debug.SetMemoryLimit((processBytes - programBytes) * 7 / 8)
-}
-
-// untilSignal returns a context that the first signal ends. A second one kills.
-func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
-	context.AfterFunc(ctx, restoreSignals)
-	return ctx, restoreSignals
 }

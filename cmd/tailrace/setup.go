@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 )
 
@@ -30,10 +31,10 @@ to run again, as after a change of the source's schema.`,
   TAILRACE_TARGET__URL=postgres://admin@db/replica tailrace setup --role tailrace`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withProber(*configPath, func(prober *preflight.Checker) error {
+			return withOperator(*configPath, func(o admin.Operator) error {
 				ctx, cancel := context.WithTimeout(command.Context(), setupTimeout)
 				defer cancel()
-				statements, report := prober.Setup(ctx, role)
+				statements, report := o.Checker.Setup(ctx, role)
 				conclusion := "nothing was run"
 				if verdictOf(report) == nil {
 					if _, err := io.WriteString(command.OutOrStdout(), strings.Join(append(statements, ""), ";\n")); err != nil {
@@ -41,7 +42,7 @@ to run again, as after a change of the source's schema.`,
 					}
 					if !printOnly {
 						conclusion = "the statements have been run; next, run `tailrace check` as the workers' role"
-						report.Note("the target", prober.Target.Catalog.RunScript(ctx, statements))
+						report.Note("the target", o.Clients.Target.Catalog.RunScript(ctx, statements))
 					}
 				}
 				return concludeSetup(command.ErrOrStderr(), report, conclusion)

@@ -26,7 +26,7 @@ Exit codes are 0 when nothing is blocked, 10 when a topic or a partition is, and
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			blocked := 0
-			err := withOperator(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
+			err := runShort(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 				group, err := o.Status(ctx)
 				if err != nil {
 					return "", err

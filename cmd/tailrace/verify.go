@@ -12,7 +12,6 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/exit"
-	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/connector/verify"
 )
 
@@ -27,7 +26,7 @@ It judges the keys that the log still has, and says how much of each table they 
 Exit codes are 0 when no difference is left, 1 when one is or a table is suspect, 10 when a topic could not be verified
 or is blocked, and 12 when a server could not be asked.`,
 		RunE: func(command *cobra.Command, topics []string) error {
-			return untilDone(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
+			return runLong(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
 				options := verify.Options{Topics: topics, Repair: repair, Progress: printProgress(command.ErrOrStderr())}
 				report, err := verify.Run(ctx, operator, options)
 				if err != nil && ctx.Err() != nil {
@@ -50,16 +49,6 @@ or is blocked, and 12 when a server could not be asked.`,
 	command.Flags().BoolVar(&repair, "repair", false, "write the newest state of each key whose row is wrong")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
-}
-
-// untilDone runs a command that reads whole topics: within the config's memory, and with no deadline but a signal.
-func untilDone(command *cobra.Command, configPath string, work func(context.Context, admin.Operator) error) error {
-	return withProber(configPath, func(prober *preflight.Checker) error {
-		limitMemory(int64(prober.Config.Memory))
-		ctx, restoreSignals := untilSignal(command.Context())
-		defer restoreSignals()
-		return work(ctx, admin.Operator{Checker: prober})
-	})
 }
 
 // printProgress prints a line when a stage begins, and every few seconds while it lasts.

@@ -26,7 +26,7 @@ func (o Operator) Backfill(ctx context.Context, topic, name string, text *string
 		return "", err
 	}
 	route := column.Topic.Route
-	given, err := o.Notes.Backfills(ctx, o.Target.Traits.Label(route.Table), topic)
+	given, err := o.Clients.Notes.Backfills(ctx, o.Clients.Target.Traits.Label(route.Table), topic)
 	if err != nil {
 		return "", exit.Failure("the target", err)
 	}
@@ -55,7 +55,7 @@ func (o Operator) findAdded(ctx context.Context, topic, name string) (*preflight
 	if _, err := o.findTopic(ctx, topic); err != nil {
 		return nil, err
 	}
-	column, err := o.FindAdded(ctx, topic, name)
+	column, err := o.Checker.FindAdded(ctx, topic, name)
 	switch {
 	case err != nil:
 		return nil, exit.Failure("Kafka or the target", err)
@@ -78,9 +78,9 @@ func (o Operator) fill(ctx context.Context, column *preflight.AddedColumn, value
 	}
 	fill.DefaultOnly = column.Spelling == "" || earlier.Value != nil
 	if fill.DefaultOnly {
-		return exit.Failure("the target", o.Fill(ctx, route.Table, fill))
+		return exit.Failure("the target", o.Checker.Fill(ctx, route.Table, fill))
 	}
-	state, err := o.Target.Columns.InspectColumn(ctx, route.Table, column.Spelling)
+	state, err := o.Clients.Target.Columns.InspectColumn(ctx, route.Table, column.Spelling)
 	switch {
 	case err != nil:
 		return exit.Failure("the target", err)
@@ -116,7 +116,7 @@ func (o Operator) update(ctx context.Context, name string, route writer.Route, f
 			return exit.Failure("Kafka", err)
 		}
 	}
-	return exit.Failure("the target", o.Fill(ctx, route.Table, fill))
+	return exit.Failure("the target", o.Checker.Fill(ctx, route.Table, fill))
 }
 
 func cannotTellRows(topic string, cause error) error {
@@ -149,9 +149,9 @@ func (o Operator) fence(ctx context.Context, route writer.Route) error {
 	}
 	token := fnv.New64a()
 	for _, number := range slices.Sorted(maps.Keys(stored)) {
-		fmt.Fprintln(token, o.Config.Kafka.Group, route.Topic, stored[number].Position.Generation, stored[number].Position.NextOffset)
+		fmt.Fprintln(token, o.Clients.Config.Kafka.Group, route.Topic, stored[number].Position.Generation, stored[number].Position.NextOffset)
 	}
-	err = o.Target.Columns.Fence(ctx, route.Table, int64(token.Sum64()>>1))
+	err = o.Clients.Target.Columns.Fence(ctx, route.Table, int64(token.Sum64()>>1))
 	fault, isFault := errors.AsType[*change.Fault](err)
 	switch {
 	case !isFault || fault.Class != change.Blocked:
@@ -167,18 +167,18 @@ func (o Operator) fence(ctx context.Context, route writer.Route) error {
 func (o Operator) settleBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) (string, error) {
 	mark := preflight.MissingBackfill(route.Topic, column)
 	if backfill.Unknown {
-		if _, err := o.Notes.Mark(ctx, route.Topic, time.Now(), mark); err != nil {
+		if _, err := o.Clients.Notes.Mark(ctx, route.Topic, time.Now(), mark); err != nil {
 			return "", exit.Failure("the target", err)
 		}
 	}
-	if err := o.StoreBackfill(ctx, route, column, backfill); err != nil {
+	if err := o.Checker.StoreBackfill(ctx, route, column, backfill); err != nil {
 		return "", exit.Failure("the target", err)
 	}
 	if backfill.Unknown {
 		return fmt.Sprintf("%s: %q is NOT NULL at the source, so the table is suspect until you %s",
 			route.Table, column, change.SnapshotRemedy(route.Topic)), nil
 	}
-	_, err := o.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool { return m.ID() == mark.ID() })
+	_, err := o.Clients.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool { return m.ID() == mark.ID() })
 	outcome := "have the value"
 	if backfill.Value == nil {
 		outcome = "stay as they are"

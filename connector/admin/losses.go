@@ -24,12 +24,12 @@ import (
 
 // noteReset is for a reset that is about to put the partitions at these offsets.
 func (o Operator) noteReset(ctx context.Context, topic *preflight.Topic, destinations map[int32]int64) error {
-	hasRows, err := o.Target.Catalog.HasRows(ctx, topic.Route.Table)
+	hasRows, err := o.Clients.Target.Catalog.HasRows(ctx, topic.Route.Table)
 	if err != nil {
 		return err
 	}
 	entry := notes.HistoryEntry{Action: notes.Reset, At: time.Now(), TopicID: topic.Kafka.Logs[0].TopicID, Offsets: destinations}
-	if err := o.Notes.Record(ctx, topic.Name, entry); err != nil {
+	if err := o.Clients.Notes.Record(ctx, topic.Name, entry); err != nil {
 		return err
 	}
 	if !hasRows {
@@ -41,11 +41,11 @@ func (o Operator) noteReset(ctx context.Context, topic *preflight.Topic, destina
 		return err
 	}
 	// Snapshots that are replayed are judged again.
-	if err := notes.Snapshots.RemoveAll(ctx, o.Notes, topic.Name); err != nil {
+	if err := notes.Snapshots.RemoveAll(ctx, o.Clients.Notes, topic.Name); err != nil {
 		return err
 	}
 	if cause := missedByReset(topic, destinations, hasRows); cause != "" {
-		return o.MarkMissed(ctx, topic.Name, cause)
+		return o.Checker.MarkMissed(ctx, topic.Name, cause)
 	}
 	return nil
 }
@@ -82,13 +82,13 @@ func describeBreak(number int32, broken preflight.Break) string {
 
 // forgetTable removes what was known of rows that are no longer there.
 func (o Operator) forgetTable(ctx context.Context, topic *preflight.Topic) error {
-	if _, err := o.Notes.Clear(ctx, topic.Name, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() }); err != nil {
+	if _, err := o.Clients.Notes.Clear(ctx, topic.Name, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() }); err != nil {
 		return err
 	}
-	if err := o.ForgetColumns(ctx, topic.Route); err != nil {
+	if err := o.Checker.ForgetColumns(ctx, topic.Route); err != nil {
 		return err
 	}
-	return notes.SourceTables.RemoveAll(ctx, o.Notes, topic.Name)
+	return notes.SourceTables.RemoveAll(ctx, o.Clients.Notes, topic.Name)
 }
 
 // acceptCompaction ends a block by compaction. For an empty table, it also keeps one from coming.
@@ -97,11 +97,11 @@ func (o Operator) acceptCompaction(ctx context.Context, topic *preflight.Topic, 
 	if !blocked && !isEmpty {
 		return nil
 	}
-	return o.Notes.PutCompactions(ctx, preflight.HarmlessSoFar(topic))
+	return o.Clients.Notes.PutCompactions(ctx, preflight.HarmlessSoFar(topic))
 }
 
 func (o Operator) noteAccept(ctx context.Context, topic *preflight.Topic) error {
-	hasRows, err := o.Target.Catalog.HasRows(ctx, topic.Route.Table)
+	hasRows, err := o.Clients.Target.Catalog.HasRows(ctx, topic.Route.Table)
 	if err != nil {
 		return err
 	}
@@ -122,10 +122,10 @@ func (o Operator) noteAccept(ctx context.Context, topic *preflight.Topic) error 
 	if cause == "" {
 		return nil
 	}
-	if err := o.Notes.Record(ctx, topic.Name, entry); err != nil {
+	if err := o.Clients.Notes.Record(ctx, topic.Name, entry); err != nil {
 		return err
 	}
-	if err := o.MarkMissed(ctx, topic.Name, cause); err != nil {
+	if err := o.Checker.MarkMissed(ctx, topic.Name, cause); err != nil {
 		return err
 	}
 	return o.acceptCompaction(ctx, topic, false)
@@ -140,7 +140,7 @@ func (o Operator) noteSkip(ctx context.Context, id offsets.Partition, topicID [1
 			change.SnapshotRemedy(id.Topic),
 	}
 	since := entry.At
-	err := o.Kafka.Scan(ctx, map[offsets.Partition]kafka.Range{id: {From: offset, To: offset + 1}}, func(record *kgo.Record) (bool, error) {
+	err := o.Clients.Kafka.Scan(ctx, map[offsets.Partition]kafka.Range{id: {From: offset, To: offset + 1}}, func(record *kgo.Record) (bool, error) {
 		var c change.Change
 		since = record.Timestamp
 		if intake.DecodeWaiting(ctx, intake.NewDecoder(o.Clients, id.Topic, intake.ToCompare).NewStream(), record, 0, &c) == nil && c.Event == change.Truncated {
@@ -153,8 +153,8 @@ func (o Operator) noteSkip(ctx context.Context, id offsets.Partition, topicID [1
 	if err != nil {
 		return exit.Failure("Kafka", err)
 	}
-	if err = o.Notes.Record(ctx, id.Topic, entry); err == nil {
-		_, err = o.Notes.Mark(ctx, id.Topic, since, suspicion)
+	if err = o.Clients.Notes.Record(ctx, id.Topic, entry); err == nil {
+		_, err = o.Clients.Notes.Mark(ctx, id.Topic, since, suspicion)
 	}
 	return exit.Failure("the target", err)
 }

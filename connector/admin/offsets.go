@@ -23,7 +23,7 @@ func (o Operator) survey(ctx context.Context, name string) (*preflight.Topic, er
 	if _, err := o.findTopic(ctx, name); err != nil {
 		return nil, err
 	}
-	survey, err := o.Inspect(ctx, name)
+	survey, err := o.Checker.Inspect(ctx, name)
 	if err != nil {
 		return nil, exit.Failure("a server", err)
 	}
@@ -42,7 +42,7 @@ func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Mov
 	}
 	atTime := map[int32]int64{}
 	if !to.Earliest && !to.Latest {
-		if atTime, err = o.Kafka.OffsetsAt(ctx, name, to.Time); err != nil {
+		if atTime, err = o.Clients.Kafka.OffsetsAt(ctx, name, to.Time); err != nil {
 			return nil, exit.Failure("Kafka", err)
 		}
 	}
@@ -152,7 +152,7 @@ func (o Operator) refuseReusedCoordinates(ctx context.Context, topic *preflight.
 	if !reused || topic.Route.Mode != change.AppendMode {
 		return nil
 	}
-	hasRows, err := o.Target.Catalog.HasRows(ctx, topic.Route.Table)
+	hasRows, err := o.Clients.Target.Catalog.HasRows(ctx, topic.Route.Table)
 	if err != nil || !hasRows {
 		return exit.Failure("the target", err)
 	}

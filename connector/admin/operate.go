@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
@@ -23,8 +24,12 @@ const Timeout = 45 * time.Second
 
 // Operator runs commands on a site.
 type Operator struct {
-	*preflight.Checker
+	Clients *clients.Clients
+	Checker *preflight.Checker
 }
+
+// NewOperator returns an operator that uses these clients.
+func NewOperator(c *clients.Clients) Operator { return Operator{Clients: c, Checker: preflight.New(c)} }
 
 // Move is what a command has done to one position. From is -1 if there was none, and To if there is none now.
 type Move struct {
@@ -37,10 +42,10 @@ type states = map[int32]writer.Stored
 
 // findTopic returns a topic that the config asks for, as Kafka has it now.
 func (o Operator) findTopic(ctx context.Context, name string) (*kafka.Topic, error) {
-	if !o.Config.Kafka.Wants(name) {
+	if !o.Clients.Config.Kafka.Wants(name) {
 		return nil, exit.Refuse(fmt.Sprintf("kafka.topics does not ask for the topic %q", name), "`tailrace status` lists the topics")
 	}
-	topics, err := o.Kafka.Topics(ctx)
+	topics, err := o.Clients.Kafka.Topics(ctx)
 	switch topic := topics[name]; {
 	case err != nil:
 		return nil, exit.Failure("Kafka", err)
@@ -52,7 +57,7 @@ func (o Operator) findTopic(ctx context.Context, name string) (*kafka.Topic, err
 }
 
 func (o Operator) readStates(ctx context.Context, topic string) (states, error) {
-	all, err := o.Target.Positions.Load(ctx)
+	all, err := o.Clients.Target.Positions.Load(ctx)
 	return writer.OfTopic(all, topic), exit.Failure("the target", err)
 }
 
@@ -65,7 +70,7 @@ func notStarted(topic string) error {
 func (o Operator) amend(ctx context.Context, topic string, decide func(states) (states, error)) (moves []Move, err error) {
 	// An attempt can lose the race for a lock that a worker holds while its table is locked.
 	for range 3 {
-		err = o.Target.Positions.Update(ctx, topic, func(stored states) (states, error) {
+		err = o.Clients.Target.Positions.Update(ctx, topic, func(stored states) (states, error) {
 			amended, err := decide(maps.Clone(stored))
 			moves = nil
 			for _, number := range slices.Sorted(maps.Keys(amended)) {

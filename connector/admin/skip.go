@@ -57,7 +57,7 @@ func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) 
 // nextRecord returns the offset of a range's first record that is no transaction marker, or else the range's end.
 func (o Operator) nextRecord(ctx context.Context, id offsets.Partition, between kafka.Range) (int64, error) {
 	next := between.To
-	err := o.Kafka.Scan(ctx, map[offsets.Partition]kafka.Range{id: between}, func(record *kgo.Record) (bool, error) {
+	err := o.Clients.Kafka.Scan(ctx, map[offsets.Partition]kafka.Range{id: between}, func(record *kgo.Record) (bool, error) {
 		if !record.Attrs.IsControl() {
 			next = record.Offset
 		}

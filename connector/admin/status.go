@@ -17,19 +17,19 @@ import (
 
 // Status returns how every topic of the group stands, from the stored state and from Kafka.
 func (o Operator) Status(ctx context.Context) (*report.Group, error) {
-	survey, err := o.Inspect(ctx)
+	survey, err := o.Checker.Inspect(ctx)
 	if err != nil {
 		return nil, exit.Failure("Kafka or the target", err)
 	}
-	group := &report.Group{Group: o.Config.Kafka.Group, Topics: []report.Topic{}}
-	if group.Workers, err = o.Kafka.Members(ctx); err != nil {
+	group := &report.Group{Group: o.Clients.Config.Kafka.Group, Topics: []report.Topic{}}
+	if group.Workers, err = o.Clients.Kafka.Members(ctx); err != nil {
 		return nil, exit.Failure("Kafka", err)
 	}
 	waitingSince, err := o.oldestWaiting(ctx, survey)
 	if err != nil {
 		return nil, exit.Failure("Kafka", err)
 	}
-	letters, err := o.Target.DeadLetters.Count(ctx)
+	letters, err := o.Clients.Target.DeadLetters.Count(ctx)
 	if err != nil && change.Lasting(err) == nil { // a block is among every topic's findings
 		return nil, exit.Failure("the target", err)
 	}
@@ -46,7 +46,7 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(survey.Deleted)) {
 		group.Topics = append(group.Topics, report.Topic{
-			Topic: name, Table: o.Config.TableOf(name).String(), State: report.Deleted, DeadLetters: new(letters[name]),
+			Topic: name, Table: o.Clients.Config.TableOf(name).String(), State: report.Deleted, DeadLetters: new(letters[name]),
 			Suspect: preflight.DescribeMarks(name, []notes.Mark{survey.Deleted[name]}), Partitions: []report.Partition{},
 		})
 	}
@@ -64,7 +64,7 @@ func (o Operator) oldestWaiting(ctx context.Context, survey *preflight.Inspectio
 			ranges[offsets.Partition{Topic: topic.Name, Number: number}] = kafka.Range{From: position.NextOffset, To: topic.Kafka.StableOffsets[number]}
 		}
 	}
-	return o.Kafka.FirstTimestamps(ctx, ranges)
+	return o.Clients.Kafka.FirstTimestamps(ctx, ranges)
 }
 
 func describe(topic *preflight.Topic, survey *preflight.Inspection, waitingSince map[offsets.Partition]time.Time) report.Topic {

@@ -54,8 +54,8 @@ func List(ctx context.Context, o admin.Operator, topic string) (Listing, error) 
 func read(ctx context.Context, o admin.Operator, topic string) ([]writer.DeadLetter, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
-	stored, err := o.Target.DeadLetters.List(ctx, topic)
-	if err == nil && len(stored) == 0 && topic != "" && !o.Config.Kafka.Wants(topic) {
+	stored, err := o.Clients.Target.DeadLetters.List(ctx, topic)
+	if err == nil && len(stored) == 0 && topic != "" && !o.Clients.Config.Kafka.Wants(topic) {
 		return nil, exit.Mark(fmt.Errorf("kafka.topics does not ask for the topic %q\nhint:  `tailrace status` lists the topics", topic), exit.ErrConfig)
 	}
 	return stored, exit.Failure("the target", err)

@@ -56,7 +56,7 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 		failures map[writer.DeadLetterID]error
 		block    error = errUnwanted
 	)
-	if o.Config.Kafka.Wants(topic) {
+	if o.Clients.Config.Kafka.Wants(topic) {
 		failures, block = verify.Rewrite(ctx, o, topic, letters)
 	}
 	if block != nil && change.Lasting(block) == nil {
@@ -76,7 +76,7 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
 	outcome.Settled += len(settled)
-	return exit.Failure("the target", o.Target.DeadLetters.Remove(ctx, settled))
+	return exit.Failure("the target", o.Clients.Target.DeadLetters.Remove(ctx, settled))
 }
 
 func (outcome *Outcome) keep(letter writer.DeadLetter, failure error) {

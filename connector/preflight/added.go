@@ -31,8 +31,8 @@ type AddedColumn struct {
 	// topics feed its table too.
 	NotNull, InKey, Written, Shared bool
 
-	prober *Checker
-	shape  *change.Shape
+	checker *Checker
+	shape   *change.Shape
 }
 
 // FindAdded returns a column of a topic's next or newest records, by its name in the target or at the source, or else nil.
@@ -62,7 +62,7 @@ func (p *Checker) FindAdded(ctx context.Context, topic, name string) (*AddedColu
 		if at < 0 {
 			continue
 		}
-		c := &AddedColumn{Column: r.columns.Newest[at], Topic: t, Shared: len(f.others) > 0, prober: p, shape: seen.shape}
+		c := &AddedColumn{Column: r.columns.Newest[at], Topic: t, Shared: len(f.others) > 0, checker: p, shape: seen.shape}
 		source := cmp.Or(seen.shape.Columns[at].Unhashed, &seen.shape.Columns[at])
 		c.Type, c.NotNull, c.InKey = notes.TypeOf(&source.Type), source.Type.NotNull, r.isKey(c.Name)
 		c.Spelling, c.Written = tableColumnsOf(t.Columns).spelling(c.Name), findColumn(slices.Concat(h.Newest, h.Gone), c.Name) != nil
@@ -79,7 +79,7 @@ func (c *AddedColumn) Read(text string) (string, bool) {
 	if !readable || check(&cell, new(change.Arena)) != nil {
 		return "", false
 	}
-	return storedText(c.prober.Config.TableFor(c.Topic.Name), c.Column, cell), true
+	return storedText(c.checker.Clients.Config.TableFor(c.Topic.Name), c.Column, cell), true
 }
 
 // bounded gives an event's type the bounds that only a column's has.
@@ -106,8 +106,8 @@ const maxExceptions = 100_000
 
 // ExceptNulls gives a fill the keys for which some record has NULL in the column. It reads the whole topic.
 func (c *AddedColumn) ExceptNulls(ctx context.Context, fill *writer.Fill) error {
-	p, name := c.prober, c.Topic.Name
-	topics, err := p.Kafka.Topics(ctx)
+	p, name := c.checker, c.Topic.Name
+	topics, err := p.Clients.Kafka.Topics(ctx)
 	if err != nil || topics[name] == nil {
 		return cmp.Or(err, ErrNullsUnknown)
 	}
@@ -123,7 +123,7 @@ func (c *AddedColumn) ExceptNulls(ctx context.Context, fill *writer.Fill) error 
 		id, stream := offsets.Partition{Topic: name, Number: int32(number)}, decoder.NewStream()
 		whole := map[offsets.Partition]kafka.Range{id: {From: log.StartOffset, To: topics[name].StableOffsets[number]}}
 		var next change.Change
-		err := p.Kafka.Scan(ctx, whole, func(record *kgo.Record) (bool, error) {
+		err := p.Clients.Kafka.Scan(ctx, whole, func(record *kgo.Record) (bool, error) {
 			err := intake.DecodeWaiting(ctx, stream, record, 0, &next)
 			if _, neverWritten := faultIn(err); neverWritten {
 				return true, nil

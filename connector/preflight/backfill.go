@@ -37,7 +37,7 @@ func (r *review) findBackfills(ctx context.Context) error {
 	if len(gained)+len(ahead) == 0 {
 		return nil
 	}
-	given, err := r.Notes.Backfills(ctx, r.Target.Traits.Label(r.route.Table), r.route.Topic)
+	given, err := r.clients.Notes.Backfills(ctx, r.clients.Target.Traits.Label(r.route.Table), r.route.Topic)
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (r *review) reviewExisting(ctx context.Context, column notes.Column, value 
 
 // decide follows the setting. A worker only ever sets a default: an update could meet the NULL of another worker's event.
 func (r *review) decide(column notes.Column, defaultSuffices bool) {
-	topic, setting := r.route.Topic, r.Config.TableFor(r.route.Topic).Backfill
+	topic, setting := r.route.Topic, r.clients.Config.TableFor(r.route.Topic).Backfill
 	switch {
 	case setting == "none":
 		r.backfills[column.Name] = notes.Backfill{Unknown: true}
@@ -172,12 +172,12 @@ func NewFill(column notes.Column, spelling, value string) writer.Fill {
 // describeFills tells what a worker will do for the fills, or blocks if it may not.
 func (r *review) describeFills(ctx context.Context) error {
 	for _, fill := range r.fills {
-		statements, err := r.Target.Columns.FillScript(ctx, r.route.Table, fill)
+		statements, err := r.clients.Target.Columns.FillScript(ctx, r.route.Table, fill)
 		if err != nil {
 			return err
 		}
 		const cause = "older rows need a value for this column, which becomes its default"
-		if r.Config.Target.Evolve {
+		if r.clients.Config.Target.Evolve {
 			r.add(change.Note, fill.Column.Name, cause, script(statements))
 		} else {
 			r.add(change.Block, fill.Column.Name, cause+", and target.evolve is false", script(statements))
@@ -188,7 +188,7 @@ func (r *review) describeFills(ctx context.Context) error {
 
 // Fill runs a fill. If the target refuses, the remedy has its statements, unless those would show keys.
 func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill) error {
-	err := p.Target.Columns.Fill(ctx, table, fill)
+	err := p.Clients.Target.Columns.Fill(ctx, table, fill)
 	fault, refused := faultIn(err)
 	if !refused {
 		return err
@@ -197,7 +197,7 @@ func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill)
 	if len(fill.Except) > 0 {
 		return fault
 	}
-	if statements, err := p.Target.Columns.FillScript(ctx, table, fill); err == nil {
+	if statements, err := p.Clients.Target.Columns.FillScript(ctx, table, fill); err == nil {
 		fault.Remedy = "have a user who may alter the table run: " + script(statements) + "  or: " + fault.Remedy
 	}
 	return fault
@@ -205,16 +205,16 @@ func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill)
 
 // StoreBackfill notes what a column holds in older rows.
 func (p *Checker) StoreBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) error {
-	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.Target.Traits.Label(route.Table), Body: backfill}
-	return notes.BackfillKind.Put(ctx, p.Notes, note)
+	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.Clients.Target.Traits.Label(route.Table), Body: backfill}
+	return notes.BackfillKind.Put(ctx, p.Clients.Notes, note)
 }
 
 func (r *review) forgetBackfills(ctx context.Context, columns []string) error {
-	stored, err := notes.BackfillKind.Of(ctx, r.Notes, r.route.Topic, columns...)
+	stored, err := notes.BackfillKind.Of(ctx, r.clients.Notes, r.route.Topic, columns...)
 	if err != nil || len(stored) == 0 {
 		return err
 	}
-	return notes.BackfillKind.Remove(ctx, r.Notes, r.route.Topic, columns...)
+	return notes.BackfillKind.Remove(ctx, r.clients.Notes, r.route.Topic, columns...)
 }
 
 func script(statements []string) string { return strings.Join(statements, "; ") + ";" }

@@ -63,7 +63,7 @@ func (p *Checker) BindAt(ctx context.Context, route writer.Route, shape *change.
 	if err := r.prepareColumns(ctx); err != nil {
 		return nil, err
 	}
-	table, err := p.Target.Writer.Bind(ctx, r.route, shape)
+	table, err := p.Clients.Target.Writer.Bind(ctx, r.route, shape)
 	if err != nil {
 		return nil, err
 	}
@@ -82,20 +82,20 @@ func (p *Checker) BindAt(ctx context.Context, route writer.Route, shape *change.
 
 // keepHidden stores what the config hides or shows again, and blocks what it would expose.
 func (r *review) keepHidden(ctx context.Context) error {
-	if !r.history.stored && r.history.Newest != nil && r.Config.TableFor(r.route.Topic).Hides() {
+	if !r.history.stored && r.history.Newest != nil && r.clients.Config.TableFor(r.route.Topic).Hides() {
 		// An earlier release has written the table, and only the log still knows what that one hid.
-		if err := r.HideColumns(ctx, []string{r.route.Topic}); err != nil {
+		if err := r.checker.HideColumns(ctx, []string{r.route.Topic}); err != nil {
 			return err
 		}
 	}
-	if err := r.hide(ctx, r.route, r.shape.SourceNames); err != nil {
+	if err := r.checker.hide(ctx, r.route, r.shape.SourceNames); err != nil {
 		return err
 	}
 	shown, err := r.judgeHidden(ctx)
 	if err := cmp.Or(err, r.findings.Err()); err != nil {
 		return err
 	}
-	return r.storeHidden(ctx, r.route, shown)
+	return r.checker.storeHidden(ctx, r.route, shown)
 }
 
 // prepareColumns reviews the shape, and gives older rows the values that are known.
@@ -107,7 +107,7 @@ func (r *review) prepareColumns(ctx context.Context) error {
 		// Without an earlier shape, a column that is then added by hand would seem to have been there all along.
 		earlier := r.columns
 		earlier.Newest = without(earlier.Newest, r.unfilled)
-		if err := r.storeHistory(ctx, r.route, earlier); err != nil {
+		if err := r.checker.storeHistory(ctx, r.route, earlier); err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,7 @@ func (r *review) prepareColumns(ctx context.Context) error {
 		return err
 	}
 	for _, fill := range r.fills {
-		if err := r.Fill(ctx, r.route.Table, fill); err != nil {
+		if err := r.checker.Fill(ctx, r.route.Table, fill); err != nil {
 			return err
 		}
 	}
@@ -136,11 +136,11 @@ func (r *review) remember(ctx context.Context, f feeders) error {
 	if err := r.noteSwap(ctx, since); err != nil {
 		return err
 	}
-	if err := r.Suspect(ctx, r.route.Topic, since, r.marks...); err != nil {
+	if err := r.checker.Suspect(ctx, r.route.Topic, since, r.marks...); err != nil {
 		return err
 	}
 	for column, backfill := range r.backfills {
-		if err := r.StoreBackfill(ctx, r.route, column, backfill); err != nil {
+		if err := r.checker.StoreBackfill(ctx, r.route, column, backfill); err != nil {
 			return err
 		}
 	}
@@ -151,7 +151,7 @@ func (r *review) remember(ctx context.Context, f feeders) error {
 	}
 	f.follow(r)
 	if !f.stored {
-		if err := r.Target.Sources.Record(ctx, r.route.Table, f.own); err != nil {
+		if err := r.clients.Target.Sources.Record(ctx, r.route.Table, f.own); err != nil {
 			return err
 		}
 	}
@@ -159,7 +159,7 @@ func (r *review) remember(ctx context.Context, f feeders) error {
 	if r.older || r.shape.KeyOnly || (r.history.stored && reflect.DeepEqual(next, r.history.Columns)) {
 		return nil
 	}
-	return r.storeHistory(ctx, r.route, next)
+	return r.checker.storeHistory(ctx, r.route, next)
 }
 
 func (r *review) bound(table writer.Table) *Bound {

@@ -81,26 +81,26 @@ func (r *Report) collect(s *Inspection) {
 
 // surveyAll asks every server, even if another has failed, and reports whether topics can be looked at further.
 func (p *Checker) surveyAll(ctx context.Context, r *Report) (*Inspection, bool) {
-	s := &Inspection{prober: p}
+	s := p.newInspection()
 	hasTarget := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
-		r.Findings, err = p.Target.Catalog.CheckState(ctx)
+		r.Findings, err = p.Clients.Target.Catalog.CheckState(ctx)
 		return err
 	})
 	knowsPositions := hasTarget && r.ask(ctx, "the target", func(ctx context.Context) (err error) {
-		s.Stored, err = p.Target.Positions.Load(ctx)
+		s.Stored, err = p.Clients.Target.Positions.Load(ctx)
 		return err
 	})
 	hasKafka := r.ask(ctx, "Kafka", func(ctx context.Context) (err error) {
-		if s.all, err = p.Kafka.Topics(ctx); err != nil {
+		if s.all, err = p.Clients.Kafka.Topics(ctx); err != nil {
 			return err
 		}
-		_, err = p.Kafka.Committed(ctx, p.Config.Kafka.Group) // to see that the group is ours to use
+		_, err = p.Clients.Kafka.Committed(ctx, p.Clients.Config.Kafka.Group) // to see that the group is ours to use
 		return err
 	})
-	if p.Registry != nil {
-		r.ask(ctx, "the schema registry", p.Registry.Ping)
+	if p.Clients.Registry != nil {
+		r.ask(ctx, "the schema registry", p.Clients.Registry.Ping)
 	}
-	if missing := kafka.Missing(p.Config.Kafka, s.all); hasKafka && missing != nil {
+	if missing := kafka.Missing(p.Clients.Config.Kafka, s.all); hasKafka && missing != nil {
 		r.Note("Kafka", missing)
 	}
 	if !hasTarget || !hasKafka || len(r.Outages) > 0 {
@@ -118,7 +118,7 @@ func (p *Checker) surveyAll(ctx context.Context, r *Report) (*Inspection, bool) 
 	// A running worker may have started a topic, and written rows, since the positions were read.
 	if len(s.refusals) > 0 {
 		r.ask(ctx, "the target", func(ctx context.Context) (err error) {
-			s.Stored, err = p.Target.Positions.Load(ctx)
+			s.Stored, err = p.Clients.Target.Positions.Load(ctx)
 			return err
 		})
 	}
@@ -128,7 +128,7 @@ func (p *Checker) surveyAll(ctx context.Context, r *Report) (*Inspection, bool) 
 
 // CheckIdle probes the tables of topics that have no record waiting, and which so nothing else would look at.
 func (p *Checker) CheckIdle(ctx context.Context, topics []string) (map[string]*Topic, error) {
-	s := &Inspection{prober: p}
+	s := p.newInspection()
 	if err := s.read(ctx); err != nil {
 		return nil, err
 	}
@@ -144,7 +144,7 @@ func (p *Checker) CheckIdle(ctx context.Context, topics []string) (map[string]*T
 
 func (s *Inspection) probeTables(ctx context.Context, samples map[string]*sample) {
 	all := slices.Collect(maps.Keys(s.all))
-	s.prober.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
+	s.checker.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
 		switch sample := samples[t.Name]; {
 		case t.Route.Partitions == 0:
 		case sample.feedsNoTable(t.Name, all):
@@ -158,7 +158,7 @@ func (s *Inspection) probeTables(ctx context.Context, samples map[string]*sample
 
 // probeTable finds what binding each of the sample's shapes would.
 func (s *Inspection) probeTable(ctx context.Context, t *Topic, sample *sample) error {
-	p, route := s.prober, t.Route
+	p, route := s.checker, t.Route
 	f, err := p.readFeeders(ctx, route)
 	if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
 		return err
@@ -178,7 +178,7 @@ func (s *Inspection) probeTable(ctx context.Context, t *Topic, sample *sample) e
 }
 
 func (s *Inspection) probeShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Shape) error {
-	findings, err := s.prober.Target.Catalog.Check(ctx, route, shape)
+	findings, err := s.clients.Target.Catalog.Check(ctx, route, shape)
 	if findings.Err() != nil && route.UpsertSQL == "" {
 		// The table's probe names every missing privilege, that to read it among them.
 		t.Findings = slices.DeleteFunc(t.Findings, func(f change.Finding) bool { return f == t.unread })

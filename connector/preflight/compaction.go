@@ -31,11 +31,11 @@ func (g Gap) MayHideDelete(deleteRetention time.Duration) bool {
 
 // isCompacted tells compaction from an aborted transaction, whose records are still in the log.
 func (p *Checker) isCompacted(ctx context.Context, gap Gap) (compacted bool, deleteRetention time.Duration, err error) {
-	whole, err := p.Kafka.HasEveryOffset(ctx, gap.Partition, gap.Offsets)
+	whole, err := p.Clients.Kafka.HasEveryOffset(ctx, gap.Partition, gap.Offsets)
 	if err != nil || whole {
 		return false, 0, err
 	}
-	deleteRetention, err = p.Kafka.DeleteRetention(ctx, gap.Partition.Topic)
+	deleteRetention, err = p.Clients.Kafka.DeleteRetention(ctx, gap.Partition.Topic)
 	return err == nil, deleteRetention, err
 }
 
@@ -55,13 +55,13 @@ func (p *Checker) JudgeGap(ctx context.Context, gap Gap, known notes.Compaction)
 	case gap.MayHideDelete(deleteRetention):
 		return known, p.BlockOnCompaction(ctx, gap.Partition, known, notes.LostDelete)
 	}
-	return known, p.Notes.PutCompactions(ctx, map[offsets.Partition]notes.Compaction{gap.Partition: known})
+	return known, p.Clients.Notes.PutCompactions(ctx, map[offsets.Partition]notes.Compaction{gap.Partition: known})
 }
 
 // BlockOnCompaction stores a loss, so that every worker and command sees it, and returns its block.
 func (p *Checker) BlockOnCompaction(ctx context.Context, id offsets.Partition, known notes.Compaction, loss notes.Loss) error {
 	known.Loss = loss
-	if err := p.Notes.PutCompactions(ctx, map[offsets.Partition]notes.Compaction{id: known}); err != nil {
+	if err := p.Clients.Notes.PutCompactions(ctx, map[offsets.Partition]notes.Compaction{id: known}); err != nil {
 		return err
 	}
 	return compacted(id, known)
@@ -96,7 +96,7 @@ func (p *Checker) JudgeEarlyGap(ctx context.Context, gap Gap, cause string) erro
 
 // readCompactions gives each topic the notes that belong to its present logs.
 func (s *Inspection) readCompactions(ctx context.Context) error {
-	all, err := s.prober.Notes.Compactions(ctx)
+	all, err := s.clients.Notes.Compactions(ctx)
 	if _, toldElsewhere := faultIn(err); toldElsewhere {
 		return nil
 	}

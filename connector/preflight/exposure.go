@@ -33,11 +33,11 @@ func findHidden(hidden map[string]notes.Hidden, column notes.Column) (note notes
 // judgeHidden blocks a shape that would write in the clear what is hidden, and gives the route its hidden columns. It
 // returns the notes of the columns that a setting shows again.
 func (r *review) judgeHidden(ctx context.Context) (shown map[string]notes.Hidden, err error) {
-	hidden, err := r.readHidden(ctx, r.route)
+	hidden, err := r.checker.readHidden(ctx, r.route)
 	if err != nil {
 		return nil, err
 	}
-	table, shown := r.Config.TableFor(r.route.Topic), map[string]notes.Hidden{}
+	table, shown := r.clients.Config.TableFor(r.route.Topic), map[string]notes.Hidden{}
 	for _, column := range r.columns.Newest {
 		note, own := findHidden(hidden.own, column)
 		if !own {
@@ -47,7 +47,7 @@ func (r *review) judgeHidden(ctx context.Context) (shown map[string]notes.Hidden
 		case column.Hashed:
 			err = errors.Join(err, r.judgeHash(ctx, table, column, hidden.own[column.Source]))
 		case note.How == "" || note.How == notes.Shown || (explicit && !own):
-		case explicit && r.mayChange(note):
+		case explicit && r.checker.mayChange(note):
 			shown[column.Source] = notes.Hidden{How: notes.Shown, Since: time.Now(), Column: column.Name}
 			err = errors.Join(err, r.judgeRekeying(ctx, column, note.How == notes.Hashed))
 		default:
@@ -62,8 +62,8 @@ func (r *review) judgeHidden(ctx context.Context) (shown map[string]notes.Hidden
 
 func (r *review) judgeHash(ctx context.Context, table config.Table, column notes.Column, note notes.Hidden) error {
 	if note.Sample != "" && note.Sample != sampleOf(table.PepperOf(column.Source)) {
-		hasRows, err := r.Target.Catalog.HasRows(ctx, r.route.Table)
-		if hasRows || !r.mayChange(note) {
+		hasRows, err := r.clients.Target.Catalog.HasRows(ctx, r.route.Table)
+		if hasRows || !r.checker.mayChange(note) {
 			r.add(change.Block, column.Source, "the table's hashes were made with another secret, so new ones would not match them",
 				"restore that secret  or, to change it, empty the table and run "+refillCommand(r.route.Topic))
 		}
@@ -74,7 +74,7 @@ func (r *review) judgeHash(ctx context.Context, table config.Table, column notes
 		return nil
 	}
 	hashes := writer.HiddenColumn{Name: r.table.spelling(column.Name), Hashed: true}
-	erase, err := r.Target.Columns.EraseScript(ctx, r.route.Table, hashes)
+	erase, err := r.clients.Target.Columns.EraseScript(ctx, r.route.Table, hashes)
 	return errors.Join(err, r.judgeRekeying(ctx, column, erase != nil))
 }
 
@@ -82,7 +82,7 @@ func (r *review) judgeRekeying(ctx context.Context, column notes.Column, changes
 	if !changes || !r.isKey(column.Name) {
 		return nil
 	}
-	hasRows, err := r.Target.Catalog.HasRows(ctx, r.route.Table)
+	hasRows, err := r.clients.Target.Catalog.HasRows(ctx, r.route.Table)
 	if hasRows {
 		r.add(change.Block, column.Source, "it is part of the key, and the config has begun or ceased to hash it, so no row is found",
 			"undo that  or empty the table and run "+refillCommand(r.route.Topic))
@@ -138,10 +138,10 @@ func (r *review) listHidden(table config.Table, hidden hiddenColumns) {
 func (r *review) othersWrite(column writer.HiddenColumn) bool {
 	return slices.ContainsFunc(r.otherFeeders, func(other writer.TableSource) bool {
 		at := change.IndexOfName(other.Columns, column.Name)
-		if at < 0 || other.Group != r.Config.Kafka.Group {
+		if at < 0 || other.Group != r.clients.Config.Kafka.Group {
 			return at >= 0
 		}
-		table, source := r.Config.TableFor(other.Topic), other.Columns[at]
+		table, source := r.clients.Config.TableFor(other.Topic), other.Columns[at]
 		for _, setting := range table.Columns {
 			if setting.Name == other.Columns[at] {
 				source = setting.Pattern
@@ -160,7 +160,7 @@ func (r *review) findLeftovers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, searchPatience)
 	defer cancel()
 	for _, column := range r.route.Hidden {
-		statements, err := r.Target.Columns.EraseScript(ctx, r.route.Table, column)
+		statements, err := r.clients.Target.Columns.EraseScript(ctx, r.route.Table, column)
 		if ctx.Err() != nil {
 			cause := fmt.Sprintf("no value in the clear was found in %s, and the rest of the table was not searched", searchPatience)
 			r.add(change.Note, column.Name, cause, "")

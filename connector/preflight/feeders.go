@@ -20,14 +20,14 @@ type feeders struct {
 
 // readFeeders leaves out the group that this one has taken over from, and inherits its note.
 func (p *Checker) readFeeders(ctx context.Context, route writer.Route) (feeders, error) {
-	notes, err := p.Target.Sources.List(ctx, route.Table)
-	f := feeders{own: writer.TableSource{Group: p.Config.Kafka.Group, Topic: route.Topic, Named: p.Config.NamesTable(route.Topic)}}
+	notes, err := p.Clients.Target.Sources.List(ctx, route.Table)
+	f := feeders{own: writer.TableSource{Group: p.Clients.Config.Kafka.Group, Topic: route.Topic, Named: p.Clients.Config.NamesTable(route.Topic)}}
 	for _, note := range notes {
 		switch ours := note.Group == f.own.Group; {
 		case note.Topic == route.Topic && (ours || (note.Group == p.predecessor() && f.own.Columns == nil)):
 			f.own.Columns, f.own.Version, f.stored = note.Columns, note.Version, ours && note.Named == f.own.Named
-		case ours && p.Config.Kafka.Wants(note.Topic):
-			note.Named = p.Config.NamesTable(note.Topic)
+		case ours && p.Clients.Config.Kafka.Wants(note.Topic):
+			note.Named = p.Clients.Config.NamesTable(note.Topic)
 			f.others = append(f.others, note)
 		case ours || note.Group != p.predecessor():
 			f.others = append(f.others, note)
@@ -56,7 +56,7 @@ func (p *Checker) judgeFeeders(route writer.Route, f feeders) (findings change.F
 }
 
 func (p *Checker) orForget(route writer.Route, other writer.TableSource) string {
-	return "  or, if the other has stopped for good: " + p.Target.Traits.ForgetSource(route.Table, other)
+	return "  or, if the other has stopped for good: " + p.Clients.Target.Traits.ForgetSource(route.Table, other)
 }
 
 // follow takes a shape into the topic's note, unless the note knows of a newer one.
@@ -70,12 +70,12 @@ func (f *feeders) follow(r *review) {
 
 // renewNote tells other groups that the config has come to name a table, even while its topic is quiet.
 func (s *Inspection) renewNote(ctx context.Context, t *Topic) error {
-	if t.Err() != nil || !s.prober.Config.NamesTable(t.Name) || s.formerTable(t).Table == "" {
+	if t.Err() != nil || !s.clients.Config.NamesTable(t.Name) || s.formerTable(t).Table == "" {
 		return nil
 	}
-	f, err := s.prober.readFeeders(ctx, t.Route)
+	f, err := s.checker.readFeeders(ctx, t.Route)
 	if err != nil || f.stored {
 		return err
 	}
-	return s.prober.Target.Sources.Record(ctx, t.Route.Table, f.own)
+	return s.clients.Target.Sources.Record(ctx, t.Route.Table, f.own)
 }

@@ -11,7 +11,7 @@ import (
 
 // foresee finds what binding each of a sample's shapes would, and what the table holds although it is hidden.
 func (s *Inspection) foresee(ctx context.Context, t *Topic, f feeders, shapes []seenShape) error {
-	p, route := s.prober, t.Route
+	p, route := s.checker, t.Route
 	h, err := p.readHistory(ctx, route, f.own)
 	if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
 		return err

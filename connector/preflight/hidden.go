@@ -21,7 +21,7 @@ type hiddenColumns struct {
 }
 
 func (p *Checker) readHidden(ctx context.Context, route writer.Route) (hiddenColumns, error) {
-	stored, err := notes.HiddenKind.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Table: p.Target.Traits.Label(route.Table)})
+	stored, err := notes.HiddenKind.List(ctx, p.Clients.Notes, writer.NoteFilter{AnyGroup: true, Table: p.Clients.Target.Traits.Label(route.Table)})
 	hidden := hiddenColumns{own: map[string]notes.Hidden{}, others: map[string]notes.Hidden{}}
 	for _, note := range stored {
 		into := hidden.others
@@ -55,8 +55,8 @@ func (p *Checker) HideColumns(ctx context.Context, topics []string) (err error) 
 	if len(topics) == 0 {
 		return nil
 	}
-	s := &Inspection{prober: p}
-	if s.all, err = p.Kafka.Topics(ctx); err != nil {
+	s := p.newInspection()
+	if s.all, err = p.Clients.Kafka.Topics(ctx); err != nil {
 		return err
 	}
 	s.list(topics)
@@ -89,7 +89,7 @@ func (p *Checker) HideColumns(ctx context.Context, topics []string) (err error) 
 // hide stores those of the source's columns that the config hides. An exposing worker stores its history and then reads
 // these notes, and this reads the history after storing them. So either that worker blocks, or it is fenced.
 func (p *Checker) hide(ctx context.Context, route writer.Route, sources []string) error {
-	if !p.Config.TableFor(route.Topic).Hides() {
+	if !p.Clients.Config.TableFor(route.Topic).Hides() {
 		return nil
 	}
 	lock := p.hiding.lockOf(route.Topic)
@@ -123,7 +123,7 @@ func (p *Checker) hide(ctx context.Context, route writer.Route, sources []string
 
 // nextNote reports whether a column's note is to be stored, or its fence still to be raised.
 func (p *Checker) nextNote(ctx context.Context, route writer.Route, source string, known notes.Hidden) (notes.Hidden, bool, error) {
-	table := p.Config.TableFor(route.Topic)
+	table := p.Clients.Config.TableFor(route.Topic)
 	note := notes.Hidden{How: table.HidingOf(source), Since: time.Now(), Sample: known.Sample, Unfenced: true}
 	if note.How == notes.Shown {
 		return note, false, nil
@@ -136,7 +136,7 @@ func (p *Checker) nextNote(ctx context.Context, route writer.Route, source strin
 		return known, known.Unfenced, nil
 	}
 	if known.Sample != "" && note.Sample != known.Sample {
-		hasRows, err := p.Target.Catalog.HasRows(ctx, route.Table)
+		hasRows, err := p.Clients.Target.Catalog.HasRows(ctx, route.Table)
 		return note, !hasRows, err
 	}
 	return note, true, nil
@@ -145,12 +145,12 @@ func (p *Checker) nextNote(ctx context.Context, route writer.Route, source strin
 func (p *Checker) storeHidden(ctx context.Context, route writer.Route, bySource map[string]notes.Hidden) error {
 	var list []notes.Note[notes.Hidden]
 	for source, note := range bySource {
-		list = append(list, notes.Note[notes.Hidden]{Topic: route.Topic, Name: source, Table: p.Target.Traits.Label(route.Table), Body: note})
+		list = append(list, notes.Note[notes.Hidden]{Topic: route.Topic, Name: source, Table: p.Clients.Target.Traits.Label(route.Table), Body: note})
 	}
 	if len(list) == 0 {
 		return nil
 	}
-	return notes.HiddenKind.Put(ctx, p.Notes, list...)
+	return notes.HiddenKind.Put(ctx, p.Clients.Notes, list...)
 }
 
 // fenceExposers stops the workers that may be bound to write the columns otherwise, and notes in changed that it has.
@@ -188,7 +188,7 @@ func (p *Checker) fenceExposers(ctx context.Context, route writer.Route, changed
 	}
 	for _, note := range changed {
 		column := writer.HiddenColumn{Name: columns.spelling(note.Column), Hashed: note.How == notes.Hashed}
-		erase, err := p.Target.Columns.EraseScript(ctx, route.Table, column)
+		erase, err := p.Clients.Target.Columns.EraseScript(ctx, route.Table, column)
 		if err != nil || erase != nil {
 			return cmp.Or(err, refusal)
 		}
@@ -203,8 +203,8 @@ func (p *Checker) Fence(ctx context.Context, route writer.Route, token int64) er
 	if err != nil {
 		return err
 	}
-	refusal := p.Target.Columns.Fence(ctx, route.Table, token)
-	if p.Target.Traits.Versioned && refusal == nil {
+	refusal := p.Clients.Target.Columns.Fence(ctx, route.Table, token)
+	if p.Clients.Target.Traits.Versioned && refusal == nil {
 		return nil
 	}
 	for _, feeder := range append(f.others, f.own) {
@@ -212,7 +212,7 @@ func (p *Checker) Fence(ctx context.Context, route writer.Route, token int64) er
 			continue
 		}
 		unchanged := func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil }
-		if err := p.Target.Positions.Update(ctx, feeder.Topic, unchanged); err != nil {
+		if err := p.Clients.Target.Positions.Update(ctx, feeder.Topic, unchanged); err != nil {
 			return err
 		}
 	}

@@ -85,8 +85,8 @@ func (p *Checker) judgeHiding(ctx context.Context, topic string, shape *change.S
 
 // searchHidden reads each topic's oldest and newest records.
 func (p *Checker) searchHidden(ctx context.Context) (err error) {
-	s := &Inspection{prober: p}
-	if s.all, err = p.Kafka.Topics(ctx); err != nil {
+	s := p.newInspection()
+	if s.all, err = p.Clients.Kafka.Topics(ctx); err != nil {
 		return err
 	}
 	s.list(slices.DeleteFunc(slices.Collect(maps.Keys(s.all)), func(topic string) bool { return !p.hiding.covers(topic) }))

@@ -51,13 +51,13 @@ func (p *Checker) readPast(ctx context.Context, route writer.Route) (feeders, hi
 
 // readHistory takes that of another group if this one has none, since it describes the same rows.
 func (p *Checker) readHistory(ctx context.Context, route writer.Route, own writer.TableSource) (history, error) {
-	stored, err := notes.ColumnHistory.List(ctx, p.Notes, writer.NoteFilter{AnyGroup: true, Topic: route.Topic})
+	stored, err := notes.ColumnHistory.List(ctx, p.Clients.Notes, writer.NoteFilter{AnyGroup: true, Topic: route.Topic})
 	h := history{Columns: notes.Columns{Partition: anyPartition, Millis: offsets.MillisOf(own.Version)}}
 	for _, name := range own.Columns {
 		h.Newest = append(h.Newest, notes.Column{Name: name, Source: name})
 	}
 	for _, note := range stored {
-		if note.Group == own.Group || (!h.stored && note.Table == p.Target.Traits.Label(route.Table)) {
+		if note.Group == own.Group || (!h.stored && note.Table == p.Clients.Target.Traits.Label(route.Table)) {
 			h = history{note.Body, true}
 		}
 	}
@@ -65,13 +65,13 @@ func (p *Checker) readHistory(ctx context.Context, route writer.Route, own write
 }
 
 func (p *Checker) storeHistory(ctx context.Context, route writer.Route, columns notes.Columns) error {
-	note := notes.Note[notes.Columns]{Topic: route.Topic, Table: p.Target.Traits.Label(route.Table), Body: columns}
-	return notes.ColumnHistory.PutIfAllowed(ctx, p.Notes, note)
+	note := notes.Note[notes.Columns]{Topic: route.Topic, Table: p.Clients.Target.Traits.Label(route.Table), Body: columns}
+	return notes.ColumnHistory.PutIfAllowed(ctx, p.Clients.Notes, note)
 }
 
 // columnsOf returns the history of a topic that has had only this shape.
 func (p *Checker) columnsOf(topic string, shape *change.Shape, seen SeenAt) notes.Columns {
-	table := p.Config.TableFor(topic)
+	table := p.Clients.Config.TableFor(topic)
 	columns := notes.Columns{Sources: shape.SourceNames, Partition: seen.Partition, Offset: seen.Offset, Millis: seen.Millis}
 	for _, name := range shape.SourceNames {
 		if how := table.HidingOf(name); how == notes.Dropped || how == notes.Unlisted {
@@ -179,7 +179,7 @@ func hasName(names []string, name string) bool { return change.IndexOfName(names
 type tableColumns []string
 
 func (p *Checker) readTableColumns(ctx context.Context, table writer.Name) (tableColumns, error) {
-	columns, err := p.Target.Catalog.Describe(ctx, table)
+	columns, err := p.Clients.Target.Catalog.Describe(ctx, table)
 	return tableColumnsOf(columns), err
 }
 

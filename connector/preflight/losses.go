@@ -19,7 +19,7 @@ import (
 // MarkMissed marks a table suspect because records that it needs will not be applied.
 func (p *Checker) MarkMissed(ctx context.Context, topic, cause string) error {
 	now := time.Now()
-	_, err := p.Notes.Mark(ctx, topic, now, change.Suspicion{
+	_, err := p.Clients.Notes.Mark(ctx, topic, now, change.Suspicion{
 		Kind: change.MissedRecords, Incident: now.UTC().Format(time.RFC3339Nano), Cause: cause, Remedy: change.SnapshotRemedy(topic),
 	})
 	return err
@@ -27,10 +27,10 @@ func (p *Checker) MarkMissed(ctx context.Context, topic, cause string) error {
 
 // noteStarts stores what the first positions of topics mean for their tables, before those are stored themselves.
 func (s *Inspection) noteStarts(ctx context.Context) error {
-	p, starting := s.prober, map[string]*Topic{}
+	p, starting := s.checker, map[string]*Topic{}
 	for id := range s.starts {
 		if starting[id.Topic] == nil && len(writer.OfTopic(s.Stored, id.Topic)) == 0 {
-			starting[id.Topic] = &Topic{Name: id.Topic, Kafka: s.all[id.Topic], Route: p.Config.Route(id.Topic, p.Config.TableOf(id.Topic), 0)}
+			starting[id.Topic] = &Topic{Name: id.Topic, Kafka: s.all[id.Topic], Route: p.Clients.Config.Route(id.Topic, p.Clients.Config.TableOf(id.Topic), 0)}
 			if t := s.Topics[id.Topic]; t != nil {
 				starting[id.Topic].Route, starting[id.Topic].foundEmpty = t.Route, t.foundEmpty
 			}
@@ -58,7 +58,7 @@ func (s *Inspection) noteStarts(ctx context.Context) error {
 			t.Compactions[id.Number] = known
 		}
 	}
-	if err := p.Notes.PutCompactions(ctx, firstLoads); change.ClassOf(err) != change.Blocked {
+	if err := p.Clients.Notes.PutCompactions(ctx, firstLoads); change.ClassOf(err) != change.Blocked {
 		return err
 	}
 	return nil
@@ -66,14 +66,14 @@ func (s *Inspection) noteStarts(ctx context.Context) error {
 
 // noteStart reports whether the topic begins to fill an empty table.
 func (s *Inspection) noteStart(ctx context.Context, t *Topic) (isFirstLoad bool, err error) {
-	p := s.prober
+	p := s.checker
 	if group := p.predecessor(); group != "" {
-		if err := p.Notes.Inherit(ctx, t.Name, group); err != nil {
+		if err := p.Clients.Notes.Inherit(ctx, t.Name, group); err != nil {
 			return false, err
 		}
 	}
 	if !t.foundEmpty {
-		hasRows, err := p.Target.Catalog.HasRows(ctx, t.Route.Table)
+		hasRows, err := p.Clients.Target.Catalog.HasRows(ctx, t.Route.Table)
 		if _, toldElsewhere := faultIn(err); toldElsewhere {
 			return false, nil
 		} else if hasRows || err != nil {
@@ -82,7 +82,7 @@ func (s *Inspection) noteStart(ctx context.Context, t *Topic) (isFirstLoad bool,
 	}
 	for id := range t.logs() {
 		if s.starts[id].NextOffset > 0 && t.Route.UpsertSQL == "" && !looksLikeSideTopic(t.Name, slices.Collect(maps.Keys(s.all))) {
-			_, err := p.Notes.Mark(ctx, t.Name, time.Now(), change.Suspicion{
+			_, err := p.Clients.Notes.Mark(ctx, t.Name, time.Now(), change.Suspicion{
 				Kind: change.MissedRecords, Incident: "start", Remedy: change.SnapshotRemedy(t.Name),
 				Cause: "the table was empty at the first start, which was past the topic's first records, so it may lack rows",
 			})

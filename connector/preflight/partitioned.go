@@ -19,9 +19,9 @@ type topicsByTable map[string][]string
 func (p *Checker) groupByTable(topics []string) topicsByTable {
 	byTable := topicsByTable{}
 	for _, topic := range topics {
-		route := p.Config.Route(topic, p.Config.TableOf(topic), 0)
+		route := p.Clients.Config.Route(topic, p.Clients.Config.TableOf(topic), 0)
 		if replacesRows(route) {
-			label := strings.ToLower(p.Target.Traits.Label(route.Table))
+			label := strings.ToLower(p.Clients.Target.Traits.Label(route.Table))
 			byTable[label] = append(byTable[label], topic)
 		}
 	}
@@ -34,7 +34,7 @@ func replacesRows(route writer.Route) bool {
 
 // judgePartitions blocks a topic whose table is a partition of another topic's, or has such a partition.
 func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
-	catalog := p.Target.Relations
+	catalog := p.Clients.Target.Relations
 	if catalog == nil || len(t.Columns) == 0 || !replacesRows(t.Route) {
 		return nil
 	}
@@ -62,16 +62,16 @@ func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsB
 // topicsFeeding returns the config's topics that write to any of the tables.
 func (p *Checker) topicsFeeding(ctx context.Context, tables []writer.Name, byTable topicsByTable) (topics []string, err error) {
 	for _, table := range tables {
-		label := p.Target.Traits.Label(table)
+		label := p.Clients.Target.Traits.Label(table)
 		for _, topic := range byTable[strings.ToLower(label)] {
-			fed := p.Config.TableOf(topic)
-			if p.Target.Traits.Label(fed) != label {
-				fed, err = p.Target.Catalog.Resolve(ctx, fed)
+			fed := p.Clients.Config.TableOf(topic)
+			if p.Clients.Target.Traits.Label(fed) != label {
+				fed, err = p.Clients.Target.Catalog.Resolve(ctx, fed)
 			}
 			if err != nil {
 				return nil, err
 			}
-			if p.Target.Traits.Label(fed) == label {
+			if p.Clients.Target.Traits.Label(fed) == label {
 				topics = append(topics, topic)
 			}
 		}
@@ -87,7 +87,7 @@ func (p *Checker) judgeOtherGroups(ctx context.Context, route writer.Route, pare
 		if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
 			return err
 		}
-		at := slices.IndexFunc(others, func(other writer.TableSource) bool { return other.Group != p.Config.Kafka.Group })
+		at := slices.IndexFunc(others, func(other writer.TableSource) bool { return other.Group != p.Clients.Config.Kafka.Group })
 		if at >= 0 {
 			fault := overlapping([]string{others[at].Topic}, []string{route.Topic})
 			fault.Cause += fmt.Sprintf("; the first is read by the group %q", others[at].Group)

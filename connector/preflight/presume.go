@@ -10,10 +10,10 @@ import (
 // EstimateOffsets says where the topics' partitions stand, from Kafka alone: at the group's committed offsets, or else
 // where a first start would put them. That is good enough to measure lag by, and never to read from.
 func (p *Checker) EstimateOffsets(ctx context.Context, topics map[string]*kafka.Topic) (map[offsets.Partition]int64, error) {
-	committed, err := p.Kafka.Committed(ctx, p.Config.Kafka.Group)
+	committed, err := p.Clients.Kafka.Committed(ctx, p.Clients.Config.Kafka.Group)
 	var inherited map[offsets.Partition]int64
 	if group := p.predecessor(); err == nil && group != "" {
-		inherited, err = p.Kafka.Committed(ctx, group)
+		inherited, err = p.Clients.Kafka.Committed(ctx, group)
 	}
 	if err != nil {
 		return nil, err
@@ -28,7 +28,7 @@ func (p *Checker) EstimateOffsets(ctx context.Context, topics map[string]*kafka.
 				presumed[id] = offset
 			} else if offset, ok := inherited[id]; ok {
 				presumed[id] = offset
-			} else if len(committed) == 0 && p.Config.Kafka.StartFrom == startLatest {
+			} else if len(committed) == 0 && p.Clients.Config.Kafka.StartFrom == startLatest {
 				presumed[id] = log.EndOffset
 			} else {
 				presumed[id] = log.StartOffset

@@ -56,7 +56,7 @@ import (
 
 // Checker is safe for concurrent use.
 type Checker struct {
-	*clients.Clients
+	Clients *clients.Clients
 	// Log hears of the suspect marks that are raised.
 	Log      *slog.Logger
 	hiding   hiding
@@ -155,7 +155,7 @@ func sorted(topics map[string]*Topic) []*Topic {
 // forEach looks at a few topics at a time, and gives each look a deadline.
 func (p *Checker) forEach(ctx context.Context, topics map[string]*Topic, look func(context.Context, *Topic) error) {
 	var group errgroup.Group
-	group.SetLimit(p.Target.Traits.ProbesAtOnce)
+	group.SetLimit(p.Clients.Target.Traits.ProbesAtOnce)
 	// One outage is not waited out for every topic in turn.
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)

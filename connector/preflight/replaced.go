@@ -19,12 +19,12 @@ func (p *Checker) catalogOf(route writer.Route) writer.Relations {
 	if route.UpsertSQL != "" {
 		return nil
 	}
-	return p.Target.Relations
+	return p.Clients.Target.Relations
 }
 
 func (p *Checker) noteIdentity(ctx context.Context, route writer.Route, identity writer.Identity) error {
-	return notes.TableIdentities.PutIfAllowed(ctx, p.Notes, notes.Note[notes.TableIdentity]{
-		Topic: route.Topic, Name: p.Target.Traits.Label(route.Table),
+	return notes.TableIdentities.PutIfAllowed(ctx, p.Clients.Notes, notes.Note[notes.TableIdentity]{
+		Topic: route.Topic, Name: p.Clients.Target.Traits.Label(route.Table),
 		Body: notes.TableIdentity{Table: identity.Table, Positions: identity.Positions, Since: time.Now()},
 	})
 }
@@ -35,7 +35,7 @@ func (p *Checker) noteBoundTable(ctx context.Context, route writer.Route) error 
 	if catalog == nil {
 		return nil
 	}
-	known, err := notes.TableIdentities.Of(ctx, p.Notes, route.Topic, p.Target.Traits.Label(route.Table))
+	known, err := notes.TableIdentities.Of(ctx, p.Clients.Notes, route.Topic, p.Clients.Target.Traits.Label(route.Table))
 	if _, toldElsewhere := faultIn(err); toldElsewhere || len(known) > 0 {
 		return nil
 	}
@@ -51,11 +51,11 @@ func (p *Checker) noteBoundTable(ctx context.Context, route writer.Route) error 
 
 // markReplacedTables marks the topics whose rows went to an earlier table of the same name.
 func (s *Inspection) markReplacedTables(ctx context.Context) error {
-	p := s.prober
-	if p.Target.Relations == nil {
+	p := s.checker
+	if p.Clients.Target.Relations == nil {
 		return nil
 	}
-	known, err := notes.TableIdentities.List(ctx, p.Notes, writer.NoteFilter{})
+	known, err := notes.TableIdentities.List(ctx, p.Clients.Notes, writer.NoteFilter{})
 	if _, toldElsewhere := faultIn(err); toldElsewhere {
 		return nil
 	}
@@ -67,14 +67,14 @@ func (s *Inspection) markReplacedTables(ctx context.Context) error {
 		noted[[2]string{note.Topic, note.Name}] = &note.Body
 	}
 	p.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
-		return s.markReplacedTable(ctx, t, noted[[2]string{t.Name, p.Target.Traits.Label(t.Route.Table)}])
+		return s.markReplacedTable(ctx, t, noted[[2]string{t.Name, p.Clients.Target.Traits.Label(t.Route.Table)}])
 	})
 	return nil
 }
 
 // markReplacedTable takes the topic's note of its table, which is nil if it has none.
 func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *notes.TableIdentity) error {
-	p := s.prober
+	p := s.checker
 	catalog := p.catalogOf(t.Route)
 	if t.Err() != nil || catalog == nil || (noted == nil && len(t.Columns) == 0) {
 		return nil
@@ -86,11 +86,11 @@ func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *not
 	case now.Table == 0 && noted == nil:
 		return nil
 	case now.Table == 0: // an operator has accepted that it is gone
-		return notes.TableIdentities.Remove(ctx, p.Notes, t.Name, p.Target.Traits.Label(t.Route.Table))
+		return notes.TableIdentities.Remove(ctx, p.Clients.Notes, t.Name, p.Clients.Target.Traits.Label(t.Route.Table))
 	case noted == nil || noted.Positions != now.Positions: // the positions were restored with it
 		return p.noteIdentity(ctx, t.Route, now)
 	}
-	history, err := p.Notes.History(ctx, t.Name)
+	history, err := p.Clients.Notes.History(ctx, t.Name)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *not
 	})
 	switch {
 	case wasReset: // the operator has said where this table stands
-		_, err = p.Notes.Clear(ctx, t.Name, func(m notes.Mark) bool { return m.Kind == replacedTable })
+		_, err = p.Clients.Notes.Clear(ctx, t.Name, func(m notes.Mark) bool { return m.Kind == replacedTable })
 	case noted.Table == now.Table:
 		return nil
 	case s.formerTable(t).Table != "":

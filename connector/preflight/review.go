@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -18,7 +19,9 @@ var ErrEarly = errors.New("the source's columns have changed, so the records fro
 // review compares a shape with its topic's history, for the changes at the source that alter rows without an event. It
 // writes nothing: a worker then does what it has found, and `check` tells of it.
 type review struct {
-	*Checker
+	checker *Checker
+	clients *clients.Clients
+
 	route   writer.Route
 	shape   *change.Shape
 	seen    SeenAt
@@ -41,7 +44,7 @@ type review struct {
 }
 
 func (p *Checker) newReview(route writer.Route, shape *change.Shape, seen SeenAt, h history) *review {
-	r := &review{Checker: p, route: route, shape: shape, seen: seen, history: h, backfills: map[string]notes.Backfill{}}
+	r := &review{checker: p, clients: p.Clients, route: route, shape: shape, seen: seen, history: h, backfills: map[string]notes.Backfill{}}
 	r.columns = p.columnsOf(route.Topic, shape, seen)
 	r.older = h.precedes(r.columns, seen)
 	return r
@@ -61,7 +64,7 @@ func (p *Checker) openReview(ctx context.Context, route writer.Route, shape *cha
 
 // followsSource is false where a shape says nothing of the source's columns, or where no row stands for one of the source's.
 func (r *review) followsSource() bool {
-	untypedRows := r.Config.TableFor(r.route.Topic).Events == "rows" &&
+	untypedRows := r.clients.Config.TableFor(r.route.Topic).Events == "rows" &&
 		slices.ContainsFunc(r.columns.Newest, func(c notes.Column) bool { return c.Type == nil })
 	return !r.shape.KeyOnly && !r.shape.FieldsVary && r.shape.Mode != change.AppendMode && !untypedRows && r.route.UpsertSQL == ""
 }
@@ -96,7 +99,7 @@ func (r *review) lost() []notes.Column {
 
 // probe returns what the target finds, and then what the review has.
 func (r *review) probe(ctx context.Context) (change.Findings, error) {
-	found, err := r.Target.Catalog.Check(ctx, r.route, r.shape)
+	found, err := r.clients.Target.Catalog.Check(ctx, r.route, r.shape)
 	return append(found, r.beside(found)...), err
 }
 
@@ -118,18 +121,18 @@ func (r *review) isKey(name string) bool {
 }
 
 func (r *review) inspect(ctx context.Context, name string) (writer.ColumnState, error) {
-	return r.Target.Columns.InspectColumn(ctx, r.route.Table, r.table.spelling(name))
+	return r.clients.Target.Columns.InspectColumn(ctx, r.route.Table, r.table.spelling(name))
 }
 
 // hasOlderRows reports whether the table has rows from before the shape, or will have.
 func (r *review) hasOlderRows(ctx context.Context) (bool, error) {
-	if has, err := r.Target.Columns.ShowsRows(ctx, r.route.Table); has || err != nil {
+	if has, err := r.clients.Target.Columns.ShowsRows(ctx, r.route.Table); has || err != nil {
 		return has, err
 	}
 	if pending, err := r.awaitOlder(ctx); pending || err != nil {
 		return pending, err
 	}
-	return r.Target.Columns.ShowsRows(ctx, r.route.Table) // they may have been written meanwhile
+	return r.clients.Target.Columns.ShowsRows(ctx, r.route.Table) // they may have been written meanwhile
 }
 
 // awaitOlder returns [ErrEarly] while records with other columns, from before the shape's, are on their way. It returns
@@ -138,7 +141,7 @@ func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 	if r.foreseeing || !r.seen.datesShape() {
 		return r.olderPending, nil
 	}
-	s := &Inspection{prober: r.Checker}
+	s := r.checker.newInspection()
 	if err := s.read(ctx); err != nil {
 		return false, err
 	}
@@ -146,7 +149,7 @@ func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 	s.findTables(ctx)
 	stored := writer.OfTopic(s.Stored, r.route.Topic)
 	for _, stopped := range []bool{false, true} {
-		samples, err := r.sample(ctx, s.Topics, func(t *Topic, number int32) kafka.Range {
+		samples, err := r.checker.sample(ctx, s.Topics, func(t *Topic, number int32) kafka.Range {
 			next, own := nextRecords(t, number), number == r.seen.Partition
 			if own {
 				next.To = min(next.To, r.seen.Offset)
@@ -160,7 +163,7 @@ func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 			return false, err
 		}
 		pending := slices.ContainsFunc(samples[r.route.Topic].shapes, func(other seenShape) bool {
-			columns := r.columnsOf(r.route.Topic, other.shape, SeenAt{})
+			columns := r.checker.columnsOf(r.route.Topic, other.shape, SeenAt{})
 			// Of one millisecond's records, only those are surely older that have the columns which were newest so far.
 			millis, own := offsets.MillisOf(other.version), r.seen.Millis
 			isOlder := millis < own || (millis == own && slices.EqualFunc(columns.Newest, r.history.Newest, sameColumn))

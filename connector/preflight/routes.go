@@ -16,16 +16,16 @@ import (
 func (s *Inspection) findTables(ctx context.Context) {
 	topics, routed := slices.Sorted(maps.Keys(s.all)), map[writer.Name][]string{}
 	for _, topic := range topics {
-		table := s.prober.Config.TableOf(topic)
+		table := s.clients.Config.TableOf(topic)
 		routed[table] = append(routed[table], topic)
 	}
-	byTable := s.prober.groupByTable(topics)
-	s.prober.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
+	byTable := s.checker.groupByTable(topics)
+	s.checker.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
 		t.note(s.judgeRivals(t, routed[t.Route.Table], topics))
 		if err := s.describe(ctx, t, routed); err != nil {
 			return err
 		}
-		t.note(s.prober.judgePartitions(ctx, t, byTable))
+		t.note(s.checker.judgePartitions(ctx, t, byTable))
 		err := s.judgeTable(t)
 		t.LostTable = err != nil
 		return err
@@ -34,7 +34,7 @@ func (s *Inspection) findTables(ctx context.Context) {
 
 // describe takes a table in another letter case only if that is not some other topic's own.
 func (s *Inspection) describe(ctx context.Context, t *Topic, routed map[writer.Name][]string) (err error) {
-	target := s.prober.Target.Catalog
+	target := s.clients.Target.Catalog
 	if t.Columns, err = target.Describe(ctx, t.Route.Table); err != nil || len(t.Columns) > 0 {
 		return err
 	}
@@ -54,7 +54,7 @@ func (s *Inspection) judgeRivals(t *Topic, rivals, all []string) error {
 		return nil
 	}
 	rivals = slices.DeleteFunc(slices.Clone(rivals), func(rival string) bool { return looksLikeSideTopic(rival, all) })
-	isPatterned := func(topic string) bool { return !s.prober.Config.NamesTable(topic) }
+	isPatterned := func(topic string) bool { return !s.clients.Config.NamesTable(topic) }
 	if len(rivals) > 1 && slices.Contains(rivals, t.Name) && slices.ContainsFunc(rivals, isPatterned) {
 		return change.Blocking(fmt.Sprintf("the topics %q would all feed this table", rivals),
 			"give each a `name` of its own under tables or, if they are meant to share the table, give all of them its name")
@@ -76,7 +76,7 @@ func (s *Inspection) formerTable(t *Topic) writer.Stored {
 func (s *Inspection) judgeTable(t *Topic) error {
 	switch former := s.formerTable(t); {
 	case former.Table == "":
-	case former.Table != s.prober.Target.Traits.Label(t.Route.Table):
+	case former.Table != s.clients.Target.Traits.Label(t.Route.Table):
 		return rerouted(t.Name, former.Table)
 	case len(t.Columns) == 0 && t.Route.UpsertSQL == "":
 		return Vanished(t.Name)

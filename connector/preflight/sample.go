@@ -82,7 +82,7 @@ func (p *Checker) sample(ctx context.Context, topics map[string]*Topic, windows 
 				}
 			}
 		}
-		err := p.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+		err := p.Clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 			return true, p.take(ctx, topics[record.Topic], samples[record.Topic], record, &c)
 		})
 		if err != nil {
@@ -112,7 +112,7 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 	switch {
 	case err != nil && !isFault:
 		return fmt.Errorf("the schema registry: %w", err)
-	case isFault && fault.Class == change.BadRecord && p.Config.DeadLetter.Enabled:
+	case isFault && fault.Class == change.BadRecord && p.Clients.Config.DeadLetter.Enabled:
 		buried = true
 	case isFault && fault.Class == change.BadRecord:
 		fault.Remedy = WithSkip(fault.Remedy, kafka.PartitionOf(record), record.Offset)

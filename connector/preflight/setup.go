@@ -13,22 +13,22 @@ import (
 // Setup returns the statements that make what is missing for each topic's newest records, and that let a role write
 // them. They are of no use if the report has a block or an outage. It writes nothing.
 func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
-	r, s := &Report{}, &Inspection{prober: p}
+	r, s := &Report{}, p.newInspection()
 	ok := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
-		s.Stored, err = p.Target.Positions.Load(ctx)
+		s.Stored, err = p.Clients.Target.Positions.Load(ctx)
 		if _, mayLackGrants := faultIn(err); mayLackGrants {
-			_, err = p.Target.Catalog.CheckState(ctx)
+			_, err = p.Clients.Target.Catalog.CheckState(ctx)
 		}
 		return err
 	})
 	ok = r.ask(ctx, "Kafka", func(ctx context.Context) (err error) {
-		s.all, err = p.Kafka.Topics(ctx)
+		s.all, err = p.Clients.Kafka.Topics(ctx)
 		return err
 	}) && ok
 	if !ok {
 		return nil, r
 	}
-	if missing := kafka.Missing(p.Config.Kafka, s.all); missing != nil {
+	if missing := kafka.Missing(p.Clients.Config.Kafka, s.all); missing != nil {
 		r.Findings = append(r.Findings, change.Finding{Severity: change.Warning, Cause: missing.Cause, Remedy: missing.Remedy})
 	}
 	names := slices.Collect(maps.Keys(s.all))
@@ -51,7 +51,7 @@ func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 		}
 	}
 	r.collect(s)
-	statements, err := p.Target.Catalog.SetupScript(ctx, plans, role)
+	statements, err := p.Clients.Target.Catalog.SetupScript(ctx, plans, role)
 	r.Note("the target", err)
 	return append(statements, fills...), r
 }
@@ -80,7 +80,7 @@ func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writ
 	}
 	plan.Route = r.route
 	for _, fill := range r.fills {
-		statements, err := p.Target.Columns.FillScript(ctx, t.Route.Table, fill)
+		statements, err := p.Clients.Target.Columns.FillScript(ctx, t.Route.Table, fill)
 		if err != nil {
 			return plan, nil, err
 		}

@@ -45,7 +45,7 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	if err != nil {
 		return err
 	}
-	if judged, err := notes.Snapshots.Of(ctx, p.Notes, route.Topic, start.Position); err != nil || len(judged) > 0 {
+	if judged, err := notes.Snapshots.Of(ctx, p.Clients.Notes, route.Topic, start.Position); err != nil || len(judged) > 0 {
 		return err
 	}
 	around, err := p.lookAround(ctx, start, stored)
@@ -54,7 +54,7 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	}
 	if around.hasEarlierRows || (around.followsRecords && !around.isUnderWay) {
 		// The source may have lost the earlier records' rows unseen, so no repair may go by those.
-		err := p.Notes.Record(ctx, route.Topic, notes.HistoryEntry{
+		err := p.Clients.Notes.Record(ctx, route.Topic, notes.HistoryEntry{
 			Action: notes.Snapshot, At: around.began.Add(-time.Millisecond), TopicID: around.topicID, Offsets: around.firsts,
 		})
 		if err != nil {
@@ -66,24 +66,24 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 		err = p.Suspect(ctx, route.Topic, around.began, snapshotOverRows(start, around.began))
 	case !hasRows && !around.isUnderWay && !around.mayBeCut:
 		// Its rows have yet to be read, so only a prune can tell whether they show the same again.
-		_, err = p.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() && !m.Kind.ShowsInRows() })
+		_, err = p.Clients.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() && !m.Kind.ShowsInRows() })
 	}
 	if err != nil {
 		return err
 	}
-	return notes.Snapshots.PutIfAllowed(ctx, p.Notes, notes.Note[struct{}]{Topic: route.Topic, Name: start.Position})
+	return notes.Snapshots.PutIfAllowed(ctx, p.Clients.Notes, notes.Note[struct{}]{Topic: route.Topic, Name: start.Position})
 }
 
 // readProgress returns the topic's positions, where those matter, and whether its table has rows of its own.
 func (p *Checker) readProgress(ctx context.Context, start SnapshotStart) (stored map[int32]writer.Stored, hasRows bool, err error) {
 	if start.isAtBeginning() { // a first start on many tables must not read all positions for each
-		hasRows, err = p.Target.Catalog.HasRows(ctx, start.Route.Table)
+		hasRows, err = p.Clients.Target.Catalog.HasRows(ctx, start.Route.Table)
 		if err != nil || !hasRows {
 			return nil, false, err
 		}
 	}
 	// In this order, rows that another partition has written of the snapshot cannot be taken for earlier ones.
-	all, err := p.Target.Positions.Load(ctx)
+	all, err := p.Clients.Target.Positions.Load(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -94,7 +94,7 @@ func (p *Checker) readProgress(ctx context.Context, start SnapshotStart) (stored
 
 // hasOwnRows overlooks the rows of a shared table to which the topic has not written.
 func (p *Checker) hasOwnRows(ctx context.Context, route writer.Route, stored map[int32]writer.Stored) (bool, error) {
-	hasRows, err := p.Target.Catalog.HasRows(ctx, route.Table)
+	hasRows, err := p.Clients.Target.Catalog.HasRows(ctx, route.Table)
 	if err != nil || !hasRows {
 		return false, err
 	}
@@ -148,7 +148,7 @@ func (p *Checker) lookAround(ctx context.Context, start SnapshotStart, stored ma
 	if err != nil {
 		return found, err
 	}
-	topics, err := p.Kafka.Topics(ctx)
+	topics, err := p.Clients.Kafka.Topics(ctx)
 	if err != nil {
 		return found, err
 	}
@@ -163,7 +163,7 @@ func (p *Checker) lookAround(ctx context.Context, start SnapshotStart, stored ma
 		streams[id.Number], found.mayBeCut = decoder.NewStream(), found.mayBeCut || (next > 0 && next == log.StartOffset)
 	}
 	var c change.Change
-	err = p.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+	err = p.Clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 		stream := streams[record.Partition]
 		isUnreadable := intake.DecodeWaiting(ctx, stream, record, 0, &c) != nil
 		isOwn := c.Event == change.Snapshotted && stream.SourcePosition().Change == start.Position
@@ -204,7 +204,7 @@ func (p *Checker) readingBegins(ctx context.Context, start SnapshotStart, stored
 	if !start.Replayed {
 		return from, nil
 	}
-	history, err := p.Notes.History(ctx, start.Route.Topic)
+	history, err := p.Clients.Notes.History(ctx, start.Route.Topic)
 	for _, entry := range history {
 		if entry.Action == notes.Reset {
 			from = entry.Offsets

@@ -77,7 +77,7 @@ func (p *Checker) AdmitSourceTable(ctx context.Context, topic string, id SourceT
 	if !isNew {
 		return id, nil
 	}
-	if err := notes.SourceTables.Put(ctx, p.Notes, own); change.ClassOf(err) == change.Blocked && len(known) == 0 {
+	if err := notes.SourceTables.Put(ctx, p.Clients.Notes, own); change.ClassOf(err) == change.Blocked && len(known) == 0 {
 		p.unstored.add(own)
 		return id, nil
 	} else if err != nil {
@@ -88,14 +88,14 @@ func (p *Checker) AdmitSourceTable(ctx context.Context, topic string, id SourceT
 		return id, err
 	}
 	if fault := p.judgeSourceTable(topic, known, own); fault != nil {
-		return id, cmp.Or(notes.SourceTables.Remove(ctx, p.Notes, topic, own.Name), error(fault))
+		return id, cmp.Or(notes.SourceTables.Remove(ctx, p.Clients.Notes, topic, own.Name), error(fault))
 	}
 	return id, nil
 }
 
 // readSourceTables returns a topic's source tables, the oldest first.
 func (p *Checker) readSourceTables(ctx context.Context, topic string) ([]sourceTableNote, error) {
-	known, err := notes.SourceTables.Of(ctx, p.Notes, topic)
+	known, err := notes.SourceTables.Of(ctx, p.Clients.Notes, topic)
 	slices.SortStableFunc(known, func(a, b sourceTableNote) int { return a.StoredAt.Compare(b.StoredAt) })
 	if len(known) == 0 {
 		return p.unstored.of(topic), err
@@ -119,7 +119,7 @@ func withSourceTable(known []sourceTableNote, id SourceTableID) (own sourceTable
 // judgeSourceTable holds a table against those that came before it.
 func (p *Checker) judgeSourceTable(topic string, known []sourceTableNote, own sourceTableNote) *change.Fault {
 	for _, other := range known {
-		if (other.Name == own.Name && other.Body == own.Body) || p.Config.TableFor(topic).SourceTables == "merge" {
+		if (other.Name == own.Name && other.Body == own.Body) || p.Clients.Config.TableFor(topic).SourceTables == "merge" {
 			break
 		}
 		if other.Name != own.Name && !keyTellsApart(own.Body, other.Body) {

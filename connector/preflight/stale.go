@@ -69,7 +69,7 @@ func (r *review) compareTypes(from, to notes.Column) {
 // compareOrder notices a column that was dropped and added again with no event between, since that moves it to the end.
 // Any producer may reorder the fields of plain rows.
 func (r *review) compareOrder() {
-	if r.Config.TableFor(r.route.Topic).Events == "rows" {
+	if r.clients.Config.TableFor(r.route.Topic).Events == "rows" {
 		return
 	}
 	rest := namesOf(r.history.Newest)
@@ -95,7 +95,7 @@ func (r *review) compareNames(ctx context.Context) error {
 		}
 	}
 	for _, column := range r.lost() {
-		if r.table.spelling(column.Name) == "" || r.Config.TableFor(r.route.Topic).DecoderOptions().Column(column.Source).Drop {
+		if r.table.spelling(column.Name) == "" || r.clients.Config.TableFor(r.route.Topic).DecoderOptions().Column(column.Source).Drop {
 			continue
 		}
 		if r.suspectSwap(column) {

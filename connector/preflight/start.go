@@ -27,7 +27,7 @@ func (s *Inspection) chooseStarts(ctx context.Context) error {
 	}
 	var mu sync.Mutex
 	chosen := maps.Clone(s.starts)
-	s.prober.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
+	s.checker.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
 		if _, settled := s.starts[offsets.Partition{Topic: t.Name}]; settled {
 			t.Start = startLatest
 			return nil
@@ -61,10 +61,10 @@ func (s *Inspection) storeStarts(ctx context.Context) (err error) {
 	if err := s.noteStarts(ctx); err != nil {
 		return err
 	}
-	if err := s.prober.Target.Positions.Start(ctx, s.starts); err != nil {
+	if err := s.clients.Target.Positions.Start(ctx, s.starts); err != nil {
 		return err
 	}
-	if s.Stored, err = s.prober.Target.Positions.Load(ctx); err != nil {
+	if s.Stored, err = s.clients.Target.Positions.Load(ctx); err != nil {
 		return err
 	}
 	s.noteRefusals()
@@ -94,7 +94,7 @@ func (s *Inspection) unstarted(topic string) map[offsets.Partition]offsets.Log {
 // topic that appears later, it would pass over records that nobody meant to skip.
 func (s *Inspection) latestStarts() map[offsets.Partition]offsets.Position {
 	starts := map[offsets.Partition]offsets.Position{}
-	if s.prober.Config.Kafka.StartFrom == startLatest && len(s.Stored) == 0 {
+	if s.clients.Config.Kafka.StartFrom == startLatest && len(s.Stored) == 0 {
 		for topic := range s.atStart {
 			for id, log := range s.unstarted(topic) {
 				starts[id] = log.PositionAt(log.EndOffset)
@@ -106,7 +106,7 @@ func (s *Inspection) latestStarts() map[offsets.Partition]offsets.Position {
 
 // predecessor returns the group that kafka.start_from takes over from, or "".
 func (p *Checker) predecessor() string {
-	if group, ok := strings.CutPrefix(p.Config.Kafka.StartFrom, "group:"); ok {
+	if group, ok := strings.CutPrefix(p.Clients.Config.Kafka.StartFrom, "group:"); ok {
 		return group
 	}
 	return ""
@@ -114,8 +114,8 @@ func (p *Checker) predecessor() string {
 
 func (s *Inspection) inheritedOffsets(ctx context.Context) (map[offsets.Partition]int64, error) {
 	for topic := range s.Topics {
-		if group := s.prober.predecessor(); group != "" && len(s.unstarted(topic)) > 0 {
-			return s.prober.Kafka.Committed(ctx, group)
+		if group := s.checker.predecessor(); group != "" && len(s.unstarted(topic)) > 0 {
+			return s.clients.Kafka.Committed(ctx, group)
 		}
 	}
 	return nil, nil
@@ -127,7 +127,7 @@ func (s *Inspection) chooseFor(ctx context.Context, t *Topic, inherited map[offs
 	if len(unstarted) == 0 {
 		return nil, nil
 	}
-	startFrom, start := s.prober.Config.Kafka.StartFrom, startEarliest
+	startFrom, start := s.clients.Config.Kafka.StartFrom, startEarliest
 	const choices = "set kafka.start_from: earliest to apply all that the topic has, or group:NAME to go on from another group's offsets"
 	for id, log := range unstarted {
 		offset, inherits := inherited[id]
@@ -147,7 +147,7 @@ func (s *Inspection) chooseFor(ctx context.Context, t *Topic, inherited map[offs
 		return starts, nil
 	}
 	if start != startFrom {
-		switch hasRows, err := s.prober.Target.Catalog.HasRows(ctx, t.Route.Table); {
+		switch hasRows, err := s.clients.Target.Catalog.HasRows(ctx, t.Route.Table); {
 		case err != nil:
 			if fault, ok := faultIn(err); ok {
 				t.unread = fault.Finding()

@@ -18,7 +18,7 @@ func strays(rules []config.HidingRule, topics iter.Seq[string]) []config.HidingR
 }
 
 func (p *Checker) warnOfStrays(topics iter.Seq[string]) (findings change.Findings) {
-	for _, rule := range strays(p.Config.HidingRules(), topics) {
+	for _, rule := range strays(p.Clients.Config.HidingRules(), topics) {
 		findings = append(findings, change.Finding{
 			Severity: change.Warning, Cause: rule.Key + " is for no topic that is consumed, so it hides nothing", Remedy: "unless the topic has yet to appear, correct the entry's `topic`",
 		})
@@ -28,13 +28,13 @@ func (p *Checker) warnOfStrays(topics iter.Seq[string]) (findings change.Finding
 
 // judgeStrays blocks a topic that would write in the clear a column which a stray rule names.
 func (p *Checker) judgeStrays(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
-	table := p.Config.TableFor(topic)
+	table := p.Clients.Config.TableFor(topic)
 	exposed := slices.DeleteFunc(slices.Clone(shape.SourceNames), func(name string) bool { return !table.Exposes(name) })
-	rules := slices.DeleteFunc(p.Config.HidingRules(), func(rule config.HidingRule) bool { return !slices.ContainsFunc(exposed, rule.Matches) })
+	rules := slices.DeleteFunc(p.Clients.Config.HidingRules(), func(rule config.HidingRule) bool { return !slices.ContainsFunc(exposed, rule.Matches) })
 	if len(rules) == 0 {
 		return nil, nil
 	}
-	topics, err := p.Kafka.Topics(ctx)
+	topics, err := p.Clients.Kafka.Topics(ctx)
 	if err != nil {
 		return nil, err
 	}

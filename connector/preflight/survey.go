@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -24,7 +25,8 @@ type Inspection struct {
 	// Deleted has the marks of the topics that a glob asks for and that are gone. Only Inspect and Check read them.
 	Deleted map[string]notes.Mark
 
-	prober *Checker
+	checker *Checker
+	clients *clients.Clients
 	// all has every topic that the config asks for, and atStart those that were there when the process began.
 	all     map[string]*kafka.Topic
 	atStart map[string]bool
@@ -35,11 +37,14 @@ type Inspection struct {
 	searchesTables bool
 }
 
+func (p *Checker) newInspection() *Inspection { return &Inspection{checker: p, clients: p.Clients} }
+
 // LoadTopics surveys topics that a worker is about to read, and stores first positions where there are none. The survey is
 // never nil, and has the stored positions as soon as they could be read.
 func (p *Checker) LoadTopics(ctx context.Context, topics []string, atStart map[string]bool) (*Inspection, error) {
-	s := &Inspection{prober: p, atStart: atStart}
-	findings, err := p.Target.Catalog.CheckState(ctx)
+	s := p.newInspection()
+	s.atStart = atStart
+	findings, err := p.Clients.Target.Catalog.CheckState(ctx)
 	if err == nil {
 		err = findings.Err()
 	}
@@ -67,13 +72,13 @@ func (p *Checker) LoadTopics(ctx context.Context, topics []string, atStart map[s
 
 // Inspect surveys some topics or, if none is named, all that the config asks for. It writes nothing.
 func (p *Checker) Inspect(ctx context.Context, topics ...string) (*Inspection, error) {
-	s := &Inspection{prober: p}
+	s := p.newInspection()
 	if err := s.read(ctx); err != nil {
 		return nil, err
 	}
 	all := s.takeAllAsFirst()
 	if len(topics) == 0 {
-		topics = slices.Concat(all, p.Config.Kafka.NamedTopics()) // one that is named and missing is a block
+		topics = slices.Concat(all, p.Clients.Config.Kafka.NamedTopics()) // one that is named and missing is a block
 	}
 	err := s.inspect(ctx, topics)
 	s.noteRefusals()
@@ -94,10 +99,10 @@ func (s *Inspection) takeAllAsFirst() []string {
 
 // read takes the positions before the logs, so that a log which only grows can never look too short.
 func (s *Inspection) read(ctx context.Context) (err error) {
-	if s.Stored, err = s.prober.Target.Positions.Load(ctx); err != nil {
+	if s.Stored, err = s.clients.Target.Positions.Load(ctx); err != nil {
 		return err
 	}
-	s.all, err = s.prober.Kafka.Topics(ctx)
+	s.all, err = s.clients.Kafka.Topics(ctx)
 	return err
 }
 
@@ -132,7 +137,7 @@ func (s *Inspection) list(names []string) {
 				}
 			}
 		}
-		t.Route = s.prober.Config.Route(name, s.prober.Config.TableOf(name), len(t.logs()))
+		t.Route = s.clients.Config.Route(name, s.clients.Config.TableOf(name), len(t.logs()))
 		s.Topics[name] = t
 	}
 }
@@ -147,7 +152,7 @@ func (s *Inspection) checkLogs(ctx context.Context) error {
 			}
 		}
 	}
-	epochEnds, err := s.prober.Kafka.EpochEnds(ctx, sameTopic)
+	epochEnds, err := s.clients.Kafka.EpochEnds(ctx, sameTopic)
 	for _, t := range s.Topics {
 		t.Breaks = map[int32]Break{}
 		for _, number := range slices.Sorted(maps.Keys(t.Positions)) {

@@ -11,7 +11,7 @@ import (
 
 // Suspect stores suspect marks, and logs those that are news.
 func (p *Checker) Suspect(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) error {
-	raised, err := p.Notes.Mark(ctx, topic, since, suspicions...)
+	raised, err := p.Clients.Notes.Mark(ctx, topic, since, suspicions...)
 	for _, suspicion := range raised {
 		attributes := []any{"topic", topic}
 		if suspicion.Column != "" {
@@ -29,12 +29,12 @@ func WithDismiss(remedy, topic string) string {
 
 // readMarks gives each topic its standing suspect marks, as findings too.
 func (s *Inspection) readMarks(ctx context.Context) error {
-	all, err := s.prober.Notes.AllMarks(ctx, "")
+	all, err := s.clients.Notes.AllMarks(ctx, "")
 	if _, toldElsewhere := faultIn(err); toldElsewhere {
 		return nil
 	}
 	if err == nil && s.all != nil {
-		s.Deleted = DeletedTopics(s.prober.Config.Kafka, s.all, s.Stored, all)
+		s.Deleted = DeletedTopics(s.clients.Config.Kafka, s.all, s.Stored, all)
 	}
 	for name, t := range s.Topics {
 		t.Marks = notes.Standing(all[name])

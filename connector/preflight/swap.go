@@ -31,7 +31,7 @@ func (r *review) noteSwap(ctx context.Context, at time.Time) error {
 	if swap == nil {
 		return nil
 	}
-	err := r.Notes.Record(ctx, r.route.Topic, notes.HistoryEntry{Action: notes.Swap, At: at, Column: swap.Column})
+	err := r.clients.Notes.Record(ctx, r.route.Topic, notes.HistoryEntry{Action: notes.Swap, At: at, Column: swap.Column})
 	if change.ClassOf(err) == change.Blocked {
 		return nil
 	}

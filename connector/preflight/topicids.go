@@ -20,7 +20,7 @@ func (s *Inspection) adoptTopicIDs(ctx context.Context, names []string) error {
 		}
 	}
 	for name := range lacking {
-		err := s.prober.Target.Positions.Update(ctx, name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) {
+		err := s.clients.Target.Positions.Update(ctx, name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) {
 			amended := map[int32]writer.Stored{}
 			for number, state := range stored {
 				if state.Position.TopicID == [16]byte{} {

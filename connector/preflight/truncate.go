@@ -30,7 +30,7 @@ func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64
 func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTable string, move writer.Move) (writer.Truncate, error) {
 	offset := move.To.NextOffset - 1
 	// The topic may have gained partitions since the route was made.
-	topics, err := p.Kafka.Topics(ctx)
+	topics, err := p.Clients.Kafka.Topics(ctx)
 	if err != nil {
 		return writer.Truncate{}, err
 	}
@@ -79,12 +79,12 @@ func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, nam
 		}
 	}
 	// The table may have rows of source tables that have had no record since the notes began.
-	merges := p.Config.TableFor(route.Topic).SourceTables == "merge"
+	merges := p.Clients.Config.TableFor(route.Topic).SourceTables == "merge"
 	if len(tables) > 0 {
 		return only, len(tables) == 1 && (at == 0 || name == "") && tables[0].Body.KeyColumn == "" && !merges, nil
 	}
 	// No record has been noted, as after an upgrade. The table itself may show that the topic is routed.
-	columns, err := p.Target.Catalog.Describe(ctx, route.Table)
+	columns, err := p.Clients.Target.Catalog.Describe(ctx, route.Table)
 	isRouted := slices.ContainsFunc(columns, func(c change.Column) bool { return c.Name == routerKeyColumn })
 	return only, !isRouted && !merges, err
 }

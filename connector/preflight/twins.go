@@ -46,7 +46,7 @@ func (s *Inspection) markTwinSnapshots(ctx context.Context) error {
 			continue
 		}
 		for _, topic := range []string{pair.parent, pair.partition} {
-			err := s.prober.Suspect(ctx, topic, time.Now(), pair.suspicion())
+			err := s.checker.Suspect(ctx, topic, time.Now(), pair.suspicion())
 			if _, mayNotStore := faultIn(err); mayNotStore && s.Topics[topic] != nil {
 				s.Topics[topic].note(err)
 			} else if err != nil && !mayNotStore {
@@ -54,7 +54,7 @@ func (s *Inspection) markTwinSnapshots(ctx context.Context) error {
 			}
 		}
 	}
-	return notes.SnapshotComparisons.PutIfAllowed(ctx, s.prober.Notes, compared...)
+	return notes.SnapshotComparisons.PutIfAllowed(ctx, s.clients.Notes, compared...)
 }
 
 func (p namePair) suspicion() change.Suspicion {
@@ -81,7 +81,7 @@ func (s *Inspection) uncomparedPairs(ctx context.Context) (pairs []namePair, err
 	if len(pairs) == 0 {
 		return nil, nil
 	}
-	known, err := notes.SnapshotComparisons.Of(ctx, s.prober.Notes, "")
+	known, err := notes.SnapshotComparisons.Of(ctx, s.clients.Notes, "")
 	compared := map[namePair]bool{}
 	for _, note := range known {
 		compared[namePair{note.Name, note.Topic}] = true
@@ -112,8 +112,8 @@ func (s *Inspection) readFirstRows(ctx context.Context, pairs []namePair) (first
 	}
 	firsts = map[string][]rowDigest{}
 	var c change.Change
-	err := s.prober.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
-		err := intake.DecodeWaiting(ctx, intake.NewDecoder(s.prober.Clients, record.Topic, intake.ToCompare).NewStream(), record, 0, &c)
+	err := s.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+		err := intake.DecodeWaiting(ctx, intake.NewDecoder(s.clients, record.Topic, intake.ToCompare).NewStream(), record, 0, &c)
 		if _, isUnreadable := faultIn(err); isUnreadable {
 			return false, nil // that is no evidence, and its own partition will tell of it
 		}

@@ -43,7 +43,7 @@ func (s share) split(total, read int64) (parts []share, err error) {
 
 // buckets sort states by the hash of their keys, on disk if need be, so that each can be folded in memory.
 type buckets struct {
-	*topic
+	topic *topic
 	store *spill.Store
 	// combine takes a key's next state into the one so far.
 	combine   func(s, next *state)
@@ -113,10 +113,10 @@ func (b *buckets) add(s *state) error {
 	b.names = append(append(append(b.names[:0], s.source.Commit...), s.source.Change...), s.sourceTable...)
 	log.Append(b.names)
 	b.heldBytes += len(head) + len(s.Key) + len(s.Row) + len(b.names)
-	if b.heldBytes < b.budget {
+	if b.heldBytes < b.topic.budget {
 		return nil
 	}
-	if b.Config.Spill.Threshold < 0 {
+	if b.topic.clients.Config.Spill.Threshold < 0 {
 		return spill.ErrFull
 	}
 	return b.spill()
@@ -176,7 +176,7 @@ func (b *buckets) decode(words [headWords]uint64, body []byte) state {
 	return state{
 		Step:   chunk.Step{Key: parts[keySizeWord], Row: parts[rowSizeWord], SoftDelete: marks},
 		source: change.SourcePosition{Commit: string(parts[commitSizeWord]), Change: string(parts[changeSizeWord])},
-		moment: at, basis: at, basisFormat: words[formatWord], binding: b.bindings[words[bindingWord]],
+		moment: at, basis: at, basisFormat: words[formatWord], binding: b.topic.bindings[words[bindingWord]],
 		version: words[versionWord], truncatedAt: words[truncatedAtWord], recordKey: words[recordKeyWord],
 		sourceTable: string(parts[sourceTableSizeWord]), startsAnew: words[startsAnewWord] == 1, optional: marks,
 	}
@@ -198,7 +198,7 @@ func (b *buckets) fold(index int, take func(*state) error) error {
 			size -= s.size()
 			b.combine(s, next)
 		}
-		if size += s.size(); size > b.budget && len(newest) > 1 {
+		if size += s.size(); size > b.topic.budget && len(newest) > 1 {
 			return errBucketTooLarge
 		}
 		return nil
@@ -216,7 +216,7 @@ func (b *buckets) fold(index int, take func(*state) error) error {
 }
 
 func (b *buckets) foldInParts(log *spill.Log, take func(*state) error) error {
-	if b.Config.Spill.Threshold >= 0 {
+	if b.topic.clients.Config.Spill.Threshold >= 0 {
 		if err := b.spill(); err != nil { // the parts need its memory
 			return err
 		}

@@ -30,7 +30,7 @@ func (b *binding) compare(ctx context.Context, states []*state) error {
 	}
 	var found []writer.Found
 	err := retry(ctx, func(ctx context.Context) (err error) {
-		found, err = b.Compare(ctx, steps)
+		found, err = b.table.Compare(ctx, steps)
 		return err
 	})
 	switch {

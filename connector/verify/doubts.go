@@ -21,14 +21,14 @@ import (
 
 // judgeLetters holds the table suspect for each dead letter whose row is not known to be right.
 func (a *audit) judgeLetters(ctx context.Context) error {
-	a.report.explain(a.letters)
+	a.report.explain(a.topic.letters)
 	if a.report.Wrong() > a.report.Repaired {
 		return nil
 	}
 	open := 0
-	for letters := range slices.Chunk(a.letters, LettersPerPass) {
+	for letters := range slices.Chunk(a.topic.letters, LettersPerPass) {
 		claims := claimsOf(letters)
-		if err := a.look(ctx, claims); err != nil {
+		if err := a.topic.look(ctx, claims); err != nil {
 			return err
 		}
 		open += len(slices.DeleteFunc(claims, func(c *claim) bool { return c.failure == nil }))
@@ -36,7 +36,7 @@ func (a *audit) judgeLetters(ctx context.Context) error {
 	if open > 0 {
 		a.report.Suspect = append(a.report.Suspect, report.Problem{
 			Cause:  fmt.Sprintf("the rows of %d dead letters are not known to be right", open),
-			Remedy: fmt.Sprintf("mend what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`", a.name),
+			Remedy: fmt.Sprintf("mend what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`", a.topic.name),
 		})
 	}
 	return nil
@@ -44,7 +44,7 @@ func (a *audit) judgeLetters(ctx context.Context) error {
 
 func (t *Topic) addMarks(ctx context.Context, o admin.Operator) error {
 	return retry(ctx, func(ctx context.Context) error {
-		marks, err := o.Notes.Marks(ctx, t.Topic)
+		marks, err := o.Clients.Notes.Marks(ctx, t.Topic)
 		if err == nil {
 			t.Suspect = append(t.Suspect, preflight.DescribeMarks(t.Topic, marks)...)
 		}
@@ -55,20 +55,20 @@ func (t *Topic) addMarks(ctx context.Context, o admin.Operator) error {
 // clearSkips ends the marks of the skipped records whose keys are now right.
 func (a *audit) clearSkips(ctx context.Context) error {
 	standing := map[string]bool{}
-	for _, mark := range notes.Standing(a.past.marks) {
+	for _, mark := range notes.Standing(a.topic.past.marks) {
 		standing[mark.Incident] = standing[mark.Incident] || mark.Kind == change.SkippedRecord
 	}
 	var claims []*claim
-	for _, record := range a.past.skipped {
+	for _, record := range a.topic.past.skipped {
 		if standing[change.RecordIncident(record.Partition, record.Offset)] {
-			id := writer.DeadLetterID{Partition: offsets.Partition{Topic: a.name, Number: record.Partition}, Offset: record.Offset}
+			id := writer.DeadLetterID{Partition: offsets.Partition{Topic: a.topic.name, Number: record.Partition}, Offset: record.Offset}
 			claims = append(claims, &claim{DeadLetter: writer.DeadLetter{DeadLetterID: id}, skipped: true})
 		}
 	}
 	if len(claims) == 0 {
 		return nil
 	}
-	if err := a.look(ctx, claims); err != nil {
+	if err := a.topic.look(ctx, claims); err != nil {
 		return err
 	}
 	mended := map[string]bool{}
@@ -76,7 +76,7 @@ func (a *audit) clearSkips(ctx context.Context) error {
 		mended[change.RecordIncident(c.Partition.Number, c.Offset)] = c.failure == nil
 	}
 	return retry(ctx, func(ctx context.Context) error {
-		cleared, err := a.Notes.Clear(ctx, a.name, func(m notes.Mark) bool { return m.Kind == change.SkippedRecord && mended[m.Incident] })
+		cleared, err := a.topic.clients.Notes.Clear(ctx, a.topic.name, func(m notes.Mark) bool { return m.Kind == change.SkippedRecord && mended[m.Incident] })
 		if len(cleared) > 0 && err == nil {
 			a.report.note(fmt.Sprintf("the rows of %d skipped records are right, so their suspect marks have been cleared", len(cleared)))
 		}
@@ -86,18 +86,18 @@ func (a *audit) clearSkips(ctx context.Context) error {
 
 // judgeBacklog counts the records that wait, and returns a block if they will go on waiting.
 func (a *audit) judgeBacklog(ctx context.Context) error {
-	all, err := a.Target.Positions.Load(ctx)
+	all, err := a.topic.clients.Target.Positions.Load(ctx)
 	if err != nil {
 		return err
 	}
-	now, err := a.describeAgain(ctx)
+	now, err := a.topic.describeAgain(ctx)
 	if err != nil {
 		return err
 	}
-	stored := writer.OfTopic(all, a.name)
+	stored := writer.OfTopic(all, a.topic.name)
 	a.report.Unapplied = 0
 	for number, end := range now.StableOffsets {
-		a.report.Unapplied += max(end-max(a.stored[int32(number)].NextOffset, now.Logs[number].StartOffset), 0)
+		a.report.Unapplied += max(end-max(a.topic.stored[int32(number)].NextOffset, now.Logs[number].StartOffset), 0)
 	}
 	unchecked := fmt.Sprintf("%d records beyond the stored positions were not compared", a.report.Unapplied)
 	for _, number := range slices.Sorted(maps.Keys(stored)) {
@@ -106,7 +106,7 @@ func (a *audit) judgeBacklog(ctx context.Context) error {
 		switch {
 		case int(number) >= len(now.Logs):
 		case state.Paused != "" && a.report.Unapplied > 0:
-			return change.Blocking(unchecked+", since the topic is paused by "+state.Paused, "`tailrace resume "+a.name+"`")
+			return change.Blocking(unchecked+", since the topic is paused by "+state.Paused, "`tailrace resume "+a.topic.name+"`")
 		case state.Paused == "" && problem != nil && state.Position.NextOffset < now.StableOffsets[number]:
 			remedy := cmp.Or(problem.Remedy, "see `tailrace status`")
 			if a.report.Repaired > 0 {
@@ -124,7 +124,7 @@ func (a *audit) judgeCoverage() error {
 	switch r := a.report; {
 	case r.unexplained > 0:
 		cause := fmt.Sprintf("the rows of %d keys differ from their records, and the log does not prove which is right", r.unexplained)
-		return change.Blocking(cause, "compare them with the source yourself, or "+change.SnapshotRemedy(a.name))
+		return change.Blocking(cause, "compare them with the source yourself, or "+change.SnapshotRemedy(a.topic.name))
 	case r.Keys > 0:
 		return nil
 	case r.Unjudged > 0 || r.TableRows > 0 || len(a.trail.expired) > 0:

@@ -27,11 +27,11 @@ type versioned struct {
 // gone on in any partition, since a key can move to any. One that has versions lets every later record win.
 func (w *watch) writeFenced(ctx context.Context, b *binding, partition int32, entries []versioned) error {
 	open := func(number int32) *chunk.Chunk {
-		return chunk.New(offsets.Partition{Topic: w.name, Number: number}, w.now[number], spill.NewStore("", 0))
+		return chunk.New(offsets.Partition{Topic: w.topic.name, Number: number}, w.now[number], spill.NewStore("", 0))
 	}
 	chunks := []*chunk.Chunk{open(partition)}
 	for number := range w.now {
-		if number != partition && !w.Target.Traits.Versioned && w.route.Mode != change.AppendMode {
+		if number != partition && !w.topic.clients.Target.Traits.Versioned && w.topic.route.Mode != change.AppendMode {
 			chunks = append(chunks, open(number))
 		}
 	}
@@ -47,6 +47,6 @@ func (w *watch) writeFenced(ctx context.Context, b *binding, partition int32, en
 		}
 	}
 	chunks[0].To = w.now[partition]
-	rows := writer.Rows{Table: b.Comparer, Chunks: chunks}
-	return w.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{rows}, Moves: writer.MovesOf(chunks)})
+	rows := writer.Rows{Table: b.table, Chunks: chunks}
+	return w.topic.clients.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{rows}, Moves: writer.MovesOf(chunks)})
 }

@@ -141,7 +141,7 @@ func (w *watch) hasAllParts(s *state) bool {
 		first = s.before.first
 	}
 	isLogWhole := len(w.trail.expired) == 0 && len(w.trail.holes) == 0
-	return !s.before.hasGap && !s.rival.exists && (s.before.isDelete || isLogWhole || w.unapplied[first])
+	return !s.before.hasGap && !s.rival.exists && (s.before.isDelete || isLogWhole || w.topic.unapplied[first])
 }
 
 // accountsFor reports whether a state tells what has become of each column that a claim's record writes.

@@ -25,14 +25,14 @@ type past struct {
 }
 
 func (t *topic) readPast(ctx context.Context) (p past, err error) {
-	columns, err := notes.ColumnHistory.Of(ctx, t.Notes, t.name) // first, since a swap is stored before these change
+	columns, err := notes.ColumnHistory.Of(ctx, t.clients.Notes, t.name) // first, since a swap is stored before these change
 	if err != nil {
 		return p, err
 	}
 	if len(columns) > 0 {
 		p.columns = columns[0].Body
 	}
-	history, err := t.Notes.History(ctx, t.name)
+	history, err := t.clients.Notes.History(ctx, t.name)
 	if err != nil {
 		return p, err
 	}
@@ -48,10 +48,10 @@ func (t *topic) readPast(ctx context.Context) (p past, err error) {
 		}
 	}
 	p.addUnnotedRewinds(t.stored)
-	if p.keyFormats, err = notes.KeyFormats.Of(ctx, t.Notes, t.name); err != nil {
+	if p.keyFormats, err = notes.KeyFormats.Of(ctx, t.clients.Notes, t.name); err != nil {
 		return p, err
 	}
-	marks, err := t.Notes.AllMarks(ctx, t.name)
+	marks, err := t.clients.Notes.AllMarks(ctx, t.name)
 	p.marks = marks[t.name]
 	return p, err
 }

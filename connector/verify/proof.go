@@ -34,7 +34,7 @@ func isUnexplained(doubt error) bool {
 
 // unproven says why the log does not prove that a state which differs is its key's newest, or returns nil.
 func (w *watch) unproven(s *state) error {
-	if err := w.past.overrules(s); err != nil || w.route.Mode == change.AppendMode {
+	if err := w.topic.past.overrules(s); err != nil || w.topic.route.Mode == change.AppendMode {
 		return err
 	}
 	switch {
@@ -48,7 +48,7 @@ func (w *watch) unproven(s *state) error {
 		return errOtherKeys
 	case w.trail.holes.mayFollow(s.basis) && !w.survivesCompaction(s):
 		return errCompacted
-	case (s.kind() == Different || s.kind() == Missing) && (!w.past.explainsLack(s.binding) || w.trail.lacking.mayFollow(s.basis)):
+	case (s.kind() == Different || s.kind() == Missing) && (!w.topic.past.explainsLack(s.binding) || w.trail.lacking.mayFollow(s.basis)):
 		return errRenamed
 	}
 	return nil
@@ -65,11 +65,11 @@ func (w *watch) survivesCompaction(s *state) bool {
 		return false // a record may have been replaced by one of another row
 	}
 	// Had a worker applied a tombstone, the row would be gone.
-	hardDeletes := w.route.Mode != change.SoftDeleteMode && !w.route.IgnoreDeletes
+	hardDeletes := w.topic.route.Mode != change.SoftDeleteMode && !w.topic.route.IgnoreDeletes
 	if hardDeletes && s.found.Rows > 0 && s.basis == s.moment && !furthest.hasHoleBeyond(w.now) {
 		return true
 	}
-	return !w.past.hasOtherKeyFormatSince(s) && furthest.keysHaveStayed(s)
+	return !w.topic.past.hasOtherKeyFormatSince(s) && furthest.keysHaveStayed(s)
 }
 
 func (r *trail) hasHoleBeyond(stored positions) bool {
@@ -106,7 +106,7 @@ func (w *watch) prove(ctx context.Context, states []*state) error {
 	for _, s := range keep(states, (*state).differs) {
 		s.doubt = w.unproven(s)
 		hole, found := w.trail.holes[s.basis.Partition]
-		if s.doubt == nil && found && hole.Offset > s.basis.Offset && w.route.Mode != change.AppendMode {
+		if s.doubt == nil && found && hole.Offset > s.basis.Offset && w.topic.route.Mode != change.AppendMode {
 			outlasting = append(outlasting, s)
 		}
 	}
@@ -119,7 +119,7 @@ func (w *watch) prove(ctx context.Context, states []*state) error {
 // requireInLog reads the states' records again. Compaction removes a key's oldest records first, so one that it has
 // removed since it was read may have taken later ones along, which had yet to be read.
 func (w *watch) requireInLog(ctx context.Context, states []*state) error {
-	now, err := w.describeAgain(ctx)
+	now, err := w.topic.describeAgain(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,9 +131,9 @@ func (w *watch) requireInLog(ctx context.Context, states []*state) error {
 			wanted[i] = s.basis.Offset
 		}
 		from := max(slices.Min(wanted), now.Logs[number].StartOffset)
-		ranges[offsets.Partition{Topic: w.name, Number: number}] = kafka.Range{From: from, To: slices.Max(wanted) + 1}
+		ranges[offsets.Partition{Topic: w.topic.name, Number: number}] = kafka.Range{From: from, To: slices.Max(wanted) + 1}
 	}
-	err = w.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+	err = w.topic.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 		delete(unseen, Record{record.Partition, record.Offset})
 		return true, nil
 	})

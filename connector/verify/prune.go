@@ -50,7 +50,7 @@ func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned
 	if _, err := topicsOf(ctx, o, []string{options.Topic}); err != nil {
 		return result, err
 	}
-	store, err := clients.OpenSpill(o.Config.Spill)
+	store, err := clients.OpenSpill(o.Clients.Config.Spill)
 	if err != nil {
 		return result, err
 	}
@@ -62,7 +62,7 @@ func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned
 		t.decoder = intake.NewDecoder(o.Clients, t.name, intake.ToPrune)
 		t.decoder.SetTarget(t.columns, t.route.Partitions)
 		*result = Pruned{Table: t.route.Table.String(), SoftDeletes: t.route.Mode == change.SoftDeleteMode, Deleted: result.Deleted}
-		return (&pruning{topic: t, PruneOptions: options, store: store, result: result}).run(ctx)
+		return (&pruning{topic: t, options: options, store: store, result: result}).run(ctx)
 	})
 	switch {
 	case errors.Is(err, errOwnSQL):
@@ -78,10 +78,10 @@ func byHand(topic string) string {
 }
 
 type pruning struct {
-	*topic
-	PruneOptions
-	store  *spill.Store
-	result *Pruned
+	topic   *topic
+	options PruneOptions
+	store   *spill.Store
+	result  *Pruned
 	// from has each partition's first offset since the time.
 	from map[int32]int64
 	// binding is that of the last row since then.
@@ -100,7 +100,7 @@ func (p *pruning) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.Delete {
+	if p.options.Delete {
 		if err := retry(ctx, p.announce); err != nil {
 			return err
 		}
@@ -116,7 +116,7 @@ func (p *pruning) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if !p.Delete {
+	if !p.options.Delete {
 		return nil
 	}
 	return retry(ctx, func(ctx context.Context) error { return p.clearMarks(ctx, snapshot) })
@@ -124,7 +124,7 @@ func (p *pruning) run(ctx context.Context) error {
 
 // clearMarks first dates each mark by its latest evidence, since a worker stores only the first.
 func (p *pruning) clearMarks(ctx context.Context, snapshot span) error {
-	standing, err := p.Notes.Marks(ctx, p.name)
+	standing, err := p.topic.clients.Notes.Marks(ctx, p.topic.name)
 	if err != nil {
 		return err
 	}
@@ -132,28 +132,28 @@ func (p *pruning) clearMarks(ctx context.Context, snapshot span) error {
 		if !slices.ContainsFunc(standing, func(m notes.Mark) bool { return m.ID() == suspicion.ID() }) {
 			continue
 		}
-		if _, err := p.Notes.Mark(ctx, p.name, at, suspicion); err != nil {
+		if _, err := p.topic.clients.Notes.Mark(ctx, p.topic.name, at, suspicion); err != nil {
 			return err
 		}
 	}
-	if p.result.Cleared, err = p.Notes.Clear(ctx, p.name, snapshot.mends); err != nil {
+	if p.result.Cleared, err = p.topic.clients.Notes.Clear(ctx, p.topic.name, snapshot.mends); err != nil {
 		return err
 	}
-	standing, err = p.Notes.Marks(ctx, p.name)
-	p.result.Standing = preflight.DescribeMarks(p.name, standing)
+	standing, err = p.topic.clients.Notes.Marks(ctx, p.topic.name)
+	p.result.Standing = preflight.DescribeMarks(p.topic.name, standing)
 	return err
 }
 
 func (p *pruning) refuseRoute() error {
-	noNeed := "it needs no prune; once a worker has applied the snapshot, `tailrace dismiss " + p.name + "` clears its suspect marks"
+	noNeed := "it needs no prune; once a worker has applied the snapshot, `tailrace dismiss " + p.topic.name + "` clears its suspect marks"
 	switch {
-	case p.route.Mode == change.AppendMode:
+	case p.topic.route.Mode == change.AppendMode:
 		return exit.Refuse("the topic is in append mode, so its table is meant to keep every record", noNeed)
-	case p.route.IgnoreDeletes:
+	case p.topic.route.IgnoreDeletes:
 		return exit.Refuse("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)
-	case p.hasOtherFeeders:
-		return exit.Refuse("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.name))
-	case len(p.columns) == 0:
+	case p.topic.hasOtherFeeders:
+		return exit.Refuse("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.topic.name))
+	case len(p.topic.columns) == 0:
 		return exit.Refuse("the table does not exist", "see `tailrace status`")
 	}
 	return nil
@@ -162,11 +162,11 @@ func (p *pruning) refuseRoute() error {
 // ends returns how far the log can be read now.
 func (p *pruning) ends(ctx context.Context) (ends map[int32]int64, err error) {
 	err = retry(ctx, func(ctx context.Context) error {
-		found, err := p.describeAgain(ctx)
+		found, err := p.topic.describeAgain(ctx)
 		if err != nil {
 			return err
 		}
-		p.logs, ends = found.Logs, map[int32]int64{}
+		p.topic.logs, ends = found.Logs, map[int32]int64{}
 		for number, end := range found.StableOffsets {
 			ends[int32(number)] = end
 		}
@@ -179,8 +179,8 @@ func (p *pruning) ends(ctx context.Context) (ends map[int32]int64, err error) {
 func (p *pruning) findSnapshot(ctx context.Context) (whole span, err error) {
 	var carried []notes.Note[notes.SourceTable]
 	err = retry(ctx, func(ctx context.Context) (err error) {
-		if carried, err = notes.SourceTables.Of(ctx, p.Notes, p.name); err == nil {
-			p.from, err = p.Kafka.OffsetsAt(ctx, p.name, p.Before)
+		if carried, err = notes.SourceTables.Of(ctx, p.topic.clients.Notes, p.topic.name); err == nil {
+			p.from, err = p.topic.clients.Kafka.OffsetsAt(ctx, p.topic.name, p.options.Before)
 		}
 		return err
 	})
@@ -191,14 +191,14 @@ func (p *pruning) findSnapshot(ctx context.Context) (whole span, err error) {
 	if err != nil {
 		return whole, err
 	}
-	for number, log := range p.logs {
+	for number, log := range p.topic.logs {
 		if p.from[int32(number)] < log.StartOffset {
 			return whole, writer.ErrStale
 		}
 	}
 	found := newSnapshots()
 	p.evidence = map[change.Suspicion]time.Time{}
-	err = p.readKeys(ctx, maps.Clone(p.from), ends, func(record *kgo.Record, r *reader, b *binding) error {
+	err = p.topic.readKeys(ctx, maps.Clone(p.from), ends, func(record *kgo.Record, r *reader, b *binding) error {
 		if b == nil {
 			return nil
 		}
@@ -238,16 +238,16 @@ func (p *pruning) takeShape(b *binding) error {
 // time: an earlier record that is still there, the time of the last one applied, or a snapshot that begins just then.
 func (p *pruning) refuseExpired(found *snapshots) error {
 	remedy := snapshotAfter
-	if len(p.logs) == 1 && !found.firstBegan.IsZero() {
-		if !found.firstBegan.After(p.Before) {
+	if len(p.topic.logs) == 1 && !found.firstBegan.IsZero() {
+		if !found.firstBegan.After(p.options.Before) {
 			return nil
 		}
 		remedy = "give the time of the snapshot's first record: --before " + found.firstBegan.UTC().Format(time.RFC3339Nano)
 	}
-	for index, log := range p.logs {
-		position := p.stored[int32(index)]
+	for index, log := range p.topic.logs {
+		position := p.topic.stored[int32(index)]
 		applied := position.NextOffset >= log.StartOffset && position.LastVersion > 0
-		idle := applied && offsets.MillisOf(position.LastVersion) < p.Before.UnixMilli()
+		idle := applied && offsets.MillisOf(position.LastVersion) < p.options.Before.UnixMilli()
 		if log.StartOffset > 0 && p.from[int32(index)] == log.StartOffset && !idle {
 			return exit.Refuse(fmt.Sprintf("the log may not be whole since that time: partition %d has no earlier record left", index), remedy)
 		}
@@ -261,11 +261,11 @@ const uniqueViolation = "SQLSTATE 23505"
 // refuseUnapplied lets the positions be inside the snapshot only if a clash keeps them there, since a stale row may
 // hold the unique value.
 func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
-	all, err := p.Target.Positions.Load(ctx)
+	all, err := p.topic.clients.Target.Positions.Load(ctx)
 	if err != nil {
 		return err
 	}
-	stored := writer.OfTopic(all, p.name)
+	stored := writer.OfTopic(all, p.topic.name)
 	clashes := slices.ContainsFunc(slices.Collect(maps.Values(stored)), func(s writer.Stored) bool {
 		return strings.Contains(s.Problem, uniqueViolation)
 	})
@@ -283,9 +283,9 @@ func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
 // announce stores the prune before any row goes, so that no repair brings one back. The new generation fences a repair
 // that is under way.
 func (p *pruning) announce(ctx context.Context) error {
-	entry := notes.HistoryEntry{Action: notes.Prune, At: p.Before, TopicID: p.logs[0].TopicID, Offsets: p.from}
-	if err := p.Notes.Record(ctx, p.name, entry); err != nil {
+	entry := notes.HistoryEntry{Action: notes.Prune, At: p.options.Before, TopicID: p.topic.logs[0].TopicID, Offsets: p.from}
+	if err := p.topic.clients.Notes.Record(ctx, p.topic.name, entry); err != nil {
 		return err
 	}
-	return p.Target.Positions.Update(ctx, p.name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil })
+	return p.topic.clients.Target.Positions.Update(ctx, p.topic.name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil })
 }

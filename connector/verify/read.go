@@ -20,7 +20,7 @@ const maxUnreadableKeys = 200_000
 
 // reader turns records into states.
 type reader struct {
-	*topic
+	topic   *topic
 	trail   *trail
 	streams map[int32]*decode.Stream
 	placer  kgo.TopicPartitioner
@@ -62,7 +62,7 @@ func (t *topic) rangesTo(trail *trail, ends positions) map[offsets.Partition]kaf
 // during the call.
 func (t *topic) read(ctx context.Context, trail *trail, ends positions, visit func(*state) error) error {
 	r, ranges := t.newReader(trail), t.rangesTo(trail, ends)
-	if err := t.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) { return true, r.take(ctx, record, visit) }); err != nil {
+	if err := t.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) { return true, r.take(ctx, record, visit) }); err != nil {
 		return err
 	}
 	for number, end := range ends { // the last offsets may be a hole
@@ -85,7 +85,7 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 		return err
 	case fault != nil:
 		return r.passOver(ctx, record, reached, fault)
-	case c.Op == change.Truncate && len(r.logs) == 1:
+	case c.Op == change.Truncate && len(r.topic.logs) == 1:
 		trail.truncatedAt[c.Origin.SourceTable()] = version
 	case c.Op == change.Truncate:
 		trail.unorderedTruncates[record.Partition] = reached
@@ -96,10 +96,10 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 		return nil
 	}
 	trail.formats.add(r.change.Origin.KeyFormat, reached)
-	if len(r.logs) > 1 && (record.Key == nil || r.placer.Partition(record, len(r.logs)) != int(record.Partition)) {
+	if len(r.topic.logs) > 1 && (record.Key == nil || r.placer.Partition(record, len(r.topic.logs)) != int(record.Partition)) {
 		trail.misplaced[record.Partition] = reached
 	}
-	if !r.past.explainsLack(b) && !r.unapplied[reached.Record] && r.change.Op == change.Upsert && !r.change.SoftDelete {
+	if !r.topic.past.explainsLack(b) && !r.topic.unapplied[reached.Record] && r.change.Op == change.Upsert && !r.change.SoftDelete {
 		trail.lacking[record.Partition] = reached
 	}
 	left := r.stateOf(record, b, version)
@@ -121,7 +121,7 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 // stateOf returns what the steps of the record that has just been encoded have in common.
 func (r *reader) stateOf(record *kgo.Record, b *binding, version uint64) state {
 	c, at := &r.change, moment{Record{record.Partition, record.Offset}, record.Timestamp.UnixMilli()}
-	if len(r.logs) > 1 && c.Event != change.Tombstoned {
+	if len(r.topic.logs) > 1 && c.Event != change.Tombstoned {
 		r.sources[record.Partition] = r.streams[record.Partition].SourcePosition()
 	}
 	sourceTable := r.sourceTable.of(&c.Origin)
@@ -146,7 +146,7 @@ func (r *reader) stepsOf(b *binding) []chunk.Step {
 func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64) (*binding, *change.Fault, error) {
 	stream := r.streams[record.Partition]
 	if stream == nil {
-		stream = r.decoder.NewStream()
+		stream = r.topic.decoder.NewStream()
 		r.streams[record.Partition] = stream
 	}
 	err := intake.DecodeWaiting(ctx, stream, record, version, &r.change)
@@ -155,11 +155,11 @@ func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64)
 	} else if err != nil || r.change.Op == change.Skip || r.change.Op == change.Truncate {
 		return nil, nil, err
 	}
-	b, err := r.bindingOf(ctx, r.change.Shape)
+	b, err := r.topic.bindingOf(ctx, r.change.Shape)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err = b.fault; err == nil && b.NeedsBefore() && r.decoder.KeepBefore() {
+	if err = b.fault; err == nil && b.table.NeedsBefore() && r.topic.decoder.KeepBefore() {
 		return r.encode(ctx, record, version)
 	} else if err == nil {
 		err = b.encode(&r.change, &r.entry)
@@ -185,13 +185,13 @@ func (r *reader) passOver(ctx context.Context, record *kgo.Record, reached momen
 	if trail.unreadableCount++; trail.firstUnreadable == nil {
 		trail.firstUnreadable = change.Blocking(fmt.Sprintf("%s@%d: %v", kafka.PartitionOf(record), record.Offset, fault), fault.Remedy)
 	}
-	if r.route.Mode == change.AppendMode {
+	if r.topic.route.Mode == change.AppendMode {
 		return nil // no other record is about its row
 	}
 	if trail.unreadable[hashKey(record)] = (Record{record.Partition, record.Offset}); len(trail.unreadable) > maxUnreadableKeys {
 		return change.Blocking("too many records cannot be read; the first is "+trail.firstUnreadable.Cause, trail.firstUnreadable.Remedy)
 	}
-	if r.unapplied[reached.Record] {
+	if r.topic.unapplied[reached.Record] {
 		return nil
 	}
 	if r.change.Origin.KeyFormat == 0 {

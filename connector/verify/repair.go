@@ -13,7 +13,7 @@ import (
 func (w *watch) repair(ctx context.Context, states []*state) error {
 	left, err := w.writeCaughtUp(ctx, states)
 	if err == nil && len(left) > 0 {
-		err = w.WhilePaused(ctx, w.name, byRepair, func() (err error) {
+		err = w.topic.operator.WhilePaused(ctx, w.topic.name, byRepair, func() (err error) {
 			left, err = w.writeCaughtUp(ctx, left)
 			return err
 		})
@@ -24,7 +24,7 @@ func (w *watch) repair(ctx context.Context, states []*state) error {
 	for _, s := range left {
 		s.failure = errUnsettled
 	}
-	if err := w.compare(ctx, states); err != nil {
+	if err := w.topic.compare(ctx, states); err != nil {
 		return err
 	}
 	return w.confirm(ctx, states)
@@ -36,7 +36,7 @@ func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, e
 		if _, err := w.catchUp(ctx); err != nil {
 			return nil, err
 		}
-		if err := w.widen(ctx, states); err != nil {
+		if err := w.topic.widen(ctx, states); err != nil {
 			return nil, err
 		}
 		if err := w.prove(ctx, states); err != nil {
@@ -77,7 +77,7 @@ func (w *watch) obstacle(s *state) error {
 	if w.isPending(s) || (!s.differs() && w.unproven(s) != nil) {
 		return errUnsettled
 	}
-	if s.startsAnew && w.route.IgnoreDeletes && s.found.Rows > 0 && s.IsPartial() {
+	if s.startsAnew && w.topic.route.IgnoreDeletes && s.found.Rows > 0 && s.IsPartial() {
 		return errFormerRow
 	}
 	if s.kind() == Missing && s.binding.isPartial && !w.hasAllParts(s) {
@@ -119,7 +119,7 @@ func (w *watch) writeTogether(ctx context.Context, states []*state) error {
 	version := max(position.LastVersion, position.FloorVersion) // no record of these keys is left for a rewind to replay
 	var entries []versioned
 	for _, s := range states {
-		if s.deleted() || (b.shape.Mode == change.AppendMode && !w.Target.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
+		if s.deleted() || (b.shape.Mode == change.AppendMode && !w.topic.clients.Target.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
 			entries = append(entries, versioned{chunk.TombstoneOf(s.Key), version})
 		}
 		if !s.deleted() {
@@ -130,7 +130,7 @@ func (w *watch) writeTogether(ctx context.Context, states []*state) error {
 }
 
 func (b *binding) takesNull(column int) bool {
-	return b.shape.Columns[column].Invalid == change.SetNull && !b.Encoders()[column].NotNull
+	return b.shape.Columns[column].Invalid == change.SetNull && !b.table.Encoders()[column].NotNull
 }
 
 // nullUnchanged applies set_null to the cells that neither the log nor the table has, or says why it cannot.

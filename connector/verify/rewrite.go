@@ -77,7 +77,7 @@ type claim struct {
 }
 
 type rewrite struct {
-	*topic
+	topic  *topic
 	claims []*claim
 	writes bool
 	// newest are the states of the claims' keys.
@@ -114,7 +114,7 @@ func (r *rewrite) run(ctx context.Context) error {
 	wanted := map[*state]bool{}
 	for _, c := range r.claims {
 		for _, key := range c.keys {
-			if s := r.newest[key]; s == nil || (!c.inLog && r.route.Mode != change.AppendMode && !s.supersedes(c)) {
+			if s := r.newest[key]; s == nil || (!c.inLog && r.topic.route.Mode != change.AppendMode && !s.supersedes(c)) {
 				c.failure = errNotInLog
 			} else if key == c.deletedKey && s.IsPartial() && !s.SoftDelete {
 				c.failure = errLentCells
@@ -139,10 +139,10 @@ func (r *rewrite) run(ctx context.Context) error {
 }
 
 func (r *rewrite) mend(ctx context.Context, trail *trail, states []*state) error {
-	if err := r.compare(ctx, states); err != nil {
+	if err := r.topic.compare(ctx, states); err != nil {
 		return err
 	}
-	w := r.watch(trail)
+	w := r.topic.watch(trail)
 	if err := w.confirm(ctx, states); err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (r *rewrite) mend(ctx context.Context, trail *trail, states []*state) error
 	if len(wrong) == 0 || !r.writes {
 		return nil
 	}
-	if !r.shared {
+	if !r.topic.shared {
 		return w.repair(ctx, wrong)
 	}
 	for _, s := range wrong {
@@ -163,8 +163,8 @@ func (r *rewrite) mend(ctx context.Context, trail *trail, states []*state) error
 func (r *rewrite) findKeys(ctx context.Context) error {
 	ranges, open := map[offsets.Partition]kafka.Range{}, map[Record]*claim{}
 	for _, c := range r.claims {
-		switch position, started := r.stored[c.Partition.Number]; {
-		case !started || int(c.Partition.Number) >= len(r.logs) || !(offsets.Position{TopicID: c.TopicID}).InTopic(position.TopicID):
+		switch position, started := r.topic.stored[c.Partition.Number]; {
+		case !started || int(c.Partition.Number) >= len(r.topic.logs) || !(offsets.Position{TopicID: c.TopicID}).InTopic(position.TopicID):
 			c.failure = errOtherLog
 		case c.Offset >= position.NextOffset:
 			c.failure = errNotPassed
@@ -175,12 +175,12 @@ func (r *rewrite) findKeys(ctx context.Context) error {
 				span.From = c.Offset
 			}
 			ranges[c.Partition] = kafka.Range{
-				From: max(min(span.From, c.Offset), r.logs[c.Partition.Number].StartOffset), To: max(span.To, c.Offset+1),
+				From: max(min(span.From, c.Offset), r.topic.logs[c.Partition.Number].StartOffset), To: max(span.To, c.Offset+1),
 			}
 		}
 	}
-	reader := r.newReader(r.newTrail())
-	err := r.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+	reader := r.topic.newReader(r.topic.newTrail())
+	err := r.topic.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 		place := Record{record.Partition, record.Offset}
 		c := open[place]
 		if delete(open, place); c == nil {
@@ -207,7 +207,7 @@ func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim)
 	}
 	var contents writer.RawRecord
 	if err := retry(ctx, func(ctx context.Context) (err error) {
-		contents, err = r.Target.DeadLetters.Open(ctx, c.DeadLetterID)
+		contents, err = r.topic.clients.Target.DeadLetters.Open(ctx, c.DeadLetterID)
 		return err
 	}); change.ReasonOf(err) == change.Stale {
 		return nil // another replay has settled it
@@ -215,7 +215,7 @@ func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim)
 		return err
 	}
 	record := &kgo.Record{
-		Topic: r.name, Partition: c.Partition.Number, Offset: c.Offset, Timestamp: time.UnixMilli(c.TimestampMillis), Key: contents.Key, Value: contents.Value,
+		Topic: r.topic.name, Partition: c.Partition.Number, Offset: c.Offset, Timestamp: time.UnixMilli(c.TimestampMillis), Key: contents.Key, Value: contents.Value,
 	}
 	for i, key := range contents.HeaderKeys {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(key), Value: contents.HeaderValues[i]})
@@ -234,7 +234,7 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 	case err != nil:
 		return err
 	case fault != nil:
-		c.failure, c.recordKey, c.hasRecordKey = fault, hashKey(record), record.Key != nil && r.route.Mode != change.AppendMode
+		c.failure, c.recordKey, c.hasRecordKey = fault, hashKey(record), record.Key != nil && r.topic.route.Mode != change.AppendMode
 	case reader.change.Op == change.Truncate:
 		c.failure = errLateTruncate
 	case b != nil:
@@ -244,7 +244,7 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 			if len(step.Row) == 0 || step.SoftDelete {
 				c.deletedKey = id
 			}
-			if c.keys = append(c.keys, id); r.route.Mode == change.AppendMode {
+			if c.keys = append(c.keys, id); r.topic.route.Mode == change.AppendMode {
 				s := reader.stateOf(record, b, c.Version)
 				s.Step = step
 				r.newest[id] = s.clone()
@@ -257,11 +257,11 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 // encodeGrowing is like encode, but first has the table made or given the record's columns, as a worker would have.
 func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version uint64) (*binding, *change.Fault, error) {
 	b, fault, err := r.encode(ctx, record, version)
-	if err != nil || b == nil || b.lacked == nil || (len(r.columns) > 0 && slices.ContainsFunc(b.lacked, r.mayBeGone)) {
+	if err != nil || b == nil || b.lacked == nil || (len(r.topic.columns) > 0 && slices.ContainsFunc(b.lacked, r.topic.mayBeGone)) {
 		return b, fault, err
 	}
 	err = retry(ctx, func(ctx context.Context) error {
-		_, _, err := r.Bind(ctx, r.route, b.source, 0)
+		_, _, err := r.topic.operator.Checker.Bind(ctx, r.topic.route, b.source, 0)
 		return err
 	})
 	if fault := change.Lasting(err); fault != nil {
@@ -269,8 +269,8 @@ func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version 
 	} else if err != nil {
 		return nil, nil, err
 	}
-	r.bindings = nil // they know the table as it was
-	clear(r.byShape)
+	r.topic.bindings = nil // they know the table as it was
+	clear(r.topic.byShape)
 	return r.encode(ctx, record, version)
 }
 
@@ -297,7 +297,7 @@ func (r *rewrite) failMoved(s, move *state) {
 
 // fold finds the newest states of the claims' keys, and returns a trail that has reached the stored positions.
 func (r *rewrite) fold(ctx context.Context) (*trail, error) {
-	trail, keys, recordKeys := r.newTrail(), map[string]bool{}, map[uint64]bool{}
+	trail, keys, recordKeys := r.topic.newTrail(), map[string]bool{}, map[uint64]bool{}
 	for _, c := range r.claims {
 		for _, key := range c.keys {
 			keys[key] = true
@@ -306,11 +306,11 @@ func (r *rewrite) fold(ctx context.Context) (*trail, error) {
 			recordKeys[c.recordKey] = true
 		}
 	}
-	if r.route.Mode == change.AppendMode || len(keys)+len(recordKeys) == 0 {
-		maps.Copy(trail.at, r.stored)
+	if r.topic.route.Mode == change.AppendMode || len(keys)+len(recordKeys) == 0 {
+		maps.Copy(trail.at, r.topic.stored)
 		return trail, nil
 	}
-	err := r.read(ctx, trail, r.stored, func(next *state) error {
+	err := r.topic.read(ctx, trail, r.topic.stored, func(next *state) error {
 		if s := r.newest[string(next.id())]; s != nil {
 			if next.movesAway {
 				r.failMoved(s, next)

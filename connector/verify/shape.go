@@ -14,7 +14,7 @@ import (
 
 // binding is a shape of changes as the table takes it today, which may be long after it was written.
 type binding struct {
-	writer.Comparer
+	table  writer.Comparer
 	number int
 	// source is the decoder's shape. shape has the columns of it that the table has, which are at kept, and lacked
 	// names the others.
@@ -57,7 +57,7 @@ func (t *topic) bindingOf(ctx context.Context, source *change.Shape) (*binding, 
 }
 
 func (t *topic) attach(ctx context.Context, b *binding) error {
-	columns, err := t.Target.Catalog.Describe(ctx, t.route.Table)
+	columns, err := t.clients.Target.Catalog.Describe(ctx, t.route.Table)
 	if err != nil {
 		return err
 	}
@@ -69,11 +69,11 @@ func (t *topic) attach(ctx context.Context, b *binding) error {
 			b.unrepeatable = append(b.unrepeatable, i)
 		}
 	}
-	route, err := t.Guard(ctx, t.route, b.source)
+	route, err := t.operator.Checker.Guard(ctx, t.route, b.source)
 	if err != nil {
 		return err
 	}
-	b.Comparer, err = t.Target.Auditor.Attach(ctx, route, b.shape)
+	b.table, err = t.clients.Target.Auditor.Attach(ctx, route, b.shape)
 	return err
 }
 
@@ -132,7 +132,7 @@ func (b *binding) encode(c *change.Change, entry *chunk.Entry) error {
 			return orphanFault(column)
 		}
 	}
-	return entry.Encode(c, b.Encoders())
+	return entry.Encode(c, b.table.Encoders())
 }
 
 func (b *binding) narrow(cells []change.Cell) []change.Cell {

@@ -25,7 +25,7 @@ func (t *topic) readKeys(ctx context.Context, from, ends map[int32]int64, visit 
 	for number, end := range ends {
 		ranges[offsets.Partition{Topic: t.name, Number: number}] = kafka.Range{From: from[number], To: end}
 	}
-	err := t.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+	err := t.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 		if record.Offset > from[record.Partition] && !endsAbortedRecords(record) {
 			return false, t.refuseHole(record.Partition, from[record.Partition])
 		}

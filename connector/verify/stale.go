@@ -38,7 +38,7 @@ func (p *pruning) pruneShare(ctx context.Context, keys share) error {
 		return all.add(s)
 	}
 	var rows int64
-	err := p.binding.ListKeys(ctx, func(key []byte, version uint64) error {
+	err := p.binding.table.ListKeys(ctx, func(key []byte, version uint64) error {
 		if keys.has(p.binding.idOf(key)) {
 			rows++
 		}
@@ -83,14 +83,14 @@ func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64
 		}
 		return err
 	}
-	err := p.readKeys(ctx, from, ends, func(_ *kgo.Record, r *reader, b *binding) error {
+	err := p.topic.readKeys(ctx, from, ends, func(_ *kgo.Record, r *reader, b *binding) error {
 		if b == nil {
 			return nil
 		}
 		for _, step := range r.stepsOf(b) {
 			keys, size = append(keys, bytes.Clone(b.idOf(step.Key))), size+stateBytes+len(step.Key)
 		}
-		if size < p.budget {
+		if size < p.topic.budget {
 			return nil
 		}
 		return flush()
@@ -104,11 +104,11 @@ func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64
 // respell returns keys as the rows that they find have them, or nil where they find none. Only the server knows which
 // spellings are one key, as with numeric, char(n) or citext. A versioned target has only the one that was written.
 func (p *pruning) respell(ctx context.Context, keys [][]byte) (stored [][]byte, err error) {
-	if p.Target.Traits.Versioned || len(keys) == 0 {
+	if p.topic.clients.Target.Traits.Versioned || len(keys) == 0 {
 		return keys, nil
 	}
 	err = retry(ctx, func(ctx context.Context) (err error) {
-		stored, err = p.binding.Read(ctx, keys, p.binding.shape.Key)
+		stored, err = p.binding.table.Read(ctx, keys, p.binding.shape.Key)
 		return err
 	})
 	switch {
@@ -130,11 +130,11 @@ func (p *pruning) take(ctx context.Context, s *state) error {
 		return nil
 	}
 	p.result.Stale++
-	if !p.Delete {
+	if !p.options.Delete {
 		return nil
 	}
 	p.stale.add(s)
-	if p.stale.bytes < p.budget {
+	if p.stale.bytes < p.topic.budget {
 		return nil
 	}
 	return p.deleteStale(ctx)
@@ -142,21 +142,21 @@ func (p *pruning) take(ctx context.Context, s *state) error {
 
 // sweep is the deletion of some stale rows beside running workers.
 type sweep struct {
-	*pruning
-	watch *watch
-	rows  map[string]*state
+	pruning *pruning
+	watch   *watch
+	rows    map[string]*state
 	// read is how far the records that workers have applied since the prune began have been held against the rows.
 	read map[int32]int64
 }
 
 func (p *pruning) deleteStale(ctx context.Context) error {
-	s := &sweep{pruning: p, watch: p.watch(p.newTrail()), rows: map[string]*state{}, read: nextOffsets(p.stored)}
+	s := &sweep{pruning: p, watch: p.topic.watch(p.topic.newTrail()), rows: map[string]*state{}, read: nextOffsets(p.topic.stored)}
 	for _, row := range p.stale.take() {
 		s.rows[string(row.Key)] = row
 	}
 	err := s.deleteCaughtUp(ctx)
 	if err == nil && len(s.rows) > 0 {
-		err = p.WhilePaused(ctx, p.name, byPrune, func() error { return s.deleteCaughtUp(ctx) })
+		err = p.topic.operator.WhilePaused(ctx, p.topic.name, byPrune, func() error { return s.deleteCaughtUp(ctx) })
 	}
 	if err == nil && len(s.rows) > 0 {
 		return writer.ErrStale
@@ -196,10 +196,10 @@ func (s *sweep) spareWritten(ctx context.Context) error {
 		_, err := s.watch.readPositions(ctx)
 		return err
 	})
-	if err != nil || s.Target.Traits.Versioned {
+	if err != nil || s.pruning.topic.clients.Target.Traits.Versioned {
 		return err
 	}
-	err = s.readStoredKeys(ctx, s.read, nextOffsets(s.watch.now), func(key []byte) error {
+	err = s.pruning.readStoredKeys(ctx, s.read, nextOffsets(s.watch.now), func(key []byte) error {
 		delete(s.rows, string(key))
 		return nil
 	})
@@ -210,7 +210,7 @@ func (s *sweep) spareWritten(ctx context.Context) error {
 	for _, row := range s.rows {
 		keys = append(keys, row.Key)
 	}
-	stored, err := s.respell(ctx, keys)
+	stored, err := s.pruning.respell(ctx, keys)
 	if err != nil {
 		return err
 	}
@@ -227,12 +227,14 @@ func (s *sweep) deleteRows(ctx context.Context, rows []*state) error {
 	entries := make([]versioned, len(rows))
 	for i, row := range rows {
 		entries[i] = versioned{chunk.TombstoneOf(row.Key), row.version + 1}
-		if s.route.Mode == change.SoftDeleteMode {
-			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, s.binding.shape, s.binding.Encoders()))
+		if s.pruning.topic.route.Mode == change.SoftDeleteMode {
+			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, s.pruning.binding.shape, s.pruning.binding.table.Encoders()))
 		}
 	}
 	partition := slices.Min(slices.Collect(maps.Keys(s.watch.now)))
-	err := retry(ctx, func(ctx context.Context) error { return s.watch.writeFenced(ctx, s.binding, partition, entries) })
+	err := retry(ctx, func(ctx context.Context) error {
+		return s.watch.writeFenced(ctx, s.pruning.binding, partition, entries)
+	})
 	if change.ReasonOf(err) == change.TooLarge && len(rows) > 1 {
 		if err := s.deleteRows(ctx, rows[:len(rows)/2]); err != nil {
 			return err
@@ -244,6 +246,6 @@ func (s *sweep) deleteRows(ctx context.Context, rows []*state) error {
 	for _, row := range rows {
 		delete(s.rows, string(row.Key))
 	}
-	s.result.Deleted += int64(len(rows))
+	s.pruning.result.Deleted += int64(len(rows))
 	return nil
 }

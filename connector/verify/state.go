@@ -157,7 +157,7 @@ func (s *state) truncate(version uint64) {
 		s.Row = nil
 		return
 	}
-	s.set(len(s.binding.shape.Columns)-1, chunk.DeletedField(s.binding.Encoders()))
+	s.set(len(s.binding.shape.Columns)-1, chunk.DeletedField(s.binding.table.Encoders()))
 	s.SoftDelete = true
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
@@ -19,7 +20,9 @@ type positions = map[int32]offsets.Position
 
 // topic is a log and the table that it feeds.
 type topic struct {
-	admin.Operator
+	clients  *clients.Clients
+	operator admin.Operator
+
 	name    string
 	route   writer.Route
 	columns []change.Column // the table's
@@ -53,7 +56,7 @@ var errOwnSQL = change.Blocking("the topic is written by statements of your own,
 func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
-	survey, err := o.Inspect(ctx, name)
+	survey, err := o.Checker.Inspect(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +71,7 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 		return nil, found.Err()
 	}
 	t := &topic{
-		Operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs, budget: int(o.Config.Memory) / 10,
+		clients: o.Clients, operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs, budget: int(o.Clients.Config.Memory) / 10,
 		decoder: intake.NewDecoder(o.Clients, name, intake.ToCompare), byShape: map[*change.Shape]*binding{}, widened: map[string]*binding{},
 	}
 	if t.stored = t.positionsIn(survey.Stored); len(t.stored) == 0 {
@@ -81,10 +84,10 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 		t.hasBacklog = t.hasBacklog || position.NextOffset < found.Kafka.StableOffsets[number]
 	}
 	t.decoder.SetTarget(t.columns, t.route.Partitions)
-	options := o.Config.TableFor(name).DecoderOptions()
+	options := o.Clients.Config.TableFor(name).DecoderOptions()
 	t.added, t.keepsAbsent = options.Added, options.Absent == decode.AbsentIsKept
 	keyedByTopic := t.route.Mode == change.AppendMode || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
-	others, err := o.OtherFeeders(ctx, t.route)
+	others, err := o.Checker.OtherFeeders(ctx, t.route)
 	t.shared = slices.ContainsFunc(others, func(f writer.TableSource) bool { return !keyedByTopic || f.Topic == name })
 	t.hasOtherFeeders = len(others) > 0
 	if err != nil {
@@ -98,7 +101,7 @@ func (t *topic) recall(ctx context.Context) (err error) {
 	if t.past, err = t.readPast(ctx); err != nil {
 		return err
 	}
-	if t.letters, err = t.Target.DeadLetters.List(ctx, t.name); err != nil {
+	if t.letters, err = t.clients.Target.DeadLetters.List(ctx, t.name); err != nil {
 		return err
 	}
 	t.unapplied = map[Record]bool{}
@@ -141,7 +144,7 @@ func (t *topic) followRetention(ctx context.Context) error {
 
 // describeAgain returns the topic as Kafka has it now, if it has the same partitions.
 func (t *topic) describeAgain(ctx context.Context) (*kafka.Topic, error) {
-	topics, err := t.Kafka.Topics(ctx)
+	topics, err := t.clients.Kafka.Topics(ctx)
 	if err != nil {
 		return nil, err
 	}

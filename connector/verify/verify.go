@@ -49,19 +49,19 @@ type Progress struct {
 
 // Run verifies topics one after another. Its error has an exit code, and comes with the report of the topics before it.
 func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error) {
-	result := &Report{Group: o.Config.Kafka.Group, Topics: []*Topic{}}
+	result := &Report{Group: o.Clients.Config.Kafka.Group, Topics: []*Topic{}}
 	names, err := topicsOf(ctx, o, options.Topics)
 	if err != nil {
 		return result, err
 	}
-	store, err := clients.OpenSpill(o.Config.Spill)
+	store, err := clients.OpenSpill(o.Clients.Config.Spill)
 	if err != nil {
 		return result, err
 	}
 	for _, name := range names {
 		var a *audit
 		err := untilSteady(func() (err error) {
-			a = &audit{Options: options, store: store, report: a.restart(name, o.Config.TableOf(name))}
+			a = &audit{options: options, store: store, report: a.restart(name, o.Clients.Config.TableOf(name))}
 			if a.topic, err = openTopic(ctx, o, name); err != nil {
 				return err
 			}
@@ -84,7 +84,7 @@ func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error
 func topicsOf(ctx context.Context, o admin.Operator, named []string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
-	topics, err := o.Kafka.Topics(ctx)
+	topics, err := o.Clients.Kafka.Topics(ctx)
 	if err != nil {
 		return nil, exit.Failure("Kafka", err)
 	}
@@ -96,13 +96,13 @@ func topicsOf(ctx context.Context, o admin.Operator, named []string) ([]string, 
 	if len(named) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(named))), nil
 	}
-	names := slices.AppendSeq(o.Config.Kafka.NamedTopics(), maps.Keys(topics))
-	marked, err := o.Notes.AllMarks(ctx, "")
+	names := slices.AppendSeq(o.Clients.Config.Kafka.NamedTopics(), maps.Keys(topics))
+	marked, err := o.Clients.Notes.AllMarks(ctx, "")
 	if err != nil {
 		return nil, exit.Failure("the target", err)
 	}
 	for name, marks := range marked { // the topic may have been deleted
-		if o.Config.Kafka.Wants(name) && len(notes.Standing(marks)) > 0 {
+		if o.Clients.Config.Kafka.Wants(name) && len(notes.Standing(marks)) > 0 {
 			names = append(names, name)
 		}
 	}
@@ -125,10 +125,10 @@ func untilSteady(attempt func() error) error {
 
 // audit is the verification of one topic.
 type audit struct {
-	*topic
-	Options
-	store  *spill.Store
-	report *Topic
+	topic   *topic
+	options Options
+	store   *spill.Store
+	report  *Topic
 	// trail is what a reading of the whole log has left.
 	trail *trail
 	// newest is the last row of the log.
@@ -147,11 +147,11 @@ func (a *audit) restart(topic string, table writer.Name) *Topic {
 }
 
 func (a *audit) run(ctx context.Context) (err error) {
-	a.report.Table = a.route.Table.String()
-	if len(a.columns) == 0 {
+	a.report.Table = a.topic.route.Table.String()
+	if len(a.topic.columns) == 0 {
 		return a.judgeMissingTable(ctx)
 	}
-	if a.shared {
+	if a.topic.shared {
 		a.report.note("other topics or groups feed the table too, and a key that one of them has written since shows as a difference")
 	}
 	for shares := []share{everyKey}; len(shares) > 0; shares = shares[1:] {
@@ -160,7 +160,7 @@ func (a *audit) run(ctx context.Context) (err error) {
 			return err
 		}
 		if shares = append(shares, smaller...); len(shares) > 1 {
-			if err := retry(ctx, a.followRetention); err != nil {
+			if err := retry(ctx, a.topic.followRetention); err != nil {
 				return err
 			}
 		}
@@ -169,13 +169,13 @@ func (a *audit) run(ctx context.Context) (err error) {
 	if err := a.judgeLetters(ctx); err != nil {
 		return err
 	}
-	if a.Repair {
+	if a.options.Repair {
 		if err := a.clearSkips(ctx); err != nil {
 			return err
 		}
 	}
 	err = retry(ctx, func(ctx context.Context) (err error) {
-		a.report.TableRows, err = a.Target.Auditor.CountRows(ctx, a.route.Table)
+		a.report.TableRows, err = a.topic.clients.Target.Auditor.CountRows(ctx, a.topic.route.Table)
 		return err
 	})
 	if err != nil {
@@ -199,16 +199,16 @@ func (a *audit) run(ctx context.Context) (err error) {
 
 // judgeMissingTable lets a table be missing only if no record has had a row for it.
 func (a *audit) judgeMissingTable(ctx context.Context) error {
-	trail := a.newTrail()
-	r := a.newReader(trail)
-	err := a.Kafka.Scan(ctx, a.rangesTo(trail, a.stored), func(record *kgo.Record) (bool, error) {
+	trail := a.topic.newTrail()
+	r := a.topic.newReader(trail)
+	err := a.topic.clients.Kafka.Scan(ctx, a.topic.rangesTo(trail, a.topic.stored), func(record *kgo.Record) (bool, error) {
 		if record.Attrs.IsControl() {
 			return true, nil
 		}
 		b, _, err := r.encode(ctx, record, 0)
 		if b != nil && r.change.Op != change.Delete && !r.change.SoftDelete {
 			err = change.Blocking("the table does not exist, although the topic has rows before its stored positions",
-				"to fill it again from the topic: `tailrace offsets reset "+a.name+" --to earliest`")
+				"to fill it again from the topic: `tailrace offsets reset "+a.topic.name+" --to earliest`")
 		}
 		return true, err
 	})
@@ -223,7 +223,7 @@ func (a *audit) judgeMissingTable(ctx context.Context) error {
 		return err
 	}
 	// A side topic, such as that of heartbeats, has no table however far it has been applied.
-	if a.report.Unapplied > 0 && trail.distanceTo(a.stored) == 0 {
+	if a.report.Unapplied > 0 && trail.distanceTo(a.topic.stored) == 0 {
 		return errNothingApplied
 	}
 	return nil
@@ -233,11 +233,11 @@ func (a *audit) judgeMissingTable(ctx context.Context) error {
 func (a *audit) verifyShare(ctx context.Context, keys share) ([]share, error) {
 	all := newBuckets(a.topic, a.store, func(s, next *state) { s.follow(next) })
 	defer all.close()
-	a.trail = a.newTrail()
-	total := a.trail.distanceTo(a.stored)
-	err := a.read(ctx, a.trail, a.stored, func(s *state) error {
+	a.trail = a.topic.newTrail()
+	total := a.trail.distanceTo(a.topic.stored)
+	err := a.topic.read(ctx, a.trail, a.topic.stored, func(s *state) error {
 		if a.trail.records%4096 == 1 {
-			a.Progress(Progress{a.name, "reading", total - a.trail.distanceTo(a.stored), total})
+			a.options.Progress(Progress{a.topic.name, "reading", total - a.trail.distanceTo(a.topic.stored), total})
 		}
 		if !keys.has(s.id()) {
 			return nil
@@ -245,12 +245,12 @@ func (a *audit) verifyShare(ctx context.Context, keys share) ([]share, error) {
 		return all.add(s)
 	})
 	if errors.Is(err, spill.ErrFull) {
-		return keys.split(total, total-a.trail.distanceTo(a.stored))
+		return keys.split(total, total-a.trail.distanceTo(a.topic.stored))
 	} else if err != nil {
 		return nil, err
 	}
 	for i := range all.logs {
-		a.Progress(Progress{a.name, "comparing", int64(i), int64(len(all.logs))})
+		a.options.Progress(Progress{a.topic.name, "comparing", int64(i), int64(len(all.logs))})
 		if err := all.fold(i, func(s *state) error { return a.take(ctx, s) }); errors.Is(err, spill.ErrFull) {
 			return nil, errNoRoom
 		} else if err != nil {
@@ -272,7 +272,7 @@ func (a *audit) take(ctx context.Context, s *state) error {
 	if !s.deleted() && (a.newest == nil || s.version > a.newest.version) {
 		a.newest = s
 	}
-	if a.waiting.add(s); a.waiting.bytes < a.budget {
+	if a.waiting.add(s); a.waiting.bytes < a.topic.budget {
 		return nil
 	}
 	return a.compareWaiting(ctx)
@@ -280,7 +280,7 @@ func (a *audit) take(ctx context.Context, s *state) error {
 
 func (a *audit) compareWaiting(ctx context.Context) error {
 	states := a.waiting.take()
-	if err := a.compare(ctx, states); err != nil {
+	if err := a.topic.compare(ctx, states); err != nil {
 		return err
 	}
 	for _, s := range states {
@@ -290,7 +290,7 @@ func (a *audit) compareWaiting(ctx context.Context) error {
 			a.report.count(s)
 		}
 	}
-	if a.unconfirmed.bytes < a.budget/2 {
+	if a.unconfirmed.bytes < a.topic.budget/2 {
 		return nil
 	}
 	return a.judgeUnconfirmed(ctx)
@@ -304,25 +304,25 @@ func (a *audit) judgeUnconfirmed(ctx context.Context) error {
 	if len(unconfirmed) == 0 {
 		return nil
 	}
-	w := a.watch(a.trail)
+	w := a.topic.watch(a.trail)
 	if err := w.confirm(ctx, unconfirmed); err != nil {
 		return err
 	}
 	wrong := keep(unconfirmed, (*state).differs)
 	differences := make([]Difference, len(wrong))
 	for i, s := range wrong {
-		if differences[i] = s.difference(); a.shared {
+		if differences[i] = s.difference(); a.topic.shared {
 			s.failure = errShared
 		}
 	}
-	if a.Repair && !a.shared && len(wrong) > 0 {
-		a.Progress(Progress{a.name, "repairing", 0, int64(len(wrong))})
+	if a.options.Repair && !a.topic.shared && len(wrong) > 0 {
+		a.options.Progress(Progress{a.topic.name, "repairing", 0, int64(len(wrong))})
 		if err := w.repair(ctx, wrong); err != nil {
 			return err
 		}
 	}
 	for i, s := range wrong {
-		if a.Repair {
+		if a.options.Repair {
 			differences[i].Problem = report.ProblemOf(s.unmended())
 			differences[i].Repaired = differences[i].Problem == nil
 		}

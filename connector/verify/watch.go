@@ -14,7 +14,7 @@ import (
 // A difference holds if no record of its key lies between the positions that its state was read up to, and the furthest
 // that the table can have got by the time that it was asked. So the table is asked first, and the positions after.
 type watch struct {
-	*topic
+	topic  *topic
 	states map[string]*state
 	// trail has reached the positions in now.
 	trail *trail
@@ -51,7 +51,7 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 		return nil, err
 	}
 	touched = map[*state]bool{}
-	err = w.read(ctx, w.trail, w.now, func(next *state) error {
+	err = w.topic.read(ctx, w.trail, w.now, func(next *state) error {
 		if s := w.states[string(next.id())]; s != nil && s.follow(next) {
 			touched[s] = true
 		}
@@ -71,7 +71,7 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 	if w.scout.distanceTo(w.trail.at) > 0 && len(w.pending) == 0 {
 		w.scout = w.trail.clone()
 	}
-	return touched, w.read(ctx, w.scout, horizon, func(next *state) error {
+	return touched, w.topic.read(ctx, w.scout, horizon, func(next *state) error {
 		if s := w.states[string(next.id())]; s != nil {
 			if w.pending[s] == nil {
 				w.pending[s] = map[pendingKind]int64{}
@@ -86,11 +86,11 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 // or, in a target that stores its positions after its rows, anywhere in the log. So can a record be that has replaced an
 // applied one by compaction.
 func (w *watch) readPositions(ctx context.Context) (horizon positions, err error) {
-	stored, err := w.Target.Positions.Load(ctx)
+	stored, err := w.topic.clients.Target.Positions.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
-	now, horizon := w.positionsIn(stored), positions{}
+	now, horizon := w.topic.positionsIn(stored), positions{}
 	for number, before := range w.now {
 		position, found := now[number]
 		if !found || len(now) != len(w.now) || position.NextOffset < before.NextOffset || position.TopicID != before.TopicID {
@@ -98,16 +98,16 @@ func (w *watch) readPositions(ctx context.Context) (horizon positions, err error
 		}
 		horizon[number] = offsets.Position{NextOffset: max(position.NextOffset, position.FloorOffset)}
 	}
-	found, err := w.describeAgain(ctx)
+	found, err := w.topic.describeAgain(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// After the positions, since a command stores what it does before it changes them.
-	if w.past, err = w.readPast(ctx); err != nil {
+	if w.topic.past, err = w.topic.readPast(ctx); err != nil {
 		return nil, err
 	}
 	w.now = now
-	if !w.Target.Traits.Versioned && len(w.trail.holes) == 0 {
+	if !w.topic.clients.Target.Traits.Versioned && len(w.trail.holes) == 0 {
 		return horizon, nil
 	}
 	for number := range found.Logs {
@@ -163,7 +163,7 @@ func (w *watch) confirm(ctx context.Context, states []*state) error {
 				return err
 			}
 		}
-		if err := w.compare(ctx, unsettled); err != nil {
+		if err := w.topic.compare(ctx, unsettled); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -24,14 +25,14 @@ const (
 
 // Sweep removes the topics' notes that are no longer needed, and marks a table suspect where a create has never come.
 func Sweep(ctx context.Context, p *preflight.Checker, topics []string) error {
-	all, err := notes.KeyChangeHalves.List(ctx, p.Notes, writer.NoteFilter{Limit: notesPerSweep})
+	all, err := notes.KeyChangeHalves.List(ctx, p.Clients.Notes, writer.NoteFilter{Limit: notesPerSweep})
 	if err != nil {
 		return err
 	}
 	sweeps := map[string]*sweep{}
 	for _, note := range all {
 		if sweeps[note.Topic] == nil {
-			sweeps[note.Topic] = &sweep{prober: p, topic: note.Topic, halves: map[string]halfNote{}}
+			sweeps[note.Topic] = &sweep{checker: p, clients: p.Clients, topic: note.Topic, halves: map[string]halfNote{}}
 		}
 		sweeps[note.Topic].halves[note.Name] = note
 	}
@@ -48,10 +49,11 @@ func Sweep(ctx context.Context, p *preflight.Checker, topics []string) error {
 type halfNote = notes.Note[notes.KeyChangeHalf]
 
 type sweep struct {
-	prober *preflight.Checker
-	topic  string
-	halves map[string]halfNote
-	stored map[offsets.Partition]writer.Stored
+	checker *preflight.Checker
+	clients *clients.Clients
+	topic   string
+	halves  map[string]halfNote
+	stored  map[offsets.Partition]writer.Stored
 }
 
 func (s *sweep) isApplied(half notes.KeyChangeHalf) bool {
@@ -59,8 +61,8 @@ func (s *sweep) isApplied(half notes.KeyChangeHalf) bool {
 }
 
 func (s *sweep) run(ctx context.Context) (err error) {
-	store := s.prober.Notes
-	if s.stored, err = s.prober.Target.Positions.Load(ctx); err != nil {
+	store := s.clients.Notes
+	if s.stored, err = s.clients.Target.Positions.Load(ctx); err != nil {
 		return err
 	}
 	var (
@@ -113,7 +115,7 @@ func (s *sweep) markLost(ctx context.Context, deletes []notes.KeyChangeHalf) err
 		if time.Now().Before(due) {
 			return nil
 		}
-		goals, err := s.prober.Kafka.OffsetsAt(ctx, s.topic, due)
+		goals, err := s.clients.Kafka.OffsetsAt(ctx, s.topic, due)
 		if err != nil {
 			return err
 		}
@@ -130,7 +132,7 @@ func (s *sweep) markLost(ctx context.Context, deletes []notes.KeyChangeHalf) err
 }
 
 func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf) error {
-	store := s.prober.Notes
+	store := s.clients.Notes
 	// The create may have been noted, and applied, between the reading of the notes and that of the positions.
 	creates, err := notes.KeyChangeHalves.Of(ctx, store, s.topic, notes.KeyChangeHalf{ID: half.ID, Half: change.NewKeyHalf}.Name())
 	if err != nil || len(creates) > 0 {
@@ -143,7 +145,7 @@ func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf)
 	if len(done) > 0 { // Debezium has repeated the delete
 		return notes.KeyChangeHalves.Remove(ctx, store, s.topic, half.Name())
 	}
-	err = s.prober.Suspect(ctx, s.topic, half.At, change.Suspicion{
+	err = s.checker.Suspect(ctx, s.topic, half.At, change.Suspicion{
 		Kind: change.LostCreate, Incident: half.ID,
 		Cause: fmt.Sprintf("%s@%d deletes a row whose key has changed, and the create of the new key has never come, so that row is missing",
 			offsets.Partition{Topic: s.topic, Number: half.Partition}, half.Offset),
@@ -153,7 +155,7 @@ func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf)
 		return err
 	}
 	half.Marked = true
-	return notes.KeyChangeHalves.Put(ctx, s.prober.Notes, halfNote{Topic: s.topic, Name: half.Name(), Body: half})
+	return notes.KeyChangeHalves.Put(ctx, s.clients.Notes, halfNote{Topic: s.topic, Name: half.Name(), Body: half})
 }
 
 // RemoveUsedRows removes the topics' old rows that have been kept for long enough.

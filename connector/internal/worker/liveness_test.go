@@ -50,7 +50,7 @@ func TestProbesFailWhileTheLoopIsStuck(t *testing.T) {
 	var gate sync.RWMutex
 	store := spill.NewStore(t.TempDir(), 0)
 	setup := Setup{
-		Checker: preflight.New(servers), Spill: store, Log: log,
+		Clients: servers, Checker: preflight.New(servers), Spill: store, Log: log,
 		Metrics: monitor.NewMetrics("", store), Health: &monitor.Health{StuckAfter: time.Second},
 		Progress: func(Progress) {
 			gate.RLock()

@@ -24,6 +24,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/internal/order"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
@@ -46,6 +47,7 @@ const (
 
 // Setup is what a worker runs on.
 type Setup struct {
+	*clients.Clients
 	*preflight.Checker
 	Spill   *spill.Store
 	Log     *slog.Logger
