@@ -47,11 +47,21 @@ type gate struct {
 	opened chan struct{}
 }
 
+// bufferPool saves the proxy from allocating 32 KiB for each request.
+type bufferPool struct{ pool sync.Pool }
+
+var copyBuffers = bufferPool{sync.Pool{New: func() any { return new(make([]byte, 32<<10)) }}}
+
+func (p *bufferPool) Get() []byte { return *p.pool.Get().(*[]byte) }
+
+func (p *bufferPool) Put(buffer []byte) { p.pool.Put(&buffer) }
+
 // newGateway speaks TLS unless secure is nil.
 func newGateway(t *testing.T, database string, secure *tls.Config) *gateway {
 	g, silent := &gateway{t: t, address: parseURL(t, database)}, log.New(io.Discard, "", 0)
 	upstream := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: strings.Replace(g.address.Scheme, "clickhouse", "http", 1), Host: g.address.Host})
 	upstream.Transport, upstream.ErrorLog = &http.Transport{DisableKeepAlives: true}, silent
+	upstream.BufferPool = &copyBuffers
 	upstream.ModifyResponse = func(response *http.Response) error {
 		if response.StatusCode != http.StatusOK { // Workers keep such messages out of their logs.
 			message, _ := io.ReadAll(response.Body)

@@ -13,6 +13,7 @@ import (
 	"log"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,6 +44,7 @@ func TestMain(m *testing.M) {
 	if name := os.Getenv(targetVariable); !slices.Contains([]string{"", "postgres", "clickhouse"}, name) {
 		log.Fatalf("%s is %q: set it to postgres or clickhouse", targetVariable, name)
 	}
+	debug.SetGCPercent(400) // The heap is small and mostly garbage. Workers are other processes, and keep the default.
 	defer chtest.Shutdown()
 	harness.Main(m)
 }

@@ -49,11 +49,17 @@ func closeAtExit(closer func() error) {
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
-	for err := check(); err != nil; err = check() {
+	for {
+		began := time.Now()
+		err := check()
+		if err == nil {
+			return
+		}
 		if time.Now().After(deadline) {
 			t.Fatalf("still, after %s: %v", Patience, err)
 		}
-		time.Sleep(pollInterval)
+		// A slow check is repeated less often, or on a busy machine polling would starve the work that it waits for.
+		time.Sleep(min(pollInterval+3*time.Since(began), 10*pollInterval))
 	}
 }
 

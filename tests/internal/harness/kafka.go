@@ -77,9 +77,6 @@ func (s *KafkaServer) format(options KafkaOptions) error {
 	listeners, protocols := "PLAINTEXT://"+broker+",CONTROLLER://"+controller, "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
 	for name, protocol := range options.Listeners {
 		address, err := freeAddress()
-		for err == nil && strings.Contains(listeners, address) {
-			address, err = freeAddress()
-		}
 		if err != nil {
 			return err
 		}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/tests/servers/chhttp"
 	"github.com/tailrace-cdc/tailrace/tests/servers/localch"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 )
 
 // Shutdown stops the shared server, if a test has started it.
@@ -37,16 +38,35 @@ var sharedURL = sync.OnceValues(func() (address string, err error) {
 	if address = os.Getenv("TAILRACE_TEST_CLICKHOUSE"); address != "" {
 		return address, nil
 	}
-	if shared, err = localch.Start(context.Background(), localch.Options{}); err != nil {
+	if shared, err = start(localch.Options{}); err != nil {
 		return "", err
 	}
 	return shared.URL("default"), nil
 })
 
+// cheapQueries turns off work that changes no result. Tests send hundreds of thousands of tiny queries.
+const cheapQueries = `
+	<query_profiler_real_time_period_ns>0</query_profiler_real_time_period_ns>
+	<query_profiler_cpu_time_period_ns>0</query_profiler_cpu_time_period_ns>
+	<memory_profiler_step>0</memory_profiler_step>
+	<log_queries>0</log_queries>
+	<log_profile_events>0</log_profile_events>
+	<log_processors_profiles>0</log_processors_profiles>
+	<output_format_parallel_formatting>0</output_format_parallel_formatting>
+	<compile_expressions>0</compile_expressions>
+	<compile_aggregate_expressions>0</compile_aggregate_expressions>
+	<compile_sort_description>0</compile_sort_description>`
+
+func start(options localch.Options) (*localch.Server, error) {
+	options.Profile += cheapQueries
+	options.Parent = subprocess.MemoryFolder()
+	return localch.Start(context.Background(), options)
+}
+
 // NewServer starts a server for one test alone, which may stop and restart it. [NewDatabaseOn] gives it a database.
 func NewServer(t testing.TB, options localch.Options) *localch.Server {
 	t.Helper()
-	server, err := localch.Start(context.Background(), options)
+	server, err := start(options)
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Close()) })
 	return server

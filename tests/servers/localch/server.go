@@ -26,6 +26,7 @@ type Options struct {
 	Password string // if set, the user is "app" and not "default"
 	Config   string // elements of config.xml, such as <macros>...</macros>
 	Profile  string // elements of the default profile, such as <async_insert>1</async_insert>
+	Parent   string // where the server's folder goes, if not in the system's temporary folder
 }
 
 // Server is a throwaway server.
@@ -72,7 +73,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := subprocess.NewDir("tailrace-clickhouse")
+	dir, err := subprocess.NewDirIn(options.Parent, "tailrace-clickhouse")
 	if err != nil {
 		return nil, err
 	}
@@ -120,10 +121,8 @@ func (s *Server) create(ctx context.Context) (err error) {
 	if s.HTTPPort, err = subprocess.FreePort(); err != nil {
 		return err
 	}
-	for s.NativePort = s.HTTPPort; s.NativePort == s.HTTPPort; {
-		if s.NativePort, err = subprocess.FreePort(); err != nil {
-			return err
-		}
+	if s.NativePort, err = subprocess.FreePort(); err != nil {
+		return err
 	}
 	config := fmt.Sprintf(serverConfig, s.dir.Path, s.HTTPPort, s.NativePort, s.options.Config)
 	if err := errors.Join(s.writeFile("config.xml", config), s.writeUsers("")); err != nil {

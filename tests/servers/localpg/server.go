@@ -23,6 +23,7 @@ import (
 type Options struct {
 	Version  int               // major version; 0 takes the newest at hand
 	Settings map[string]string // as in postgresql.conf
+	Parent   string            // where the server's folder goes, if not in the system's temporary folder
 	// Extensions names conda-forge's packages, such as postgis. With any, the server too comes from there.
 	Extensions []string
 }
@@ -51,7 +52,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := subprocess.NewDir("tailrace-postgres")
+	dir, err := subprocess.NewDirIn(options.Parent, "tailrace-postgres")
 	if err != nil {
 		return nil, err
 	}

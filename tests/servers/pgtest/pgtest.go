@@ -22,6 +22,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tailrace-cdc/tailrace/tests/servers/localpg"
+	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 )
 
 // Main runs the tests and then stops the shared server.
@@ -65,9 +66,11 @@ func start(settings map[string]string) (*localpg.Server, error) {
 		return nil, err
 	}
 	// The machine outlives these servers, so commits survive their crashes without fsync.
-	all := map[string]string{"fsync": "off", "wal_level": "logical", "max_connections": "200"}
+	all := map[string]string{"fsync": "off", "full_page_writes": "off", "wal_level": "logical", "max_connections": "300"}
+	// Each of the tests of real Debezium, which run side by side, needs a few slots.
+	all["max_replication_slots"], all["max_wal_senders"] = "50", "50"
 	maps.Copy(all, settings)
-	return localpg.Start(context.Background(), localpg.Options{Version: version, Settings: all})
+	return localpg.Start(context.Background(), localpg.Options{Version: version, Settings: all, Parent: subprocess.MemoryFolder()})
 }
 
 // NewServer starts a server for one test alone, which may stop and restart it. [Connect] opens its databases.

@@ -7,7 +7,6 @@ package subprocess
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"sync"
@@ -24,8 +23,22 @@ type Dir struct {
 }
 
 // NewDir creates a folder whose name starts with prefix in the system's temporary folder.
-func NewDir(prefix string) (*Dir, error) {
-	path, err := os.MkdirTemp("", prefix+"-")
+func NewDir(prefix string) (*Dir, error) { return NewDirIn("", prefix) }
+
+// MemoryFolder returns /dev/shm, where a database's many small files cost half as much CPU as on a disk. It returns "",
+// which stands for the system's temporary folder, if $TMPDIR is set or /dev/shm is small, as it is in a container.
+func MemoryFolder() string {
+	const folder, neededBytes = "/dev/shm", 6 << 30
+	var fs syscall.Statfs_t
+	if os.Getenv("TMPDIR") != "" || syscall.Statfs(folder, &fs) != nil || fs.Bavail*uint64(fs.Bsize) < neededBytes {
+		return ""
+	}
+	return folder
+}
+
+// NewDirIn is [NewDir] in another parent folder.
+func NewDirIn(parent, prefix string) (*Dir, error) {
+	path, err := os.MkdirTemp(parent, prefix+"-")
 	if err != nil {
 		return nil, err
 	}
@@ -131,14 +144,4 @@ func watch(command, argument string) (*watcher, error) {
 	}
 	fire := sync.OnceValue(func() error { return errors.Join(w.Close(), shell.Wait()) })
 	return &watcher{shell: shell, pipe: w, fire: fire}, nil
-}
-
-// FreePort returns a loopback TCP port that nothing listens on at this moment.
-func FreePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, fmt.Errorf("find a free port: %w", err)
-	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port, nil
 }
