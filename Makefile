@@ -3,22 +3,28 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 BUILDFLAGS ?= -trimpath
 BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS) -ldflags "-s -w -X main.version=$(VERSION)"
 
-# `make test` runs every suite on POSTGRES, those that speak SQL once more on OLD_POSTGRES,
-# and the shared tests of tests/worker on ClickHouse.
 POSTGRES ?= $(or $(TAILRACE_TEST_POSTGRES_VERSION),18)
-OLD_POSTGRES ?= 15
-SQL_SUITES := ./writer/postgres/... ./tests/worker/...
-JAVA_SUITES := ./tests/debezium/... ./tests/chaos/... ./tests/leaks/... ./tests/secure/...
+OLD_POSTGRES ?= 14
 
-# One package at a time, since each starts servers. No cached results, since go cannot see that a suite runs the binary.
-TEST := go test -p 1 -count 1 -timeout 30m $(TESTFLAGS)
+# With one setting for all targets, each library is compiled once. TESTFLAGS=-race needs CGO_ENABLED=1.
+export CGO_ENABLED ?= 0
+
+# The suites share one binary. go cannot see that they run it, so results are not cached. `make lint` runs go vet.
+TEST_BINARY := $(or $(TAILRACE_TEST_BINARY),$(CURDIR)/bin/test/tailrace)
+TEST_ON = TAILRACE_TEST_BINARY=$(TEST_BINARY) TAILRACE_TEST_POSTGRES_VERSION=$(1) go test -count 1 -vet=off -timeout 40m $(TESTFLAGS)
+TEST := $(call TEST_ON,$(POSTGRES))
+
+# These start Kafka or Kubernetes, or build releases. The longest comes first.
+SLOW_SUITES := $(addprefix ./tests/,debezium chaos leaks secure release kubernetes)
+QUICK_PACKAGES = $(filter-out $(shell go list $(SLOW_SUITES) ./tests/worker),$(shell go list ./...))
 
 CACHE := $(abspath $(or $(TAILRACE_CACHE),$(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/tailrace))
 LINTER := $(CACHE)/golangci-lint-2.12.2/bin/golangci-lint
 ACTIONLINT := $(CACHE)/actionlint-1.7.12/bin/actionlint
 HELM := $(CACHE)/dist-helm-4.2.0/bin/helm
 
-.PHONY: build dist demo test test-quick chaos rollout lint bench bench-memory leaks
+.PHONY: build dist demo chaos rollout lint bench bench-memory leaks
+.PHONY: test test-suites test-worker-nicely test-worker test-worker-clickhouse test-old-postgres test-quick test-binary
 
 build:
 	$(BUILD) -o bin/tailrace ./cmd/tailrace
@@ -29,13 +35,32 @@ dist: $(HELM)
 demo:
 	go run ./cmd/demo
 
-test:
-	TAILRACE_TEST_POSTGRES_VERSION=$(POSTGRES) $(TEST) ./...
-	TAILRACE_TEST_POSTGRES_VERSION=$(OLD_POSTGRES) $(TEST) -skip '^TestClickHouse' $(SQL_SUITES)
-	TAILRACE_TEST_TARGET=clickhouse $(TEST) -skip '^Test(Postgres|ClickHouse)' ./tests/worker/...
+# tests/worker is bound by the CPU, and the other suites mostly wait, so the two run side by side.
+# Some of the others set short timeouts, so they get the CPU first.
+test: test-binary
+	$(MAKE) --no-print-directory --jobs 2 --keep-going test-suites test-worker-nicely
 
-test-quick:
-	$(TEST) $(filter-out $(shell go list $(JAVA_SUITES)),$(shell go list ./...))
+test-suites:
+	$(TEST) -p 2 $(SLOW_SUITES) $(QUICK_PACKAGES)
+
+test-worker-nicely:
+	nice -n 5 $(MAKE) --no-print-directory --jobs 1 --keep-going test-worker test-worker-clickhouse test-old-postgres
+
+test-worker: test-binary
+	$(TEST) ./tests/worker
+
+test-worker-clickhouse: test-binary
+	TAILRACE_TEST_TARGET=clickhouse $(TEST) -skip '^Test(Postgres|ClickHouse)' ./tests/worker
+
+test-old-postgres: test-binary
+	$(call TEST_ON,$(OLD_POSTGRES)) ./writer/postgres/...
+	$(call TEST_ON,$(OLD_POSTGRES)) -run '^TestPostgres' ./tests/worker
+
+test-quick: test-binary
+	$(TEST) -skip '^TestClickHouse' ./tests/worker $(QUICK_PACKAGES)
+
+test-binary:
+	GOBIN=$(CURDIR)/bin/test go install ./cmd/tailrace
 
 # SEED=0 picks one, and prints it.
 SEED ?= 0

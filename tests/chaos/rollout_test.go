@@ -19,13 +19,16 @@ import (
 var (
 	rolloutCount = flag.Int("rollouts", 1, "how often all three workers are replaced")
 	rolloutRate  = flag.Int("rate", 500, "changes a second to each of the two tables during a rollout")
-	stallLimit   = flag.Duration("stall", 0, "fail if a position stands still for longer during a rollout; 0 only reports")
+	stallLimit   = flag.Duration("stall", 0, "on an idle machine, fail if a position stands still for longer during a rollout")
 )
 
 const (
 	replicas = 3
 	// slowestStartTicks spreads the workers' starts, so that one joins at any stage of another's leaving.
 	slowestStartTicks = 15
+	// longestStallTicks is less than a session timeout, so a hand-over that waits for one fails the test. Ticks, unlike the
+	// clock, slow down along with the workers on a busy machine.
+	longestStallTicks = 150
 )
 
 func TestRolloutOnPostgres(t *testing.T) {
@@ -45,7 +48,9 @@ type deployment struct {
 	random  *rand.Rand
 	ticker  *time.Ticker
 	// movedAt is when each position was last seen to move.
-	movedAt      map[harness.Partition]time.Time
+	movedAt map[harness.Partition]time.Time
+	// stillTicks counts the ticks since then.
+	stillTicks   map[harness.Partition]int
 	longestStall time.Duration
 }
 
@@ -57,7 +62,7 @@ func rollOut(t *testing.T, to target) {
 	}
 	var stalls []time.Duration
 	for range *rolloutCount {
-		d.movedAt = map[harness.Partition]time.Time{}
+		d.movedAt, d.stillTicks = map[harness.Partition]time.Time{}, map[harness.Partition]int{}
 		d.runUntilSteady()
 		d.longestStall = 0
 		d.replaceWorkers()
@@ -131,8 +136,12 @@ func (d *deployment) tick() {
 		if known {
 			d.longestStall = max(d.longestStall, now.Sub(movedAt))
 		}
+		d.stillTicks[p]++
 		if !known || position != before[p] {
-			d.movedAt[p] = now
+			d.movedAt[p], d.stillTicks[p] = now, 0
+		}
+		if d.stillTicks[p] > longestStallTicks {
+			d.t.Fatalf("the position of %v has stood still for %d ticks (%s)", p, d.stillTicks[p], now.Sub(movedAt))
 		}
 	}
 }

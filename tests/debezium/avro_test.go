@@ -22,19 +22,19 @@ func withConverter(t *testing.T, settings []string) (all map[string]string, regi
 	if !asConfluent && !slices.Contains(settings, apicurioFraming) {
 		return all, `""`
 	}
-	registry := harness.NewRegistry(t, nil)
-	registry.SplitIDs()
+	registry := harness.SharedApicurio(t)
 	maps.Copy(all, registry.ConverterSettings(asConfluent))
 	if asConfluent {
-		return all, strconv.Quote(registry.URL)
+		return all, strconv.Quote(registry.ConfluentURL)
 	}
-	return all, strconv.Quote(registry.ApicurioURL("v2"))
+	return all, strconv.Quote(registry.URL)
 }
 
 // laterGeometries lose their propagated types, since the converter spells out each kind of struct only once.
 var laterGeometries = []string{"segment", "route", "area"}
 
 func TestAvroGivesTheRowsThatJSONDoes(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ settings, framings []string }{
 		"default":    {nil, []string{apicurioFraming, confluentFraming}},
 		"structured": {[]string{decimalString, timeStructured, hstoreMap, propagated}, []string{apicurioFraming}},

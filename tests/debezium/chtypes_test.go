@@ -111,6 +111,7 @@ func (c pgColumn) inClickHouse(mode pgMode) (arriving pgColumn, policy string) {
 
 // Each value has a table of its own, so that one drain stops at all of them.
 func TestValuesThatClickHouseCannotHold(t *testing.T) {
+	t.Parallel()
 	source, nulled, clamped := pgtest.NewDatabase(t), pgtest.NewDatabase(t), pgtest.NewDatabase(t)
 	tableOf := func(i int) string { return fmt.Sprintf("unheld_%02d", i) }
 	for i, u := range unheldValues {

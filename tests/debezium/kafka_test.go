@@ -48,6 +48,7 @@ func (n *notes) write(t *testing.T, first, last int64, body string) []*kgo.Recor
 }
 
 func TestWorkerWaitsForRestartedBroker(t *testing.T) {
+	t.Parallel()
 	broker, server := harness.NewKafka(t)
 	n := newNotes(t, broker)
 	replicated := func() error { return n.compare(t, n.source, "notes") }
@@ -69,6 +70,7 @@ func TestWorkerWaitsForRestartedBroker(t *testing.T) {
 }
 
 func TestOnlyCommittedTransactionsAreApplied(t *testing.T) {
+	t.Parallel()
 	broker := harness.Kafka(t)
 	n := newNotes(t, broker)
 	producer := broker.Client(t, kgo.TransactionalID(harness.UniqueName("producer")))

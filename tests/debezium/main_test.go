@@ -2,6 +2,7 @@
 package debezium_test
 
 import (
+	"flag"
 	"testing"
 
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
@@ -10,6 +11,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// Tests mostly wait for Debezium. Those that write much are serial, since every open slot would read their WAL.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
 	defer chtest.Shutdown()
 	harness.Main(m)
 }

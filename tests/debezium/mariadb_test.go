@@ -42,6 +42,7 @@ var mariaModes = []pgMode{
 
 // Each mode is a connector on one server. A table's types can depend on whether the connector saw it being created.
 func TestEveryMariaDBTypeArrives(t *testing.T) {
+	t.Parallel()
 	source := harness.NewMariaDB(t)
 	createMariaTable(t, source, "early")
 	insertMariaBatch(t, source, "early", snapshotBatch)

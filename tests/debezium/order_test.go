@@ -28,6 +28,7 @@ func laidOutReplica(t *testing.T, topic string) replica {
 }
 
 func TestRowsMoveWithTheirSortingAndPartitionKeys(t *testing.T) {
+	t.Parallel()
 	const rounds, changesPerRound = 3, 150
 	t.Logf("-seed %d", *seed)
 	random, source := rand.New(rand.NewPCG(*seed, 0)), pgtest.NewDatabase(t)
@@ -79,6 +80,7 @@ func TestRowsMoveWithTheirSortingAndPartitionKeys(t *testing.T) {
 
 // Under the default replica identity an update has no before-image, and that of a delete is invented.
 func TestSortingKeyWithoutBeforeImages(t *testing.T) {
+	t.Parallel()
 	source := pgtest.NewDatabase(t)
 	createOrders(t, source, "updated", "DEFAULT")
 	createOrders(t, source, "deleted", "DEFAULT")
@@ -112,6 +114,7 @@ func TestSortingKeyWithoutBeforeImages(t *testing.T) {
 
 // Changes of one transaction share its id and its time, and a snapshot's rows have no place in the source's log.
 func TestNewestChangeWins(t *testing.T) {
+	t.Parallel()
 	source := pgtest.NewDatabase(t)
 	createOrders(t, source, "orders", "FULL")
 	prefix := harness.UniqueName("source")

@@ -47,6 +47,7 @@ var rareTypes = pgTable{
 
 // The server is always the newest PostgreSQL.
 func TestExtensionsAndRareTypesArrive(t *testing.T) {
+	t.Parallel()
 	server, err := localpg.Start(t.Context(), localpg.Options{
 		Extensions: []string{"postgis", "pgvector"}, Settings: map[string]string{"wal_level": "logical", "fsync": "off"},
 	})

@@ -17,6 +17,7 @@ func flattening(deleteMode string) []string {
 
 // In each form of event, a glob takes in every topic of the connector, and only the table's rows arrive.
 func TestFlattenedEventsAndSideTopics(t *testing.T) {
+	t.Parallel()
 	const envelopes = "not flattened"
 	for _, deleteMode := range []string{envelopes, "tombstone", "delete-to-tombstone", "rewrite", "rewrite-with-tombstone", "drop"} {
 		for _, schemas := range []bool{true, false} {

@@ -11,6 +11,7 @@ import (
 
 // A delete finds its row only if each of these types is the same key in the target as in the source.
 func TestKeyOfManyTypesFindsItsRow(t *testing.T) {
+	t.Parallel()
 	source := pgtest.NewDatabase(t)
 	source.Exec(t, `
 		CREATE TABLE keys (
@@ -126,6 +127,7 @@ var lostChanges = []struct {
 }
 
 func TestChangesThatDebeziumLoses(t *testing.T) {
+	t.Parallel()
 	source, target := pgtest.NewDatabase(t), pgtest.NewDatabase(t)
 	for _, c := range lostChanges {
 		source.Exec(t, fmt.Sprintf(c.create, c.name))

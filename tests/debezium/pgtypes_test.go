@@ -88,6 +88,7 @@ var pgModes = []pgMode{
 }
 
 func TestEveryPostgresTypeArrives(t *testing.T) {
+	t.Parallel()
 	for _, mode := range pgModes {
 		t.Run(mode.name, func(t *testing.T) {
 			table := everyPGType

@@ -10,6 +10,7 @@ import (
 )
 
 func TestPruneAfterALostSlot(t *testing.T) {
+	t.Parallel()
 	const users = "CREATE TABLE users (id int PRIMARY KEY, email text NOT NULL UNIQUE)"
 	source, prefix := pgtest.NewDatabase(t), harness.UniqueName("source")
 	source.Exec(t, users+`; INSERT INTO users SELECT id, id || '@example.com' FROM generate_series(1, 100) id;

@@ -81,6 +81,7 @@ func (a *articles) wantSettings(t *testing.T, text string, settings ...string) {
 }
 
 func TestReplicatedTables(t *testing.T) {
+	t.Parallel()
 	server := chtest.NewServer(t, localch.Options{Config: "<macros><shard>east</shard></macros>"})
 	const positions, warning = "tailrace_positions", "the table is replicated and the positions are not"
 

@@ -8,6 +8,7 @@ import (
 )
 
 func TestBinaryIsStatic(t *testing.T) {
+	t.Parallel()
 	binary, err := elf.Open(harness.Binary(t))
 	if err != nil {
 		t.Fatal(err)

@@ -104,6 +104,7 @@ func (d toasted) churn(t *testing.T, rows int) {
 }
 
 func TestUnchangedToastValuesAreKept(t *testing.T) {
+	t.Parallel()
 	const rows, rounds = 5, 2
 	const placeholder = "unavailable.value.placeholder="
 	for _, c := range []struct {

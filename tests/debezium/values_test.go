@@ -29,6 +29,7 @@ const defaultedTables = `
 	CREATE TABLE other (id int PRIMARY KEY)`
 
 func TestNullsThatBecomeDefaultsAreSuspect(t *testing.T) {
+	t.Parallel()
 	for name, setting := range map[string]string{"JSON": nullToDefault, "Avro": apicurioFraming} {
 		t.Run(name, func(t *testing.T) {
 			source := pgtest.NewDatabase(t)
@@ -52,6 +53,7 @@ func TestNullsThatBecomeDefaultsAreSuspect(t *testing.T) {
 }
 
 func TestConnectorThatKeepsNullsDoesNotStaySuspect(t *testing.T) {
+	t.Parallel()
 	source := pgtest.NewDatabase(t)
 	source.Exec(t, defaultedTables+"; INSERT INTO items (id, price) VALUES (1, 1)")
 	capture := harness.CapturePostgres(t, source, nil)
@@ -72,6 +74,7 @@ func TestConnectorThatKeepsNullsDoesNotStaySuspect(t *testing.T) {
 }
 
 func TestToastValueWithoutAPlaceholderIsSuspect(t *testing.T) {
+	t.Parallel()
 	source := pgtest.NewDatabase(t)
 	source.Exec(t, `
 		CREATE TABLE lossy (id int PRIMARY KEY, n int, lost float8[]);
@@ -93,6 +96,7 @@ func TestToastValueWithoutAPlaceholderIsSuspect(t *testing.T) {
 }
 
 func TestEnvelopesWithoutSchemasCreateNoTable(t *testing.T) {
+	t.Parallel()
 	source := pgtest.NewDatabase(t)
 	source.Exec(t, "CREATE TABLE items (id int PRIMARY KEY, price numeric(6,2), made timestamp); INSERT INTO items VALUES (1, 19.99, now())")
 	capture := harness.CapturePostgres(t, source, connectorSettings(noKeySchema, noValueSchema))

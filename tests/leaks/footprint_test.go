@@ -1,10 +1,12 @@
 package leaks_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
 	"os"
+	"regexp"
 	"runtime"
 	"testing"
 	"time"
@@ -53,4 +55,29 @@ func (f footprint) judge() (err error) {
 		err = errors.Join(err, fmt.Errorf("%d more file descriptors", f.files))
 	}
 	return err
+}
+
+var productFrame = regexp.MustCompile(`tailrace-cdc/tailrace/(connector|decode|offsets|spill|writer)\b`)
+
+// productGoroutines counts those that run Tailrace's code or were started by it. Libraries' pools have others.
+func productGoroutines(*testing.T) (count int) {
+	stacks := make([]byte, 4<<20)
+	for stack := range bytes.SplitSeq(stacks[:runtime.Stack(stacks, true)], []byte("\n\n")) {
+		if productFrame.Match(stack) {
+			count++
+		}
+	}
+	return count
+}
+
+// openFiles counts regular files, such as spill files. Sockets come and go with the pools.
+func openFiles(t *testing.T) (count int) {
+	entries, err := os.ReadDir("/dev/fd")
+	must(t, err)
+	for _, entry := range entries {
+		if info, err := os.Stat("/dev/fd/" + entry.Name()); err == nil && info.Mode().IsRegular() {
+			count++
+		}
+	}
+	return count
 }

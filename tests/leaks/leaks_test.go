@@ -7,6 +7,7 @@
 package leaks_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -60,19 +61,42 @@ func benchmarkLoop(b *testing.B, l loop, t target) {
 	}
 }
 
-// A few rounds say nothing about leaks. They keep the loops working, and doing what their names say.
-func TestLoopsDriveTheirEvents(t *testing.T) {
+// A few rounds cannot show a leak of bytes. They do show a goroutine or a file that is left behind by each event.
+func TestLoopsLeaveNoGoroutineOrFile(t *testing.T) {
+	const warmUpRounds, rounds, workers = 2, 4, 2
 	for _, l := range loops {
 		for _, target := range targets {
 			t.Run(l.name+"/"+target.name, func(t *testing.T) {
-				l.workers = min(l.workers, 2)
+				l.workers = workers
+				t.Cleanup(func() { waitAtMost(t, "goroutines after the workers have ended", productGoroutines, 0) })
 				r := newRig(t, l, target)
-				r.play(4)
+				r.play(warmUpRounds)
+				r.catchUp()
+				goroutines, files := productGoroutines(t), openFiles(t)
+				if goroutines == 0 {
+					t.Fatal("the workers' goroutines are not being counted")
+				}
+
+				r.play(rounds)
 				r.catchUp()
 				r.check()
+				// Each worker may have started one late. A leak adds one for each worker and round.
+				waitAtMost(t, "goroutines", productGoroutines, goroutines+workers)
+				waitAtMost(t, "open files", openFiles, files+workers)
 			})
 		}
 	}
+}
+
+// waitAtMost waits for the jobs that happen to be under way to end.
+func waitAtMost(t *testing.T, what string, count func(*testing.T) int, most int) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if got := count(t); got > most {
+			return fmt.Errorf("there are %d %s, want at most %d", got, what, most)
+		}
+		return nil
+	})
 }
 
 func TestEachKindOfLeakIsNoticed(t *testing.T) {

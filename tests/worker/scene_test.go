@@ -33,7 +33,8 @@ const (
 	exitUnreachable = 12
 )
 
-// private is in every row's values, so that a leak into a log shows.
+// private marks the values that must never be logged. The rows of [items] have it. A test of an error or an outage that
+// makes up its own rows should put it into them, or the check in [scene.run] has nothing to find.
 const private = "pr1vate"
 
 func TestMain(m *testing.M) {
@@ -93,7 +94,7 @@ func (s *scene) produce(records ...*kgo.Record) {
 	s.broker.Produce(s.t, records...)
 }
 
-// run starts a worker whose log must never hold a row's value.
+// run starts a worker whose log must never hold a private value.
 func (s *scene) run(flags ...string) *harness.Worker {
 	s.t.Helper()
 	w := harness.Run(s.t, s.config, flags...)

@@ -56,7 +56,7 @@ func TestStallInMidWriteIsAPassingFault(t *testing.T) {
 
 func TestStallWhileProbingIsAPassingFault(t *testing.T) {
 	s := newScene(t)
-	stalled, x := s.stallable(), events.Text("x")
+	stalled, x := s.stallable(), events.Text(private)
 	s.produce(s.source(textShape("t", "a"), 1).Create(rowOf(1, x)))
 	w := s.run()
 	s.catchUp()
@@ -65,5 +65,5 @@ func TestStallWhileProbingIsAPassingFault(t *testing.T) {
 	s.produce(textShape("t", "a", "b").Create(rowOf(2, x, x)))
 	s.command("check").Want(t, exitUnreachable, "the target")
 	s.waitOutStall(w, stalled)
-	s.wantRows(s.target.table("t"), "1|x|NULL", "2|x|x")
+	s.wantRows(s.target.table("t"), "1|"+private+"|NULL", "2|"+private+"|"+private)
 }

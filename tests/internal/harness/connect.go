@@ -29,7 +29,7 @@ type Connect struct {
 
 // StartConnect returns once a new standalone worker is healthy. The context bounds only the start.
 func StartConnect(ctx context.Context, options ConnectOptions) (*Connect, error) {
-	jvm, err := newJVM(ctx, "connect", options.JVMFlags)
+	jvm, err := newKafkaJVM(ctx, "connect", options.JVMFlags)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (c *Connect) serve(ctx context.Context, options ConnectOptions) error {
 	if err != nil {
 		return err
 	}
-	if err := c.jvm.start("org.apache.kafka.connect.cli.ConnectStandalone", propertiesFile); err != nil {
+	if err := c.jvm.start(ctx, "org.apache.kafka.connect.cli.ConnectStandalone", propertiesFile); err != nil {
 		return err
 	}
 	return c.jvm.await(ctx, func(ctx context.Context) error {

@@ -14,7 +14,7 @@ func Helm(t testing.TB) string {
 	t.Helper()
 	dir, err := toolcache.EnsureConda(t.Context(), "helm-"+helmVersion+"-conda", "kubernetes-helm="+helmVersion)
 	if err != nil {
-		t.Fatalf("install Helm, which takes micromamba: %v", err)
+		t.Fatalf("install Helm: %v", err)
 	}
 	return filepath.Join(dir, "bin", "helm")
 }

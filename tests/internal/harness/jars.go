@@ -43,7 +43,7 @@ var (
 	}
 	ApicurioConverter = Jars{
 		name:      "apicurio-converter",
-		artifacts: []string{"io.apicurio:apicurio-registry-utils-converter:2.6.13.Final"},
+		artifacts: []string{"io.apicurio:apicurio-registry-utils-converter:" + apicurioVersion},
 		without:   []string{"org.apache.kafka", "org.slf4j"},
 		converter: "io.apicurio.registry.utils.converter.AvroConverter",
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,12 +16,13 @@ import (
 )
 
 // smallJVM trades peak speed for a quick start.
-var smallJVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+var smallJVM = []string{"-Xms256m", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
+	"-XX:MetaspaceSize=256m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"}
 
 // propertiesFile is a server's configuration, in its folder.
 const propertiesFile = "server.properties"
 
-// A jvm runs Kafka's classes in a temporary folder, one at a time.
+// A jvm runs classes in a temporary folder, one at a time.
 type jvm struct {
 	dir       *subprocess.Dir
 	classPath string
@@ -30,14 +30,16 @@ type jvm struct {
 	process   *subprocess.Process
 }
 
-func newJVM(ctx context.Context, name string, flags []string) (*jvm, error) {
-	if _, err := exec.LookPath("java"); err != nil {
-		return nil, fmt.Errorf("%w; %s", err, toolcache.InstallJava)
-	}
+// newKafkaJVM returns a JVM with the classes of Kafka and Kafka Connect.
+func newKafkaJVM(ctx context.Context, name string, flags []string) (*jvm, error) {
 	jars, err := kafkaJars.fetch(ctx)
 	if err != nil {
 		return nil, err
 	}
+	return newJVM(name, filepath.Join(jars, "*"), flags)
+}
+
+func newJVM(name, classPath string, flags []string) (*jvm, error) {
 	dir, err := subprocess.NewDir("tailrace-" + name)
 	if err != nil {
 		return nil, err
@@ -45,7 +47,7 @@ func newJVM(ctx context.Context, name string, flags []string) (*jvm, error) {
 	if flags == nil {
 		flags = smallJVM
 	}
-	return &jvm{dir: dir, classPath: filepath.Join(jars, "*"), flags: flags}, nil
+	return &jvm{dir: dir, classPath: classPath, flags: flags}, nil
 }
 
 func (j *jvm) path(name string) string { return filepath.Join(j.dir.Path, name) }
@@ -59,7 +61,7 @@ func (j *jvm) configure(defaults, overrides map[string]string) error {
 	return os.WriteFile(j.path(propertiesFile), []byte(text.String()), 0o600)
 }
 
-func (j *jvm) start(classAndArgs ...string) error {
+func (j *jvm) start(ctx context.Context, classAndArgs ...string) error {
 	log, err := os.Create(j.path("log"))
 	if err != nil {
 		return err
@@ -67,7 +69,10 @@ func (j *jvm) start(classAndArgs ...string) error {
 	defer log.Close()
 	// A killed JVM tidies nothing, so it may write only inside its folder.
 	common := []string{"-XX:-UsePerfData", "-Djava.io.tmpdir=" + j.dir.Path, "-Dlog4j2.level=WARN", "-cp", j.classPath}
-	cmd := exec.Command("java", slices.Concat(common, j.flags, classAndArgs)...)
+	cmd, err := toolcache.Tool(ctx, "java", slices.Concat(common, j.flags, classAndArgs)...)
+	if err != nil {
+		return err
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	process, err := j.dir.Start(cmd, "KILL")
 	if err != nil {

@@ -35,7 +35,7 @@ type KafkaServer struct {
 
 // StartKafka returns once a new server answers. The context bounds only the start.
 func StartKafka(ctx context.Context, options KafkaOptions) (*KafkaServer, error) {
-	jvm, err := newJVM(ctx, "kafka", options.JVMFlags)
+	jvm, err := newKafkaJVM(ctx, "kafka", options.JVMFlags)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func StartKafka(ctx context.Context, options KafkaOptions) (*KafkaServer, error)
 		jvm.flags = append(slices.Clip(jvm.flags), "-D"+name+"="+value)
 	}
 	s := &KafkaServer{jvm: jvm, Listeners: map[string]string{}}
-	if err = s.format(options); err == nil {
+	if err = s.format(ctx, options); err == nil {
 		err = s.serve(ctx)
 	}
 	if err != nil {
@@ -67,7 +67,7 @@ func (s *KafkaServer) Restart(ctx context.Context) error {
 // Close stops the server and deletes its data.
 func (s *KafkaServer) Close() error { return s.jvm.dir.Remove() }
 
-func (s *KafkaServer) format(options KafkaOptions) error {
+func (s *KafkaServer) format(ctx context.Context, options KafkaOptions) error {
 	broker, brokerErr := freeAddress()
 	controller, controllerErr := freeAddress()
 	if err := errors.Join(brokerErr, controllerErr); err != nil {
@@ -111,7 +111,7 @@ func (s *KafkaServer) format(options KafkaOptions) error {
 		return err
 	}
 	const clusterID = "dGFpbHJhY2UtaGFybmVzcw" // any 16 bytes in base64
-	if err := s.jvm.start("kafka.tools.StorageTool", "format", "-t", clusterID, "-c", propertiesFile); err != nil {
+	if err := s.jvm.start(ctx, "kafka.tools.StorageTool", "format", "-t", clusterID, "-c", propertiesFile); err != nil {
 		return err
 	}
 	if err := s.jvm.process.Wait(); err != nil {
@@ -121,7 +121,7 @@ func (s *KafkaServer) format(options KafkaOptions) error {
 }
 
 func (s *KafkaServer) serve(ctx context.Context) error {
-	if err := s.jvm.start("kafka.Kafka", propertiesFile); err != nil {
+	if err := s.jvm.start(ctx, "kafka.Kafka", propertiesFile); err != nil {
 		return err
 	}
 	client, err := kgo.NewClient(kgo.SeedBrokers(s.Address), kgo.RequestRetries(0))

@@ -256,11 +256,15 @@ func (r *Registry) createArtifact(w http.ResponseWriter, request *http.Request) 
 // ConverterSettings are those with which a connector writes Avro through Apicurio's converter and this registry: with
 // ids in headers, or else in Confluent's framing.
 func (r *Registry) ConverterSettings(asConfluent bool) map[string]string {
+	return converterSettings(r.ApicurioURL("v2"), asConfluent)
+}
+
+func converterSettings(registryURL string, asConfluent bool) map[string]string {
 	settings := map[string]string{"schema.name.adjustment.mode": "avro"}
 	for _, converter := range []string{"key.converter", "value.converter"} {
 		settings[converter] = ApicurioConverter.converter
 		prefix := converter + ".apicurio.registry."
-		settings[prefix+"url"], settings[prefix+"auto-register"] = r.ApicurioURL("v2"), "true"
+		settings[prefix+"url"], settings[prefix+"auto-register"] = registryURL, "true"
 		if asConfluent {
 			settings[prefix+"as-confluent"], settings[prefix+"use-id"], settings[prefix+"headers.enabled"] = "true", "contentId", "false"
 		}

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 
@@ -13,8 +12,8 @@ import (
 )
 
 const (
-	oldestYear, oldestMonth = 26, 7
-	libraryVersion          = "26.7.3-stable.1"
+	libraryVersion = "26.7.3-stable.1"
+	binaryVariable = "TAILRACE_CLICKHOUSE_BINARY"
 )
 
 // ClickHouse's makers publish their engine as a library, in one npm package for each system.
@@ -30,22 +29,14 @@ var launcherSource []byte
 
 // find returns the start of a command line that runs clickhouse local.
 func find(ctx context.Context) ([]string, error) {
-	if path, err := exec.LookPath("clickhouse"); err == nil && recent(ctx, path) {
+	if path := os.Getenv(binaryVariable); path != "" {
 		return []string{path, "local"}, nil
 	}
 	dir, err := toolcache.Ensure("clickhouse-"+libraryVersion, func(dir string) error { return installLibrary(ctx, dir) })
 	if err != nil {
-		return nil, fmt.Errorf("%w\nfound no ClickHouse %d.%d or newer and could not install it; "+
-			"put its clickhouse binary on PATH, or install npm and a C compiler (apt install npm gcc)", err, oldestYear, oldestMonth)
+		return nil, fmt.Errorf("install ClickHouse: %w\nor set %s to a clickhouse binary of version 26.7 or newer", err, binaryVariable)
 	}
 	return []string{filepath.Join(dir, "launcher"), filepath.Join(dir, "package", "libchdb.so")}, nil
-}
-
-func recent(ctx context.Context, binary string) bool {
-	output, _ := exec.CommandContext(ctx, binary, "local", "--query", "SELECT version()").Output() // One that fails prints no version.
-	var year, month int
-	_, err := fmt.Sscanf(string(output), "%d.%d", &year, &month)
-	return err == nil && (year > oldestYear || year == oldestYear && month >= oldestMonth)
 }
 
 func installLibrary(ctx context.Context, dir string) error {
@@ -65,7 +56,7 @@ func installLibrary(ctx context.Context, dir string) error {
 		{"cc", "-o", "../launcher", "main.c", "-ldl"},
 		{"npm", "install", "--prefix", ".", "--cache", "cache", "--ignore-scripts", "--no-audit", "--no-fund", name + "@" + libraryVersion},
 	} {
-		if _, err := toolcache.Run(ctx, scratch, command[0], command[1:]...); err != nil {
+		if err := toolcache.RunTool(ctx, scratch, command[0], command[1:]...); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,7 @@
 // Package localch runs throwaway ClickHouse servers for the tests and the benchmark.
 //
-// A server is `clickhouse local` told to listen, from the binary on PATH or else from libchdb, which is installed into
-// the cache. It merges and keeps its data like any other, but has no system.query_log, refuses CREATE USER and ON
+// A server is `clickhouse local` told to listen, from libchdb, which is installed into the cache, or from the binary at
+// $TAILRACE_CLICKHOUSE_BINARY. It merges and keeps its data like any other, but has no system.query_log, refuses CREATE USER and ON
 // CLUSTER, and cannot write to Replicated tables, for lack of an interserver port. Neither it nor its folder outlives the
 // program that started it. Tests use package chtest.
 package localch

@@ -76,23 +76,23 @@ func TestFailedStartSaysWhyAndLeavesNothing(t *testing.T) {
 	assertEmpty(t, temp)
 }
 
-func TestBinaryOnPathIsPreferredUnlessOld(t *testing.T) {
-	for version, want := range map[string]string{"27.1.1.1": "the binary ran", "18.16.1": "install npm and a C compiler"} {
-		t.Run(version, func(t *testing.T) {
-			bin := t.TempDir()
-			script := "#!/bin/sh\nif [ $2 = --query ]; then echo " + version + "; else echo the binary ran; fi\n"
-			if err := os.WriteFile(filepath.Join(bin, "clickhouse"), []byte(script), 0o755); err != nil {
-				t.Fatal(err)
-			}
-			if err := os.Symlink("/bin/rm", filepath.Join(bin, "rm")); err != nil {
-				t.Fatal(err)
-			}
-			t.Setenv("PATH", bin)
-			t.Setenv("TAILRACE_CACHE", t.TempDir())
-			if _, err := localch.Start(t.Context(), localch.Options{}); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want an error with %q", err, want)
-			}
-		})
+func TestBinaryFromTheEnvironmentIsRun(t *testing.T) {
+	binary := filepath.Join(t.TempDir(), "clickhouse")
+	if err := os.WriteFile(binary, []byte("#!/bin/sh\necho the binary ran $1\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("TAILRACE_CLICKHOUSE_BINARY", binary)
+	if _, err := localch.Start(t.Context(), localch.Options{}); err == nil || !strings.Contains(err.Error(), "the binary ran local") {
+		t.Errorf("got %v, want the binary's output", err)
+	}
+}
+
+func TestMissingServerSaysWhatToInstall(t *testing.T) {
+	t.Setenv("PATH", "")
+	t.Setenv("TAILRACE_CLICKHOUSE_BINARY", "")
+	t.Setenv("TAILRACE_CACHE", t.TempDir())
+	if _, err := localch.Start(t.Context(), localch.Options{}); err == nil || !strings.Contains(err.Error(), "install micromamba") {
+		t.Errorf("got %v, want advice", err)
 	}
 }
 

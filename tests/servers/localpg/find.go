@@ -1,14 +1,13 @@
 package localpg
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
@@ -17,6 +16,7 @@ import (
 const (
 	oldestVersion = 14
 	newestVersion = 18
+	binVariable   = "TAILRACE_POSTGRES_BIN"
 )
 
 // Programs is one installation of PostgreSQL.
@@ -39,103 +39,59 @@ func (p Programs) Command(ctx context.Context, name string, args ...string) *exe
 	return cmd
 }
 
-// Find returns the programs of a major version, which it installs into the cache if the machine has none.
-// Version 0 takes the newest at hand that Tailrace supports.
+// Find returns the programs of a major version, or of the newest if that is 0. They are those in $TAILRACE_POSTGRES_BIN
+// if it is set, and otherwise conda-forge's, which it installs into the cache.
 func Find(ctx context.Context, version int) (Programs, error) {
 	if version != 0 && version < oldestVersion {
 		return Programs{}, fmt.Errorf("PostgreSQL %d is not supported; ask for %d or newer", version, oldestVersion)
 	}
-	if programs, ok := choose(ctx, append(onSystem(ctx), inCache()...), version); ok {
-		return programs, nil
+	if dir := os.Getenv(binVariable); dir != "" {
+		return inspect(ctx, Programs{binDir: dir}, version)
 	}
-	var failures []error
-	for _, install := range []func(context.Context, int) error{installFromConda, installFromDebian} {
-		if err := install(ctx, version); err != nil {
-			failures = append(failures, err)
-		} else if programs, ok := choose(ctx, inCache(), version); ok {
-			return programs, nil
-		}
+	if _, err := exec.LookPath("micromamba"); err != nil && version == 0 {
+		return installFromDebian(ctx)
 	}
-	wanted := fmt.Sprintf("%d or newer", oldestVersion)
-	if version != 0 {
-		wanted = strconv.Itoa(version)
-	}
-	return Programs{}, errors.Join(append(failures, fmt.Errorf("found no PostgreSQL %s and could not install it; "+
-		"put its postgres and initdb on PATH (apt, dnf and brew all have a postgresql package), or install micromamba", wanted))...)
+	return installFromConda(ctx, version, nil)
 }
 
-func choose(ctx context.Context, candidates []Programs, version int) (best Programs, ok bool) {
-	for _, candidate := range candidates {
-		candidate.Version = candidate.askVersion(ctx)
-		wanted := candidate.Version >= oldestVersion && (version == 0 || version == candidate.Version)
-		if wanted && candidate.Version > best.Version {
-			best, ok = candidate, true
-		}
-	}
-	return best, ok
-}
-
-var versionPattern = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
-
-// askVersion returns 0 where there is no server that runs, as in a folder of client programs.
-func (p Programs) askVersion(ctx context.Context) int {
-	output, _ := p.Command(ctx, "postgres", "--version").Output()
-	match := versionPattern.FindSubmatch(output)
-	if match == nil {
-		return 0
-	}
-	version, _ := strconv.Atoi(string(match[1]))
-	return version
-}
-
-var usualFolders = []string{
-	"/usr/lib/postgresql/*/bin",                          // Debian, Ubuntu
-	"/usr/pgsql-*/bin",                                   // Red Hat
-	"/usr/libexec/postgresql*",                           // Alpine
-	"/usr/local/pgsql/bin",                               // built from source
-	"/opt/homebrew/opt/postgresql*/bin",                  // Homebrew on Arm
-	"/usr/local/opt/postgresql*/bin",                     // Homebrew on Intel
-	"/opt/local/lib/postgresql*/bin",                     // MacPorts
-	"/Applications/Postgres.app/Contents/Versions/*/bin", // Postgres.app
-}
-
-func onSystem(ctx context.Context) []Programs {
-	var found []Programs
-	if path, err := exec.LookPath("postgres"); err == nil {
-		if path, err = filepath.EvalSymlinks(path); err == nil {
-			found = append(found, Programs{binDir: filepath.Dir(path)})
-		}
-	}
-	if output, err := exec.CommandContext(ctx, "pg_config", "--bindir").Output(); err == nil {
-		found = append(found, Programs{binDir: strings.TrimSpace(string(output))})
-	}
-	for _, pattern := range usualFolders {
-		for _, dir := range glob(pattern) {
-			found = append(found, Programs{binDir: dir})
-		}
-	}
-	return found
-}
-
-func inCache() []Programs {
-	root, err := toolcache.Root()
+func installFromConda(ctx context.Context, version int, extensions []string) (Programs, error) {
+	version = cmp.Or(version, newestVersion)
+	name := strings.Join(append(slices.Clone(extensions), fmt.Sprintf("postgresql-%d-conda", version)), "-")
+	dir, err := toolcache.EnsureConda(ctx, name, append([]string{fmt.Sprintf("postgresql=%d", version)}, extensions...)...)
 	if err != nil {
-		return nil // The installers report it.
+		return Programs{}, fmt.Errorf("install PostgreSQL %d: %w", version, err)
 	}
-	var found []Programs
-	for _, dir := range glob(filepath.Join(root, "postgresql-*")) {
-		if !toolcache.Complete(dir) {
-			continue
-		}
-		found = append(found, Programs{binDir: filepath.Join(dir, "bin")})
-		for _, binDir := range glob(filepath.Join(dir, "usr/lib/postgresql/*/bin")) {
-			found = append(found, Programs{binDir: binDir, env: []string{toolcache.DebianLibraries(dir)}})
-		}
-	}
-	return found
+	return Programs{Version: version, binDir: filepath.Join(dir, "bin")}, nil
 }
 
-func glob(pattern string) []string {
-	matches, _ := filepath.Glob(pattern) // A malformed pattern matches nothing.
-	return matches
+// installFromDebian lets the demo, which takes any version, run on a Debian or Ubuntu machine without micromamba.
+func installFromDebian(ctx context.Context) (Programs, error) {
+	dir, err := toolcache.EnsureDebian(ctx, "postgresql-debian", "postgresql")
+	if err != nil {
+		return Programs{}, fmt.Errorf("%w\ninstall micromamba, or set %s to the folder that has postgres and initdb", err, binVariable)
+	}
+	binDirs, _ := filepath.Glob(filepath.Join(dir, "usr/lib/postgresql/*/bin")) // A malformed pattern matches nothing.
+	if len(binDirs) == 0 {
+		// Debian's package is only a pointer to a server, which the machine has already.
+		binDirs, _ = filepath.Glob("/usr/lib/postgresql/*/bin")
+	}
+	if len(binDirs) == 0 {
+		return Programs{}, fmt.Errorf("%s holds no PostgreSQL; delete it, or set %s", dir, binVariable)
+	}
+	return inspect(ctx, Programs{binDir: slices.Max(binDirs), env: []string{toolcache.DebianLibraries(dir)}}, 0)
+}
+
+// inspect fills in the version of an installation, which must be the wanted one unless that is 0.
+func inspect(ctx context.Context, p Programs, wanted int) (Programs, error) {
+	output, err := p.Command(ctx, "postgres", "--version").Output()
+	if err == nil {
+		_, err = fmt.Sscanf(string(output), "postgres (PostgreSQL) %d", &p.Version)
+	}
+	if err != nil {
+		return p, fmt.Errorf("ask the postgres in %s for its version: %w", p.binDir, err)
+	}
+	if p.Version < oldestVersion || (wanted != 0 && wanted != p.Version) {
+		return p, fmt.Errorf("%s has PostgreSQL %d, which is not the version needed; change %s", p.binDir, p.Version, binVariable)
+	}
+	return p, nil
 }

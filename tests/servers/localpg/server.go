@@ -21,16 +21,16 @@ import (
 
 // Options says which server to start. The zero value gives any supported version with PostgreSQL's own defaults.
 type Options struct {
-	Version  int               // major version; 0 takes the newest at hand
+	Version  int               // major version; 0 takes any, by default the newest
 	Settings map[string]string // as in postgresql.conf
 	Parent   string            // where the server's folder goes, if not in the system's temporary folder
-	// Extensions names conda-forge's packages, such as postgis. With any, the server too comes from there.
+	// Extensions names conda-forge's packages, such as postgis. With any, the server always comes from there.
 	Extensions []string
 }
 
 func (o Options) programs(ctx context.Context) (Programs, error) {
 	if len(o.Extensions) > 0 {
-		return installWithExtensions(ctx, o.Version, o.Extensions)
+		return installFromConda(ctx, o.Version, o.Extensions)
 	}
 	return Find(ctx, o.Version)
 }

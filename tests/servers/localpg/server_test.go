@@ -48,6 +48,7 @@ func TestFailedStartSaysWhyAndLeavesNothing(t *testing.T) {
 
 func TestMissingVersionSaysWhatToInstall(t *testing.T) {
 	t.Setenv("PATH", "")
+	t.Setenv("TAILRACE_POSTGRES_BIN", "")
 	t.Setenv("TAILRACE_CACHE", t.TempDir())
 	if _, err := localpg.Find(t.Context(), 99); err == nil || !strings.Contains(err.Error(), "install micromamba") {
 		t.Errorf("got %v, want advice", err)

@@ -5,42 +5,51 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 )
-
-// InstallJava is the remedy for a missing java or mvn.
-const InstallJava = "install Java 17 or newer and Maven (apt install default-jre-headless maven, or brew install maven)"
 
 // Maven returns the cache's folder that holds the jars of the artifacts (group:artifact:version) and of what they need
 // at run time, without those of the groups named.
 func Maven(ctx context.Context, name string, artifacts, without []string) (string, error) {
 	digest := sha256.Sum256(fmt.Appendf(nil, "{%s %v %v}", name, artifacts, without)) // A changed list gets a new folder.
 	dir, err := Ensure(fmt.Sprintf("%s-%x", name, digest[:4]), func(dir string) error {
-		if _, err := exec.LookPath("mvn"); err != nil {
-			return fmt.Errorf("%w; %s", err, InstallJava)
-		}
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
 		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom(name, artifacts)), 0o644); err != nil {
 			return err
 		}
-		// A repository of its own, because Maven does not lock one that is shared.
-		repository := filepath.Join(dir, "repository")
-		_, err := Run(ctx, dir, "mvn", "--batch-mode", "--quiet", "-Dmaven.repo.local="+repository,
-			"dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=lib",
+		return runMaven(ctx, dir, "dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=lib",
 			"-DexcludeGroupIds="+strings.Join(without, ","))
-		if err != nil {
-			return err
-		}
-		return os.RemoveAll(repository)
 	})
 	if err != nil {
 		return "", fmt.Errorf("fetch %s: %w", name, err)
 	}
 	return filepath.Join(dir, "lib"), nil
+}
+
+// MavenArchive returns the cache's folder called name, into which it unpacks an artifact (group:artifact:version:type:classifier).
+func MavenArchive(ctx context.Context, name, artifact string) (string, error) {
+	return Ensure(name, func(dir string) error {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom(name, nil)), 0o644); err != nil {
+			return err
+		}
+		return runMaven(ctx, dir, "dependency:unpack", "-Dartifact="+artifact, "-DoutputDirectory=.")
+	})
+}
+
+// runMaven gives each run a repository of its own, because Maven does not lock one that is shared.
+func runMaven(ctx context.Context, dir string, args ...string) error {
+	repository := filepath.Join(dir, "repository")
+	common := []string{"--batch-mode", "--quiet", "-Dmaven.repo.local=" + repository}
+	if err := RunTool(ctx, dir, "mvn", append(common, args...)...); err != nil {
+		return err
+	}
+	return os.RemoveAll(repository)
 }
 
 func pom(name string, artifacts []string) string {

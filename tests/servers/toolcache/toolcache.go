@@ -80,11 +80,14 @@ func acquire(path string) (*os.File, error) {
 
 // Run runs an installer in dir and returns its output, which a failure's error includes.
 func Run(ctx context.Context, dir, program string, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, program, args...)
+	return run(exec.CommandContext(ctx, program, args...), dir)
+}
+
+func run(cmd *exec.Cmd, dir string) (string, error) {
 	cmd.Dir = dir
 	output, err := cmd.CombinedOutput()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", program, err, output)
+		return "", fmt.Errorf("%s: %w\n%s", cmd.Path, err, output)
 	}
 	return string(output), nil
 }
