@@ -10,15 +10,15 @@ import (
 type contender struct {
 	name, title string
 	targets     []string
-	// start returns a sink that reads the feed from its beginning, in a consumer group named like the database.
-	start func(context.Context, *rig, feed, database) (sink, error)
+	// start returns a sink that reads the input from its beginning, in a consumer group named like the database.
+	start func(context.Context, *rig, input, database) (sink, error)
 }
 
 const tailrace = "tailrace"
 
 // Each target has Tailrace and then one peer.
 var contenders = []contender{
-	{tailrace, "Tailrace", []string{postgres, clickHouse}, func(_ context.Context, r *rig, f feed, db database) (sink, error) {
+	{tailrace, "Tailrace", []string{postgres, clickHouse}, func(_ context.Context, r *rig, f input, db database) (sink, error) {
 		return startTailrace(r, f.server+".public.*", db)
 	}},
 	{"debezium-jdbc", "Debezium JDBC sink", []string{postgres}, startJDBCSink},
@@ -27,7 +27,7 @@ var contenders = []contender{
 
 // firstRelease runs only when it is asked for, to show what a change has cost.
 var firstRelease = contender{"first-release", harness.FirstRelease, []string{postgres, clickHouse},
-	func(ctx context.Context, r *rig, f feed, db database) (sink, error) {
+	func(ctx context.Context, r *rig, f input, db database) (sink, error) {
 		binary, err := harness.BuildCommit(ctx, harness.FirstRelease)
 		if err != nil {
 			return nil, err

@@ -12,7 +12,7 @@ const createQueue = `
 	CREATE TABLE queue_%s (%s) ENGINE = Kafka('%s', '%s', '%s', '%s')
 	SETTINGS kafka_num_consumers = %d, kafka_thread_per_consumer = 1, kafka_flush_interval_ms = 1000, format_avro_schema_registry_url = '%s'`
 
-const createFeed = `
+const createInput = `
 	CREATE MATERIALIZED VIEW feed_%[1]s TO %[1]s AS
 	SELECT if(@op = 'd', @before.id, @after.id) AS id, %[2]s, _offset AS _version, @op = 'd' AS _deleted FROM queue_%[1]s`
 
@@ -32,7 +32,7 @@ type kafkaEngine struct {
 	created chan error
 }
 
-func startKafkaEngine(ctx context.Context, r *rig, f feed, db database) (sink, error) {
+func startKafkaEngine(ctx context.Context, r *rig, f input, db database) (sink, error) {
 	name, envelope := "JSONEachRow", "payload."
 	queued := "payload Tuple(op String, before Tuple(id Int64), after Tuple(id Int64, " + f.repeat(fmt.Sprintf(queuedColumns, "String", "UUID")) + "))"
 	fed := f.repeat(fmt.Sprintf(fedColumns, jsonDecimal, "@after.reference#"))
@@ -44,16 +44,16 @@ func startKafkaEngine(ctx context.Context, r *rig, f feed, db database) (sink, e
 	}
 	// A group for each table spares them one another's rebalances.
 	engine, topics, groups := kafkaEngine{db.(clickHouseDatabase), make(chan error, 1)}, f.topics(), numbered(db.name(), f.tables)
-	var queues, feeds []string
+	var queues, inputs []string
 	for i, table := range f.tableNames() {
 		queues = append(queues, fmt.Sprintf(createQueue, table, queued, r.kafka.Address, topics[i], groups[i], name, min(f.partitions, 2), r.registry.URL))
-		feeds = append(feeds, strings.ReplaceAll(fmt.Sprintf(createFeed, table, fed), "@", envelope))
+		inputs = append(inputs, strings.ReplaceAll(fmt.Sprintf(createInput, table, fed), "@", envelope))
 	}
 	if err := engine.db.Exec(ctx, queues...); err != nil {
 		return nil, err
 	}
 	// A view sets its queue reading, so the clock must not wait for the last.
-	go func() { engine.created <- engine.db.Exec(ctx, feeds...) }()
+	go func() { engine.created <- engine.db.Exec(ctx, inputs...) }()
 	return engine, nil
 }
 

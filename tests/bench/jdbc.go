@@ -15,7 +15,7 @@ const jdbcConnector = "sink"
 // jdbcSink is Debezium's JDBC sink in a Kafka Connect worker of its own, with the fastest settings that we know.
 type jdbcSink struct{ connect *harness.Connect }
 
-func startJDBCSink(ctx context.Context, r *rig, f feed, db database) (sink, error) {
+func startJDBCSink(ctx context.Context, r *rig, f input, db database) (sink, error) {
 	plugins, settings := []harness.Jars{harness.DebeziumJDBCSink}, map[string]string{}
 	if f.format == asAvro {
 		plugins, settings = append(plugins, harness.ApicurioConverter), r.registry.ConverterSettings(true)

@@ -39,7 +39,7 @@ func latency(ctx context.Context, r *rig, o options) error {
 
 // measureLatency returns each event's, in milliseconds.
 func measureLatency(ctx context.Context, r *rig, t target, c contender, events int) (millis []float64, err error) {
-	f := feed{oneTable, harness.UniqueName("steady"), asJSON, partitions}
+	f := input{oneTable, harness.UniqueName("steady"), asJSON, partitions}
 	topic := f.topics()[0]
 	if _, err := r.admin.CreateTopic(ctx, partitions, 1, map[string]*string{"message.timestamp.type": new("LogAppendTime")}, topic); err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ func throughput(ctx context.Context, r *rig, o options) error {
 			all = append(all, placed...)
 		}
 		for _, f := range o.formats {
-			if _, err := r.admin.DeleteTopics(ctx, s.feed(f).topics()...); err != nil {
+			if _, err := r.admin.DeleteTopics(ctx, s.input(f).topics()...); err != nil {
 				return err
 			}
 		}
@@ -62,7 +62,7 @@ func (r *race) run(ctx context.Context, o options) (placed standings, err error)
 		turns := o.contendersFor(r.target)
 		for run := range o.runs {
 			for _, c := range turns {
-				used, err := r.drainAndCheck(ctx, c, r.source.feed(f), run == 0 && c.name == tailrace)
+				used, err := r.drainAndCheck(ctx, c, r.source.input(f), run == 0 && c.name == tailrace)
 				if err != nil {
 					return nil, fmt.Errorf("%s, %s: %w", f, c.name, err)
 				}
@@ -110,7 +110,7 @@ func (r *race) eachTable(do func(*table) error) error {
 
 // drainAndCheck gives a contender a new database, whose tables must come out equal to the oracle's. Comparing them
 // value by value takes longer than most drains, so digests stand in unless that is asked for.
-func (r *race) drainAndCheck(ctx context.Context, c contender, f feed, byValue bool) (used usage, err error) {
+func (r *race) drainAndCheck(ctx context.Context, c contender, f input, byValue bool) (used usage, err error) {
 	db, err := r.target.create(ctx, r.rig, f.layout)
 	if err != nil {
 		return used, err
@@ -134,7 +134,7 @@ func (r *race) drainAndCheck(ctx context.Context, c contender, f feed, byValue b
 
 // drain times a contender from when its group appears, so that a JVM's start is not counted, until the last row of
 // every partition is visible.
-func (r *race) drain(ctx context.Context, c contender, f feed, db database) (used usage, err error) {
+func (r *race) drain(ctx context.Context, c contender, f input, db database) (used usage, err error) {
 	if err := r.settle(ctx); err != nil {
 		return used, err
 	}

@@ -66,15 +66,15 @@ const (
 
 var formats = []format{asJSON, asAvro}
 
-// A feed is the topics that a sink is to read.
-type feed struct {
+// An input is the topics that a sink is to read.
+type input struct {
 	layout
 	server     string
 	format     format
 	partitions int
 }
 
-func (f feed) topics() []string { return f.layout.topics(f.server) }
+func (f input) topics() []string { return f.layout.topics(f.server) }
 
 // A source is the tables behind a workload, once its events are in Kafka.
 type source struct {
@@ -83,8 +83,8 @@ type source struct {
 	tables []*table
 }
 
-func (s *source) feed(f format) feed {
-	return feed{s.layout, s.name + "_" + string(f), f, s.partitions}
+func (s *source) input(f format) input {
+	return input{s.layout, s.name + "_" + string(f), f, s.partitions}
 }
 
 // fill writes the same events, to the same partitions, in each format. One table's follow another's.
@@ -92,14 +92,14 @@ func (w workload) fill(ctx context.Context, r *rig, o options) (*source, error) 
 	eventsEach := max(o.events*w.percent/100/w.tables, w.partitions)
 	s := &source{workload: w, events: eventsEach * w.tables}
 	for _, f := range o.formats {
-		created, err := r.admin.CreateTopics(ctx, int32(w.partitions), 1, nil, s.feed(f).topics()...)
+		created, err := r.admin.CreateTopics(ctx, int32(w.partitions), 1, nil, s.input(f).topics()...)
 		if err := errors.Join(err, created.Error()); err != nil {
 			return nil, err
 		}
 	}
-	wantsJSON, wantsAvro, avroTopics := slices.Contains(o.formats, asJSON), slices.Contains(o.formats, asAvro), s.feed(asAvro).topics()
+	wantsJSON, wantsAvro, avroTopics := slices.Contains(o.formats, asJSON), slices.Contains(o.formats, asAvro), s.input(asAvro).topics()
 	return s, r.produce(ctx, func(yield func(*kgo.Record) bool) {
-		for i, topic := range s.feed(asJSON).topics() {
+		for i, topic := range s.input(asJSON).topics() {
 			t := newTable(w.layout, topic, uint64(i))
 			s.tables = append(s.tables, t)
 			encoder := t.Avro(func(subject, schema string) int { return r.registry.Register(subject, schema).ID })

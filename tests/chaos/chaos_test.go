@@ -5,7 +5,7 @@
 //
 //	workload_test.go  what is produced        faults_test.go, spill_test.go  what goes wrong
 //	model_test.go     what a table may hold   link_test.go                   the network to the database
-//	target_test.go    the two databases       storm_test.go                  the loop that drives them all
+//	target_test.go    the two databases       run_test.go                    the loop that drives them all
 //	holdup_test.go    how long a frozen worker or a locked table holds things up
 //	moving_test.go    a table whose keys move, and whose records get lost; movingfaults_test.go has its faults
 //	rollout_test.go   workers replaced one by one
@@ -37,9 +37,9 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
-func TestChaosOnPostgres(t *testing.T) { newStorm(t, ownPostgres(t)).run() }
+func TestChaosOnPostgres(t *testing.T) { newFaultRun(t, ownPostgres(t)).run() }
 
-func TestChaosOnClickHouse(t *testing.T) { newStorm(t, ownClickHouse(t)).run() }
+func TestChaosOnClickHouse(t *testing.T) { newFaultRun(t, ownClickHouse(t)).run() }
 
 // newRandom returns one of the seed's independent sequences.
 func newRandom(sequence uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, sequence)) }

@@ -181,7 +181,7 @@ func restartDatabase(f *fault) bool {
 
 const exitUnreachable = 12
 
-// run runs one of the operator's commands to its end, while the storm goes on.
+// run runs one of the operator's commands to its end, while the run goes on.
 func (f *fault) run(args ...string) harness.Result {
 	process := harness.Start(f.t, nil, append(args, "-c", f.config.Write(f.t))...)
 	for range mostMisses {
@@ -224,7 +224,7 @@ func rewind(f *fault) bool {
 		return false
 	}
 	f.checkPositions()
-	f.compare() // before the replay mends anything
+	f.compare() // before the replay fixes anything
 	to := f.accounts.timeBefore(f.positions, 1+f.random.IntN(100))
 	defer f.accounts.amend()()
 	return f.command("offsets", "reset", f.accounts.Topic(), "--to", to.Format(time.RFC3339Nano))

@@ -13,7 +13,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
-// model is the oracle for one table: every state that each key has had, by offset. So it can judge the table at any
+// model is the oracle for one table: every state that each key has had, by offset. So it can check the table at any
 // position, while workers go on writing. It learns from the source, and decodes no record.
 type model struct {
 	*source
@@ -100,9 +100,9 @@ func (m *model) timeBefore(positions harness.Offsets, records int) time.Time {
 	return earliest.Truncate(time.Millisecond)
 }
 
-// judge compares a whole table with the model. Each key must be as it was at its partition's position. Where
+// check compares a whole table with the model. Each key must be as it was at its partition's position. Where
 // rows are written ahead of their positions, it may be in any later state too.
-func (m *model) judge(rows []keyedRow, positions harness.Offsets, rowsRunAhead bool) error {
+func (m *model) verify(rows []keyedRow, positions harness.Offsets, rowsRunAhead bool) error {
 	var faults []string
 	stored := make(map[string]string, len(rows))
 	for _, r := range rows {

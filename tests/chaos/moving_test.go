@@ -93,8 +93,8 @@ func (m *movingTable) mayReplay() (done func()) {
 	return func() { m.replayedRecords = m.records }
 }
 
-// judge fails on a wrong row that no loss explains, and returns how many are wrong that one does.
-func (m *movingTable) judge(rows []keyedRow, positions harness.Offsets, rowsRunAhead bool) (lost int, err error) {
+// check fails on a wrong row that no loss explains, and returns how many are wrong that one does.
+func (m *movingTable) verify(rows []keyedRow, positions harness.Offsets, rowsRunAhead bool) (lost int, err error) {
 	var faults []string
 	stored := map[string]string{}
 	for _, r := range rows {
@@ -146,18 +146,18 @@ func describeStates(states []*movingState) (text string) {
 }
 
 // compareMoving returns the positions, and how many rows a loss has left wrong.
-func (s *storm) compareMoving() (positions harness.Offsets, lost int) {
+func (s *faultRun) compareMoving() (positions harness.Offsets, lost int) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
 	defer cancel()
 	positions, rows, err := s.target.snapshot(ctx, s.config.Group(), &model{table: movingName, versionsVary: true})
 	must(s.t, err)
-	lost, err = s.orders.judge(rows, positions, s.target.rowsRunAhead)
+	lost, err = s.orders.verify(rows, positions, s.target.rowsRunAhead)
 	must(s.t, err)
 	return positions, lost
 }
 
 // catchUpMoving does what an operator would about a block by compaction, which may come long after its fault.
-func (s *storm) catchUpMoving() {
+func (s *faultRun) catchUpMoving() {
 	ends := s.broker.EndOffsets(s.t, s.orders.Topic())
 	harness.Eventually(s.t, func() error {
 		positions, err := s.target.positions(s.t.Context(), s.config.Group())
@@ -172,7 +172,7 @@ func (s *storm) catchUpMoving() {
 }
 
 // settleMoving demands that a table which differs from its source is suspect, and that the remedy makes it equal.
-func (s *storm) settleMoving() {
+func (s *faultRun) settleMoving() {
 	m := s.orders
 	s.catchUpMoving()
 	_, lost := s.compareMoving()

@@ -79,7 +79,7 @@ func (s *scene) start(w *worker) *worker {
 	return w
 }
 
-// checkLog fails on what no passing fault may cause.
+// checkLog fails on what no transient fault may cause.
 func (s *scene) checkLog(w *worker) {
 	for line := range strings.Lines(w.Log(s.t)) {
 		if strings.Contains(line, movingName) && (strings.Contains(line, "compaction has passed") || strings.Contains(line, "waits for earlier records")) {
@@ -116,7 +116,7 @@ func (s *scene) checkPositions() (committed harness.Offsets) {
 	return committed
 }
 
-// compare judges every row of both tables.
+// compare checks every row of both tables.
 func (s *scene) compare() {
 	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
 	defer cancel()
@@ -131,7 +131,7 @@ func (s *scene) compare() {
 				positions[p] = max(positions[p], reached)
 			}
 		}
-		must(s.t, m.judge(rows, positions, s.target.rowsRunAhead))
+		must(s.t, m.verify(rows, positions, s.target.rowsRunAhead))
 	}
 	s.comparisons++
 }

@@ -29,7 +29,7 @@ type target struct {
 	}
 	// rowsRunAhead says that positions are stored after their rows, and not with them.
 	rowsRunAhead bool
-	// commit is in the request that makes a position last. Each of acknowledged is in one whose reply tells of something
+	// commit is in the request that makes a position last. Each of acknowledged is in one whose reply reports something
 	// lasting, and success is in that reply.
 	commit, success string
 	acknowledged    []string

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// private is in every row, so that a write can be told on the network and a leak in a log.
+	// private is in every row, so that a write can be recognised on the network and a leak in a log.
 	private     = "pr1vate"
 	unavailable = "__debezium_unavailable_value"
 	null        = "NULL"

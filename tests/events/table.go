@@ -1,11 +1,11 @@
 // Package events makes up change events, written as Debezium's PostgreSQL connector and Kafka's
 // JsonConverter write them, with inline schemas. It shares no code with the decoder that it is used to test.
 //
-//	users := synth.NewTable("shop.public.users", []string{"id"},
-//		synth.BigintColumn("id"),
-//		synth.TextColumn("email").Nullable(),
+//	users := events.NewTable("shop.public.users", []string{"id"},
+//		events.BigintColumn("id"),
+//		events.TextColumn("email").Nullable(),
 //	)
-//	row := synth.Row{synth.Int(1), synth.Null()}
+//	row := events.Row{events.Int(1), events.Null()}
 //	client.ProduceSync(ctx, users.Create(row), users.Delete(row), users.Tombstone(row))
 //
 // The records have no partition. A kgo client's default partitioner picks the one that Debezium would.

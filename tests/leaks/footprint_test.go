@@ -43,8 +43,8 @@ func (f footprint) minus(earlier footprint) footprint {
 	return footprint{f.liveBytes - earlier.liveBytes, f.goroutines - earlier.goroutines, f.files - earlier.files}
 }
 
-// judge returns an error if this growth is a leak.
-func (f footprint) judge() (err error) {
+// leak returns an error if this growth is a leak.
+func (f footprint) leak() (err error) {
 	if f.liveBytes > slack.liveBytes {
 		err = errors.Join(err, fmt.Errorf("%d more live bytes", f.liveBytes))
 	}

@@ -30,7 +30,7 @@ func BenchmarkLeaks(b *testing.B) {
 }
 
 func benchmarkLoop(b *testing.B, l loop, t target) {
-	const samples = 50 // they span a worker's surveys, and the time that it keeps an idle HTTP connection
+	const samples = 50 // they span a worker's refreshes, and the time that it keeps an idle HTTP connection
 	r := newRig(b, l, t)
 	r.play(l.warmUpRounds)
 	r.catchUp()
@@ -56,7 +56,7 @@ func benchmarkLoop(b *testing.B, l loop, t target) {
 	b.ReportMetric(float64(growth.liveBytes)/events, "B/event")
 	b.ReportMetric(float64(growth.goroutines)/events, "goroutines/event")
 	b.ReportMetric(float64(growth.files)/events, "fds/event")
-	if err := growth.judge(); err != nil {
+	if err := growth.leak(); err != nil {
 		b.Errorf("over %.0f events: %v", events, err)
 	}
 }
@@ -118,7 +118,7 @@ func TestEachKindOfLeakIsNoticed(t *testing.T) {
 			for range events {
 				leak(t)
 			}
-			if err := measure(t, 1).minus(before).judge(); err == nil || !strings.Contains(err.Error(), name) {
+			if err := measure(t, 1).minus(before).leak(); err == nil || !strings.Contains(err.Error(), name) {
 				t.Errorf("the verdict is %v, want one about %s", err, name)
 			}
 		})

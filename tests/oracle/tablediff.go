@@ -1,6 +1,6 @@
 // Package oracle compares two whole tables, each in PostgreSQL or ClickHouse, value by value.
 //
-// It is the oracle of the tests, the demo and the benchmark, so it shares no code with what it judges. Columns are
+// It is the oracle of the tests, the demo and the benchmark, so it shares no code with what it checks. Columns are
 // matched by name, and their types may differ as long as they print alike.
 //
 // PostgreSQL servers print their values under fixed settings and sort them, and the two streams are merged: memory does

@@ -140,7 +140,7 @@ func TestRefusedFetchIsToldOf(t *testing.T) {
 	wantWaitingForKafka(t, w, 0)
 }
 
-// wantWaitingForKafka judges the very next gauges: in time, other connections would be refused too, and hide a lapse.
+// wantWaitingForKafka checks the very next gauges: in time, other connections would be refused too, and hide a lapse.
 func wantWaitingForKafka(t *testing.T, w *harness.Worker, want float64) {
 	t.Helper()
 	now := float64(time.Now().UnixMilli()) / 1000

@@ -144,7 +144,7 @@ func (k *kafka) testEveryCommand(t *testing.T, s *scene) {
 	}{
 		{[]string{"check"}, 0},
 		{[]string{"status"}, 0},
-		{[]string{"dlq", "replay"}, exitBlocked}, // the letter is as bad as before
+		{[]string{"dlq", "replay"}, exitBlocked}, // the dead letter is as bad as before
 		{[]string{"offsets", "reset", topic, "--to", "earliest"}, 0},
 	} {
 		wrong.command(c.args...).Want(t, exitBlocked, "Kafka refuses the user name or password")
@@ -183,7 +183,7 @@ func (k *kafka) testRefusals(t *testing.T, s *scene) {
 		s.with(c.address).with(c.login).wantBlock(c.cause, c.remedy)
 	}
 
-	// A client goes on to the next broker after an error of the network, until only its deadline is left to tell of.
+	// A client goes on to the next broker after an error of the network, until only its deadline is left to report.
 	address := k.listeners["MUTUAL"]
 	s.with(harness.Config{"kafka.brokers": fmt.Sprintf("[%q, %[1]q, %[1]q]", address), "kafka.tls": mutual(k.server, stranger)}).wantBlock("Kafka refuses Tailrace's certificate")
 

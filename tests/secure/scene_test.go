@@ -167,7 +167,7 @@ func mutual(server, client harness.Identity) string {
 	return fmt.Sprintf("{ca_file: %q, cert_file: %q, key_file: %q}", server.CertFile, client.CertFile, client.KeyFile)
 }
 
-// rotatable returns TLS settings that begin with a stranger's certificates, and the two steps that mend them.
+// rotatable returns TLS settings that begin with a stranger's certificates, and the two steps that fix them.
 func rotatable(t *testing.T, server, client harness.Identity) (settings string, trustServer, becomeClient func()) {
 	stranger := harness.NewIdentity(t)
 	ca, cert, key := newFile(t, read(t, stranger.CertFile)), newFile(t, read(t, stranger.CertFile)), newFile(t, read(t, stranger.KeyFile))
@@ -179,7 +179,7 @@ func rotatable(t *testing.T, server, client harness.Identity) (settings string, 
 	return fmt.Sprintf("{ca_file: %q, cert_file: %q, key_file: %q}", ca.path, cert.path, key.path), trustServer, becomeClient
 }
 
-// waitState waits until /status tells of something, which the log would only do at its next status line.
+// waitState waits until /status reports something, which the log would only do at its next status line.
 func waitState(t *testing.T, w *harness.Worker, part string) {
 	t.Helper()
 	harness.Eventually(t, func() error {

@@ -75,7 +75,7 @@ func TestClickHouseTableFindingsBlockUntilMended(t *testing.T) {
 func TestClickHouseFindingsThatNeedAChoice(t *testing.T) {
 	s := newClickHouseScene(t)
 	s.mapTables("soft, deletes: soft")
-	cases := map[string]struct{ definition, cause, remedy, mend string }{
+	cases := map[string]struct{ definition, cause, remedy, fix string }{
 		"viewed":   {"VIEW viewed AS SELECT 1 AS id", "View cannot replace", "create the table again", "DROP VIEW viewed"},
 		"keyless":  {"TABLE keyless " + laidOut("name String", "ORDER BY name"), "key has this column, and the table does not", "`key:`", "DROP TABLE keyless"},
 		"mistyped": {"TABLE mistyped " + laidOut("id Int64, name Array(Int8)", "ORDER BY id"), "Array(Int8)", "MODIFY COLUMN", "ALTER TABLE mistyped DROP COLUMN name"},
@@ -99,7 +99,7 @@ func TestClickHouseFindingsThatNeedAChoice(t *testing.T) {
 	for name, c := range cases {
 		report.Want(t, exitBlocked, c.cause, c.remedy)
 		holds(t, s.problemOf(w, name, c.cause), c.remedy)
-		s.target.exec("%s", c.mend)
+		s.target.exec("%s", c.fix)
 	}
 	s.catchUp()
 	for _, i := range all {
@@ -145,10 +145,10 @@ func TestClickHouseRefusedNames(t *testing.T) {
 
 func TestClickHouseDottedArraysTakeTheSuggestedNames(t *testing.T) {
 	o := typedOrigin("postgresql", "a.b []int32", "c.d int32")
-	y := story{name: "created", records: []message{o.create(1, `"a.b":[1,2],"c.d":3`)}, blocks: []string{"Nested", `"a_b"`}, settled: []string{"1|{1,2}|3"}}
+	y := scenario{name: "created", records: []message{o.create(1, `"a.b":[1,2],"c.d":3`)}, blocks: []string{"Nested", `"a_b"`}, settled: []string{"1|{1,2}|3"}}
 	altered := y
 	altered.name, altered.definition = "altered", laidOut("id Int64", "ORDER BY id")
-	s := newClickHouseScene(t).telling([]story{y, altered})
+	s := newClickHouseScene(t).scenarioSet([]scenario{y, altered})
 	s.produce(s.steps()[0]...)
 	s.command("check").Want(t, exitBlocked, "a dot in its name", `{name: "a_b"}`, "findings that block: 2")
 	s.settle(s.conclude())

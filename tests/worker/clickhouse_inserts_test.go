@@ -43,8 +43,8 @@ func TestClickHouseTakesOneInsertATableAndOneARoundForPositions(t *testing.T) {
 func TestClickHouseReadsUnchangedCellsInOneQuery(t *testing.T) {
 	s := newClickHouseScene(t)
 	s.config["flush.interval"] = "1h"
-	y := story{name: "articles", partitions: 3}
-	told := s.telling([]story{y})
+	y := scenario{name: "articles", partitions: 3}
+	set := s.scenarioSet([]scenario{y})
 	readBack := func(r request) bool { return r.reads(s.table(y)) }
 	const rows = 900
 	for n, body := range []func(int) string{func(id int) string { return fmt.Sprintf(`"text %d"`, id) }, func(int) string { return unavailable }} {
@@ -60,9 +60,9 @@ func TestClickHouseReadsUnchangedCellsInOneQuery(t *testing.T) {
 		equal(t, "the number of queries", len(s.target.gateway.requests(readBack)), n)
 	}
 	for id := range rows {
-		told.stories[0].rows = append(told.stories[0].rows, fmt.Sprintf("%d|text %[1]d|1", id))
+		set.scenarios[0].rows = append(set.scenarios[0].rows, fmt.Sprintf("%d|text %[1]d|1", id))
 	}
-	told.conclude()
+	set.conclude()
 }
 
 func TestClickHouseTooManyPartsIsWaitedOut(t *testing.T) {
@@ -103,7 +103,7 @@ func TestClickHouseConstraintIsolatesOneRecord(t *testing.T) {
 	o := typedOrigin("postgresql", "n int32")
 	checked := laidOut("id Int64, n Nullable(Int32), CONSTRAINT positive CHECK ifNull(n, 1) > 0", "ORDER BY id")
 	records := []message{o.create(1, `"n":1`), o.create(2, `"n":-1`), o.create(3, `"n":3`)}
-	newClickHouseScene(t).telling([]story{
+	newClickHouseScene(t).scenarioSet([]scenario{
 		{
 			name: "refused", definition: checked, records: records,
 			rows: []string{"1|1"}, pauses: []string{`"offset":1`, `"column":"n"`, "positive"}, settled: []string{"1|1", "2|NULL", "3|3"},

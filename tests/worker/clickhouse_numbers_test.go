@@ -42,23 +42,23 @@ func TestClickHouseNumbersLandInNumberColumns(t *testing.T) {
 		{"fixed text", "mysql", propagatedText("FIXED UNSIGNED", "length=5", "scale=2"), `"9.50"`, `"10.25"`, "Decimal(5, 2)", "10.25"},
 		{"schemaless", "", "", "9.5", "10.25", unsizedDecimal, "10.25"},
 	}
-	var stories []story
+	var scenarios []scenario
 	for _, c := range cases {
-		y, o := story{name: c.name}, typedOrigin(c.connector, "v "+c.kind)
+		y, o := scenario{name: c.name}, typedOrigin(c.connector, "v "+c.kind)
 		if c.kind == "" {
 			y.settings, y.records = asRows, []message{origin{}.flat(1, `"v":`+c.low), origin{}.flat(2, `"v":`+c.high)}
 		} else {
 			y.records = []message{o.create(1, `"v":`+c.low), o.create(2, `"v":`+c.high)}
 		}
-		stories = append(stories, y)
+		scenarios = append(scenarios, y)
 	}
 	s := newClickHouseScene(t)
-	for _, step := range s.telling(stories).steps() {
+	for _, step := range s.scenarioSet(scenarios).steps() {
 		s.produce(step...)
 	}
 	s.drain(0)
 	for i, c := range cases {
-		table := s.table(stories[i])
+		table := s.table(scenarios[i])
 		equal(t, "the type of "+c.name, s.target.columnType(table, "v"), "Nullable("+c.column+")")
 		equal(t, "the rows and the maximum of "+c.name, s.target.Text(t, "SELECT count(), max(v) FROM "+table+" FINAL"), "2\t"+c.greatest)
 	}
@@ -66,7 +66,7 @@ func TestClickHouseNumbersLandInNumberColumns(t *testing.T) {
 
 func TestClickHouseEqualNumbersAreOneKey(t *testing.T) {
 	row := func(id, v string) message { return message{`{"id":` + id + "}", `{"id":` + id + `,"v":"` + v + `"}`} }
-	newClickHouseScene(t).telling([]story{{
+	newClickHouseScene(t).scenarioSet([]scenario{{
 		name: "keys", settings: asRows, rows: []string{"1.5|second"},
 		records: []message{row("1.5", "first"), row("1.50", "second"), row("2.50", "deleted"), {key: `{"id":2.5}`}},
 	}}).withRestarts()
@@ -76,7 +76,7 @@ func TestClickHouseDecimalSettingShapesNewColumnsOnly(t *testing.T) {
 	s := newClickHouseScene(t)
 	o := typedOrigin("postgresql", "v "+anyDecimal+"2", "list []"+anyDecimal+"2")
 	records := []message{o.create(1, `"v":1.50,"list":[2.25]`)}
-	told := s.telling([]story{
+	set := s.scenarioSet([]scenario{
 		{name: "created", records: records, rows: []string{"1|1.500|{2.250}"}},
 		{name: "older", existing: []string{"v Nullable(String)"}, records: records, rows: []string{"1|1.50|{2.250}"}},
 	})
@@ -85,7 +85,7 @@ func TestClickHouseDecimalSettingShapesNewColumnsOnly(t *testing.T) {
 		s.command("check").Want(t, exitUsage, "target.decimal", "decimal(P,S)")
 	}
 	s.config["target.decimal"] = `"Decimal(18, 3)"`
-	told.together()
+	set.together()
 	equal(t, "the created column", s.target.columnType(s.target.table("created"), "v"), "Nullable(Decimal(18, 3))")
 	equal(t, "the added column", s.target.columnType(s.target.table("older"), "list"), "Array(Nullable(Decimal(18, 3)))")
 	equal(t, "the older column", s.target.columnType(s.target.table("older"), "v"), "Nullable(String)")
@@ -95,8 +95,8 @@ func TestClickHouseDecimalSettingShapesNewColumnsOnly(t *testing.T) {
 func TestClickHouseRemediesLeadToAColumnThatHoldsTheValue(t *testing.T) {
 	const tiny, zoned = "0.0000000000000000000000000000000000000001", "string io.debezium.time.ZonedTimestamp"
 	s := newClickHouseScene(t)
-	numbers, moments := story{name: "numbers", settings: asRows}, story{name: "moments", existing: []string{"v timestamptz"}}
-	s.telling([]story{numbers, moments})
+	numbers, moments := scenario{name: "numbers", settings: asRows}, scenario{name: "moments", existing: []string{"v timestamptz"}}
+	s.scenarioSet([]scenario{numbers, moments})
 	o := typedOrigin("oracle", "v "+zoned)
 	s.send(numbers, origin{}.flat(1, `"v":10`))
 	s.drain(0)
@@ -106,7 +106,7 @@ func TestClickHouseRemediesLeadToAColumnThatHoldsTheValue(t *testing.T) {
 		s.send(numbers, origin{}.flat(2+i, `"v":`+step.number))
 		s.send(moments, o.create(2+i, `"v":"2024-01-02T03:04:05.`+step.digits+`Z"`))
 		log := s.drain(exitBlocked)
-		for _, y := range []story{numbers, moments} {
+		for _, y := range []scenario{numbers, moments} {
 			first, _, _ := strings.Cut(problemOf(log, y.topic()), " or, ")
 			s.paste(first)
 		}
@@ -123,7 +123,7 @@ func TestClickHouseCreatedTimestampsHoldTheirSourcesDigits(t *testing.T) {
 	const last, nanos = "9999-12-31 23:59:59.9999999", "2024-01-02 03:04:05.123456789"
 	value := func(moment string) string { return `"v":"` + strings.Replace(moment, " ", "T", 1) + `Z"` }
 	offset, propagated := typedOrigin("sqlserver", "v "+zoned), typedOrigin("oracle", "v "+zoned+" __debezium.source.column.scale=9")
-	newClickHouseScene(t).telling([]story{
+	newClickHouseScene(t).scenarioSet([]scenario{
 		{name: "datetimeoffset", records: []message{offset.create(1, value(last))}, rows: []string{"1|" + last}},
 		{name: "flattened", settings: asRows, records: []message{offset.flat(1, value(last))}, rows: []string{"1|" + last}},
 		{name: "datetime2", records: []message{typedOrigin("sqlserver", "v "+iso).create(1, value(last))}, rows: []string{"1|" + last}},
@@ -134,8 +134,8 @@ func TestClickHouseCreatedTimestampsHoldTheirSourcesDigits(t *testing.T) {
 func TestClickHouseServersZoneDoesNotShiftAClock(t *testing.T) {
 	t.Parallel()
 	s := clickHouseSceneOn(t, clickHouseWithProfile(t, "<session_timezone>Asia/Tokyo</session_timezone>"))
-	y := story{name: "clocks", existing: []string{"v DateTime64(6)"}}
-	s.telling([]story{y})
+	y := scenario{name: "clocks", existing: []string{"v DateTime64(6)"}}
+	s.scenarioSet([]scenario{y})
 	s.send(y, typedOrigin("postgresql", "v "+microsTS).create(1, `"v":0`))
 	problem := problemOf(s.drain(exitBlocked), y.topic())
 	holds(t, problem, "server's time zone", "timestamptz")

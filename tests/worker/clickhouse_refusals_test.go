@@ -29,7 +29,7 @@ func TestClickHouseMemoryLimitMakesInsertsSmaller(t *testing.T) {
 
 func TestClickHouseCheckUnderSoftDeletesNamesTheMark(t *testing.T) {
 	o := typedOrigin("postgresql", "n int32")
-	s := newClickHouseScene(t).telling([]story{{
+	s := newClickHouseScene(t).scenarioSet([]scenario{{
 		name: "soft", settings: "deletes: soft", records: []message{o.create(1, `"n":-1`)}, pauses: []string{"positive", "OR `_deleted`"},
 		definition: "(id Int64, n Int32, _deleted Bool, _version UInt64, CONSTRAINT positive CHECK n > 0) " +
 			"ENGINE = ReplacingMergeTree(_version) ORDER BY id",
@@ -40,8 +40,8 @@ func TestClickHouseCheckUnderSoftDeletesNamesTheMark(t *testing.T) {
 
 func TestClickHouseSetupGivesASharedTableEveryTopicsColumns(t *testing.T) {
 	s := newClickHouseScene(t)
-	plain, more := story{name: "plain", settings: "name: both"}, story{name: "more", settings: "name: both"}
-	s.telling([]story{plain, more})
+	plain, more := scenario{name: "plain", settings: "name: both"}, scenario{name: "more", settings: "name: both"}
+	s.scenarioSet([]scenario{plain, more})
 	s.send(plain, typedOrigin("postgresql", "a int32", "b int32").create(1, `"a":1,"b":2`))
 	s.send(more, typedOrigin("postgresql", "a int32", "c string").create(2, `"a":1,"c":"x"`))
 	equal(t, "the tables to create", strings.Count(s.command("setup", "--print").Want(t, 0).Stdout, "`both` ("), 1)

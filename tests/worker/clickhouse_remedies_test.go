@@ -17,14 +17,14 @@ func TestClickHouseRetypingKeepsStoredValues(t *testing.T) {
 		"elements": {"Array(Decimal(10, 4))", "[1.2345]", "decimal(20,1)[]", "[1234567890123.5]"},
 		"unsigned": {"UInt64", "18446744073709551615", "int64", "-1"},
 	}
-	var stories []story
+	var scenarios []scenario
 	for name, c := range cases {
-		stories = append(stories, story{
+		scenarios = append(scenarios, scenario{
 			name: name, definition: laidOut("id Int64, v "+c.column, "ORDER BY id"), records: []message{origin{}.create(2, `"v":`+c.sent)},
 			settings: "columns: {v: {invalid: error, type: '" + c.declared + "'}}",
 		})
 	}
-	steps := s.telling(stories).steps()
+	steps := s.scenarioSet(scenarios).steps()
 	for name, c := range cases {
 		s.target.exec("INSERT INTO %s (id, v) VALUES (1, %s)", name, c.stored)
 	}
@@ -48,13 +48,13 @@ func TestClickHouseColumnOfAnotherKindIsSetAside(t *testing.T) {
 		"elements": {"Array(Date)", "['2026-01-02']", "[]boolean", "[true]"},
 		"single":   {"UUID", "00000000-0000-0000-0000-000000000007", "[]int32", "[1]"},
 	}
-	var stories []story
+	var scenarios []scenario
 	for name, c := range cases {
-		stories = append(stories, story{
+		scenarios = append(scenarios, scenario{
 			name: name, definition: laidOut("id Int64, v "+c.column, "ORDER BY id"), records: []message{typedOrigin("postgresql", "v "+c.kind).create(2, `"v":`+c.sent)},
 		})
 	}
-	s.produce(s.telling(stories).steps()[0]...)
+	s.produce(s.scenarioSet(scenarios).steps()[0]...)
 	for name, c := range cases {
 		s.target.exec("INSERT INTO %s (id, v) VALUES (1, $$%s$$)", name, c.stored)
 	}

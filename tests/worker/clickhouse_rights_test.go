@@ -45,8 +45,8 @@ func (s *rightsScene) admit(text string) {
 
 func TestClickHouseUserWithoutDDLRightsRunsAfterSetup(t *testing.T) {
 	s := newRightsScene(t)
-	y := story{name: "articles"}
-	s.telling([]story{y})
+	y := scenario{name: "articles"}
+	s.scenarioSet([]scenario{y})
 	i := s.items("items", 1)
 	s.send(y, articles.create(1, `"body":"a","n":1`), articles.create(2, `"body":"b","n":1`))
 	i.insert(0, 0, 2)
@@ -67,12 +67,12 @@ func TestClickHouseUserWithoutDDLRightsRunsAfterSetup(t *testing.T) {
 	i.without(0, 2).check()
 
 	s.config["dead_letter.enabled"] = "true"
-	mend := s.target.refuse(i.table, refusedName)
+	fix := s.target.refuse(i.table, refusedName)
 	s.produce(i.refused(4))
 	s.drain(0)
-	mend()
+	fix()
 	s.command("dlq", "replay").Want(t, 0, "settled: 1")
-	s.wantLetters()
+	s.wantDeadLetters()
 }
 
 func TestClickHouseUserWithoutRightsIsLedToThem(t *testing.T) {
@@ -118,8 +118,8 @@ func TestClickHouseReadOnlyUserBlocksUntilMended(t *testing.T) {
 
 func TestClickHouseRowPolicyBlocksUntilMended(t *testing.T) {
 	s := newRightsScene(t)
-	y := story{name: "articles"}
-	s.telling([]story{y})
+	y := scenario{name: "articles"}
+	s.scenarioSet([]scenario{y})
 	s.send(y, articles.create(1, `"body":"a","n":1`), articles.create(2, `"body":"b","n":1`))
 	s.filters = "<articles><filter>id = 2</filter></articles>"
 	s.admit("GRANT ALL ON *.* TO `plain`;")

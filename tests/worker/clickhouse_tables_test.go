@@ -61,7 +61,7 @@ func TestClickHouseCreatedTable(t *testing.T) {
 	}
 	s.produce(s.source(events.NewTable("shop.sales.lines", []string{"order", "line"}, columns...), 1).Create(row))
 	nested := typedOrigin("postgresql", "tags []string", "grid [][]int32", "counts "+intMap)
-	s.telling([]story{{
+	s.scenarioSet([]scenario{{
 		name: "nested", records: []message{nested.create(1, `"tags":["a",null],"grid":[[1],[]],"counts":{"k":null}`)}, rows: []string{"1|{a,NULL}|{{1},{}}|{'k':NULL}"},
 	}}).together()
 	equal(t, "the table", s.target.definition("lines"), laidOut(want, "ORDER BY (order, line) SETTINGS "+synced))
@@ -85,15 +85,15 @@ func TestClickHouseCreateWith(t *testing.T) {
 		},
 	}
 	records := []message{typedOrigin("postgresql", "n int32").create(1, `"n":2`)}
-	stories := []story{
+	scenarios := []scenario{
 		{name: "misspelt", settings: `create_with: "PARTITON BY id"`, records: records, blocks: []string{"Syntax error", "create_with"}},
 		{name: "unknown column", settings: `create_with: "ORDER BY (nope, id)"`, records: records, blocks: []string{"nope", "create_with"}},
 		{name: "unfit engine", settings: `create_with: "ENGINE = MergeTree"`, records: records, blocks: []string{"cannot replace"}},
 	}
 	for name, c := range cases {
-		stories = append(stories, story{name: name, settings: "create_with: " + strconv.Quote(c.clauses), records: records, rows: []string{"1|2"}})
+		scenarios = append(scenarios, scenario{name: name, settings: "create_with: " + strconv.Quote(c.clauses), records: records, rows: []string{"1|2"}})
 	}
-	s.telling(stories).together()
+	s.scenarioSet(scenarios).together()
 	for name, c := range cases {
 		want := laidOut("id Int64, n Nullable(Int32)", c.want)
 		if strings.Contains(c.want, "ORDER BY (n, id)") {
@@ -108,7 +108,7 @@ func TestClickHousePrintedTableCanBePasted(t *testing.T) {
 	s.config["target.create"] = "false"
 	i := s.items("items", 1)
 	i.insert(0, 0, 5)
-	s.paste(verdict(t, s.drain(exitBlocked)))
+	s.paste(finalError(t, s.drain(exitBlocked)))
 	s.drain(0)
 	i.check()
 }
@@ -119,7 +119,7 @@ func TestClickHouseTableIsMadeToSyncItsInserts(t *testing.T) {
 	s.target.exec("CREATE TABLE items %s", laidOut("id Int64, name String", "ORDER BY id"))
 	i.insert(0, 0, 1)
 	s.config["target.evolve"] = "false"
-	holds(t, verdict(t, s.drain(exitBlocked)), "power failure", synced, "fsync_after_insert = 0")
+	holds(t, finalError(t, s.drain(exitBlocked)), "power failure", synced, "fsync_after_insert = 0")
 	holds(t, s.command("setup", "--print").Want(t, 0).Stdout, "MODIFY SETTING "+synced)
 	s.config["target.evolve"] = "true"
 	lacks(t, s.drain(0), "WARN")
@@ -143,7 +143,7 @@ func TestClickHouseExistingTables(t *testing.T) {
 	life := []message{o.create(1, `"body":"a","n":1`), o.create(2, `"body":"a","n":1`), o.update(1, unchangedBody+`,"n":2`), o.delete(2)}
 	const columns = "id Int64, body String, n Int32"
 	clashing := []message{typedOrigin("postgresql", "_version int32").create(1, `"_version":7`)}
-	stories := []story{
+	scenarios := []scenario{
 		{name: "defaults", definition: laidOut("origin String DEFAULT 'here', "+columns+", twice Int64 DEFAULT 2 * n", "ORDER BY id"), records: life, rows: []string{"here|1|a|2|4"}},
 		{name: "computed", definition: laidOut(columns+", shout String MATERIALIZED upper(body), half ALIAS n / 2", "ORDER BY id"), records: life, rows: []string{"1|a|2"}},
 		{name: "computed over the source", definition: laidOut("id Int64, body String, n Int32 MATERIALIZED 9", "ORDER BY id"), records: life, rows: []string{"1|a"}},
@@ -157,12 +157,12 @@ func TestClickHouseExistingTables(t *testing.T) {
 	s := newClickHouseScene(t)
 	s.target.exec("CREATE TABLE renamed (`is gone` UInt8, %s, `v (1)` UInt64) ENGINE = ReplacingMergeTree(`v (1)`, `is gone`) ORDER BY id", columns)
 	s.broker.CreateTopic(t, "shop.public.renamed", 1)
-	told := s.telling(stories)
-	for i, step := range told.steps() {
+	set := s.scenarioSet(scenarios)
+	for i, step := range set.steps() {
 		s.produce(append(step, life[i].record("shop.public.renamed"))...)
 		s.run("--drain").Wait(t)
 	}
-	told.settle(told.conclude())
+	set.settle(set.conclude())
 	equal(t, "the table with other names", s.target.Text(t, "SELECT id, body, n FROM renamed FINAL"), "1\ta\t2")
 	equal(t, "the computed columns", s.target.Text(t, "SELECT shout, half FROM computed FINAL"), "A\t1")
 }
@@ -173,7 +173,7 @@ func TestClickHouseRefusedTables(t *testing.T) {
 	engine := func(text string) string { return "(" + columns + ", " + versionColumns + ") ENGINE = " + text }
 	s.target.exec("CREATE VIEW view AS SELECT 1 AS id WHERE false")
 	records := []message{typedOrigin("postgresql", "n int32").create(1, `"n":1`)}
-	stories := []story{{name: "view", records: records, blocks: []string{"View cannot replace"}}}
+	scenarios := []scenario{{name: "view", records: records, blocks: []string{"View cannot replace"}}}
 	for name, c := range map[string]struct{ definition, cause string }{
 		"plain":               {engine("MergeTree ORDER BY id"), "MergeTree cannot replace"},
 		"summing":             {engine("SummingMergeTree ORDER BY id"), "SummingMergeTree cannot replace"},
@@ -187,9 +187,9 @@ func TestClickHouseRefusedTables(t *testing.T) {
 		"ordered by version":  {laidOut(columns, "ORDER BY (id, _version)"), "differs from one write"},
 		"ordered by a clock":  {laidOut(columns+", seen DateTime DEFAULT now()", "ORDER BY (id, seen)"), "differs from one write"},
 	} {
-		stories = append(stories, story{name: name, definition: c.definition, records: records, blocks: []string{c.cause}})
+		scenarios = append(scenarios, scenario{name: name, definition: c.definition, records: records, blocks: []string{c.cause}})
 	}
-	s.telling(stories).together()
+	s.scenarioSet(scenarios).together()
 }
 
 func TestClickHouseRefusesADistributedTable(t *testing.T) {

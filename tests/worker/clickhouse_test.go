@@ -54,7 +54,7 @@ func TestClickHouseNativePortNamesTheHTTPPort(t *testing.T) {
 	address := parseURL(t, s.target.URL)
 	address.Host = net.JoinHostPort(address.Hostname(), strconv.Itoa(server.NativePort))
 	s.useURL(address)
-	holds(t, verdict(t, s.drain(exitBlocked)), "native port", "use its HTTP port")
+	holds(t, finalError(t, s.drain(exitBlocked)), "native port", "use its HTTP port")
 }
 
 func TestClickHouseMissingDatabaseIsCreated(t *testing.T) {
@@ -127,7 +127,7 @@ func TestClickHouseOverridesAHarmfulProfile(t *testing.T) {
 	for _, members := range []string{`"body":"a","n":1`, unchangedBody + `,"n":2`, `"body":"b","n":3`, unchangedBody + `,"n":null`} {
 		records = append(records, o.update(1, members), o.update(2, members))
 	}
-	s := clickHouseSceneOn(t, target).telling([]story{
+	s := clickHouseSceneOn(t, target).scenarioSet([]scenario{
 		{name: "created", records: records, rows: []string{"1|b|NULL", "2|b|NULL"}},
 		{
 			name: "existing", records: records, rows: []string{"1|b|NULL|here", "2|b|NULL|here"},
@@ -150,7 +150,7 @@ func TestClickHouseOverridesAHarmfulProfile(t *testing.T) {
 
 func TestClickHouseRequestsPinTheirSettings(t *testing.T) {
 	s := newClickHouseScene(t)
-	s.telling([]story{{name: "items", records: []message{articles.create(1, `"body":"a","n":1`)}, rows: []string{"1|a|1"}}}).together()
+	s.scenarioSet([]scenario{{name: "items", records: []message{articles.create(1, `"body":"a","n":1`)}, rows: []string{"1|a|1"}}}).together()
 	inserts := s.target.gateway.requests(func(r request) bool { return strings.HasPrefix(r.sql, "INSERT") })
 	equal(t, "having inserted rows and positions", slices.ContainsFunc(inserts, s.insertInto(s.target.table("items"))) && slices.ContainsFunc(inserts, s.positionInsert), true)
 	for _, insert := range inserts {

@@ -37,24 +37,24 @@ func numberRanges() (ranges []numberRange) {
 }
 
 func TestClickHouseNumbersAtTheirLimits(t *testing.T) {
-	var stories []story
+	var scenarios []scenario
 	for _, r := range numberRanges() {
 		o, low, high := typedOrigin("postgresql", fmt.Sprint("v ", anyDecimal, r.scale)), r.text(r.low, 0), r.text(r.high, 0)
 		under, over := r.text(r.low, -1), r.text(r.high, 1)
-		stories = append(stories, story{
+		scenarios = append(scenarios, scenario{
 			name: r.column, existing: []string{"v " + r.column},
 			records: []message{o.create(1, `"v":`+low), o.create(2, `"v":`+high), o.create(3, `"v":`+over), o.create(4, `"v":`+under)},
 			rows:    []string{"1|" + low, "2|" + high}, pauses: []string{`"offset":2`, `"column":"v"`, "out of range"},
 			settled: []string{"1|" + low, "2|" + high, "3|" + high, "4|" + low},
 		})
 	}
-	newClickHouseScene(t).telling(stories).together()
+	newClickHouseScene(t).scenarioSet(scenarios).together()
 }
 
 // Each value is written, then read back as an unchanged cell where its kind can be one, and a row of it is deleted.
 func TestClickHouseExistingTypes(t *testing.T) {
 	const uuid, zoned = "0b5e8f0e-3f0c-4c55-9a3e-2f6d1c7a9b10", "string io.debezium.time.ZonedTimestamp"
-	var stories []story
+	var scenarios []scenario
 	for n, c := range []struct{ column, kind, value, want string }{
 		{"LowCardinality(String)", "string", `"é"`, "é"},
 		{"LowCardinality(Nullable(String))", "string", "null", "NULL"},
@@ -95,12 +95,12 @@ func TestClickHouseExistingTypes(t *testing.T) {
 		} else if c.kind == "[]string" {
 			again = "[" + unavailable + "]"
 		}
-		stories = append(stories, story{
+		scenarios = append(scenarios, scenario{
 			name: fmt.Sprint("t", n, " ", c.column), existing: []string{"v " + c.column, "n int"}, rows: []string{"1|" + c.want + "|2"},
 			records: []message{o.create(1, `"n":1,"v":`+c.value), o.create(2, `"n":1,"v":`+c.value), o.update(1, `"n":2,"v":`+again), o.delete(2)},
 		})
 	}
-	s := newClickHouseScene(t).telling(stories)
+	s := newClickHouseScene(t).scenarioSet(scenarios)
 	steps := s.steps()
 	s.produce(append(steps[0], steps[1]...)...)
 	s.run("--drain").Wait(t)
@@ -109,7 +109,7 @@ func TestClickHouseExistingTypes(t *testing.T) {
 }
 
 func TestClickHouseValuesThatDoNotFit(t *testing.T) {
-	var stories []story
+	var scenarios []scenario
 	for n, c := range []struct{ column, kind, value, reason, settled string }{
 		{"Nullable(Date)", days, "-1", "out of range", "1970-01-01"},
 		{"Nullable(Date)", days, "65536", "out of range", "2149-06-06"},
@@ -130,18 +130,18 @@ func TestClickHouseValuesThatDoNotFit(t *testing.T) {
 		{"Array(UInt8)", "[]int32", "[1,256]", "out of range", "{1,255}"},
 		{"Map(String, UInt64)", intMap, `{"a":-1}`, "out of range", "{'a':0}"},
 	} {
-		stories = append(stories, story{
+		scenarios = append(scenarios, scenario{
 			name: fmt.Sprint("t", n, " ", c.column), existing: []string{"v " + c.column}, records: []message{typedOrigin("postgresql", "v "+c.kind).create(1, `"v":`+c.value)},
 			pauses: []string{`"column":"v"`, c.reason}, settled: []string{"1|" + c.settled},
 		})
 	}
-	newClickHouseScene(t).telling(append(stories, story{
+	newClickHouseScene(t).scenarioSet(append(scenarios, scenario{
 		name: "a clock in another zone", existing: []string{"v DateTime('Asia/Tokyo')"},
 		records: []message{typedOrigin("postgresql", "v "+microsTS).create(1, `"v":0`)}, blocks: []string{`"column":"v"`},
-	}, story{
+	}, scenario{
 		name: "a new label", existing: []string{"v Enum8('a' = 1)"},
 		records: []message{typedOrigin("postgresql", "v string").create(1, `"v":"`+private+`"`)}, blocks: []string{`"column":"v"`, "labels"},
-	}, story{
+	}, scenario{
 		name: "broken JSON", existing: []string{"v JSON"},
 		records: []message{typedOrigin("postgresql", "v string io.debezium.data.Json").create(1, `"v":"{`+private+`"`)}, pauses: []string{"the server refuses"},
 	})).together()
@@ -149,21 +149,21 @@ func TestClickHouseValuesThatDoNotFit(t *testing.T) {
 
 func TestClickHousePrintedColumnChangesCanBePasted(t *testing.T) {
 	s := newClickHouseScene(t)
-	var stories []story
+	var scenarios []scenario
 	for name, c := range map[string]struct{ column, kind, value string }{
 		"narrow": {"UInt8", "int32", "256"}, "required": {"LowCardinality(String)", "string", "null"}, "unsigned": {"UInt64", "int64", "-1"},
 	} {
-		stories = append(stories, story{
+		scenarios = append(scenarios, scenario{
 			name: name, existing: []string{"v " + c.column}, records: []message{typedOrigin("postgresql", "v "+c.kind).create(1, `"v":`+c.value)},
 			pauses: []string{"MODIFY COLUMN"},
 		})
 	}
-	told := s.telling(stories)
+	set := s.scenarioSet(scenarios)
 	s.config["target.evolve"] = "false"
-	s.produce(told.steps()[0]...)
-	log := told.conclude()
+	s.produce(set.steps()[0]...)
+	log := set.conclude()
 	s.target.exec("INSERT INTO unsigned (id, v) VALUES (2, 18446744073709551615)")
-	for _, y := range stories {
+	for _, y := range scenarios {
 		first, _, _ := strings.Cut(problemOf(log, y.topic()), " or, ")
 		s.paste(first)
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
-// send produces messages to the first partition of a story's topic.
-func (s *scene) send(y story, messages ...message) {
+// send produces messages to the first partition of a scenario's topic.
+func (s *scene) send(y scenario, messages ...message) {
 	s.t.Helper()
 	var records []*kgo.Record
 	for _, m := range messages {
@@ -23,9 +23,9 @@ func (s *scene) send(y story, messages ...message) {
 }
 
 // interrupted has a worker write four rows, and then take changes to them as far as the first request of a kind.
-func (s clickHouseScene) interrupted(kind func(request) bool) (y story, w *harness.Worker, release func()) {
-	y = story{name: "articles"}
-	s.telling([]story{y})
+func (s clickHouseScene) interrupted(kind func(request) bool) (y scenario, w *harness.Worker, release func()) {
+	y = scenario{name: "articles"}
+	s.scenarioSet([]scenario{y})
 	s.config["kafka.session_timeout"] = "6s"
 	for id := range 4 {
 		s.send(y, articles.create(id, `"body":"first","n":1`))

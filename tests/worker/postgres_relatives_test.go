@@ -27,7 +27,7 @@ func TestPostgresTopicsOfATableAndItsPartitionBlock(t *testing.T) {
 	report := s.command("check").Want(t, exitBlocked,
 		`"!shop.public.orders_high", "!shop.public.orders_low"  or, if it has not: "!shop.public.orders"`)
 	equal(t, "the number of blocked topics", strings.Count(report.Stdout, "feed a table and its partition"), 3)
-	holds(t, verdict(t, s.drain(exitBlocked)), "publish_via_partition_root")
+	holds(t, finalError(t, s.drain(exitBlocked)), "publish_via_partition_root")
 	s.wantRows("orders")
 
 	s.config["kafka.topics"] = `["shop.*", "!shop.public.orders"]`
@@ -58,7 +58,7 @@ func TestPostgresPartitionBlocksWhileAnotherGroupFeedsItsParent(t *testing.T) {
 	s.drain(0)
 	first := s.config.Group()
 	s.config["kafka.topics"], s.config["kafka.group"] = "[shop.public.orders_low]", harness.UniqueName("group")
-	remedy := verdict(t, s.drain(exitBlocked))
+	remedy := finalError(t, s.drain(exitBlocked))
 	holds(t, remedy, "a table and its partition", first)
 	s.paste(remedy)
 	s.drain(0)
@@ -90,7 +90,7 @@ func TestPostgresRowOfAnInheritingTableIsNotItsParents(t *testing.T) {
 	s.drain(0)
 	s.target.exec("DELETE FROM parent WHERE id = 2; INSERT INTO child VALUES (1, 'own'), (2, 'b'), (3, 'c')")
 	equal(t, "the table's rows", s.verify(exitDiffers).TableRows, 1)
-	s.wantMended("missing 0@1")
+	s.wantFixed("missing 0@1")
 	s.wantRows("parent", "1|a", "2|b", "1|own", "2|b", "3|c")
 	s.wantRows("child", "1|own", "2|b", "3|c")
 

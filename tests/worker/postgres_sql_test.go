@@ -53,7 +53,7 @@ func TestPostgresOwnStatementsNeedOnlyTheValuesThatTheyUse(t *testing.T) {
 	for _, name := range []string{"unused", "used"} {
 		s.produce(s.items(name, 1).Update(item(1, "__debezium_unavailable_value")))
 	}
-	holds(t, verdict(t, s.drain(exitBlocked)), "shop.public.used[0]@0", "unchanged")
+	holds(t, finalError(t, s.drain(exitBlocked)), "shop.public.used[0]@0", "unchanged")
 	s.wantRows("steps", "1")
 }
 

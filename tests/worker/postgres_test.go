@@ -160,7 +160,7 @@ func TestPostgresValueThatWouldChangeIsRefused(t *testing.T) {
 		// The last record would hide the misfit, were values checked after folding.
 		s.produce(table.Create(events.Row{events.Int(1), c.fits}), table.Create(events.Row{events.Int(2), c.misfit}), table.Update(events.Row{events.Int(2), c.fits}))
 	}
-	errors := strings.Split(verdict(t, s.drain(exitBlocked)), "\n")
+	errors := strings.Split(finalError(t, s.drain(exitBlocked)), "\n")
 	for name, c := range cases {
 		place := "shop.public." + name + "[0]@1"
 		at := slices.IndexFunc(errors, func(line string) bool { return strings.Contains(line, place) })
@@ -218,7 +218,7 @@ func TestPostgresOverlongNameBlocks(t *testing.T) {
 	s.items(long, 1).insert(0, 0, 1)
 	wide := s.source(events.NewTable("shop.public.wide", []string{long}, events.BigintColumn(long)), 1)
 	s.produce(wide.Create(events.Row{events.Int(1)}))
-	holds(t, verdict(t, s.drain(exitBlocked)), "shop.public."+long, wide.Topic(), "63")
+	holds(t, finalError(t, s.drain(exitBlocked)), "shop.public."+long, wide.Topic(), "63")
 	equal(t, "a table's existence", s.target.exists(long[:63]) || s.target.exists("wide"), false)
 }
 

@@ -30,7 +30,7 @@ func TestPostgresUnloggedTableBlocksUntilLogged(t *testing.T) {
 	i := s.items("items", 1)
 	s.target.exec("CREATE UNLOGGED TABLE items (id bigint PRIMARY KEY, name text)")
 	i.insert(0, 0, 2)
-	remedy := verdict(t, s.drain(exitBlocked))
+	remedy := finalError(t, s.drain(exitBlocked))
 	holds(t, remedy, "is unlogged")
 	s.paste(remedy)
 	s.drain(0)
@@ -67,7 +67,7 @@ func TestPostgresLastingClashNamesItsRecordAndPrune(t *testing.T) {
 	s.drain(0)
 	// The delete of row 1 was lost.
 	s.produce(i.Create(item(2, "a")), i.Create(item(3, private)), i.Create(item(4, "b")))
-	holds(t, verdict(t, s.drain(exitBlocked)), i.Topic()+"[0]@2", "one_name",
+	holds(t, finalError(t, s.drain(exitBlocked)), i.Topic()+"[0]@2", "one_name",
 		"the source has deleted", "tailrace prune "+i.Topic(), "docs/snapshots.md")
 	s.wantRows("items", "1|"+private, "2|a")
 }

@@ -4,6 +4,16 @@
 // [StartConnect], [Install]) serve programs too. Databases come from package pgtest. A suite has:
 //
 //	func TestMain(m *testing.M) { harness.Main(m) }
+//
+// Its files, by subject:
+//
+//	the binary     binary.go, released.go, config.go, command.go, worker.go
+//	Kafka          broker.go (a test's client), kafka.go (the servers), jvm.go, jars.go
+//	Kafka Connect  connect.go, connector.go, debezium.go, binlog.go, sink.go
+//	registries     apicurio.go (real), registry.go (a stand-in)
+//	databases      target.go, mariadb.go, pgbouncer.go
+//	the network    proxy.go, dam.go, identity.go (certificates)
+//	other tools    prometheus.go, helm.go
 package harness
 
 import (

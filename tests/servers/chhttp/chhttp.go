@@ -1,5 +1,5 @@
 // Package chhttp queries ClickHouse over plain HTTP for the tests, the oracle and the benchmark, which must not depend
-// on the driver that they judge.
+// on the driver that they check.
 package chhttp
 
 import (

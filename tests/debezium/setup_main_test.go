@@ -1,0 +1,35 @@
+// Package debezium_test runs the built binary against real Apache Kafka, Debezium, Apicurio Registry, PostgreSQL, MariaDB
+// and ClickHouse. The tests share one Kafka and one Kafka Connect, and each starts its own connectors.
+//
+// A file's prefix says what it covers:
+//
+//	setup_   no tests: the two targets, pgbench's tables, and a proxy that plays a ClickHouse replica
+//	types_   every type of each source, under each of Debezium's modes
+//	rows_    keys, order, unchanged TOAST values, and what makes a table suspect
+//	schema_  changes to the source's tables
+//	fault_   killed workers, a restarted broker, a lost quorum
+//	deploy_  whole set-ups from the manual: Compose, PgBouncer, a migration from the JDBC sink
+package debezium_test
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
+	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
+)
+
+func TestMain(m *testing.M) {
+	// Tests mostly wait for Debezium. Those that write much are serial, since every open slot would read their WAL.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	defer chtest.Shutdown()
+	harness.Main(m)
+}
+
+func wantEqualTables(t *testing.T, source, target *pgtest.Database, tables ...string) {
+	t.Helper()
+	inPostgres(target).wantEqual(t, source, tables...)
+}
