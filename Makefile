@@ -16,6 +16,8 @@ TEST := $(call TEST_ON,$(POSTGRES))
 
 # These start Kafka or Kubernetes, or build releases. The longest comes first.
 SLOW_SUITES := $(addprefix ./tests/,debezium chaos leaks secure release kubernetes)
+# These tests of tests/worker move hundreds of megabytes, or wait out a long timeout.
+SLOW_TESTS := ^Test(ClickHouse|LargeValues|Limits|Stall[IW]|PostgresLongAlter|PostgresStuckBacklog|BacklogPast|VerifyAmongAMillion)
 QUICK_PACKAGES = $(filter-out $(shell go list $(SLOW_SUITES) ./tests/worker),$(shell go list ./...))
 
 CACHE := $(abspath $(or $(TAILRACE_CACHE),$(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/tailrace))
@@ -57,7 +59,7 @@ test-old-postgres: test-binary
 	$(call TEST_ON,$(OLD_POSTGRES)) -run '^TestPostgres' ./tests/worker
 
 test-quick: test-binary
-	$(TEST) -skip '^TestClickHouse' ./tests/worker $(QUICK_PACKAGES)
+	$(TEST) -skip '$(SLOW_TESTS)' ./tests/worker $(QUICK_PACKAGES)
 
 test-binary:
 	GOBIN=$(CURDIR)/bin/test go install ./cmd/tailrace
