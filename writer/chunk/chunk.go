@@ -47,7 +47,7 @@ type record struct {
 	leaderEpoch int32
 	kind        recordKind
 	event       change.Event
-	marks       bool // it stands for a soft delete
+	softDelete       bool // it stands for a soft delete
 }
 
 type recordKind uint8
@@ -76,13 +76,13 @@ func (c *Chunk) Admits(entry *Entry) bool {
 	return !entry.hasUnchanged || c.mayFill(entry.key, entry.rowBytes(), entry.softDelete)
 }
 
-func (c *Chunk) mayFill(key []byte, rowBytes int, marks bool) bool {
+func (c *Chunk) mayFill(key []byte, rowBytes int, softDelete bool) bool {
 	id, found := c.index.find(key)
 	if !found {
 		return true
 	}
 	earlier := &c.records[c.newest[id]]
-	return (marks || !earlier.marks) && c.inheritedBytes+int64(earlier.size) <= maxInheritedBytes && rowBytes+int(earlier.size) <= maxRowBytes
+	return (softDelete || !earlier.softDelete) && c.inheritedBytes+int64(earlier.size) <= maxInheritedBytes && rowBytes+int(earlier.size) <= maxRowBytes
 }
 
 // Add appends the entry of the record that leads to position after. Cells that the entry leaves unchanged are filled
@@ -96,7 +96,7 @@ func (c *Chunk) Add(entry *Entry, after offsets.Position) error {
 		}
 	}
 	id, isNew := c.index.intern(entry.key)
-	next := record{at: c.log.Size(), offset: after.NextOffset - 1, version: after.LastVersion, leaderEpoch: after.LeaderEpoch, key: id, event: entry.event, marks: entry.softDelete}
+	next := record{at: c.log.Size(), offset: after.NextOffset - 1, version: after.LastVersion, leaderEpoch: after.LeaderEpoch, key: id, event: entry.event, softDelete: entry.softDelete}
 	switch {
 	case entry.deletes:
 		next.kind = deletion

@@ -37,7 +37,7 @@ func (p pick) record() *record { return &p.chunk.records[p.index] }
 const (
 	sawRecord = 1 << iota
 	sawDelete
-	sawBirth
+	sawInsert
 )
 
 // Fold returns the net effect of chunks. It is valid until one of them is changed or closed.
@@ -79,7 +79,7 @@ func (n *Net) add(c *Chunk) {
 			n.Partial.add(c, i, int(r.size))
 		}
 		if seen[r.key] |= sawRecord; r.event == change.Snapshotted || r.event == change.Inserted {
-			seen[r.key] |= sawBirth
+			seen[r.key] |= sawInsert
 		}
 	}
 	for _, picks := range [][]pick{n.Deleted.picks[deletesBefore:], n.Whole.picks[wholeBefore:], n.Partial.picks[partialBefore:]} {
@@ -110,7 +110,7 @@ func (c *Changes) Fields(i int) ([]byte, error) {
 }
 
 // IsNew reports whether events say that no stored row has the key of change i, once the deletes are applied. They can be wrong.
-func (c *Changes) IsNew(i int) bool { return c.picks[i].history&(sawBirth|sawDelete) != 0 }
+func (c *Changes) IsNew(i int) bool { return c.picks[i].history&(sawInsert|sawDelete) != 0 }
 
 // Record is what is known of a change beside its row.
 type Record struct {
@@ -134,7 +134,7 @@ func (c *Changes) Record(i int) Record {
 	p := c.picks[i]
 	r := p.record()
 	record := Record{Version: r.version, Key: p.chunk.index.key(r.key), FollowsDelete: p.history&sawDelete != 0, Event: r.event}
-	record.Deletes, record.SoftDelete = r.kind == deletion, r.marks
+	record.Deletes, record.SoftDelete = r.kind == deletion, r.softDelete
 	if next := int(p.index) + 1; r.kind == deletion && next < p.chunk.end && p.chunk.records[next].offset == r.offset {
 		record.MovedTo = p.chunk.index.key(p.chunk.records[next].key)
 	}

@@ -21,8 +21,8 @@ type codec struct {
 	check fit.Func
 	// write leaves out the byte with which a nullable value starts.
 	write func([]byte, *change.Cell) []byte
-	// head is set if write ends in the cell's bytes as they are, and writes what comes before them.
-	head func([]byte, int) []byte
+	// appendPrefix is set if write ends in the cell's bytes as they are, and writes what comes before them.
+	appendPrefix func([]byte, int) []byte
 	// blank is a value of the type, for the columns of a delete.
 	blank []byte
 }
@@ -118,7 +118,7 @@ func (s *server) scalar(name string, arguments []string, event change.Type) (cod
 	case "Decimal":
 		return decimalCodec(number(0), number(1)), true
 	case "String":
-		return codec{holds: change.Type{Kind: stringKind(event)}, write: writeString, head: appendSize}, true
+		return codec{holds: change.Type{Kind: stringKind(event)}, write: writeString, appendPrefix: appendSize}, true
 	case "FixedString":
 		return fixedStringCodec(number(0), event), true
 	case "UUID":

@@ -16,8 +16,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-// verdict is what an error code means to us. Codes without one are passing, and [change.Refused].
-type verdict struct {
+// errorRule is what an error code means to us. Codes without one are passing, and [change.Refused].
+type errorRule struct {
 	class  change.Class
 	cause  string
 	remedy string
@@ -37,34 +37,34 @@ const (
 
 const (
 	loginRefused = "the database refuses the login"
-	mendLogin    = "check the user in target.url or target.username, and target.password"
+	fixLogin    = "check the user in target.url or target.username, and target.password"
 )
 
-var verdicts = func() map[int32]verdict {
-	byCode := map[int32]verdict{}
-	add := func(v verdict, codes ...int32) {
+var errorRules = func() map[int32]errorRule {
+	byCode := map[int32]errorRule{}
+	add := func(rule errorRule, codes ...int32) {
 		for _, code := range codes {
-			byCode[code] = v
+			byCode[code] = rule
 		}
 	}
-	add(verdict{change.Blocked, loginRefused, mendLogin}, 192, 193, 194, 195, 516)
-	add(verdict{change.Blocked, "the user lacks a privilege", "grant it to the user in target.url"}, 291, 392, 497)
-	add(verdict{change.Blocked, "the server cannot grant that", "create the role first; a user from users.xml gets its grants there"}, 495, 511)
-	add(verdict{change.Blocked, "the user may not write, or not change a setting that Tailrace pins", "lift the restriction in the user's profile"}, readOnlyUser, 452)
-	add(verdict{change.Blocked, "the table is read-only", "turn off its setting table_readonly"}, 774)
-	add(verdict{change.Blocked, "the table's engine does not keep one row for each key", "use a ReplacingMergeTree, as `tailrace check` describes"}, 181)
-	add(verdict{change.Blocked, "the server does not accept the statement", "mend the table, or create_with; the server's log has the details"},
+	add(errorRule{change.Blocked, loginRefused, fixLogin}, 192, 193, 194, 195, 516)
+	add(errorRule{change.Blocked, "the user lacks a privilege", "grant it to the user in target.url"}, 291, 392, 497)
+	add(errorRule{change.Blocked, "the server cannot grant that", "create the role first; a user from users.xml gets its grants there"}, 495, 511)
+	add(errorRule{change.Blocked, "the user may not write, or not change a setting that Tailrace pins", "lift the restriction in the user's profile"}, readOnlyUser, 452)
+	add(errorRule{change.Blocked, "the table is read-only", "turn off its setting table_readonly"}, 774)
+	add(errorRule{change.Blocked, "the table's engine does not keep one row for each key", "use a ReplacingMergeTree, as `tailrace check` describes"}, 181)
+	add(errorRule{change.Blocked, "the server does not accept the statement", "mend the table, or create_with; the server's log has the details"},
 		8, 10, 15, 16, 36, 42, 43, 44, 46, 47, 48, 50, 53, 56, unknownTable, 62, 80, unknownDatabase, 115, 139, 169, 225, 344, 450, 455, 524)
-	add(verdict{change.BadRecord, "the server refuses a value", "change the column, default or view that refuses it; the server's log says which"},
+	add(errorRule{change.BadRecord, "the server refuses a value", "change the column, default or view that refuses it; the server's log says which"},
 		cannotParseText, 26, 27, 38, 41, 69, 70, 72, 117, 131, 153, 190, 321, 349, 376, 395, 407, 675, 676, 691)
-	add(verdict{change.BadRecord, "a CHECK constraint refuses the row", "change the constraint so that it takes the value"}, violatedConstraint)
-	add(verdict{change.Transient, "merges are behind, so inserts are slowed down", ""}, tooManyParts)
-	add(verdict{change.Transient, "too few replicas are up for a quorum", ""}, 285)
-	add(verdict{change.Transient, "the server is short of memory", ""}, 173, memoryLimitExceeded)
-	add(verdict{change.Transient, "the server's disk is full or failing", ""}, 74, 75, 76, 94, 95, 243, 499)
-	add(verdict{change.Transient, "the server is busy, or the user's quota is used up", ""}, 159, 160, 201, 202, 439, 473, 517, 692, 745)
-	add(verdict{change.Transient, "the request was cut off", ""}, 3, readAfterEnd, 33, 209, 210, 236, 394, 1000)
-	add(verdict{change.Transient, "a replica or its Keeper is not ready", ""}, 242, 244, 254, 265, 279, quorumIsBusy, 289, 319, 667, 733, 999)
+	add(errorRule{change.BadRecord, "a CHECK constraint refuses the row", "change the constraint so that it takes the value"}, violatedConstraint)
+	add(errorRule{change.Transient, "merges are behind, so inserts are slowed down", ""}, tooManyParts)
+	add(errorRule{change.Transient, "too few replicas are up for a quorum", ""}, 285)
+	add(errorRule{change.Transient, "the server is short of memory", ""}, 173, memoryLimitExceeded)
+	add(errorRule{change.Transient, "the server's disk is full or failing", ""}, 74, 75, 76, 94, 95, 243, 499)
+	add(errorRule{change.Transient, "the server is busy, or the user's quota is used up", ""}, 159, 160, 201, 202, 439, 473, 517, 692, 745)
+	add(errorRule{change.Transient, "the request was cut off", ""}, 3, readAfterEnd, 33, 209, 210, 236, 394, 1000)
+	add(errorRule{change.Transient, "a replica or its Keeper is not ready", ""}, 242, 244, 254, 265, 279, quorumIsBusy, 289, 319, 667, 733, 999)
 	return byCode
 }()
 
@@ -92,28 +92,28 @@ func classify(err error, show disclosure) error {
 	if exception.Code == tooManyParts && strings.Contains(exception.Message, "Too many partitions") {
 		return faults.TooLarge("it has more partitions than max_partitions_per_insert_block")
 	}
-	v, listed := verdicts[exception.Code]
+	rule, listed := errorRules[exception.Code]
 	// A default or a view that cannot parse an empty string shares its code with a request that was cut off.
 	if exception.Code == readAfterEnd && strings.Contains(exception.Message, "while executing 'FUNCTION") {
-		v = verdicts[cannotParseText]
+		rule = errorRules[cannotParseText]
 	}
 	if show == withMessage {
 		message, _, _ := strings.Cut(exception.Message, "\n")
-		if v.cause == loginRefused {
+		if rule.cause == loginRefused {
 			message = loginRefused + ": " + message
 		}
-		if v.cause = message; v.class == change.BadRecord {
-			v = verdicts[36]
-			v.cause = message
+		if rule.cause = message; rule.class == change.BadRecord {
+			rule = errorRules[36]
+			rule.cause = message
 		}
-	} else if v.cause == "" {
-		v.cause = "the server reports an error, whose message is in its log"
+	} else if rule.cause == "" {
+		rule.cause = "the server reports an error, whose message is in its log"
 	}
 	details := fmt.Sprintf("code %d", exception.Code)
 	if match := constraintName.FindStringSubmatch(exception.Message); match != nil && exception.Code == violatedConstraint {
 		details += ", constraint " + match[1]
 	}
-	fault := &change.Fault{Class: v.class, Cause: fmt.Sprintf("%s (%s)", v.cause, details), Remedy: v.remedy}
+	fault := &change.Fault{Class: rule.class, Cause: fmt.Sprintf("%s (%s)", rule.cause, details), Remedy: rule.remedy}
 	if !listed {
 		fault.Reason = change.Refused
 	}
@@ -157,7 +157,7 @@ func classifyTransport(err error) error {
 	case match != nil:
 		return faults.Blocked("", "target.url names ClickHouse's native port", "use its HTTP port, which is usually 8123, or 8443 with TLS")
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
-		return faults.Blocked("", fmt.Sprintf("a proxy answers with status %d", answer.StatusCode), mendLogin)
+		return faults.Blocked("", fmt.Sprintf("a proxy answers with status %d", answer.StatusCode), fixLogin)
 	case answer.StatusCode == http.StatusRequestEntityTooLarge:
 		return faults.TooLarge("a proxy refuses its size")
 	}

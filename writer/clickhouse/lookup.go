@@ -16,8 +16,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/spill"
 )
 
-// question asks for the live rows that agree with some identities in their first columns.
-type question struct {
+// rowQuery asks for the live rows that agree with some identities in their first columns.
+type rowQuery struct {
 	table *table
 	// width is how many columns must agree, and keyWidth how many the answer names a row by.
 	width, keyWidth int
@@ -31,11 +31,11 @@ type question struct {
 	newLog func() *spill.Log
 }
 
-func (t *table) newQuestion(width, keyWidth int) *question {
-	return &question{table: t, width: width, keyWidth: keyWidth}
+func (t *table) newRowQuery(width, keyWidth int) *rowQuery {
+	return &rowQuery{table: t, width: width, keyWidth: keyWidth}
 }
 
-func (q *question) add(identity []byte, required bool) {
+func (q *rowQuery) add(identity []byte, required bool) {
 	q.identities = append(q.table.appendKeyPart(q.identities, identity, 0, q.width), 0)
 	if required {
 		q.identities[len(q.identities)-1] = 1
@@ -74,7 +74,7 @@ func (c *storedCell) writeTo(sink *bufio.Writer) (err error) {
 }
 
 // condition selects the rows that agree with the identities for which another condition holds.
-func (q *question) condition(chosen string) string {
+func (q *rowQuery) condition(chosen string) string {
 	attached := make([]string, q.width)
 	for i := range attached {
 		attached[i] = fmt.Sprint("k", i)
@@ -82,7 +82,7 @@ func (q *question) condition(chosen string) string {
 	return fmt.Sprintf("(%s) IN (SELECT %s FROM %s WHERE %s)", quoteAll(q.names()), quoteAll(attached), attachedTable, chosen)
 }
 
-func (q *question) names() (names []string) {
+func (q *rowQuery) names() (names []string) {
 	for _, index := range q.table.identity[:q.width] {
 		names = append(names, q.table.columns[index].Name)
 	}
@@ -90,15 +90,15 @@ func (q *question) names() (names []string) {
 }
 
 // ask runs a query that has the question's identities attached, and returns its RowBinary unread.
-func (t *table) ask(ctx context.Context, q *question, sql string) (*lookup, error) {
-	if err := t.target.refuseRowPolicy(ctx, t.name); err != nil {
+func (t *table) ask(ctx context.Context, q *rowQuery, sql string) (*lookup, error) {
+	if err := t.target.checkRowPolicy(ctx, t.name); err != nil {
 		return nil, err
 	}
 	var structure string
 	for i, index := range t.identity[:q.width] {
 		structure += fmt.Sprintf("k%d %s, ", i, t.columns[index].Type)
 	}
-	ctx, err := t.target.with(ctx, t.settings(), driver.Settings{"allow_suspicious_low_cardinality_types": 1})
+	ctx, err := t.target.withSettings(ctx, t.settings(), driver.Settings{"allow_suspicious_low_cardinality_types": 1})
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (t *table) ask(ctx context.Context, q *question, sql string) (*lookup, erro
 }
 
 // lookUp returns the answer at its first row.
-func (t *table) lookUp(ctx context.Context, q *question) (*lookup, error) {
+func (t *table) lookUp(ctx context.Context, q *rowQuery) (*lookup, error) {
 	live := func(chosen string) string { return "FROM " + qualified(t.name) + " FINAL WHERE " + q.condition(chosen) }
 	found, marked := "0", "0"
 	if t.shape.Mode == change.SoftDeleteMode {

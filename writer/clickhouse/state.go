@@ -1,257 +1,246 @@
 package clickhouse
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"time"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
 
-	driver "github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/google/uuid"
-
-	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/internal/stateformat"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-// The row of the highest rank counts, and of two with one rank the later.
-var positionsTable = stateTable{name: "positions", version: "rank", key: "consumer_group, topic, partition", columns: `
-	consumer_group  String,
-	topic           String,
-	partition       Int32,
-	format          UInt16,
-	generation      Int64,
-	next_offset     Int64,
-	leader_epoch    Int32,
-	last_version    UInt64,
-	floor_offset    Int64,
-	floor_version   UInt64,
-	topic_id        UUID,
-	partition_count Int32,
-	target_table    String,
-	paused          String,
-	problem         String,
-	updated_at      DateTime64(6, 'UTC') MATERIALIZED now64(6),
-	rank            UInt128 MATERIALIZED bitShiftLeft(toUInt128(generation), 64) + toUInt128(next_offset)`}
-
-// positionRow is a row of that table.
-type positionRow struct {
-	Group          string    `json:"consumer_group"`
-	Topic          string    `json:"topic"`
-	Partition      int32     `json:"partition"`
-	Format         int       `json:"format"`
-	Generation     int64     `json:"generation"`
-	NextOffset     int64     `json:"next_offset"`
-	LeaderEpoch    int32     `json:"leader_epoch"`
-	LastVersion    uint64    `json:"last_version"`
-	FloorOffset    int64     `json:"floor_offset"`
-	FloorVersion   uint64    `json:"floor_version"`
-	TopicID        uuid.UUID `json:"topic_id"`
-	PartitionCount int32     `json:"partition_count"`
-	TargetTable    string    `json:"target_table"`
-	Paused         string    `json:"paused"`
-	Problem        string    `json:"problem"`
-	UpdatedMicros  int64     `json:"updated_micros,omitzero"` // read only
+// stateTable is a ReplacingMergeTree in the URL's database, named tailrace_ and its name.
+type stateTable struct {
+	name, columns string
+	// version is the engine's argument, and key the ORDER BY.
+	version, key string
 }
 
-func (r positionRow) position() offsets.Position {
-	return offsets.Position{
-		Generation: r.Generation, NextOffset: r.NextOffset, LeaderEpoch: r.LeaderEpoch, LastVersion: r.LastVersion,
-		FloorOffset: r.FloorOffset, FloorVersion: r.FloorVersion, TopicID: r.TopicID, PartitionCount: r.PartitionCount,
+// stateTables are those that every worker needs. The table of notes is created with the first note.
+var stateTables = []stateTable{positionsTable, sourcesTable, deadLettersTable}
+
+func (t *target) stateName(s stateTable) writer.Name {
+	return writer.Name{Schema: t.database, Table: "tailrace_" + s.name}
+}
+
+// stateIsReplicated tells how the positions are kept, or will be: replicated if all of their database's tables are.
+func (t *target) stateIsReplicated(ctx context.Context) (bool, error) {
+	positions, err := t.readTable(ctx, t.stateName(positionsTable))
+	if err != nil || positions.exists() {
+		return positions.replicated(), err
 	}
-}
-
-// isGone marks the row of a partition that the topic no longer has, which takes no right but INSERT.
-func (r positionRow) isGone() bool { return r.PartitionCount == 0 }
-
-func (t *target) rowOf(partition offsets.Partition, p offsets.Position, targetTable string) positionRow {
-	return positionRow{
-		Group: t.options.Group, Topic: partition.Topic, Partition: partition.Number, Format: stateformat.Current,
-		Generation: p.Generation, NextOffset: p.NextOffset, LeaderEpoch: p.LeaderEpoch, LastVersion: p.LastVersion,
-		FloorOffset: p.FloorOffset, FloorVersion: p.FloorVersion, TopicID: p.TopicID, PartitionCount: p.PartitionCount, TargetTable: targetTable,
+	if engine, err := t.databaseEngine(ctx, t.database); err != nil || engine == "Replicated" {
+		return true, err
 	}
+	tables, err := query[relation](ctx, t, "SELECT engine FROM system.tables WHERE database = "+quoteText(t.database)+" AND engine LIKE '%ReplacingMergeTree'")
+	return len(tables) > 0 && !slices.ContainsFunc(tables, func(r relation) bool { return !r.replicated() }), err
 }
 
-// readState reads the rows that count. A missing table has none.
-func readState[T any](ctx context.Context, t *target, s stateTable, columns, clauses string) ([]T, error) {
-	ctx, err := t.with(ctx)
+// stateEngine gives a replicated table a path that all replicas arrive at, since each creates the table for itself.
+func (t *target) stateEngine(ctx context.Context, s stateTable, databaseEngine string) (string, error) {
+	switch onReplicas, err := t.stateIsReplicated(ctx); {
+	case err != nil || !onReplicas:
+		return "ReplacingMergeTree(" + s.version + ")", err
+	case databaseEngine == "Replicated":
+		return "ReplicatedReplacingMergeTree(" + s.version + ")", nil
+	}
+	replicas, err := query[struct{ Name, Shard string }](ctx, t, `SELECT any(replica_name) AS Name,
+		(SELECT any(substitution) FROM system.macros WHERE macro = 'shard') AS Shard FROM system.replicas WHERE database = `+quoteText(t.database))
+	if err != nil || len(replicas) != 1 {
+		return "", fmt.Errorf("find this replica's name: %w", err)
+	}
+	return fmt.Sprintf("ReplicatedReplacingMergeTree(%s, %s, %s)",
+		quoteText(path.Join("/clickhouse/tailrace", replicas[0].Shard, t.database, s.name)), quoteText(replicas[0].Name), s.version), nil
+}
+
+// stateScript returns the statements that make a state table, or none if it is there. It asks first, because IF NOT
+// EXISTS needs the right to create even what exists. Inserts are synced, since a lost first position could be chosen anew.
+func (t *target) stateScript(ctx context.Context, s stateTable) (statements []string, err error) {
+	if found, err := t.readTable(ctx, t.stateName(s)); err != nil || found.exists() {
+		return nil, err
+	}
+	databaseEngine, err := t.databaseEngine(ctx, t.database)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := readRows[T](ctx, t.conn, "SELECT "+columns+" FROM "+qualified(t.stateName(s))+" FINAL "+clauses)
-	if hasCode(err, unknownTable) || hasCode(err, unknownDatabase) {
-		return nil, nil
+	if databaseEngine == "" {
+		statements = append(statements, createDatabaseSQL(t.database))
 	}
-	return rows, classify(err, withMessage)
+	engine, err := t.stateEngine(ctx, s, databaseEngine)
+	return append(statements, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s\n) ENGINE = %s ORDER BY (%s) SETTINGS fsync_after_insert = 1, fsync_part_directory = 1",
+		qualified(t.stateName(s)), s.columns, engine, s.key)), err
 }
 
-func (t *target) readPositions(ctx context.Context) (map[offsets.Partition]positionRow, error) {
-	if err := t.syncOnce(ctx); err != nil {
-		return nil, err
-	}
-	rows, err := readState[positionRow](ctx, t, positionsTable, "*, toUnixTimestamp64Micro(updated_at) AS updated_micros", t.whereGroup())
-	all := make(map[offsets.Partition]positionRow, len(rows))
-	for _, row := range rows {
-		if err := stateformat.Check(row.Format); err != nil {
-			return nil, err
+func (t *target) createState(ctx context.Context, tables ...stateTable) error {
+	for _, s := range tables {
+		statements, err := t.stateScript(ctx, s)
+		if err == nil {
+			err = t.RunScript(ctx, statements)
 		}
-		all[offsets.Partition{Topic: row.Topic, Number: row.Partition}] = row
-	}
-	return all, err
-}
-
-// A table that is not replicated ignores the quorum.
-var stateInsert = driver.Settings{"wait_end_of_query": 1, "insert_quorum": "auto", "insert_quorum_parallel": 1}
-
-func writeState[T any](ctx context.Context, t *target, s stateTable, rows []T) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	var body bytes.Buffer
-	encoder := jsontext.NewEncoder(&body, jsontext.AllowInvalidUTF8(true))
-	for _, row := range rows {
-		if err := json.MarshalEncode(encoder, row); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	ctx, err := t.with(ctx, stateInsert)
+	return nil
+}
+
+// extraRights are those that a state table needs beside writeRights.
+func (t *target) extraRights(ctx context.Context, s stateTable) ([]string, error) {
+	if onReplicas, err := t.stateIsReplicated(ctx); !onReplicas || s != positionsTable {
+		return nil, err
+	}
+	return []string{syncRight}, nil
+}
+
+func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
+	var r report
+	if err := r.addBlock(t.requireWritableUser(ctx)); err != nil || r.findings != nil {
+		return r.findings, err
+	}
+	for _, s := range stateTables {
+		if err := r.addBlock(t.checkStateTable(ctx, &r, s)); err != nil {
+			return nil, err
+		}
+	}
+	if r.findings.Err() != nil {
+		return r.findings, nil
+	}
+	if err := t.checkNotesTable(ctx, &r); err != nil {
+		return nil, err
+	}
+	_, err := t.readPositions(ctx) // for their format
+	err = r.addBlock(err)
+	return r.findings, err
+}
+
+func (t *target) checkStateTable(ctx context.Context, r *report, s stateTable) error {
+	name := t.stateName(s)
+	extra, err := t.extraRights(ctx, s)
 	if err != nil {
 		return err
 	}
-	return classify(t.conn.InsertFormat(ctx, "JSONEachRow", "INSERT INTO "+qualified(t.stateName(s)), &body), withMessage)
-}
-
-func (s positionStore) Load(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
-	t := s.target
-	rows, err := t.positionReads.Do(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]positionRow, error) {
-		return t.readPositions(ctx)
-	})
+	lacking, err := t.requireRights(ctx, r, name, extra...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return storedOf(rows), nil
-}
-
-func storedOf(rows map[offsets.Partition]positionRow) map[offsets.Partition]writer.Stored {
-	stored := make(map[offsets.Partition]writer.Stored, len(rows))
-	for id, row := range rows {
-		if row.isGone() {
-			continue
-		}
-		stored[id] = writer.Stored{Position: row.position(), Table: row.TargetTable, Paused: row.Paused, Problem: row.Problem, ReportedAt: time.UnixMicro(row.UpdatedMicros)}
+	found, err := t.readTable(ctx, name)
+	if err != nil {
+		return err
 	}
-	return stored
-}
-
-// syncOnce waits for a replica that has not caught up. It could show no position, and a first one would be chosen.
-func (t *target) syncOnce(ctx context.Context) error {
-	if t.synced.Load() {
-		return nil
+	if !found.exists() {
+		return t.checkStateCreation(ctx, r, s)
 	}
-	found, err := t.readTable(ctx, t.stateName(positionsTable))
-	if err == nil && found.replicated() {
-		err = t.exec(ctx, "SYSTEM SYNC REPLICA "+qualified(t.stateName(positionsTable)))
+	if r.requireWritable(name, found); !slices.Contains(lacking, "SELECT") {
+		err = t.checkRowPolicy(ctx, name)
 	}
-	t.synced.Store(err == nil && found.exists())
 	return err
 }
 
-func (s positionStore) Start(ctx context.Context, positions map[offsets.Partition]offsets.Position) error {
-	t := s.target
-	if err := t.provideState(ctx, stateTables...); err != nil {
-		return err
-	}
-	stored, err := t.readPositions(ctx)
+func (t *target) checkStateCreation(ctx context.Context, r *report, s stateTable) error {
+	name := t.stateName(s)
+	databaseEngine, err := t.databaseEngine(ctx, t.database)
 	if err != nil {
 		return err
 	}
-	var rows []positionRow
-	for id, position := range positions {
-		if former, started := stored[id]; !started || former.isGone() {
-			position.Generation = former.Generation // and so outranks a row that marks the partition as gone
-			rows = append(rows, t.rowOf(id, position, ""))
-		}
-	}
-	return writeState(ctx, t, positionsTable, rows)
-}
-
-// Checkpoint compares first. That is no fence, and need not be. It keeps a worker from leaping over what a restored backup
-// lacks, and tells a stale one that it is.
-func (t *target) Checkpoint(ctx context.Context, moves []writer.Move) (stale []offsets.Partition, err error) {
-	stored, err := t.readPositions(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var rows []positionRow
-	for _, move := range moves {
-		switch row := stored[move.Partition]; {
-		case row.position() == move.To: // an earlier attempt landed after all
-		case row.position() != move.From:
-			stale = append(stale, move.Partition)
-		case move.Table != (writer.Name{}):
-			rows = append(rows, t.rowOf(move.Partition, move.To, t.label(move.Table)))
-		default:
-			rows = append(rows, t.rowOf(move.Partition, move.To, row.TargetTable))
-		}
-	}
-	return stale, writeState(ctx, t, positionsTable, rows)
-}
-
-func (s positionStore) SetProblems(ctx context.Context, problems map[offsets.Partition]string) error {
-	t := s.target
-	stored, err := t.readPositions(ctx)
+	forbidden, err := t.whyNotCreate(ctx, name, databaseEngine)
 	if err != nil {
 		return err
 	}
-	var rows []positionRow
-	for id, problem := range problems {
-		if row, started := stored[id]; started {
-			row.Problem, row.UpdatedMicros = problem, 0
-			rows = append(rows, row)
+	if forbidden == "" {
+		r.add(change.Note, "", fmt.Sprintf("the state table %s does not exist, and will be created", name), "")
+		return nil
+	}
+	statements, err := t.stateScript(ctx, s)
+	if err != nil || statements == nil {
+		return err
+	}
+	return faults.Blocked("", fmt.Sprintf("the state table %s is missing or hidden, and %s", name, forbidden), "run `tailrace setup` as a user who has it, or: "+oneLine(script(statements)))
+}
+
+func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role string) ([]string, error) {
+	var statements, grants []string
+	grant := func(name writer.Name, extra ...string) (err error) {
+		rights := slices.Concat(writeRights, extra)
+		if role == "" { // a user from users.xml can be granted nothing, not even what it has
+			rights, err = t.lacking(ctx, qualified(name), rights...)
+		}
+		if rights != nil {
+			grants = append(grants, grantSQL(rights, name, cmp.Or(role, t.user)))
+		}
+		return err
+	}
+	for _, s := range append(slices.Clip(stateTables), notesTable) {
+		creation, err := t.stateScript(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		extra, err := t.extraRights(ctx, s)
+		if err == nil {
+			err = grant(t.stateName(s), extra...)
+		}
+		if err != nil {
+			return nil, err
+		}
+		statements = append(statements, creation...)
+	}
+	created := map[writer.Name][]change.Column{}
+	for _, plan := range plans {
+		p, err := t.inspect(ctx, plan.Route, plan.Shape, asSetup)
+		if change.ReasonOf(err) == change.TableVanished {
+			continue // a new table would hide that the earlier rows are gone
+		}
+		if err == nil {
+			err = grant(p.table.name)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("table %s: %w", p.table.name, err)
+		}
+		statements = append(statements, p.setupStatements(created)...)
+	}
+	seen := map[string]bool{} // tables share databases, and topics may share tables
+	return slices.DeleteFunc(append(statements, grants...), func(statement string) bool {
+		repeated := seen[statement]
+		seen[statement] = true
+		return repeated
+	}), nil
+}
+
+// setupStatements adds to a table that an earlier plan creates the columns which that lacks. created has those so far.
+func (p *inspection) setupStatements(created map[writer.Name][]change.Column) (statements []string) {
+	have, shared := created[p.table.name]
+	if shared && len(p.steps) > 0 {
+		for _, c := range p.table.shape.Columns {
+			if !slices.ContainsFunc(have, func(other change.Column) bool { return strings.EqualFold(other.Name, c.Name) }) {
+				statements, created[p.table.name] = append(statements, alterations{p.table}.Add([]change.Column{c})), append(created[p.table.name], c)
+			}
+		}
+		return statements
+	}
+	if !p.table.found.exists() && len(p.steps) > 0 {
+		created[p.table.name] = slices.Clone(p.table.shape.Columns)
+	}
+	for _, step := range p.steps {
+		statements = append(statements, step.Statement)
+	}
+	return statements
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+func (t *target) RunScript(ctx context.Context, statements []string) error {
+	for _, statement := range statements {
+		err := t.exec(ctx, statement)
+		if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class == change.Blocked {
+			fault.Cause = oneLine(statement) + ": " + fault.Cause
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return writeState(ctx, t, positionsTable, rows)
+	return nil
 }
-
-// Update inserts rows of the next generation, which outrank all that workers still have in hand. What a worker has stored
-// since the rows were read is lost, and is written again under the same versions.
-func (s positionStore) Update(ctx context.Context, topic string, amend func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
-	t := s.target
-	all, err := t.readPositions(ctx)
-	if err != nil {
-		return err
-	}
-	amended, err := amend(writer.OfTopic(storedOf(all), topic))
-	if err != nil || len(amended) == 0 {
-		return err
-	}
-	if err := t.provideState(ctx, stateTables...); err != nil {
-		return err
-	}
-	var rows []positionRow
-	for number, s := range amended {
-		if s.Gone {
-			s = writer.Stored{}
-		}
-		id := offsets.Partition{Topic: topic, Number: number}
-		row := t.rowOf(id, s.Position, s.Table)
-		row.Generation, row.Paused = all[id].Generation+1, s.Paused
-		rows = append(rows, row)
-	}
-	return writeState(ctx, t, positionsTable, rows)
-}
-
-// hasFed reports whether the topic's rows have been written to a table before.
-func (t *target) hasFed(ctx context.Context, topic string) (bool, error) {
-	rows, err := readState[struct{}](ctx, t, positionsTable, "1", t.whereTopic(topic)+" AND target_table != '' LIMIT 1")
-	return len(rows) > 0, err
-}
-
-func (t *target) whereGroup() string { return "WHERE consumer_group = " + quoteText(t.options.Group) }
-
-func (t *target) whereTopic(topic string) string {
-	return t.whereGroup() + " AND topic = " + quoteText(topic)
-}
-
-func (t *target) label(name writer.Name) string { return t.resolve(name).String() }

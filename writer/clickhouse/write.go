@@ -49,12 +49,12 @@ func (t *table) write(ctx context.Context, chunks []*chunk.Chunk) error {
 	}
 	net := chunk.Fold(chunks)
 	err = awaitQuorum(ctx, func() error {
-		strays, err := t.findStrays(ctx, chunks, net)
+		oldRows, err := t.findOldRows(ctx, chunks, net)
 		if err == nil {
-			err = t.apply(ctx, net, strays)
+			err = t.apply(ctx, net, oldRows)
 		}
 		if err == nil {
-			err = t.retire(ctx, strays)
+			err = t.deleteOldRows(ctx, oldRows)
 		}
 		return err
 	})
@@ -79,8 +79,8 @@ func awaitQuorum(ctx context.Context, write func() error) error {
 	}
 }
 
-func (t *table) apply(ctx context.Context, net *chunk.Net, strays []stray) error {
-	stored, err := t.readBack(ctx, net, strays)
+func (t *table) apply(ctx context.Context, net *chunk.Net, oldRows []oldRow) error {
+	stored, err := t.readBack(ctx, net, oldRows)
 	if err != nil {
 		return err
 	}
@@ -102,18 +102,18 @@ func (t *table) apply(ctx context.Context, net *chunk.Net, strays []stray) error
 // applyInheriting takes two inserts, because only one that leaves the kept columns out gives them their defaults.
 // Deletes come last, so that a row which moves is not retired before its kept values are at the new place.
 func (t *table) applyInheriting(ctx context.Context, net *chunk.Net, stored *readBack) error {
-	if stored.lookup != nil && stored.hasRow {
+	if stored.lookup != nil && stored.lookup.hasRow {
 		if err := t.insert(ctx, t.kept, stored.complete); err != nil {
 			return err
 		}
 	}
-	newcomers := stored.newcomers()
-	if len(newcomers) == 0 && net.Deleted.Len() == 0 {
+	newRows := stored.newRows()
+	if len(newRows) == 0 && net.Deleted.Len() == 0 {
 		return nil
 	}
 	return t.insert(ctx, nil, func(out *rowWriter) error {
 		out.writeDeletes(&net.Deleted)
-		for _, i := range newcomers {
+		for _, i := range newRows {
 			if err := out.writeWhole(&net.Whole, i); err != nil {
 				return err
 			}
@@ -130,7 +130,7 @@ func (t *table) settings() driver.Settings {
 }
 
 func (t *table) insert(ctx context.Context, kept []column, produce func(*rowWriter) error) error {
-	ctx, err := t.target.with(ctx, t.settings(), t.fenceSettings(), driver.Settings{"wait_end_of_query": 1})
+	ctx, err := t.target.withSettings(ctx, t.settings(), t.fenceSettings(), driver.Settings{"wait_end_of_query": 1})
 	if err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ type rowWriter struct {
 
 func (w *rowWriter) writeHead(version uint64, deleted byte) {
 	head := binary.LittleEndian.AppendUint64(w.sink.AvailableBuffer(), version)
-	if w.deleted.Name != "" {
+	if w.table.deleted.Name != "" {
 		head = append(head, deleted)
 	}
 	_, _ = w.sink.Write(head)
@@ -187,7 +187,7 @@ func (w *rowWriter) writeWhole(rows *chunk.Changes, i int) error {
 func (w *rowWriter) writeRow(row chunk.Row, stored []storedCell, version uint64) (err error) {
 	w.writeHead(version, 0)
 	for i, field := range chunk.Fields(row.Outline) {
-		switch c := &w.columns[i]; {
+		switch c := &w.table.columns[i]; {
 		case c.write == nil: // the server computes it
 		case field.IsUnchanged():
 			err = stored[i].writeTo(w.sink)
@@ -208,7 +208,7 @@ func (w *rowWriter) writeRow(row chunk.Row, stored []storedCell, version uint64)
 		}
 	}
 	if stored != nil {
-		return stored[len(w.columns)].writeTo(w.sink)
+		return stored[len(w.table.columns)].writeTo(w.sink)
 	}
 	return nil
 }
@@ -216,17 +216,17 @@ func (w *rowWriter) writeRow(row chunk.Row, stored []storedCell, version uint64)
 func (w *rowWriter) writeDeletes(deletes *chunk.Changes) {
 	for i := range deletes.Len() {
 		record := deletes.Record(i)
-		w.writeDelete(record.Key, w.retirementVersion(record.Version, record.Key, record.MovedTo))
+		w.writeDelete(record.Key, w.table.deleteVersion(record.Version, record.Key, record.MovedTo))
 	}
 }
 
 func (w *rowWriter) writeDelete(identity []byte, version uint64) {
 	w.writeHead(version, 1)
-	for i := range w.columns {
-		if at := slices.Index(w.identity, i); at >= 0 {
-			_, _ = w.sink.Write(w.appendKeyPart(w.sink.AvailableBuffer(), identity, at, at+1))
+	for i := range w.table.columns {
+		if at := slices.Index(w.table.identity, i); at >= 0 {
+			_, _ = w.sink.Write(w.table.appendKeyPart(w.sink.AvailableBuffer(), identity, at, at+1))
 		} else {
-			_, _ = w.sink.Write(w.columns[i].blank)
+			_, _ = w.sink.Write(w.table.columns[i].blank)
 		}
 	}
 }

@@ -91,12 +91,12 @@ func Standing(all []Mark) []Mark {
 }
 
 // Clear removes those of a topic's standing marks that a remedy has mended, and returns them.
-func (s Store) Clear(ctx context.Context, topic string, mended func(Mark) bool) ([]Mark, error) {
+func (s Store) Clear(ctx context.Context, topic string, fixed func(Mark) bool) ([]Mark, error) {
 	standing, err := s.Marks(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
-	cleared := slices.DeleteFunc(standing, func(m Mark) bool { return !mended(m) })
+	cleared := slices.DeleteFunc(standing, func(m Mark) bool { return !fixed(m) })
 	var names []string
 	for _, m := range cleared {
 		names = append(names, m.ID())

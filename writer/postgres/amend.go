@@ -14,7 +14,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/stateformat"
 )
 
-func (s positionStore) Update(ctx context.Context, topic string, amend func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
+func (s positionStore) Update(ctx context.Context, topic string, update func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
 	t := s.target
 	if err := t.createState(ctx); err != nil {
 		return classify(err)
@@ -27,12 +27,12 @@ func (s positionStore) Update(ctx context.Context, topic string, amend func(map[
 		if err != nil {
 			return err
 		}
-		var amended map[int32]writer.Stored
-		if amended, refusal = amend(writer.OfTopic(all, topic)); refusal != nil {
+		var updated map[int32]writer.Stored
+		if updated, refusal = update(writer.OfTopic(all, topic)); refusal != nil {
 			return nil
 		}
-		for _, number := range slices.Sorted(maps.Keys(amended)) {
-			if err := t.state.store(ctx, tx, offsets.Partition{Topic: topic, Number: number}, amended[number]); err != nil {
+		for _, number := range slices.Sorted(maps.Keys(updated)) {
+			if err := t.state.store(ctx, tx, offsets.Partition{Topic: topic, Number: number}, updated[number]); err != nil {
 				return err
 			}
 		}

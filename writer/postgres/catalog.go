@@ -28,8 +28,8 @@ type relation struct {
 	root string
 	// owned says that the role may alter the root.
 	isTable, owned bool
-	// alone says that the rows of tables which inherit from it are not its own, as those of partitions would be.
-	alone bool
+	// needsOnly says that the rows of tables which inherit from it are not its own, as those of partitions would be.
+	needsOnly bool
 }
 
 type column struct {
@@ -45,8 +45,8 @@ type column struct {
 	generated, identity, identityAlways bool
 	// partitions says that the table, or a partition of it, is partitioned by the column.
 	partitions bool
-	// heldBy names something that stands in the way of changing the type.
-	heldBy string
+	// dependent names something that stands in the way of changing the type.
+	dependent string
 }
 
 // fingerprintSQL is cheap enough for every write to ask whether its table is still the one that it was bound to.
@@ -100,17 +100,17 @@ func readRelation(ctx context.Context, db querier, name writer.Name) (relation, 
 	if table.keyIndexes, err = readKeyIndexes(ctx, db, oid); err != nil {
 		return table, err
 	}
-	return table, table.readHolders(ctx, db, root, oid)
+	return table, table.readDependents(ctx, db, root, oid)
 }
 
 // findRelation leaves out the columns and indexes. The oid is 0 if the table is missing.
 func findRelation(ctx context.Context, db querier, name writer.Name) (table relation, oid, root int64, err error) {
-	if flawOf(schemaOf(name)) != "" || flawOf(name.Table) != "" {
+	if nameProblem(schemaOf(name)) != "" || nameProblem(name.Table) != "" {
 		return table, 0, 0, nil // the server would look up another name
 	}
 	var rootName writer.Name
 	err = db.QueryRow(ctx, relationSQL, schemaOf(name), name.Table).Scan(
-		&oid, &table.isTable, &table.alone, &table.fingerprint, &root, &rootName.Schema, &rootName.Table, &table.owned)
+		&oid, &table.isTable, &table.needsOnly, &table.fingerprint, &root, &rootName.Schema, &rootName.Table, &table.owned)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return table, 0, 0, nil
 	}
@@ -120,7 +120,7 @@ func findRelation(ctx context.Context, db querier, name writer.Name) (table rela
 
 // oidOf is far cheaper than findRelation. It returns 0 for a missing table.
 func (t *target) oidOf(ctx context.Context, name writer.Name) (oid int64, err error) {
-	if flawOf(schemaOf(name)) != "" || flawOf(name.Table) != "" {
+	if nameProblem(schemaOf(name)) != "" || nameProblem(name.Table) != "" {
 		return 0, nil
 	}
 	err = t.pool.QueryRow(ctx, "SELECT coalesce((SELECT c.oid::bigint FROM "+relationByName+"), 0)", schemaOf(name), name.Table).Scan(&oid)
@@ -134,7 +134,7 @@ func readColumns(ctx context.Context, db querier, table int64) (columns []column
 	)
 	rows, _ := db.Query(ctx, columnsSQL, table)
 	_, err = pgx.ForEachRow(rows, []any{
-		&next.name, &next.declared, &next.notNull, &next.required, &next.generated, &next.identity, &next.identityAlways, &next.heldBy, &next.collation,
+		&next.name, &next.declared, &next.notNull, &next.required, &next.generated, &next.identity, &next.identityAlways, &next.dependent, &next.collation,
 		&base.oid, &base.name, &base.modifier, &base.inArray, &base.delimiter, &base.cast, &base.labels, &base.moneyScale,
 	}, func() error {
 		next.columnType = base.columnType()
@@ -144,9 +144,9 @@ func readColumns(ctx context.Context, db querier, table int64) (columns []column
 	return columns, err
 }
 
-// holdersSQL finds what makes the server refuse a column another type, in table $1 or in any of its partitions.
+// dependentsSQL finds what makes the server refuse a column another type, in table $1 or in any of its partitions.
 // It marks the partition keys from table $2 down.
-const holdersSQL = `WITH RECURSIVE tree (member) AS (SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = member),
+const dependentsSQL = `WITH RECURSIVE tree (member) AS (SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = member),
 	own (part) AS (SELECT $2::oid UNION SELECT inhrelid FROM pg_inherits JOIN own ON inhparent = part)
 	SELECT attname, member IN (TABLE own), 'the partition key' FROM tree JOIN pg_attribute ON attrelid = member
 		JOIN pg_depend ON (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, member, attnum, member, 'i')
@@ -156,16 +156,16 @@ const holdersSQL = `WITH RECURSIVE tree (member) AS (SELECT $1::oid UNION SELECT
 		WHERE classid = ANY ('{pg_rewrite,pg_trigger,pg_policy,pg_proc,pg_publication_rel}'::regclass[])
 			OR (classid = 'pg_attrdef'::regclass AND deptype = 'n') OR (classid = 'pg_class'::regclass AND objsubid > 0)`
 
-func (r relation) readHolders(ctx context.Context, db querier, root, table int64) error {
+func (r relation) readDependents(ctx context.Context, db querier, root, table int64) error {
 	var (
 		name, holder string
 		partitions   bool
 	)
-	rows, _ := db.Query(ctx, holdersSQL, root, table)
+	rows, _ := db.Query(ctx, dependentsSQL, root, table)
 	_, err := pgx.ForEachRow(rows, []any{&name, &partitions, &holder}, func() error {
 		for i := range r.columns {
 			if c := &r.columns[i]; c.name == name {
-				c.partitions, c.heldBy = c.partitions || partitions, holder
+				c.partitions, c.dependent = c.partitions || partitions, holder
 			}
 		}
 		return nil
@@ -177,7 +177,7 @@ func (r relation) exists() bool { return r.fingerprint != "" }
 
 // ownRows names the table so that a statement spares those that inherit from it, which have their own topics and keys.
 func (r relation) ownRows(name string) string {
-	if r.alone {
+	if r.needsOnly {
 		return "ONLY " + name
 	}
 	return name
@@ -206,7 +206,7 @@ func (t *target) Describe(ctx context.Context, name writer.Name) ([]change.Colum
 }
 
 func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
-	if t.refuseTableName(name) != nil {
+	if t.checkTableName(name) != nil {
 		return false, nil // the probe says why, and nobody must be told to empty a state table
 	}
 	oid, err := t.oidOf(ctx, name)
@@ -222,13 +222,13 @@ func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
 		return tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+table.ownRows(qualified(name))+")").Scan(&hasRows)
 	})
 	if codeOf(err) != insufficientPrivilege {
-		return hasRows, t.explainLock(ctx, err, lockedOut{table: name})
+		return hasRows, t.explainLock(ctx, err, lockWait{table: name})
 	}
 	schema, err := readNamespace(ctx, t.pool, schemaOf(name))
 	if err != nil {
 		return false, classify(err)
 	}
-	if err := schema.judgeUsage().Err(); err != nil {
+	if err := schema.checkUsage().Err(); err != nil {
 		return false, err
 	}
 	return false, faults.Blocked("", fmt.Sprintf("the role %q lacks the privilege SELECT on the table", schema.role),

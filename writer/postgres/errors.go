@@ -11,8 +11,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// verdict is what an SQLSTATE means to us.
-type verdict struct {
+// errorRule is what an SQLSTATE means to us.
+type errorRule struct {
 	class change.Class
 	// cause stands in for the server's message wherever that can hold a row's values. Without one, the message is used.
 	cause  string
@@ -39,31 +39,31 @@ const findPartition = "ExecFindPartition"
 // wraparoundGuards are the routines that stop all writes until a vacuum, under the code of a row that is too large.
 var wraparoundGuards = []string{"GetNewTransactionId", "GetNewMultiXactId"}
 
-// clashes are the violations that the rows of other partitions or topics may mend.
-var clashes = []string{restrictViolation, foreignKeyViolation, uniqueViolation, exclusionViolation}
+// conflictCodes are the violations that the rows of other partitions or topics may mend.
+var conflictCodes = []string{restrictViolation, foreignKeyViolation, uniqueViolation, exclusionViolation}
 
 const (
-	mendValue = "change the column or its constraint so that it takes the value"
-	mendKey   = "it goes on once the other rows are written; if they never are, set `triggers: skip` under target, or drop the foreign key"
-	mendIndex = "it goes on once the other row gives the value up; if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
-	mendURL   = "correct or remove it in target.url, which takes libpq's parameters and the server's settings, but not a JDBC driver's"
-	mendTable = "mend the table; the server's log has the details"
+	fixValue = "change the column or its constraint so that it takes the value"
+	fixForeignKey   = "it goes on once the other rows are written; if they never are, set `triggers: skip` under target, or drop the foreign key"
+	fixUniqueIndex = "it goes on once the other row gives the value up; if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
+	fixURL   = "correct or remove it in target.url, which takes libpq's parameters and the server's settings, but not a JDBC driver's"
+	fixTable = "mend the table; the server's log has the details"
 )
 
-// verdicts is keyed by SQLSTATE, or by its class, which is its first two characters.
-var verdicts = map[string]verdict{
+// errorRules is keyed by SQLSTATE, or by its class, which is its first two characters.
+var errorRules = map[string]errorRule{
 	"08":                  {class: change.Transient},
-	"0A":                  {change.Blocked, "", mendTable},
+	"0A":                  {change.Blocked, "", fixTable},
 	"21000":               {change.BadRecord, "two rows have keys that the server takes for one", "key the table as its source is keyed"},
-	"22":                  {change.BadRecord, "the server refuses the value", mendValue},
+	"22":                  {change.BadRecord, "the server refuses the value", fixValue},
 	"2200H":               {change.Blocked, "", "give the sequence room with ALTER SEQUENCE, and its column a wider type if need be"},
 	"23":                  {change.Blocked, "a constraint is violated", "drop the constraint, or mend the rows that clash"},
-	restrictViolation:     {change.Blocked, "a foreign key is violated", mendKey},
-	notNullViolation:      {change.BadRecord, "the value is NULL where NULL is not allowed", mendValue},
-	foreignKeyViolation:   {change.Blocked, "a foreign key is violated", mendKey},
-	uniqueViolation:       {change.Blocked, "a unique index is violated", mendIndex},
-	exclusionViolation:    {change.Blocked, "an exclusion constraint is violated", mendIndex},
-	"23514":               {change.BadRecord, "a CHECK constraint refuses the row", mendValue},
+	restrictViolation:     {change.Blocked, "a foreign key is violated", fixForeignKey},
+	notNullViolation:      {change.BadRecord, "the value is NULL where NULL is not allowed", fixValue},
+	foreignKeyViolation:   {change.Blocked, "a foreign key is violated", fixForeignKey},
+	uniqueViolation:       {change.Blocked, "a unique index is violated", fixUniqueIndex},
+	exclusionViolation:    {change.Blocked, "an exclusion constraint is violated", fixUniqueIndex},
+	"23514":               {change.BadRecord, "a CHECK constraint refuses the row", fixValue},
 	"25P03":               {class: change.Transient},
 	"25P04":               {class: change.Transient},
 	"25006":               {change.Blocked, "", "point target.url at the primary, or make the database writable"},
@@ -73,14 +73,14 @@ var verdicts = map[string]verdict{
 	"3D000":               {change.Blocked, "", "create the database, or correct target.url"},
 	"3F000":               {change.Blocked, "", "create the schema"},
 	"40":                  {class: change.Transient},
-	"42":                  {change.Blocked, "", mendTable},
+	"42":                  {change.Blocked, "", fixTable},
 	insufficientPrivilege: {change.Blocked, "", "grant the privilege to the user in target.url; a table with row security needs its owner, or BYPASSRLS"},
-	"42601":               {change.BadRecord, "the server cannot parse the value", mendValue}, // how hstore, ltree and tsvector refuse text
+	"42601":               {change.BadRecord, "the server cannot parse the value", fixValue}, // how hstore, ltree and tsvector refuse text
 	noMatchingUniqueIndex: {change.Blocked, "the table has no unique index on exactly the key's columns", "add a primary key on them"},
-	"44":                  {change.BadRecord, "a view's check option refuses the row", mendValue},
+	"44":                  {change.BadRecord, "a view's check option refuses the row", fixValue},
 	"53":                  {class: change.Transient},
 	"54":                  {change.BadRecord, "the row is past a limit of the server", "the server's log names the limit; most often a value is too large for an index"},
-	"55":                  {change.Blocked, "", mendTable},
+	"55":                  {change.Blocked, "", fixTable},
 	"55006":               {class: change.Transient},
 	lockNotAvailable:      {change.Transient, "another session holds a lock on the table or on its position", ""},
 	"57":                  {class: change.Transient},
@@ -94,44 +94,44 @@ func classify(err error) error {
 	if !ok {
 		return explainTLS(err)
 	}
-	code := meantCode(server)
-	v, known := verdicts[code]
+	code := effectiveCode(server)
+	rule, known := errorRules[code]
 	if !known {
-		v, known = verdicts[code[:min(2, len(code))]]
+		rule, known = errorRules[code[:min(2, len(code))]]
 	}
 	if server.Routine == findPartition {
-		v = verdict{change.Blocked, "the table has no partition for a row", "create the partition"}
+		rule = errorRule{change.Blocked, "the table has no partition for a row", "create the partition"}
 	}
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	if connecting && refusesSetting(server) {
-		v, known = verdict{change.Blocked, "the database refuses a parameter of the connection: " + server.Message, mendURL}, true
+		rule, known = errorRule{change.Blocked, "the database refuses a parameter of the connection: " + server.Message, fixURL}, true
 	}
 	if server.Code == pastLimit && slices.Contains(wraparoundGuards, server.Routine) {
-		v = verdict{change.Transient, "the server has run out of transaction ids, and takes no writes until it is vacuumed", ""}
+		rule = errorRule{change.Transient, "the server has run out of transaction ids, and takes no writes until it is vacuumed", ""}
 	}
-	if tooLarge, is := sizeVerdict(server); is {
-		v, known = tooLarge, true
+	if tooLarge, is := sizeRule(server); is {
+		rule, known = tooLarge, true
 	}
 	// A function can raise any code with any text, and can build a statement from values.
 	builtFromValues := server.InternalQuery != "" && server.Code != insufficientPrivilege
-	if v.cause == "" && (!known || server.Routine == "exec_stmt_raise" || builtFromValues) {
-		v.cause = "the server reports an error, whose message is in its log"
+	if rule.cause == "" && (!known || server.Routine == "exec_stmt_raise" || builtFromValues) {
+		rule.cause = "the server reports an error, whose message is in its log"
 	}
-	if v.cause == "" {
-		v.cause = server.Message
+	if rule.cause == "" {
+		rule.cause = server.Message
 	}
 	if strings.HasPrefix(code, "28") {
-		v.cause = "the database refuses the login: " + v.cause
+		rule.cause = "the database refuses the login: " + rule.cause
 	}
 	details := []string{"SQLSTATE " + server.Code}
 	if server.ConstraintName != "" {
 		details = append(details, "constraint "+quote(server.ConstraintName))
 	}
 	fault := &change.Fault{
-		Class: v.class, Column: server.ColumnName, Remedy: v.remedy, Cause: fmt.Sprintf("%s (%s)", v.cause, strings.Join(details, ", ")),
+		Class: rule.class, Column: server.ColumnName, Remedy: rule.remedy, Cause: fmt.Sprintf("%s (%s)", rule.cause, strings.Join(details, ", ")),
 	}
 	switch {
-	case slices.Contains(clashes, server.Code):
+	case slices.Contains(conflictCodes, server.Code):
 		fault.Reason = change.ConstraintConflict
 	case server.Code == lockNotAvailable:
 		fault.Reason = change.Locked
@@ -148,19 +148,19 @@ func refusesSetting(server *pgconn.PgError) bool {
 		server.Code == protocolViolation && strings.HasPrefix(server.Message, "unsupported startup parameter") // PgBouncer's
 }
 
-// sizeVerdict knows the refusals of a value for its size, one of which has only the code of an internal error.
-func sizeVerdict(server *pgconn.PgError) (verdict, bool) {
+// sizeRule knows the refusals of a value for its size, one of which has only the code of an internal error.
+func sizeRule(server *pgconn.PgError) (errorRule, bool) {
 	switch {
 	case server.Code == pastLimit && strings.HasPrefix(server.File, "jsonb"):
-		return verdict{change.BadRecord, "the value is too large for jsonb, which holds at most 256 MiB", "make the column json or text"}, true
+		return errorRule{change.BadRecord, "the value is too large for jsonb, which holds at most 256 MiB", "make the column json or text"}, true
 	case server.Code == internalError && strings.HasPrefix(server.Message, "invalid memory alloc request size"):
-		return verdict{change.BadRecord, "the server would need more than 1 GiB in one piece for the row", "make its large column text or bytea, or leave that out with `drop: true`"}, true
+		return errorRule{change.BadRecord, "the server would need more than 1 GiB in one piece for the row", "make its large column text or bytea, or leave that out with `drop: true`"}, true
 	}
-	return verdict{}, false
+	return errorRule{}, false
 }
 
-// meantCode tells PgBouncer's refusals of a login from its passing faults, to all of which it gives one code.
-func meantCode(server *pgconn.PgError) string {
+// effectiveCode tells PgBouncer's refusals of a login from its passing faults, to all of which it gives one code.
+func effectiveCode(server *pgconn.PgError) string {
 	switch {
 	case server.Code != protocolViolation:
 	case strings.HasSuffix(server.Message, "authentication failed"), strings.HasPrefix(server.Message, "no such user"):
@@ -187,5 +187,5 @@ func refusalOf(err error) (change.Finding, error) {
 	if server == nil || fault.Class == change.Transient {
 		return change.Finding{}, err
 	}
-	return blocking(fmt.Sprintf("the server refuses the statement: %s (SQLSTATE %s)", server.Message, server.Code), fault.Remedy), nil
+	return block(fmt.Sprintf("the server refuses the statement: %s (SQLSTATE %s)", server.Message, server.Code), fault.Remedy), nil
 }

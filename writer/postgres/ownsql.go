@@ -23,7 +23,7 @@ type ownSQL struct {
 	route            writer.Route
 	shape            *change.Shape
 	types            []columnType // those that a created table would have
-	slots            []change.ColumnEncoder
+	encoders            []change.ColumnEncoder
 	upserts, deletes []statement
 }
 
@@ -34,13 +34,13 @@ type statement struct {
 	oids   []uint32
 }
 
-func (o *ownSQL) Encoders() []change.ColumnEncoder { return o.slots }
+func (o *ownSQL) Encoders() []change.ColumnEncoder { return o.encoders }
 
 func (o *ownSQL) Warnings() change.Findings { return nil }
 
 func (o *ownSQL) NeedsBefore() bool { return false }
 
-func (t *target) probeStatements(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
+func (t *target) checkStatements(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
 	_, findings, err := t.compileStatements(ctx, route, shape)
 	return findings, classify(err)
 }
@@ -56,13 +56,13 @@ func (t *target) bindStatements(ctx context.Context, route writer.Route, shape *
 	return bound, nil
 }
 
-const mendStatement = "correct the statement, or the tables that it uses"
+const fixStatement = "correct the statement, or the tables that it uses"
 
 // compileStatements checks only the statements' form if the shape is nil.
 func (t *target) compileStatements(ctx context.Context, route writer.Route, shape *change.Shape) (o *ownSQL, findings change.Findings, err error) {
 	o = &ownSQL{target: t, route: route, shape: shape}
 	if t.options.Triggers == "skip" {
-		if findings, err = t.probeSkipping(ctx); err != nil {
+		if findings, err = t.checkSkipPrivilege(ctx); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -78,9 +78,9 @@ func (t *target) compileStatements(ctx context.Context, route writer.Route, shap
 		deletes := part.into == &o.deletes
 		templates, err := parseTemplates(part.sql)
 		if err != nil {
-			findings = append(findings, blocking(part.key+": "+err.Error(), "correct the statement"))
+			findings = append(findings, block(part.key+": "+err.Error(), "correct the statement"))
 		} else if templates == nil && !deletes {
-			findings = append(findings, blocking("sql.upsert has no statement", "write one"))
+			findings = append(findings, block("sql.upsert has no statement", "write one"))
 		}
 		if shape == nil || shape.KeyOnly && !deletes {
 			continue
@@ -88,7 +88,7 @@ func (t *target) compileStatements(ctx context.Context, route writer.Route, shap
 		for _, template := range templates {
 			compiled, faults := o.compile(template, deletes)
 			if faults == nil {
-				if faults, err = o.probe(ctx, template.verb, compiled); err != nil {
+				if faults, err = o.check(ctx, template.verb, compiled); err != nil {
 					return nil, nil, err
 				}
 			}
@@ -129,7 +129,7 @@ func (o *ownSQL) chooseTypes(ctx context.Context) error {
 		FROM unnest($1::oid[], $2::integer[]) WITH ORDINALITY c (type, modifier, number) JOIN pg_type t ON t.oid = type
 			JOIN pg_type e ON e.oid = CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END ORDER BY number`, oids, modifiers)
 	_, err = pgx.ForEachRow(rows, []any{&base.oid, &base.name, &base.modifier, &base.inArray, &base.delimiter, &base.cast, &base.moneyScale}, func() error {
-		o.types, o.slots = append(o.types, base.columnType()), append(o.slots, change.Discard)
+		o.types, o.encoders = append(o.types, base.columnType()), append(o.encoders, change.Discard)
 		return nil
 	})
 	for _, index := range o.shape.Key {
@@ -142,12 +142,12 @@ func (o *ownSQL) chooseTypes(ctx context.Context) error {
 
 func (o *ownSQL) use(index int) error {
 	from, to := o.shape.Columns[index], o.types[index]
-	slot := change.ColumnEncoder{TypeName: to.cast, NeedsValue: true, Append: to.wire.write, AppendKey: to.wire.write, AppendPrefix: to.head()}
+	encoder := change.ColumnEncoder{TypeName: to.cast, NeedsValue: true, Append: to.wire.write, AppendKey: to.wire.write, AppendPrefix: to.appendPrefix()}
 	var possible bool
-	if slot.Fit, possible = fit.Compile(from.Type, to.holds); !possible {
-		return fit.Mismatch(from, to.holds, slot)
+	if encoder.Fit, possible = fit.Compile(from.Type, to.holds); !possible {
+		return fit.Mismatch(from, to.holds, encoder)
 	}
-	o.slots[index] = slot
+	o.encoders[index] = encoder
 	return nil
 }
 
@@ -161,13 +161,13 @@ func (o *ownSQL) compile(t template, deletes bool) (compiled statement, findings
 	for n, name := range t.names {
 		field := slices.IndexFunc(available, func(i int) bool { return o.shape.Columns[i].Name == name })
 		if field < 0 {
-			findings = append(findings, blocking(fmt.Sprintf("the parameter :%s is no column that the statement can have", name),
+			findings = append(findings, block(fmt.Sprintf("the parameter :%s is no column that the statement can have", name),
 				"use one of "+list(available, ", ", func(i int) string { return ":" + quote(o.shape.Columns[i].Name) })))
 			continue
 		}
 		index := available[field]
 		if err := o.use(index); err != nil {
-			findings = append(findings, blocking(err.Error(), "leave the parameter out"))
+			findings = append(findings, block(err.Error(), "leave the parameter out"))
 		}
 		if !slices.Contains(compiled.fields, field) {
 			compiled.fields, compiled.oids = append(compiled.fields, field), append(compiled.oids, o.types[index].wire.oid)
@@ -177,8 +177,8 @@ func (o *ownSQL) compile(t template, deletes bool) (compiled statement, findings
 	return compiled, findings
 }
 
-// probe has the server plan a statement, with NULL for every parameter. A CALL has no plan, and is only parsed.
-func (o *ownSQL) probe(ctx context.Context, verb string, s statement) (change.Findings, error) {
+// check has the server plan a statement, with NULL for every parameter. A CALL has no plan, and is only parsed.
+func (o *ownSQL) check(ctx context.Context, verb string, s statement) (change.Findings, error) {
 	var err error
 	if verb == "CALL" {
 		err = o.target.parse(ctx, s.sql, s.oids)
@@ -190,7 +190,7 @@ func (o *ownSQL) probe(ctx context.Context, verb string, s statement) (change.Fi
 	}
 	refusal, other := refusalOf(err)
 	if codeOf(err) != insufficientPrivilege {
-		refusal.Remedy = mendStatement
+		refusal.Remedy = fixStatement
 	} else if grant := o.target.grantFor(ctx, err, s); grant != "" {
 		refusal.Remedy = grant
 	}
@@ -238,7 +238,7 @@ func (o *ownSQL) queue(ctx context.Context, p *pipeline, changes *chunk.Changes,
 	if err != nil {
 		return err
 	}
-	values := make([]argument, len(o.slots))
+	values := make([]argument, len(o.encoders))
 	for index, field := range chunk.Fields(row.Outline) {
 		values[index] = argumentOf(row, field)
 	}

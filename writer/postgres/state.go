@@ -1,145 +1,186 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/internal/stateformat"
 )
 
-// state is where one group's positions are.
-type state struct {
-	schema, group      string
-	positions, feeders string // the tables, quoted
+// stateTable is one of the tables in the state schema.
+type stateTable struct {
+	name string
+	// privileges are those that a worker needs, with commas between.
+	privileges string
+	definition string
 }
 
-func newState(schema, group string) state {
-	return state{schema: schema, group: group, positions: quote(schema) + ".positions", feeders: quote(schema) + ".feeders"}
+// stateTables are each created when missing, so a new one needs no new format.
+var stateTables = []stateTable{
+	{"positions", "SELECT,INSERT,UPDATE", `(
+	consumer_group text NOT NULL,
+	topic text NOT NULL,
+	partition integer NOT NULL,
+	format integer NOT NULL,
+	generation bigint NOT NULL DEFAULT 0,
+	next_offset bigint NOT NULL,
+	leader_epoch integer NOT NULL DEFAULT -1,
+	last_version numeric(20) NOT NULL DEFAULT 0,
+	floor_offset bigint NOT NULL DEFAULT 0,
+	floor_version numeric(20) NOT NULL DEFAULT 0,
+	topic_id uuid NOT NULL,
+	partition_count integer NOT NULL,
+	target_table text,
+	paused text,
+	problem text,
+	updated_at timestamptz NOT NULL DEFAULT now(),
+	PRIMARY KEY (consumer_group, topic, partition)
+) WITH (fillfactor = 50)`},
+	{"feeders", "SELECT,INSERT,UPDATE", `(
+	target_table text NOT NULL,
+	consumer_group text NOT NULL,
+	topic text NOT NULL,
+	named boolean NOT NULL,
+	columns text[],
+	version numeric(20) NOT NULL,
+	PRIMARY KEY (target_table, consumer_group, topic)
+)`},
+	deadLettersTable,
+	notesTable,
 }
 
-func (s positionStore) Load(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
-	t := s.target
-	stored, err := t.positionReads.Do(ctx, struct{}{}, func([]struct{}) (map[offsets.Partition]writer.Stored, error) {
-		rows, _ := t.pool.Query(ctx, t.state.positionsSQL(), t.state.group)
-		return scanPositions(rows)
-	})
-	return maps.Clone(stored), t.explainState(ctx, err)
+func (s state) table(table stateTable) string { return quote(s.schema) + "." + table.name }
+
+// stateCheck is how far the state tables exist and can be written.
+type stateCheck struct {
+	namespace
+	// missing holds the tables' names, and definitions what follows those in CREATE TABLE.
+	missing, definitions []string
+	blocks               change.Findings
+	// lacksNotes says that the notes table is among the missing. That blocks only where needsNotes is set.
+	lacksNotes, needsNotes bool
 }
 
-func (s state) positionsSQL() string {
-	return `SELECT topic, partition, format, generation, next_offset, leader_epoch, last_version, floor_offset, floor_version, topic_id,
-		partition_count, coalesce(target_table, ''), coalesce(paused, ''), coalesce(problem, ''), (extract(epoch FROM updated_at) * 1e6)::bigint
-		FROM ` + s.positions + ` WHERE consumer_group = $1`
-}
-
-func scanPositions(rows pgx.Rows) (map[offsets.Partition]writer.Stored, error) {
-	var (
-		all           = map[offsets.Partition]writer.Stored{}
-		partition     offsets.Partition
-		stored        writer.Stored
-		position      = &stored.Position
-		format        int
-		topicID       pgtype.UUID
-		updatedMicros int64
-	)
-	_, err := pgx.ForEachRow(rows, []any{
-		&partition.Topic, &partition.Number, &format, &position.Generation, &position.NextOffset, &position.LeaderEpoch,
-		&position.LastVersion, &position.FloorOffset, &position.FloorVersion, &topicID, &position.PartitionCount,
-		&stored.Table, &stored.Paused, &stored.Problem, &updatedMicros,
-	}, func() error {
-		if err := stateformat.Check(format); err != nil {
-			return err
+func (s state) check(ctx context.Context, db querier) (found stateCheck, err error) {
+	if found.namespace, err = readNamespace(ctx, db, s.schema); err != nil {
+		return found, err
+	}
+	for _, table := range stateTables {
+		var (
+			lacking string
+			isOurs  bool
+		)
+		err := db.QueryRow(ctx, `SELECT array_to_string(ARRAY(SELECT p FROM unnest(string_to_array($3, ',')) p WHERE NOT has_table_privilege(c.oid, p)), ', '),
+				EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = 'consumer_group')
+			FROM `+relationByName, s.schema, table.name, table.privileges).Scan(&lacking, &isOurs)
+		switch name := s.table(table); {
+		case errors.Is(err, pgx.ErrNoRows):
+			found.missing, found.definitions = append(found.missing, name), append(found.definitions, table.definition)
+			found.lacksNotes = found.lacksNotes || table == notesTable
+		case err != nil:
+			return found, err
+		case !isOurs:
+			found.blocks = append(found.blocks, blockOn("", name+" is where Tailrace keeps its state, and is somebody else's table",
+				"rename that table, or set target.state_schema to a schema of Tailrace's own"))
+		case lacking != "":
+			found.blocks = append(found.blocks, blockOn("", fmt.Sprintf("the role %q lacks %s on %s", found.role, lacking, name),
+				fmt.Sprintf("GRANT %s ON %s TO %s;", lacking, name, quote(found.role))))
 		}
-		position.TopicID, stored.ReportedAt = topicID.Bytes, time.UnixMicro(updatedMicros)
-		all[partition] = stored
+	}
+	return found, nil
+}
+
+// createSQL lays out only the definitions, since a name keeps its white space.
+func (s stateCheck) createSQL(layOut func(string) string) []string {
+	statements := s.namespace.createSQL()
+	for i, name := range s.missing {
+		statements = append(statements, "CREATE TABLE IF NOT EXISTS "+name+" "+layOut(s.definitions[i]))
+	}
+	return statements
+}
+
+func asWritten(text string) string { return text }
+
+func onOneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+func (s stateCheck) findings() change.Findings {
+	findings, missing := append(s.checkUsage(), s.blocks...), strings.Join(s.missing, ", ")
+	switch {
+	case missing == "":
+		return findings
+	case s.mayCreate:
+		return append(findings, change.Finding{Cause: "the state is missing (" + missing + "), and will be created"})
+	}
+	finding := blockOn("", fmt.Sprintf("the state is missing (%s), and the role %q may not create it", missing, s.role),
+		s.setupRemedy(s.createSQL(onOneLine), missing))
+	if s.lacksNotes && len(s.missing) == 1 && !s.needsNotes {
+		finding.Severity, finding.Cause = change.Warning, finding.Cause+writer.WithoutNotes
+	}
+	return append(findings, finding)
+}
+
+func (t *target) createState(ctx context.Context) error {
+	found, err := t.state.check(ctx, t.pool)
+	if err != nil {
+		return err
+	}
+	return t.createMissingState(ctx, found)
+}
+
+func (t *target) createMissingState(ctx context.Context, found stateCheck) error {
+	if err := found.findings().Err(); err != nil || found.missing == nil || !found.mayCreate {
+		return err
+	}
+	return t.changeSchema(ctx, func(tx pgx.Tx) error {
+		for _, statement := range found.createSQL(asWritten) {
+			if _, err := tx.Exec(ctx, statement); err != nil {
+				return err
+			}
+		}
 		return nil
 	})
-	return all, err
 }
 
-func (s positionStore) Start(ctx context.Context, positions map[offsets.Partition]offsets.Position) error {
-	t := s.target
-	if err := t.createState(ctx); err != nil {
-		return classify(err)
+const undefinedTable, accessRuleViolation = "42P01", "42"
+
+// explainState drops the error of a query on a state table that has not been created, and finds the remedy of a refusal.
+func (t *target) explainState(ctx context.Context, err error) error {
+	switch code := codeOf(err); {
+	case code == undefinedTable:
+		return nil
+	case strings.HasPrefix(code, accessRuleViolation):
+		if found, unread := t.state.check(ctx, t.pool); unread == nil {
+			return cmp.Or(found.findings().Err(), classify(err))
+		}
 	}
-	var (
-		topics          []string
-		numbers, counts []int32
-		nextOffsets     []int64
-		topicIDs        []string
-	)
-	for partition, position := range positions {
-		topics, numbers = append(topics, partition.Topic), append(numbers, partition.Number)
-		nextOffsets, counts = append(nextOffsets, position.NextOffset), append(counts, position.PartitionCount)
-		topicIDs = append(topicIDs, fmt.Sprintf("%x", position.TopicID))
-	}
-	// Sorted, so that workers which start together cannot deadlock.
-	_, err := t.pool.Exec(ctx, `INSERT INTO `+t.state.positions+`
-		(consumer_group, format, topic, partition, next_offset, partition_count, topic_id)
-		SELECT $1, $2::integer, * FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::integer[], $7::uuid[]) ORDER BY 3, 4
-		ON CONFLICT DO NOTHING`, t.state.group, stateformat.Current, topics, numbers, nextOffsets, counts, topicIDs)
 	return classify(err)
 }
 
-func (s positionStore) SetProblems(ctx context.Context, problems map[offsets.Partition]string) error {
-	t := s.target
+func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
 	var (
-		topics, texts []string
-		numbers       []int32
+		standby, readOnly bool
+		database          string
 	)
-	for partition, problem := range problems {
-		topics, numbers, texts = append(topics, partition.Topic), append(numbers, partition.Number), append(texts, problem)
+	if err := t.pool.QueryRow(ctx, "SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean, current_database()").Scan(&standby, &readOnly, &database); err != nil {
+		return nil, classify(err)
 	}
-	return t.explainState(ctx, t.withLockTimeout(ctx, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, `UPDATE `+t.state.positions+` p SET problem = nullif(r.problem, ''), updated_at = now()
-			FROM unnest($2::text[], $3::integer[], $4::text[]) r (topic, partition, problem)
-			WHERE (p.consumer_group, p.topic, p.partition) = ($1, r.topic, r.partition)`, t.state.group, topics, numbers, texts)
-		return err
-	}))
-}
-
-// hasFed reports whether the topic's rows have been written to a table before.
-func (s state) hasFed(ctx context.Context, db querier, topic string) (fed bool, err error) {
-	// Asking first keeps a transaction alive. State that cannot be read blocks every topic by itself.
-	var readable bool
-	if err := db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+relationByName+` AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
-		AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = 'consumer_group'))`,
-		s.schema, "positions").Scan(&readable); err != nil || !readable {
-		return false, err
+	found, err := t.state.check(ctx, t.pool)
+	if err != nil || !readOnly {
+		return found.findings(), classify(err)
 	}
-	err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+s.positions+`
-		WHERE consumer_group = $1 AND topic = $2 AND target_table <> '')`, s.group, topic).Scan(&fed)
-	return fed, err
-}
-
-// moveSQL is the compare-and-set of one position. It must change one row.
-func (s state) moveSQL() string {
-	return `UPDATE ` + s.positions + ` SET next_offset = $6, leader_epoch = $7, last_version = $8,
-		target_table = coalesce($9, target_table), problem = CASE WHEN next_offset = $6 THEN problem END, updated_at = now()
-		WHERE consumer_group = $1 AND topic = $2 AND partition = $3 AND generation = $4 AND next_offset = $5`
-}
-
-// moveArguments are those of moveSQL, as text. table is nil where no rows go with the move.
-func (s state) moveArguments(partition offsets.Partition, from, to offsets.Position, table []byte) [][]byte {
-	number := func(n int64) []byte { return strconv.AppendInt(nil, n, 10) }
-	return [][]byte{
-		[]byte(s.group), []byte(partition.Topic), number(int64(partition.Number)), number(from.Generation), number(from.NextOffset),
-		number(to.NextOffset), number(int64(to.LeaderEpoch)), strconv.AppendUint(nil, to.LastVersion, 10), table,
+	if t.options.Pool == nil {
+		t.pool.Reset() // a session keeps its server and its defaults, so only a new one can see the remedy
 	}
+	finding := blockOn("", "the server is a standby", "point target.url at the primary, or promote this server: SELECT pg_promote();")
+	if !standby {
+		finding = blockOn("", "the database is read-only, by default_transaction_read_only",
+			fmt.Sprintf("in a session that may write: ALTER ROLE %s IN DATABASE %s SET default_transaction_read_only = off;", quote(found.role), quote(database)))
+	}
+	return append(change.Findings{finding}, found.findings()...), nil
 }
-
-func (t *target) traits() writer.Traits {
-	return writer.Traits{ProbesAtOnce: (t.options.Connections + 1) / 2, Label: qualified, ForgetSource: t.state.forgetFeederStatement}
-}
-
-// stringLiteral is for statements that a person runs. Our own take parameters.
-func stringLiteral(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -2,177 +2,52 @@ package postgres
 
 import (
 	"context"
-	"encoding/binary"
+	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/chunk"
-	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-func (t *table) Write(ctx context.Context, chunks []*chunk.Chunk, moves []writer.Move) error {
-	if t.fingerprint == "" {
-		return classify(t.target.transact(ctx, func(p *pipeline) error {
-			t.target.movePositions(p, moves, nil)
-			t.requireUnaltered(p)
+func (t *target) Write(ctx context.Context, batch writer.Batch) error {
+	if len(batch.Steps) == 0 {
+		return classify(t.transact(ctx, func(p *pipeline) error {
+			t.movePositions(p, batch.Moves, nil)
 			return nil
 		}))
 	}
-	net := chunk.Fold(chunks)
-	err := t.writeQuickest(ctx, moves, net)
-	if updateCannot(err) {
-		err = t.writeAgain(ctx, moves, net, err)
+	if len(batch.Steps) > 1 {
+		return errors.New("a batch has several steps")
 	}
-	t.target.evictIfLocked(ctx, err, moves[0].Partition.Topic, moves)
-	return t.explain(ctx, err, net)
-}
-
-func (t *table) writeQuickest(ctx context.Context, moves []writer.Move, net *chunk.Net) error {
-	switch {
-	case t.shape.Mode == change.AppendMode && moves[0].From == moves[0].To: // a position that stays does not show that the rows are new
-		return t.write(ctx, moves, net, nil, t.appendUnseen)
-	case !t.stages(net):
-		return t.write(ctx, moves, net, nil, t.upsert)
-	case t.mayGuess():
-		if settled, err := t.writeByGuess(ctx, moves, net); settled {
-			return err
-		}
+	switch step := batch.Steps[0].(type) {
+	case writer.Truncate:
+		return t.Truncate(ctx, step.Route, step.Only, batch.Moves[0])
+	case writer.AddDeadLetter:
+		return t.Bury(ctx, step.DeadLetter, step.Record, batch.Moves[0], step.HourlyLimit)
 	}
-	return t.write(ctx, moves, net, &net.Whole, t.upsert)
+	rows := batch.Steps[0].(writer.Rows)
+	if own, ok := rows.Table.(*ownSQL); ok {
+		return own.Write(ctx, rows.Chunks, batch.Moves)
+	}
+	return rows.Table.(*table).Write(ctx, rows.Chunks, batch.Moves)
 }
 
-func (t *table) stages(net *chunk.Net) bool {
-	return t.layout.mayStage && !t.shape.KeyOnly && (net.Whole.Len() >= t.target.copyFromRows || net.Whole.Bytes() >= maxArrayBytes)
+func (t *target) Checkpoint(context.Context, []writer.Move) ([]offsets.Partition, error) {
+	return nil, nil
 }
 
-// rowWriter writes the whole and the partial rows.
-type rowWriter func(context.Context, *pipeline, *chunk.Net) error
-
-// write stages first and locks late, so that a worker which freezes while it stages holds up nobody.
-func (t *table) write(ctx context.Context, moves []writer.Move, net *chunk.Net, staged rowSource, writeRows rowWriter) error {
-	return t.target.transact(ctx, func(p *pipeline) error {
-		if staged != nil {
-			p.queue(stagingLastSQL, nil, nil)
-			p.queue(t.createStagingSQL(), nil, nil)
-			if err := p.copyInto(ctx, staging, len(t.columns), staged); err != nil {
-				return err
+// movePositions compares and sets. That fences a stale owner, and settles a COMMIT whose reply was lost: the repeated
+// write finds that the position has moved. The order is fixed, so that two owners cannot deadlock.
+func (t *target) movePositions(p *pipeline, moves []writer.Move, table []byte) {
+	byPartition := func(a, b writer.Move) int { return a.Partition.Compare(b.Partition) }
+	for _, m := range slices.SortedFunc(slices.Values(moves), byPartition) {
+		p.queue(t.state.moveSQL(), t.state.moveArguments(m.Partition, m.From, m.To, table), func(result *pgconn.Result) error {
+			if result.CommandTag.RowsAffected() != 1 {
+				return writer.ErrStale
 			}
-		}
-		t.target.movePositions(p, moves, []byte(t.name))
-		t.layout.begin(p)
-		if err := t.apply(ctx, p, net, writeRows); err != nil {
-			return err
-		}
-		t.requireUnaltered(p) // last, when the table is locked against changes
-		return nil
-	})
-}
-
-// writeAgain takes the slower way to write what has just failed, if there is one.
-func (t *table) writeAgain(ctx context.Context, moves []writer.Move, net *chunk.Net, failure error) error {
-	writeRows := t.reinsert
-	switch {
-	case t.shape.Mode == change.AppendMode:
-		writeRows = t.appendUnseen
-	case t.shape.KeyOnly || !t.mayReinsert():
-		return failure
-	case !fitsReinsert(net) && codeOf(failure) == "":
-		return faults.TooLarge("")
-	case !fitsReinsert(net):
-		return failure // a clash, which the worker halves by itself
+			return nil
+		})
 	}
-	err := t.write(ctx, moves, net, nil, writeRows)
-	if codeOf(err) == insufficientPrivilege { // it needs more than other writes do
-		return failure
-	}
-	return err
-}
-
-func (t *table) upsert(ctx context.Context, p *pipeline, net *chunk.Net) error {
-	if err := t.requireSameIdentities(ctx, p, net); err != nil {
-		return err
-	}
-	var err error
-	switch {
-	case t.stages(net):
-		p.queue(t.upsertSQL(staging+" s"), nil, nil)
-	case t.shape.KeyOnly: // its only rows are soft deletes, which make no row
-		err = t.update(ctx, p, &net.Whole)
-	default:
-		err = p.queueArrays(ctx, t.upsertSQL(unnested(t.allColumns())), t.wires(t.allColumns()), &net.Whole, nil)
-	}
-	if err != nil {
-		return err
-	}
-	return t.update(ctx, p, &net.Partial)
-}
-
-// appendUnseen passes over the records that the table has already, as it does after a rewind.
-func (t *table) appendUnseen(ctx context.Context, p *pipeline, net *chunk.Net) error {
-	if err := p.queueArrays(ctx, t.appendUnseenSQL(), t.wires(t.allColumns()), &net.Whole, nil); err != nil {
-		return err
-	}
-	return t.update(ctx, p, &net.Partial)
-}
-
-// update writes rows that leave cells unchanged. It cannot insert, so every one must find its stored row.
-func (t *table) update(ctx context.Context, p *pipeline, rows *chunk.Changes) error {
-	if rows.Len() == 0 {
-		return nil
-	}
-	found, statements := make(foundRows, rows.Len()), []string{t.updateSQL()}
-	if t.layout.hasFiring(func(g trigger) bool { return !g.ForeignKey }) {
-		statements = []string{t.findSQL(), t.updateSQL()} // a trigger may call off the update of a row that is there
-	}
-	for _, sql := range statements {
-		if err := p.queueArrays(ctx, sql, t.partialWires(), &partialRows{partial: rows, whole: &chunk.Changes{}}, found.note); err != nil {
-			return err
-		}
-	}
-	if err := p.flush(ctx); err != nil {
-		return err
-	}
-	return found.require(rows)
-}
-
-// foundRows says, by their numbers, which rows have met a stored one.
-type foundRows []bool
-
-func (f foundRows) note(result *pgconn.Result) error {
-	for _, row := range result.Rows {
-		f[binary.BigEndian.Uint32(row[0])] = true
-	}
-	return nil
-}
-
-func (f foundRows) require(rows *chunk.Changes) error {
-	if missing := pick(rows, func(i int) bool { return !f[i] && !rows.Record(i).SoftDelete }); missing.Len() > 0 {
-		return faults.MissingRows(rows.Origins(missing.indexes))
-	}
-	return nil
-}
-
-func (t *table) partialWires() []wireType {
-	return append(t.wires(t.allColumns()), byteaWire, int4Wire, boolWire)
-}
-
-func (t *table) wires(columns []int) []wireType {
-	wires := make([]wireType, len(columns))
-	for i, column := range columns {
-		wires[i] = t.columns[column].wire
-	}
-	return wires
-}
-
-// requireUnaltered fails a write whose values were checked against columns that have since changed, because the server
-// would round them to the new ones in silence. Nor may a trigger that nobody has decided on take part.
-func (t *table) requireUnaltered(p *pipeline) {
-	p.queue("SELECT ("+fingerprintSQL+"), ("+t.layout.triggerPrintSQL()+")", [][]byte{[]byte(t.name)}, func(result *pgconn.Result) error {
-		if row := result.Rows[0]; string(row[0]) != t.fingerprint || string(row[1]) != t.layout.triggerPrint {
-			return writer.ErrStale
-		}
-		return nil
-	})
 }

@@ -94,7 +94,7 @@ func TestUniqueValuesConvergeInOneWrite(t *testing.T) {
 	u := bindUsers(t, Options{URL: db.URL})
 	emails, notes := map[string]string{}, map[string]string{}
 	rapid.Check(t, func(r *rapid.T) {
-		u.writer.Writer.(*target).copyFromRows, u.writer.Writer.(*target).guessPause = rapid.IntRange(0, 8).Draw(r, "copy from"), 0
+		u.writer.Writer.(*target).copyFromRows, u.writer.Writer.(*target).optimisticPause = rapid.IntRange(0, 8).Draw(r, "copy from"), 0
 		for range rapid.IntRange(1, 20).Draw(r, "changes") {
 			id, email := rapid.StringMatching("[1-4]").Draw(r, "id"), rapid.StringMatching("[a-e]").Draw(r, "email")
 			note := rapid.StringMatching("[x-z]?").Draw(r, "note")
@@ -210,7 +210,7 @@ func TestPlainWriteTakesTwoRoundTrips(t *testing.T) {
 	}
 }
 
-func TestStalledServerIsPassing(t *testing.T) {
+func TestStalledServerIsTransient(t *testing.T) {
 	for path, rows := range map[string]int{"unnest": 1, "copy": 2000} {
 		t.Run(path, func(t *testing.T) {
 			db := pgtest.NewDatabase(t)

@@ -22,7 +22,7 @@ type Batcher[Q, A any] struct {
 }
 
 type batch[Q, A any] struct {
-	questions []Q
+	requests []Q
 	sent      bool
 
 	done   chan struct{}
@@ -31,11 +31,11 @@ type batch[Q, A any] struct {
 }
 
 // Do returns the answer to all of a trip's questions, which must not be changed. The first caller sends them.
-func (s *Batcher[Q, A]) Do(ctx context.Context, question Q, send func([]Q) (A, error)) (answer A, err error) {
+func (s *Batcher[Q, A]) Do(ctx context.Context, request Q, send func([]Q) (A, error)) (answer A, err error) {
 	s.mu.Lock()
 	previous := s.latest
-	if previous != nil && !previous.sent && len(previous.questions) < maxBatch {
-		previous.questions = append(previous.questions, question)
+	if previous != nil && !previous.sent && len(previous.requests) < maxBatch {
+		previous.requests = append(previous.requests, request)
 		s.mu.Unlock()
 		select {
 		case <-previous.done:
@@ -44,7 +44,7 @@ func (s *Batcher[Q, A]) Do(ctx context.Context, question Q, send func([]Q) (A, e
 			return answer, ctx.Err()
 		}
 	}
-	own := &batch[Q, A]{questions: []Q{question}, done: make(chan struct{})}
+	own := &batch[Q, A]{requests: []Q{request}, done: make(chan struct{})}
 	s.latest = own
 	s.mu.Unlock()
 
@@ -58,7 +58,7 @@ func (s *Batcher[Q, A]) Do(ctx context.Context, question Q, send func([]Q) (A, e
 	own.sent = true
 	s.mu.Unlock()
 	defer close(own.done)
-	own.answer, own.err = send(own.questions)
+	own.answer, own.err = send(own.requests)
 	return own.answer, own.err
 }
 

@@ -18,16 +18,16 @@ func TestShuttleSharesRequestsAndNeverAnswersFromThePast(t *testing.T) {
 			trips  atomic.Int32
 			riders sync.WaitGroup
 		)
-		for question := range callers {
+		for request := range callers {
 			riders.Go(func() {
-				answer, err := s.Do(t.Context(), question, func(questions []int) ([]int, error) {
+				answer, err := s.Do(t.Context(), request, func(requests []int) ([]int, error) {
 					trips.Add(1)
-					asked := slices.Clone(questions)
+					asked := slices.Clone(requests)
 					time.Sleep(time.Millisecond)
 					return asked, nil
 				})
-				if err != nil || !slices.Contains(answer, question) || len(answer) > maxBatch {
-					t.Errorf("question %d got the answer to %d others: %v", question, len(answer), err)
+				if err != nil || !slices.Contains(answer, request) || len(answer) > maxBatch {
+					t.Errorf("question %d got the answer to %d others: %v", request, len(answer), err)
 				}
 			})
 			synctest.Wait()
@@ -47,7 +47,7 @@ func TestShuttleLeavesAHangingRequestBehind(t *testing.T) {
 			_, _ = s.Do(t.Context(), 1, func([]int) (int, error) { <-hang; return 0, errLate })
 		}()
 		synctest.Wait()
-		if answer, err := s.Do(t.Context(), 2, func(questions []int) (int, error) { return questions[0], nil }); answer != 2 || err != nil {
+		if answer, err := s.Do(t.Context(), 2, func(requests []int) (int, error) { return requests[0], nil }); answer != 2 || err != nil {
 			t.Errorf("got %d, %v", answer, err)
 		}
 	})

@@ -73,15 +73,15 @@ func Decide(table Table, route writer.Route, shape *change.Shape) Plan {
 	if p.blockSwap() {
 		return p.Plan
 	}
-	if olds := p.formerNames(missing, lacked); len(olds) > 0 {
-		p.blockRename(missing, olds)
-		lacked = slices.DeleteFunc(lacked, func(c Column) bool { return has(olds, c.Name) })
+	if candidates := p.formerNames(missing, lacked); len(candidates) > 0 {
+		p.blockRename(missing, candidates)
+		lacked = slices.DeleteFunc(lacked, func(c Column) bool { return has(candidates, c.Name) })
 	} else {
 		p.add(missing)
 	}
 	for index, at := range p.Matches {
 		if at >= 0 && !table.Columns[at].Generated && !shape.Columns[index].HasInvalidPolicy {
-			p.follow(index, table.Columns[at])
+			p.widenOrAllowNull(index, table.Columns[at])
 		}
 	}
 	for _, column := range lacked {
@@ -129,8 +129,8 @@ func (p *planner) add(missing []int) {
 	}
 }
 
-// follow keeps a column able to hold what its source does.
-func (p *planner) follow(index int, to Column) {
+// widenOrAllowNull keeps a column able to hold what its source does.
+func (p *planner) widenOrAllowNull(index int, to Column) {
 	from := p.shape.Columns[index]
 	if wide, ok := Wider(from.Type, to.Holds); ok && !from.Inferred {
 		if statement := p.table.DDL.Retype(to.Name, wide); statement != "" {

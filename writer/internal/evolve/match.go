@@ -78,7 +78,7 @@ func (p *planner) wasSent(name string) bool {
 }
 
 // formerNames returns the columns that a missing one may be under another name.
-func (p *planner) formerNames(missing []int, unwritten []Column) (olds []Column) {
+func (p *planner) formerNames(missing []int, unwritten []Column) (candidates []Column) {
 	if p.shape.FieldsVary {
 		return nil
 	}
@@ -91,17 +91,17 @@ func (p *planner) formerNames(missing []int, unwritten []Column) (olds []Column)
 	}
 	for _, column := range unwritten {
 		if gained && (p.route.Former == nil || wasWritten || p.wasSent(column.Name)) {
-			olds = append(olds, column)
+			candidates = append(candidates, column)
 		}
 	}
-	return olds
+	return candidates
 }
 
 // blockRename asks, because adding a renamed column would leave its values behind under the old name.
-func (p *planner) blockRename(missing []int, olds []Column) {
+func (p *planner) blockRename(missing []int, candidates []Column) {
 	var names []string
 	var relax string
-	for _, old := range olds {
+	for _, old := range candidates {
 		names = append(names, fmt.Sprintf("%q", old.Name))
 		if statement := p.table.DDL.AllowNull(old.Name); old.Required && statement != "" {
 			relax += " " + statement + ";"
@@ -114,7 +114,7 @@ func (p *planner) blockRename(missing []int, olds []Column) {
 			p.add([]int{index})
 			continue
 		}
-		old := olds[min(gained, len(olds)-1)].Name // columns keep their order, so this is the likeliest
+		old := candidates[min(gained, len(candidates)-1)].Name // columns keep their order, so this is the likeliest
 		gained++
 		p.block(column.Name,
 			fmt.Sprintf("the events have this column and the table does not; it may be a new name for %s, which the events lack", strings.Join(names, " or ")),

@@ -1,0 +1,80 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
+)
+
+const renameTable = "give the table another name, with `name:` in the topic's entry under tables"
+
+func (t *target) Resolve(ctx context.Context, name writer.Name) (writer.Name, error) {
+	full := t.resolve(name)
+	alike, err := query[writer.Name](ctx, t, fmt.Sprintf(`SELECT database AS Schema, name AS Table FROM system.tables
+		WHERE lowerUTF8(database) = lowerUTF8(%s) AND lowerUTF8(name) = lowerUTF8(%s)`, quoteText(full.Schema), quoteText(full.Table)))
+	// A database of exactly that name is the one that is meant, and so is the URL's.
+	inOther := func(other writer.Name) bool { return other.Schema != full.Schema }
+	if err == nil && slices.ContainsFunc(alike, inOther) {
+		var engine string
+		if engine, err = t.databaseEngine(ctx, full.Schema); engine != "" || name.Schema == "" {
+			alike = slices.DeleteFunc(alike, inOther)
+		}
+	}
+	if err != nil || len(alike) != 1 {
+		return name, err
+	}
+	if name.Table = alike[0].Table; name.Schema != "" {
+		name.Schema = alike[0].Schema
+	}
+	return name, nil
+}
+
+func (t *target) checkNotStateTable(name writer.Name) error {
+	if slices.ContainsFunc(stateTables, func(s stateTable) bool { return t.stateName(s) == name }) {
+		return faults.Blocked("", "the table has the name of one in which Tailrace keeps its state", renameTable)
+	}
+	return nil
+}
+
+var wordCharacters = regexp.MustCompile(`\w+`)
+
+// checkNameLength counts as the server does, which names a file after the table and spells other bytes as %XX.
+func (t *target) checkNameLength(ctx context.Context, name writer.Name) error {
+	length := len(name.Table) + 2*len(wordCharacters.ReplaceAllString(name.Table, ""))
+	limits, err := t.nameLimits.ask(ctx, t, "SELECT getMaxTableNameLengthForDatabase("+quoteText(name.Schema)+") AS Limit")
+	if err == nil && len(limits) == 1 && length > limits[0].Limit {
+		return faults.Blocked("", fmt.Sprintf("the table's name takes %d bytes on disk, and the server allows %d", length, limits[0].Limit), renameTable)
+	}
+	return err
+}
+
+// reservedColumns are those that every MergeTree keeps for itself.
+var reservedColumns = []string{"_row_exists", "_block_number", "_block_offset"}
+
+// checkColumnNames notes the columns that cannot be made under their names, and reports whether there are any.
+func (p *inspection) checkColumnNames(columns []change.Column) bool {
+	before := len(p.report.findings)
+	for _, c := range columns {
+		var cause string
+		instead := "source" + c.Name
+		switch {
+		case c.Name == "":
+			cause = "the source has a column without a name"
+		case p.table.owns(column{Name: c.Name}) || slices.Contains(reservedColumns, c.Name):
+			cause = "the source has a column with the name of one that the table's engine needs"
+		case strings.Contains(c.Name, ".") && strings.HasPrefix(typeFor(c.Type), "Array"):
+			cause = "ClickHouse takes an array with a dot in its name for part of a Nested column, whose arrays must be of one length"
+			instead = strings.ReplaceAll(c.Name, ".", "_")
+		default:
+			continue
+		}
+		p.report.add(change.Block, c.Name, cause, "rename it: set "+c.Setting(fmt.Sprintf("name: %q", instead)))
+	}
+	return len(p.report.findings) > before
+}

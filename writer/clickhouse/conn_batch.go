@@ -1,0 +1,57 @@
+package clickhouse
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/batcher"
+)
+
+// tableRow is a row about a table.
+type tableRow[T any] struct {
+	Database string `json:"in_database"`
+	Table    string `json:"in_table"`
+	Row      T      `json:",embed"` //nolint:staticcheck // it knows only the option's former name
+}
+
+// tableReader reads rows about tables.
+type tableReader[T any] struct {
+	batcher.Batcher[writer.Name, []tableRow[T]]
+}
+
+// read gives send a list of columns to select and a condition, both made from the columns that name a table.
+func (s *tableReader[T]) read(ctx context.Context, name writer.Name, databaseColumn, tableColumn string, send func(nameColumns, condition string) ([]tableRow[T], error)) ([]T, error) {
+	all, err := s.Batcher.Do(ctx, name, func(names []writer.Name) ([]tableRow[T], error) {
+		var databases, tables []string
+		for _, name := range names {
+			databases, tables = append(databases, quoteText(name.Schema)), append(tables, quoteText(name.Table))
+		}
+		return send(databaseColumn+" AS in_database, "+tableColumn+" AS in_table", isAmong(databaseColumn, databases)+" AND "+isAmong(tableColumn, tables))
+	})
+	var rows []T
+	for _, found := range all {
+		if found.Database == name.Schema && found.Table == name.Table {
+			rows = append(rows, found.Row)
+		}
+	}
+	return rows, err
+}
+
+// isAmong spells one value as an equality, which the server finds quicker.
+func isAmong(column string, values []string) string {
+	if values = slices.Compact(slices.Sorted(slices.Values(values))); len(values) == 1 {
+		return column + " = " + values[0]
+	}
+	return column + " IN (" + strings.Join(values, ", ") + ")"
+}
+
+// sharedQuery is for a question that is the same for every table, such as one about their database.
+type sharedQuery[T any] struct {
+	batcher.ByKey[string, struct{}, []T]
+}
+
+func (s *sharedQuery[T]) ask(ctx context.Context, t *target, sql string) ([]T, error) {
+	return s.ByKey.Of(sql).Do(ctx, struct{}{}, func([]struct{}) ([]T, error) { return query[T](ctx, t, sql) })
+}

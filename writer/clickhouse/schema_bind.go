@@ -1,0 +1,139 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/fit"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
+)
+
+// table is a shape of changes bound to a table.
+type table struct {
+	target *target
+	route  writer.Route
+	name   writer.Name
+	found  relation // missing if there is nothing to delete from yet
+	layout
+	shape   *change.Shape
+	columns []boundColumn // one for each of the shape's
+	encoders   []change.ColumnEncoder
+	// identity lists the columns that a chunk's keys hold: the key's, then those that place a row.
+	identity []int
+	// kept are the table's own columns, whose values a new row takes over from the one that it replaces.
+	kept     []column
+	warnings change.Findings
+	// extended is the binding once the table has gained columns.
+	extended     *atomic.Pointer[table]
+	oldRowWarning *sync.Once
+}
+
+type boundColumn struct {
+	column
+	codec
+}
+
+func (t *table) Encoders() []change.ColumnEncoder { return t.encoders }
+
+func (t *table) NeedsBefore() bool { return len(t.locating) > 0 }
+
+func (t *table) Warnings() change.Findings { return t.warnings }
+
+// maxBindRounds is far more than racing workers need, since each round that fails has lost to one that has not.
+const maxBindRounds = 20
+
+func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Table, error) {
+	var done change.Findings
+	for range maxBindRounds {
+		p, err := t.inspect(ctx, route, shape, asWorker)
+		if err == nil {
+			err = p.report.findings.Err()
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(p.steps) == 0 {
+			p.table.warnings = append(done, p.report.findings.Of(change.Warning)...)
+			return p.table, nil
+		}
+		told, err := p.runSteps(ctx)
+		if err != nil {
+			return nil, err
+		}
+		done = append(done, told...)
+	}
+	return nil, errors.New("the table does not yet show the changes that were made to it")
+}
+
+// current returns the binding as the table now is. The server checks the names and types of what is written, but not
+// whether an insert leaves out a column that now has values to keep, or a delete what a new TTL needs.
+func (t *table) current(ctx context.Context) (*table, error) {
+	if extended := t.extended.Load(); extended != nil {
+		t = extended
+	}
+	now, err := t.target.readTable(ctx, t.name)
+	if err != nil || now.Definition == t.found.Definition {
+		return t, err
+	}
+	if now, err = t.target.readRelation(ctx, t.name); err != nil {
+		return nil, err
+	}
+	columnChanged := slices.ContainsFunc(t.found.Columns, func(c column) bool { return !slices.Contains(now.Columns, c) })
+	if now.EngineFull != t.found.EngineFull || now.fences() != t.found.fences() || columnChanged {
+		return nil, writer.ErrStale
+	}
+	extended := *t
+	extended.found = now
+	extended.kept = extended.keptColumns()
+	t.extended.Store(&extended)
+	return &extended, nil
+}
+
+// keptColumns leaves out a default that is made of other columns. It follows them, or its value would depend on which
+// of a row's changes happened to be written first.
+func (t *table) keptColumns() (kept []column) {
+	for _, c := range t.found.Columns {
+		names, _ := namesIn(c.Default)
+		follows := !t.shape.KeyOnly && slices.ContainsFunc(t.found.Columns, func(other column) bool { return uses(names, other) })
+		isWritten := t.owns(c) || slices.ContainsFunc(t.columns, func(bound boundColumn) bool { return bound.Name == c.Name })
+		if c.stored() && !isWritten && !follows && t.shape.Mode != change.AppendMode && !t.drops(c) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}
+
+func (t *table) encoderFor(s *server, index int, to column) (codec, change.ColumnEncoder, error) {
+	from := t.shape.Columns[index]
+	encoder := change.ColumnEncoder{TypeName: to.Type}
+	c, writable := s.codecFor(to.Type, from.Type)
+	encoder.Widen = t.widenRemedy(to, from.Type, c.holds)
+	encoder.AllowNull = t.retypeRemedy(to, nullable(to.Type))
+	if !writable {
+		return c, encoder, faults.Blocked(to.Name, "Tailrace cannot write the type "+to.Type, encoder.Widen)
+	}
+	convert, possible := fit.Compile(from.Type, c.holds)
+	if !possible {
+		return c, encoder, mismatch(from, to, c.holds, encoder)
+	}
+	encoder.Fit, encoder.Append, encoder.AppendKey, encoder.AppendPrefix = fit.Chain(convert, c.check), c.write, c.write, c.appendPrefix
+	encoder.NotNull, encoder.EmptyForNull = c.holds.NotNull, c.holds.Elem != nil
+	return c, encoder, nil
+}
+
+// mismatch is the fault of a column that takes no value of the events' type. If the column has only the server's time
+// zone against it, naming UTC changes no stored instant.
+func mismatch(from change.Column, to column, holds change.Type, encoder change.ColumnEncoder) error {
+	err := fit.Mismatch(from, holds, encoder)
+	fault, isFault := errors.AsType[*change.Fault](err)
+	if isFault && from.Type.Kind == change.Timestamp && holds.Kind == change.TimestampTZ && !zoneArgument.MatchString(to.Type) {
+		fault.Cause += ", since it would show them in the server's time zone"
+		fault.Remedy = encoder.Widen + "  or " + fault.Remedy
+	}
+	return err
+}

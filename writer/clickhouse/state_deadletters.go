@@ -1,0 +1,182 @@
+package clickhouse
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
+	"github.com/tailrace-cdc/tailrace/writer/internal/stream"
+)
+
+// A letter is removed by a later row that is marked so, which takes no right but INSERT.
+var deadLettersTable = stateTable{name: "dead_letters", version: "buried_at, removed", key: "consumer_group, topic, topic_id, partition, record_offset", columns: `
+	consumer_group String,
+	topic          String,
+	topic_id       UUID,
+	partition      Int32,
+	record_offset  Int64,
+	version        UInt64,
+	timestamp_ms   Int64,
+	target_table   String,
+	target_column  String,
+	cause          String,
+	remedy         String,
+	withheld       String,
+	header_keys    Array(String),
+	header_values  Array(Nullable(String)),
+	key            Nullable(String),
+	value          Nullable(String),
+	buried_at      DateTime64(6, 'UTC') DEFAULT now64(6),
+	removed        UInt8`}
+
+// deadLetterColumns are in the order in which writeLetter writes them.
+const deadLetterColumns = "topic, target_table, target_column, cause, remedy, withheld, topic_id, partition, record_offset, version, timestamp_ms"
+
+func deadLetterMatchSQL(id writer.DeadLetterID) string {
+	return fmt.Sprintf("(topic_id = '%s' AND partition = %d AND record_offset = %d)", uuid.UUID(id.TopicID), id.Partition.Number, id.Offset)
+}
+
+// addDeadLetter does not lock the count across workers, so each further worker can pass the limit by one.
+func (t *target) addDeadLetter(ctx context.Context, step writer.AddDeadLetter) error {
+	deadLetter := step.DeadLetter
+	t.deadLetterMu.Lock()
+	defer t.deadLetterMu.Unlock()
+	if err := t.createState(ctx, deadLettersTable); err != nil {
+		return err
+	}
+	recent, err := readState[struct{ Count int }](ctx, t, deadLettersTable, "count() AS Count",
+		t.whereTopic(deadLetter.Partition.Topic)+" AND buried_at > now64(6) - INTERVAL 1 HOUR AND NOT "+deadLetterMatchSQL(deadLetter.DeadLetterID))
+	if err != nil {
+		return err
+	}
+	if len(recent) == 1 && recent[0].Count >= step.HourlyLimit {
+		return faults.DeadLetterLimit()
+	}
+	if ctx, err = t.withSettings(ctx, stateInsert); err != nil {
+		return err
+	}
+	return classify(stream.Pipe(
+		func(sink *bufio.Writer) error {
+			writeDeadLetter(sink, t.options.Group, deadLetter, step.Record)
+			return nil
+		},
+		func(body io.Reader) error {
+			return t.conn.InsertFormat(ctx, "RowBinary",
+				"INSERT INTO "+qualified(t.stateName(deadLettersTable))+" (consumer_group, "+deadLetterColumns+", header_keys, header_values, key, value)", body)
+		}), withoutMessage)
+}
+
+// writeDeadLetter writes RowBinary. The sink keeps the first error.
+func writeDeadLetter(sink *bufio.Writer, group string, deadLetter writer.DeadLetter, contents writer.RawRecord) {
+	writeCount := func(count int) { _, _ = sink.Write(binary.AppendUvarint(nil, uint64(count))) }
+	writeBytes := func(value []byte) {
+		writeCount(len(value))
+		_, _ = sink.Write(value)
+	}
+	writeNullable := func(value []byte) {
+		if _ = binary.Write(sink, binary.LittleEndian, value == nil); value != nil {
+			writeBytes(value)
+		}
+	}
+	for _, text := range []string{group, deadLetter.Partition.Topic, deadLetter.Table, deadLetter.Column, deadLetter.Cause, deadLetter.Remedy, deadLetter.Withheld} {
+		writeBytes([]byte(text))
+	}
+	_ = binary.Write(sink, binary.LittleEndian, []uint64{binary.BigEndian.Uint64(deadLetter.TopicID[:8]), binary.BigEndian.Uint64(deadLetter.TopicID[8:])})
+	_ = binary.Write(sink, binary.LittleEndian, deadLetter.Partition.Number)
+	_ = binary.Write(sink, binary.LittleEndian, []uint64{uint64(deadLetter.Offset), deadLetter.Version, uint64(deadLetter.TimestampMillis)})
+	writeCount(len(contents.HeaderKeys))
+	for _, key := range contents.HeaderKeys {
+		writeBytes(key)
+	}
+	writeCount(len(contents.HeaderValues))
+	for _, value := range contents.HeaderValues {
+		writeNullable(value)
+	}
+	writeNullable(contents.Key)
+	writeNullable(contents.Value)
+}
+
+// deadLetterKey is the part of a row that says which letter it is.
+type deadLetterKey struct {
+	Group     string    `json:"consumer_group"`
+	Topic     string    `json:"topic"`
+	TopicID   uuid.UUID `json:"topic_id"`
+	Partition int32     `json:"partition"`
+	Offset    int64     `json:"record_offset"`
+}
+
+func (s deadLetterStore) List(ctx context.Context, topic string) ([]writer.DeadLetter, error) {
+	t := s.target
+	where := t.whereGroup()
+	if topic != "" {
+		where = t.whereTopic(topic)
+	}
+	rows, err := readState[struct {
+		deadLetterKey
+		Version         uint64 `json:"version"`
+		TimestampMillis int64  `json:"timestamp_ms"`
+		Table           string `json:"target_table"`
+		Column          string `json:"target_column"`
+		Cause           string `json:"cause"`
+		Remedy          string `json:"remedy"`
+		Withheld        string `json:"withheld"`
+		BuriedMicros    int64
+	}](ctx, t, deadLettersTable, deadLetterColumns+", toUnixTimestamp64Micro(buried_at) AS BuriedMicros", where+" ORDER BY topic, partition, record_offset")
+	deadLetters := make([]writer.DeadLetter, len(rows))
+	for i, r := range rows {
+		deadLetters[i] = writer.DeadLetter{
+			DeadLetterID: writer.DeadLetterID{Partition: offsets.Partition{Topic: r.Topic, Number: r.Partition}, TopicID: r.TopicID, Offset: r.Offset},
+			Version:      r.Version, TimestampMillis: r.TimestampMillis, Table: r.Table, Column: r.Column, Cause: r.Cause, Remedy: r.Remedy,
+			Withheld: r.Withheld, StoredAt: time.UnixMicro(r.BuriedMicros),
+		}
+	}
+	return deadLetters, err
+}
+
+func (s deadLetterStore) Count(ctx context.Context) (map[string]int64, error) {
+	t := s.target
+	rows, err := readState[struct {
+		Topic string
+		Count int64
+	}](ctx, t, deadLettersTable, "topic AS Topic, count() AS Count", t.whereGroup()+" GROUP BY topic")
+	counts := map[string]int64{}
+	for _, row := range rows {
+		counts[row.Topic] = row.Count
+	}
+	return counts, err
+}
+
+func (s deadLetterStore) Open(ctx context.Context, id writer.DeadLetterID) (writer.RawRecord, error) {
+	t := s.target
+	rows, err := readState[writer.RawRecord](ctx, t, deadLettersTable, `base64Encode(key) AS Key, base64Encode(value) AS Value,
+		arrayMap(k -> base64Encode(k), header_keys) AS HeaderKeys, arrayMap(v -> base64Encode(v), header_values) AS HeaderValues`,
+		t.whereTopic(id.Partition.Topic)+" AND "+deadLetterMatchSQL(id))
+	switch {
+	case err != nil:
+		return writer.RawRecord{}, err
+	case len(rows) == 0:
+		return writer.RawRecord{}, writer.ErrStale
+	}
+	return rows[0], nil
+}
+
+func (s deadLetterStore) Remove(ctx context.Context, ids []writer.DeadLetterID) error {
+	t := s.target
+	type removal struct {
+		deadLetterKey
+		Removed int `json:"removed"`
+	}
+	rows := make([]removal, len(ids))
+	for i, id := range ids {
+		rows[i] = removal{deadLetterKey{t.options.Group, id.Partition.Topic, id.TopicID, id.Partition.Number, id.Offset}, 1}
+	}
+	return writeState(ctx, t, deadLettersTable, rows)
+}

@@ -1,0 +1,179 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// A note is removed by a later row that is marked so, which takes no right but INSERT.
+var notesTable = stateTable{name: "notes", version: "stored_at, removed", key: "kind, consumer_group, topic, name", columns: `
+	consumer_group String,
+	kind           String,
+	topic          String,
+	name           String,
+	target_table   String,
+	body           String,
+	stored_at      DateTime64(6, 'UTC') DEFAULT now64(6),
+	removed        UInt8`}
+
+type noteRow struct {
+	Group        string `json:"consumer_group"`
+	Kind         string `json:"kind"`
+	Topic        string `json:"topic"`
+	Name         string `json:"name"`
+	Table        string `json:"target_table"`
+	Body         string `json:"body"`
+	Removed      int    `json:"removed"`
+	StoredMicros int64  `json:"stored_micros,omitzero"` // read only
+}
+
+// namesPerQuery keeps a query far below max_query_size.
+const namesPerQuery = 500
+
+func (s noteStore) List(ctx context.Context, filter writer.NoteFilter) (notes []writer.Note, err error) {
+	t := s.target
+	rows, err := t.readNotesAround(ctx, filter)
+	for _, r := range rows {
+		note := writer.Note{Group: r.Group, Topic: r.Topic, Kind: r.Kind, Name: r.Name, Table: r.Table, Body: r.Body}
+		note.StoredAt = time.UnixMicro(r.StoredMicros)
+		if filter.Passes(note, t.options.Group) {
+			notes = append(notes, note)
+		}
+	}
+	return notes, err
+}
+
+// readNotesAround may return more than the filter chooses, since it shares a query with others unless it has many names.
+func (t *target) readNotesAround(ctx context.Context, filter writer.NoteFilter) (rows []noteRow, err error) {
+	if filter.Limit > 0 {
+		return t.readNotes(ctx, t.noteCondition(filter), filter.Limit)
+	}
+	if len(filter.Names) <= 1 {
+		return t.noteReads.Do(ctx, t.noteCondition(filter), func(conditions []string) ([]noteRow, error) {
+			return t.readNotes(ctx, strings.Join(slices.Compact(slices.Sorted(slices.Values(conditions))), " OR "), math.MaxInt64)
+		})
+	}
+	for names := range slices.Chunk(slices.Sorted(slices.Values(filter.Names)), namesPerQuery) {
+		filter.Names = names
+		some, err := t.readNotes(ctx, t.noteCondition(filter), math.MaxInt64)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, some...)
+	}
+	return rows, nil
+}
+
+func (t *target) readNotes(ctx context.Context, condition string, limit int) ([]noteRow, error) {
+	return readState[noteRow](ctx, t, notesTable, "* EXCEPT stored_at, toUnixTimestamp64Micro(stored_at) AS stored_micros",
+		fmt.Sprintf("WHERE %s ORDER BY topic, kind, name LIMIT %d", condition, limit))
+}
+
+func (t *target) noteCondition(filter writer.NoteFilter) string {
+	condition := "1"
+	if !filter.AnyGroup {
+		condition = "consumer_group = " + quoteText(t.options.Group)
+	}
+	for _, part := range [][2]string{{"kind", filter.Kind}, {"topic", filter.Topic}, {"target_table", filter.Table}} {
+		if part[1] != "" {
+			condition += " AND " + part[0] + " = " + quoteText(part[1])
+		}
+	}
+	if len(filter.Names) > 0 {
+		names := make([]string, len(filter.Names))
+		for i, name := range filter.Names {
+			names[i] = quoteText(name)
+		}
+		condition += " AND " + isAmong("name", names)
+	}
+	if !filter.StoredBefore.IsZero() {
+		condition += fmt.Sprintf(" AND toUnixTimestamp64Micro(stored_at) < %d", filter.StoredBefore.UnixMicro())
+	}
+	return "(" + condition + ")"
+}
+
+func (s noteStore) Put(ctx context.Context, notes []writer.Note) error {
+	t := s.target
+	var rows []noteRow
+	for _, n := range notes {
+		rows = append(rows, noteRow{Group: t.options.Group, Kind: n.Kind, Topic: n.Topic, Name: n.Name, Table: n.Table, Body: n.Body})
+	}
+	return t.writeNotes(ctx, rows)
+}
+
+func (s noteStore) Remove(ctx context.Context, notes []writer.Note) error {
+	t := s.target
+	var rows []noteRow
+	for _, n := range notes {
+		rows = append(rows, noteRow{Group: t.options.Group, Kind: n.Kind, Topic: n.Topic, Name: n.Name, Removed: 1})
+	}
+	return t.writeNotes(ctx, rows)
+}
+
+func (t *target) writeNotes(ctx context.Context, rows []noteRow) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	_, err := t.noteWrites.Do(ctx, rows, func(all [][]noteRow) (nothing struct{}, err error) {
+		if err := t.createNotesTable(ctx); err != nil {
+			return nothing, err
+		}
+		err = writeState(ctx, t, notesTable, slices.Concat(all...))
+		sawTable := t.sawNotesTable.Swap(err == nil)
+		if err == nil || !sawTable || change.Lasting(err) == nil {
+			return nothing, err
+		}
+		err = t.createNotesTable(ctx) // it may have been dropped since
+		if err == nil {
+			err = writeState(ctx, t, notesTable, slices.Concat(all...))
+		}
+		return nothing, err
+	})
+	return err
+}
+
+func (t *target) createNotesTable(ctx context.Context) error {
+	if t.sawNotesTable.Load() {
+		return nil
+	}
+	if found, err := t.readTable(ctx, t.stateName(notesTable)); err != nil || found.exists() {
+		return err
+	}
+	if err := t.checkStateCreation(ctx, &report{}, notesTable); err != nil {
+		return t.withNotesGrant(err)
+	}
+	return t.createState(ctx, notesTable)
+}
+
+// withNotesGrant completes the remedy of a user who may not create the table, and so has no rights on it either.
+func (t *target) withNotesGrant(err error) error {
+	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class == change.Blocked {
+		fault.Remedy += " " + grantSQL(writeRights, t.stateName(notesTable), t.user) + ";"
+	}
+	return err
+}
+
+// checkNotesTable only warns of a missing table that the user may not create.
+func (t *target) checkNotesTable(ctx context.Context, r *report) error {
+	found, err := t.readTable(ctx, t.stateName(notesTable))
+	if err != nil {
+		return err
+	}
+	if found.exists() {
+		return r.addBlock(t.checkStateTable(ctx, r, notesTable))
+	}
+	err = t.withNotesGrant(t.checkStateCreation(ctx, r, notesTable))
+	if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class == change.Blocked {
+		r.add(change.Warning, "", fault.Cause+writer.WithoutNotes, fault.Remedy)
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	driver "github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
+)
+
+// truncate deletes each older row as a delete event would. TRUNCATE TABLE has no version: a replay of it would take
+// newer rows too, and a worker that woke up with older ones would put them back. An attempt that is cut short leaves
+// less for the next.
+func (t *target) truncate(ctx context.Context, step writer.Truncate) error {
+	p, err := t.inspect(ctx, step.Route, nil, asSetup) // for which a missing table is no fault
+	if err == nil {
+		err = p.report.findings.Err()
+	}
+	if err != nil || !p.table.found.exists() {
+		return err
+	}
+	statement, err := p.table.truncateSQL(step.Only, step.Version)
+	if err != nil {
+		return err
+	}
+	ctx, err = t.withSettings(ctx, p.table.settings(), driver.Settings{"wait_end_of_query": 1, "max_partitions_per_insert_block": 0})
+	if err != nil {
+		return err
+	}
+	err = p.table.explain(ctx, awaitQuorum(ctx, func() error { return t.conn.Exec(ctx, statement) }))
+	if fault, isFault := errors.AsType[*change.Fault](err); isFault && fault.Class == change.BadRecord {
+		fault.Class = change.Blocked // there is no one row to set aside
+	}
+	return err
+}
+
+func (t *table) truncateSQL(only writer.RowsWith, version uint64) (string, error) {
+	flag, condition := t.deleted, ""
+	if t.route.Mode == change.SoftDeleteMode {
+		at := slices.IndexFunc(t.found.Columns, func(c column) bool { return c.Name == change.DeletedColumn })
+		if at < 0 {
+			return "", faults.Blocked(change.DeletedColumn, "soft deletes need this column, and the table does not have it",
+				fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s Bool;", qualified(t.name), quote(change.DeletedColumn)))
+		}
+		flag = t.found.Columns[at]
+		condition = " AND NOT " + isSet(flag)
+	}
+	if only.Column != "" {
+		condition += " AND " + quote(only.Column) + " = " + quoteText(only.Text)
+	}
+	// A hard delete needs only the values that the server looks at: in its keys, TTL, constraints and defaults.
+	_, expressions, _ := strings.Cut(t.found.Definition, ", CONSTRAINT ")
+	for _, c := range t.found.Columns {
+		expressions += ", " + c.Default
+	}
+	needed, _ := namesIn(t.found.EngineFull + ", " + expressions)
+	var copied []column
+	for _, c := range t.found.Columns {
+		if c.stored() && !t.owns(c) && c != flag && !t.drops(c) && (t.route.Mode == change.SoftDeleteMode || c.InSortKey == 1 || uses(needed, c)) {
+			copied = append(copied, c)
+		}
+	}
+	return fmt.Sprintf("INSERT INTO %[1]s (%[2]s, %[3]s, %[4]s) SELECT toUInt64(%[5]d), true, %[7]s FROM %[1]s FINAL WHERE %[2]s < %[5]d%[6]s",
+		qualified(t.name), quote(t.version.Name), quote(flag.Name), quoteAll(namesOf(copied)), version, condition, t.copySQL(copied...)), nil
+}
+
+// isSet is the condition that a row is marked as deleted.
+func isSet(mark column) string { return "(ifNull(" + quote(mark.Name) + ", 0) != 0)" }

@@ -1,0 +1,125 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// layout is what decides, beside its columns' types, how a table is written.
+type layout struct {
+	oid  uint32 // 0 if there is no such table
+	role string // the connection's, quoted
+	// What the role may do, and whether policies apply to it.
+	mayStage, mayTruncate, mayDelete, rowSecurity bool
+	// stored are the columns that are not generated.
+	stored   []string
+	triggers []trigger
+	// hasChildren says that the table is partitioned, or inherited from.
+	hasChildren bool
+	// triggerFingerprint changes whenever a trigger or a foreign key does.
+	triggerFingerprint string
+	// skipsTriggers says that writes run as a replica's, which leaves ordinary triggers and foreign keys out.
+	skipsTriggers bool
+}
+
+// trigger is one of a table's or of its partitions'. Foreign keys are made of triggers, on both their tables.
+type trigger struct {
+	Table string // quoted
+	// Name is the foreign key's, if it belongs to one.
+	Name       string
+	ForeignKey bool
+	// Origin and Replica say under which session_replication_role it fires.
+	Origin, Replica bool
+	// Checks says that it changes nothing, and looks only at how a statement leaves the table.
+	Checks bool
+	// Cascades says that it deletes or changes the rows that refer to a deleted one.
+	Cascades bool
+	// Referred says that a foreign key ends in the table, and SelfReferring that it starts there too.
+	Referred, SelfReferring bool
+	// Intercepts says that it runs before each row is inserted, and so can store the row elsewhere.
+	Intercepts bool
+}
+
+// treeSQL lists table $1 and its partitions. Unlike pg_partition_tree, it locks none.
+const treeSQL = `WITH RECURSIVE tree (id) AS (SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) `
+
+// triggersSQL leaves out the triggers of deferrable unique constraints.
+const triggersSQL = treeSQL + `SELECT format('%I.%I', nspname, relname), coalesce(k.conname, tgname), k.oid IS NOT NULL,
+		tgenabled IN ('O', 'A'), tgenabled IN ('R', 'A'),
+		k.oid IS NOT NULL AND proname ~ '_(check|noaction)_', k.oid IS NOT NULL AND proname ~ '_(cascade|setnull|setdefault)_del',
+		k.oid IS NOT NULL AND proname ~ '_del$', k.oid IS NOT NULL AND tgconstrrelid IN (TABLE tree), tgtype & 7 = 7
+	FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_proc p ON p.oid = tgfoid
+		LEFT JOIN pg_constraint k ON k.oid = tgconstraint AND contype = 'f'
+	WHERE tgrelid IN (TABLE tree) AND (k.oid IS NOT NULL OR NOT tgisinternal) ORDER BY 1, 2`
+
+// triggerFingerprintSQL runs in every write, so only a table with parts pays for listing them.
+func (l layout) triggerFingerprintSQL() string {
+	const printOf = `SELECT coalesce(md5(string_agg(concat(oid, tgenabled), ',' ORDER BY oid)), '') FROM pg_trigger WHERE tgrelid `
+	if l.hasChildren {
+		return strings.Replace(treeSQL, "$1", fmt.Sprint(l.oid), 1) + printOf + "IN (TABLE tree)"
+	}
+	return fmt.Sprintf("%s= %d::oid", printOf, l.oid)
+}
+
+// readLayout needs no privilege, not even on the schema.
+func (t *target) readLayout(ctx context.Context, name writer.Name) (layout, error) {
+	var l layout
+	err := t.pool.QueryRow(ctx, `SELECT coalesce(c.oid, 0), quote_ident(current_user),
+			has_database_privilege(current_database(), 'TEMP'), coalesce(has_table_privilege(c.oid, 'TRUNCATE'), false),
+			coalesce(has_table_privilege(c.oid, 'DELETE'), false), coalesce(row_security_active(c.oid), false), coalesce(relkind = 'p' OR relhassubclass, false),
+			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum)
+		FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = $1 LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = $2`,
+		schemaOf(name), name.Table).Scan(&l.oid, &l.role, &l.mayStage, &l.mayTruncate, &l.mayDelete, &l.rowSecurity, &l.hasChildren, &l.stored)
+	if err != nil || l.oid == 0 {
+		return l, err
+	}
+	// The print is read first. If a trigger changes in between, the first write finds it stale.
+	if err := t.pool.QueryRow(ctx, l.triggerFingerprintSQL()).Scan(&l.triggerFingerprint); err != nil {
+		return l, err
+	}
+	rows, _ := t.pool.Query(ctx, triggersSQL, l.oid)
+	l.triggers, err = pgx.CollectRows(rows, pgx.RowToStructByPos[trigger])
+	l.skipsTriggers = t.options.Triggers == "skip" && l.has(trigger.ordinary)
+	return l, err
+}
+
+// ordinary triggers are those that target.triggers decides on.
+func (g trigger) ordinary() bool { return g.Origin && !g.Replica }
+
+func (l layout) has(test func(trigger) bool) bool { return slices.ContainsFunc(l.triggers, test) }
+
+func (l layout) fires(g trigger) bool { return l.skipsTriggers && g.Replica || !l.skipsTriggers && g.Origin }
+
+// hasFiring reports whether a write sets off a trigger that passes the test.
+func (l layout) hasFiring(test func(trigger) bool) bool {
+	return l.has(func(g trigger) bool { return l.fires(g) && test(g) })
+}
+
+// names lists the triggers and foreign keys that pass the test, each once.
+func (l layout) names(test func(trigger) bool) (names []string) {
+	for _, g := range l.triggers {
+		if test(g) && !slices.Contains(names, quote(g.Name)) {
+			names = append(names, quote(g.Name))
+		}
+	}
+	return names
+}
+
+// skipTriggersSQL needs no privilege where the role has the setting already, which is the only way before version 15.
+const skipTriggersSQL = `SELECT set_config('session_replication_role', 'replica', true) WHERE current_setting('session_replication_role') <> 'replica'`
+
+// begin sets a transaction up for the table's triggers and constraints.
+func (l layout) begin(p *pipeline) {
+	if l.skipsTriggers {
+		p.queue(skipTriggersSQL, nil, nil)
+	}
+	if l.triggerFingerprint != "" {
+		p.queue("SET CONSTRAINTS ALL DEFERRED", nil, nil)
+	}
+}

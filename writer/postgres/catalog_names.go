@@ -1,0 +1,96 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// maxNameBytes is where the server cuts a name, without an error, so that two long names could become one.
+const maxNameBytes = 63
+
+const maxColumns = 1600
+
+var systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+
+// nameProblem says why the server would not keep a name as it is, if it would not.
+func nameProblem(name string) string {
+	switch {
+	case len(name) > maxNameBytes:
+		return fmt.Sprintf("is longer than PostgreSQL's %d bytes", maxNameBytes)
+	case name == "" || strings.ContainsRune(name, 0) || !utf8.ValidString(name):
+		return "is empty, or holds a character that PostgreSQL cannot take"
+	}
+	return ""
+}
+
+func schemaNameProblem(name string) string {
+	if strings.HasPrefix(name, "pg_") {
+		return "starts with pg_, which PostgreSQL keeps for its own schemas"
+	}
+	return nameProblem(name)
+}
+
+// validName suggests a name that the server takes, and that differs for different names.
+func validName(name string) string {
+	stem := strings.ToValidUTF8(strings.ReplaceAll(name[:min(len(name), maxNameBytes-9)], "\x00", ""), "")
+	return fmt.Sprintf("%s_%08x", stem, crc32.ChecksumIEEE([]byte(name)))
+}
+
+const nameAnotherTable = "give the table another name with `name:` in the topic's entry under tables"
+
+func (t *target) checkTableName(name writer.Name) change.Findings {
+	schema := schemaOf(name)
+	if problem := schemaNameProblem(schema); problem != "" {
+		return change.Findings{blockOn("", fmt.Sprintf("the name %q %s", schema, problem), nameAnotherTable)}
+	}
+	if problem := nameProblem(name.Table); problem != "" {
+		return change.Findings{blockOn("", fmt.Sprintf("the name %q %s", name.Table, problem), nameAnotherTable)}
+	}
+	if schema == t.state.schema && slices.ContainsFunc(stateTables, func(s stateTable) bool { return s.name == name.Table }) {
+		return change.Findings{blockOn("", "Tailrace keeps its own state in this table", nameAnotherTable+", or move target.state_schema")}
+	}
+	return nil
+}
+
+func checkColumnNames(shape *change.Shape) (findings change.Findings) {
+	if len(shape.Columns) > maxColumns {
+		return change.Findings{blockOn("", fmt.Sprintf("the events have %d columns, and a PostgreSQL table at most %d", len(shape.Columns), maxColumns),
+			"choose some with `include:` in the topic's entry under tables")}
+	}
+	for _, column := range shape.Columns {
+		problem := nameProblem(column.Name)
+		if slices.Contains(systemColumns, column.Name) {
+			problem = "is that of a system column"
+		}
+		if problem != "" {
+			findings = append(findings, blockOn(column.Name, "the name "+problem, "set "+column.Setting(fmt.Sprintf("name: %q", validName(column.Name)))))
+		}
+	}
+	return findings
+}
+
+func (t *target) Resolve(ctx context.Context, name writer.Name) (writer.Name, error) {
+	if t.checkTableName(name) != nil {
+		return name, nil // the probe says why
+	}
+	rows, _ := t.pool.Query(ctx, `SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE relkind IN ('r', 'p') AND lower(nspname::text COLLATE "default") = lower($1) AND lower(relname::text COLLATE "default") = lower($2)`,
+		schemaOf(name), name.Table)
+	alike, err := pgx.CollectRows(rows, pgx.RowToStructByPos[writer.Name])
+	if err != nil || len(alike) != 1 {
+		return name, classify(err)
+	}
+	if alike[0].Schema == schemaOf(name) {
+		alike[0].Schema = name.Schema
+	}
+	return alike[0], nil
+}

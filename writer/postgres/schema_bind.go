@@ -1,0 +1,94 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// table is a shape of changes bound to a table.
+type table struct {
+	target      *target
+	route       writer.Route
+	name        string // quoted
+	fingerprint string // empty if the table is missing, and there is so nothing to delete
+	shape       *change.Shape
+	columns     []column // one for each of the shape's
+	encoders       []change.ColumnEncoder
+	found       relation
+	layout      layout
+	warnings    change.Findings
+	// optimisticAgainAt is in nanoseconds since 1970.
+	optimisticAgainAt atomic.Int64
+}
+
+func (t *table) Encoders() []change.ColumnEncoder { return t.encoders }
+
+func (t *table) Warnings() change.Findings { return t.warnings }
+
+func (t *table) NeedsBefore() bool { return false }
+
+func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Table, error) {
+	if hasOwnSQL(route) {
+		return t.bindStatements(ctx, route, shape)
+	}
+	var done change.Findings
+	// One round may create the table, or find that another worker has; one may widen a column, and one relax it.
+	for range 4 {
+		s, err := t.check(ctx, route, shape)
+		if err == nil {
+			err = s.findings.Err()
+		}
+		if err != nil {
+			return nil, t.explainLock(ctx, err, lockWait{table: route.Table})
+		}
+		if len(s.steps) == 0 {
+			s.table.warnings = append(s.findings.Of(change.Warning), done...)
+			return s.table, nil
+		}
+		made, err := t.runSteps(ctx, route, shape)
+		if err != nil {
+			return nil, t.explainLock(ctx, err, lockWait{table: route.Table, alters: true})
+		}
+		done = append(done, made...)
+	}
+	return nil, errors.New("the table keeps changing while it is being bound")
+}
+
+// runSteps looks again under the lock, so that it leaves out what another worker has just done.
+func (t *target) runSteps(ctx context.Context, route writer.Route, shape *change.Shape) (done change.Findings, err error) {
+	var s *inspection
+	err = t.changeSchema(ctx, func(tx pgx.Tx) error {
+		if s, err = t.inspect(ctx, tx, route, shape, false); err != nil {
+			return err
+		}
+		if err := s.findings.Err(); err != nil {
+			return err
+		}
+		// The table's readers queue behind an ALTER that waits, so it soon gives way and is tried again.
+		if _, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '2s'"); err != nil {
+			return err
+		}
+		stop, err := t.startHeartbeat(ctx, tx, route.StillWorking)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		for _, step := range s.steps {
+			if _, err := tx.Exec(ctx, step.Statement); err != nil {
+				return err
+			}
+			done = append(done, step.Done...)
+		}
+		return nil
+	})
+	if err == nil && len(s.steps) > 0 && !s.table.found.exists() {
+		t.options.Log.Info("created table", "table", route.Table.String())
+	}
+	return done, err
+}

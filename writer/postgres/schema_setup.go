@@ -1,0 +1,153 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
+)
+
+// namespace is a schema, as the connection's role finds it.
+type namespace struct {
+	name, role     string
+	exists, mayUse bool
+	// mayCreate says that the role can make a table in the schema, and the schema too if that is missing.
+	mayCreate bool
+}
+
+func readNamespace(ctx context.Context, db querier, name string) (namespace, error) {
+	n := namespace{name: name}
+	err := db.QueryRow(ctx, `SELECT current_user, n.oid IS NOT NULL, coalesce(has_schema_privilege(n.oid, 'USAGE'), false),
+			coalesce(has_schema_privilege(n.oid, 'CREATE'), has_database_privilege(current_database(), 'CREATE'))
+		FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = $1`, name).Scan(&n.role, &n.exists, &n.mayUse, &n.mayCreate)
+	return n, err
+}
+
+// createSQL is empty for a schema that exists, because even IF NOT EXISTS needs the right to create one.
+func (n namespace) createSQL() []string {
+	if n.exists {
+		return nil
+	}
+	return []string{"CREATE SCHEMA IF NOT EXISTS " + quote(n.name)}
+}
+
+func grantUsageSQL(schema, role string) string {
+	return "GRANT USAGE ON SCHEMA " + quote(schema) + " TO " + quote(role)
+}
+
+func grantWritingSQL(table, role string) string {
+	return "GRANT SELECT, INSERT, UPDATE, DELETE ON " + table + " TO " + quote(role)
+}
+
+func (n namespace) checkUsage() change.Findings {
+	if !n.exists || n.mayUse {
+		return nil
+	}
+	return change.Findings{blockOn("", fmt.Sprintf("the role %q may not use the schema %q", n.role, n.name), grantUsageSQL(n.name, n.role)+";")}
+}
+
+// setupRemedy has somebody else run the statements that create tables, and lets the role write to those.
+func (n namespace) setupRemedy(statements []string, tables string) string {
+	if !n.exists {
+		statements = append(statements, grantUsageSQL(n.name, n.role))
+	}
+	return fmt.Sprintf("run `tailrace setup --role %q` as a user who may, or: %s", n.role, script(append(statements, grantWritingSQL(tables, n.role))))
+}
+
+func script(statements []string) string { return strings.Join(statements, "; ") + ";" }
+
+func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role string) ([]string, error) {
+	state, err := t.state.check(ctx, t.pool)
+	if err != nil {
+		return nil, classify(err)
+	}
+	role = cmp.Or(role, state.role)
+	tables, plans, err := t.tablesScript(ctx, plans)
+	if err != nil {
+		return nil, classify(err)
+	}
+	statements := slices.Concat(state.createSQL(asWritten), tables, []string{grantUsageSQL(t.state.schema, role)})
+	for _, table := range stateTables {
+		statements = append(statements, grantWritingSQL(t.state.table(table), role))
+	}
+	writing, err := t.writeGrants(ctx, plans, role)
+	var distinct []string
+	for _, statement := range append(statements, writing...) {
+		if !slices.Contains(distinct, statement) {
+			distinct = append(distinct, statement)
+		}
+	}
+	return distinct, classify(err)
+}
+
+// tablesScript returns the statements that create and alter the plans' tables, and the plans that can then be written.
+func (t *target) tablesScript(ctx context.Context, plans []writer.Plan) (statements []string, ready []writer.Plan, err error) {
+	created := map[string][]change.Column{}
+	for _, plan := range plans {
+		if hasOwnSQL(plan.Route) {
+			ready = append(ready, plan)
+			continue
+		}
+		s, err := t.inspect(ctx, t.pool, plan.Route, plan.Shape, true)
+		if change.ReasonOf(err) == change.TableVanished {
+			continue // a new table would hide that the earlier rows are gone
+		} else if err != nil {
+			return nil, nil, err
+		}
+		if !s.table.found.isTable && len(s.steps) == 0 {
+			continue
+		}
+		ready = append(ready, plan)
+		if have, shared := created[s.table.name]; shared {
+			for _, column := range plan.Shape.Columns {
+				if !slices.ContainsFunc(have, func(c change.Column) bool { return strings.EqualFold(c.Name, column.Name) }) {
+					statements, have = append(statements, s.alter.Add([]change.Column{column})), append(have, column)
+				}
+			}
+			created[s.table.name] = have
+			continue
+		}
+		for _, step := range s.steps {
+			statements = append(statements, step.Statement)
+		}
+		if !s.table.found.exists() {
+			created[s.table.name] = slices.Clone(plan.Shape.Columns)
+		}
+	}
+	return statements, ready, nil
+}
+
+func (t *target) RunScript(ctx context.Context, statements []string) error {
+	return classify(t.changeSchema(ctx, func(tx pgx.Tx) error {
+		for _, statement := range statements {
+			if _, err := tx.Exec(ctx, statement); err != nil {
+				return explainSetup(statement, err)
+			}
+		}
+		return nil
+	}))
+}
+
+func explainSetup(statement string, err error) error {
+	const undefinedObject = "42704"
+	fault, ok := errors.AsType[*change.Fault](classify(err))
+	if !ok || fault.Class == change.Transient {
+		return err
+	}
+	remedy := "mend the cause, and run setup again"
+	switch codeOf(err) {
+	case insufficientPrivilege:
+		remedy = "run setup as a user who may, with --role for the workers' role, or hand the output of `tailrace setup --print` to one"
+	case undefinedObject:
+		remedy = "create what is missing, or correct --role"
+	}
+	return faults.Blocked("", fmt.Sprintf("nothing was changed, because the server refuses `%s`: %s", onOneLine(statement), fault.Cause), remedy)
+}

@@ -1,0 +1,160 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+var notesTable = stateTable{"notes", "SELECT,INSERT,UPDATE,DELETE", `(
+	consumer_group text NOT NULL,
+	kind text NOT NULL,
+	topic text NOT NULL,
+	name text NOT NULL,
+	target_table text NOT NULL,
+	body text NOT NULL,
+	stored_at timestamptz NOT NULL DEFAULT now(),
+	PRIMARY KEY (kind, consumer_group, topic, name)
+)`}
+
+// noteSearch is what the filters have in common that can share a query.
+type noteSearch struct {
+	kind                               string
+	anyGroup, byTopic, byTable, byName bool
+}
+
+func (s noteStore) List(ctx context.Context, filter writer.NoteFilter) ([]writer.Note, error) {
+	t := s.target
+	if !filter.StoredBefore.IsZero() || filter.Limit > 0 {
+		notes, err := t.readNotes(ctx, []writer.NoteFilter{filter})
+		return notes, t.explainState(ctx, err)
+	}
+	search := noteSearch{filter.Kind, filter.AnyGroup, filter.Topic != "", filter.Table != "", len(filter.Names) > 0}
+	all, err := t.noteReads.Of(search).Do(ctx, filter, func(filters []writer.NoteFilter) ([]writer.Note, error) {
+		return t.readNotes(ctx, filters)
+	})
+	var notes []writer.Note
+	for _, note := range all {
+		if filter.Passes(note, t.state.group) {
+			notes = append(notes, note)
+		}
+	}
+	return notes, t.explainState(ctx, err)
+}
+
+// readNotes takes filters of one noteSearch, and returns at least the notes that pass any of them.
+func (t *target) readNotes(ctx context.Context, filters []writer.NoteFilter) ([]writer.Note, error) {
+	// A query on a missing table would leave an error in the server's log every few seconds.
+	if exists, err := t.hasNotesTable(ctx); err != nil || !exists {
+		return nil, err
+	}
+	var topics, tables, names []string
+	for _, filter := range filters {
+		if filter.Topic != "" {
+			topics = append(topics, filter.Topic)
+		}
+		if filter.Table != "" {
+			tables = append(tables, filter.Table)
+		}
+		names = append(names, filter.Names...)
+	}
+	first := filters[0]
+	// The arguments are sent as text, so the planner sees which conditions are left.
+	rows, _ := t.pool.Query(ctx, `SELECT consumer_group, topic, kind, name, target_table, body, (extract(epoch FROM stored_at) * 1e6)::bigint
+		FROM `+t.state.table(notesTable)+` WHERE ($1::boolean OR consumer_group = $2) AND ($3::text[] IS NULL OR topic = ANY ($3))
+			AND ($4::text[] IS NULL OR target_table = ANY ($4)) AND ($5::text = '' OR kind = $5)
+			AND ($6::text[] IS NULL OR name = ANY ($6)) AND ($7::boolean OR stored_at < $8::timestamptz)
+		ORDER BY topic, kind, name LIMIT nullif($9::bigint, 0)`, first.AnyGroup, t.state.group, topics, tables, first.Kind,
+		names, first.StoredBefore.IsZero(), first.StoredBefore, first.Limit)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (note writer.Note, err error) {
+		var storedMicros int64
+		err = row.Scan(&note.Group, &note.Topic, &note.Kind, &note.Name, &note.Table, &note.Body, &storedMicros)
+		note.StoredAt = time.UnixMicro(storedMicros)
+		return note, err
+	})
+}
+
+// hasNotesTable asks only until the table has been seen.
+func (t *target) hasNotesTable(ctx context.Context) (bool, error) {
+	if t.sawNotesTable.Load() {
+		return true, nil
+	}
+	var exists bool
+	err := t.pool.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+relationByName+")", t.state.schema, notesTable.name).Scan(&exists)
+	t.sawNotesTable.Store(exists)
+	return exists, err
+}
+
+func (s noteStore) Put(ctx context.Context, notes []writer.Note) error {
+	t := s.target
+	if len(notes) == 0 {
+		return nil
+	}
+	_, err := t.noteWrites.Do(ctx, notes, func(all [][]writer.Note) (struct{}, error) {
+		return struct{}{}, t.writeNotes(ctx, slices.Concat(all...))
+	})
+	if err != nil && change.Lasting(err) != nil {
+		return t.writeNotes(ctx, notes) // the fault may be another caller's
+	}
+	return err
+}
+
+func (t *target) writeNotes(ctx context.Context, notes []writer.Note) error {
+	if exists, err := t.hasNotesTable(ctx); err != nil {
+		return classify(err)
+	} else if !exists {
+		if err := t.createNotesTable(ctx); err != nil {
+			return classify(err)
+		}
+	}
+	c := columnsOf(notes)
+	// Sorted, so that two workers cannot deadlock.
+	_, err := t.pool.Exec(ctx, `INSERT INTO `+t.state.table(notesTable)+` (consumer_group, kind, topic, name, target_table, body)
+		SELECT DISTINCT ON (2, 3, 4) $1::text, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::text[]) ORDER BY 2, 3, 4
+		ON CONFLICT (kind, consumer_group, topic, name) DO UPDATE SET target_table = excluded.target_table, body = excluded.body, stored_at = now()`,
+		t.state.group, c.kinds, c.topics, c.names, c.tables, c.bodies)
+	if codeOf(err) == undefinedTable {
+		t.sawNotesTable.Store(false)
+		return fmt.Errorf("the table %s has been dropped, and will be created again", t.state.table(notesTable))
+	}
+	return t.explainState(ctx, err)
+}
+
+func (t *target) createNotesTable(ctx context.Context) error {
+	found, err := t.state.check(ctx, t.pool)
+	if err != nil {
+		return err
+	}
+	found.needsNotes = true
+	return t.createMissingState(ctx, found)
+}
+
+func (s noteStore) Remove(ctx context.Context, notes []writer.Note) error {
+	t := s.target
+	if len(notes) == 0 {
+		return nil
+	}
+	c := columnsOf(notes)
+	_, err := t.pool.Exec(ctx, `DELETE FROM `+t.state.table(notesTable)+`
+		WHERE consumer_group = $1 AND (kind, topic, name) IN (SELECT * FROM unnest($2::text[], $3::text[], $4::text[]))`,
+		t.state.group, c.kinds, c.topics, c.names)
+	return t.explainState(ctx, err)
+}
+
+type noteColumns struct {
+	kinds, topics, names, tables, bodies []string
+}
+
+func columnsOf(notes []writer.Note) (c noteColumns) {
+	for _, note := range notes {
+		c.kinds, c.topics, c.names = append(c.kinds, note.Kind), append(c.topics, note.Topic), append(c.names, note.Name)
+		c.tables, c.bodies = append(c.tables, note.Table), append(c.bodies, note.Body)
+	}
+	return c
+}

@@ -1,0 +1,137 @@
+// Package postgres writes changes to PostgreSQL 14 or newer.
+//
+// A write is one transaction. It stages large batches by binary COPY, then moves the positions by compare-and-set,
+// deletes, upserts and commits; small batches travel as arrays instead, as all do for a role without TEMP. Nothing
+// outlives a transaction (no named statement, session setting or temporary table), so it works through a transaction
+// pooler.
+package postgres
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/batcher"
+)
+
+// Options configure a writer.
+type Options struct {
+	URL string
+	// Username and Password, if set, are asked for each new connection, and override the URL's.
+	Username, Password func() (string, error)
+	// TLS names files that are read for each new connection. With any, the server's certificate and name are verified.
+	TLS tlsfiles.Files
+	// Group is the consumer group whose positions are read and moved.
+	Group       string
+	StateSchema string
+	// CreateTables and Evolve allow the writer to create missing tables, and to add and widen the columns of others.
+	CreateTables, Evolve bool
+	// Triggers is "skip", "fire", or empty if the user has not chosen.
+	Triggers string
+	// Pool, if set, is used in place of URL, the login and TLS, and is never closed.
+	Pool *pgxpool.Pool
+	// Connections is how many writes run at once. One more connection serves everything else.
+	Connections int
+	// Log hears of every change to a table.
+	Log *slog.Logger
+}
+
+type target struct {
+	pool    pool
+	options Options
+	state   state
+	// copyFromRows is the size of write from which COPY into a staging table is quicker than arrays.
+	copyFromRows int
+	// optimisticPause follows a wrong guess, which has cost a write and left an error in the server's log.
+	optimisticPause time.Duration
+
+	sawNotesTable atomic.Bool
+	noteReads     batcher.ByKey[noteSearch, writer.NoteFilter, []writer.Note]
+	noteWrites    batcher.Batcher[[]writer.Note, struct{}]
+	positionReads batcher.Batcher[struct{}, map[offsets.Partition]writer.Stored]
+}
+
+// New returns a writer. It does not connect yet.
+func New(options Options) (writer.Target, error) {
+	connections := options.Pool
+	if connections == nil {
+		var err error
+		if connections, err = newPool(options); err != nil {
+			return writer.Target{}, err
+		}
+	}
+	t := &target{pool: pool{connections}, options: options, state: newState(options.StateSchema, options.Group), copyFromRows: 2000, optimisticPause: time.Minute}
+	return t.roles(), nil
+}
+
+// These types give the target's state one role each, since the roles' methods share names.
+type (
+	positionStore   struct{ target *target }
+	sourceStore     struct{ target *target }
+	deadLetterStore struct{ target *target }
+	noteStore       struct{ target *target }
+)
+
+func (t *target) roles() writer.Target {
+	return writer.Target{
+		Writer: t, Catalog: t, Columns: t, Auditor: t, Relations: t, Traits: t.traits(),
+		Positions: positionStore{t}, Sources: sourceStore{t}, DeadLetters: deadLetterStore{t}, Notes: noteStore{t},
+	}
+}
+
+// Close does not wait long for a server that has stopped answering.
+func (t *target) Close() {
+	if t.options.Pool != nil {
+		return
+	}
+	closed := make(chan struct{})
+	go func() {
+		t.pool.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(time.Second):
+	}
+}
+
+// lockTimeout keeps one locked table from holding every connection for long.
+const lockTimeout = "10s"
+
+// ddlLock is the key of the advisory lock for changes of schema. It spells "tailrace".
+const ddlLock int64 = 0x7461696c72616365
+
+// changeSchema runs DDL while no other worker does, since even CREATE ... IF NOT EXISTS fails in a race. The lock is
+// taken first, so what apply then reads from the catalog includes the other workers' changes.
+func (t *target) changeSchema(ctx context.Context, apply func(pgx.Tx) error) error {
+	return t.withLockTimeout(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", ddlLock); err != nil {
+			return err
+		}
+		return apply(tx)
+	})
+}
+
+func (t *target) withLockTimeout(ctx context.Context, run func(pgx.Tx) error) error {
+	begin := "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '" + lockTimeout + "'"
+	return pgx.BeginTxFunc(ctx, t.pool, pgx.TxOptions{BeginQuery: begin}, run)
+}
+
+func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// qualified never leaves the schema to the search path, where a temporary table would come first.
+func qualified(name writer.Name) string { return quote(schemaOf(name)) + "." + quote(name.Table) }
+
+func schemaOf(name writer.Name) string {
+	if name.Schema == "" {
+		return "public"
+	}
+	return name.Schema
+}

@@ -1,0 +1,91 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// An upsert costs the server about twice what the plain statement does. Events say whether a row is new, so a large
+// write takes them at their word: it updates the old rows, and copies the new ones straight into the table. Where they
+// are wrong, as in a second snapshot, the key's index or the count of rows tells, and the upsert is used after all.
+
+var errHasRules = errors.New("the table has rules, which COPY would pass over")
+
+// mayWriteOptimistically leaves out tables on which a trigger could tell the statements apart, or whose values need a cast.
+func (t *table) mayWriteOptimistically() bool {
+	return time.Now().UnixNano() >= t.optimisticAgainAt.Load() && !t.layout.hasFiring(func(trigger) bool { return true }) &&
+		!slices.ContainsFunc(t.columns, func(c column) bool { return c.generated || !c.takesWire })
+}
+
+// writeByGuess returns false if it has written nothing, and an upsert may yet succeed.
+func (t *table) writeByGuess(ctx context.Context, moves []writer.Move, net *chunk.Net) (settled bool, err error) {
+	isNew := func(i int) bool { return t.shape.Mode == change.AppendMode || net.Whole.IsNew(i) }
+	fresh, old := pick(&net.Whole, isNew), pick(&net.Whole, func(i int) bool { return !isNew(i) })
+	var staged rowSource
+	if old.Len() > 0 {
+		staged = old
+	}
+	err = t.write(ctx, moves, net, staged, func(ctx context.Context, p *pipeline, net *chunk.Net) error {
+		if err := t.requireSameIdentities(ctx, p, net); err != nil {
+			return err
+		}
+		t.guardCopy(p)
+		if err := t.updateStaged(ctx, p, old.Len()); err != nil {
+			return err
+		}
+		if err := t.copyNew(ctx, p, fresh); err != nil {
+			return err
+		}
+		return t.update(ctx, p, &net.Partial)
+	})
+	if code := codeOf(err); needsReinsert(err) || errors.Is(err, errHasRules) || (code != "" && code != lockNotAvailable) {
+		t.optimisticAgainAt.Store(time.Now().Add(t.target.optimisticPause).UnixNano())
+		return false, nil
+	}
+	return true, err
+}
+
+// guardCopy fails a write that COPY would let pass, and an upsert would not.
+func (t *table) guardCopy(p *pipeline) {
+	// Planning an upsert of no rows fails where a real one would: above all, without the index that guards the guess.
+	p.queueBinary(t.upsertSQL(unnested(t.allColumns())), make([][]byte, len(t.columns)), arrayOIDs(t.wires(t.allColumns())), nil)
+	p.queue("SELECT FROM pg_rewrite WHERE ev_class = $1::regclass AND ev_type = '3'", [][]byte{[]byte(t.name)}, func(result *pgconn.Result) error {
+		if result.CommandTag.RowsAffected() > 0 {
+			return errHasRules
+		}
+		return nil
+	})
+}
+
+// updateStaged follows the update with an upsert, unless each staged row has found a stored one of its own.
+func (t *table) updateStaged(ctx context.Context, p *pipeline, rows int) error {
+	var updated int64
+	if rows > 0 && len(t.updatedColumns()) > 0 {
+		p.queue(t.updateStagedSQL(), nil, func(result *pgconn.Result) error {
+			updated = result.CommandTag.RowsAffected()
+			return nil
+		})
+	}
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	if updated != int64(rows) {
+		p.queue(t.upsertSQL(staging+" s"), nil, nil)
+	}
+	return nil
+}
+
+func (t *table) copyNew(ctx context.Context, p *pipeline, rows rowSource) error {
+	if rows.Len() == 0 {
+		return nil
+	}
+	return p.copyInto(ctx, t.name+" ("+list(t.allColumns(), ", ", t.columnName)+")", len(t.columns), rows)
+}
