@@ -79,9 +79,9 @@ func newIntake(t testing.TB, registry *decode.Registry, first *kgo.Record) *inta
 		err = in.stream.Decode(first, &in.change)
 	}
 	must(t, err)
-	target, err := postgres.New(postgres.Options{
-		URL: pgtest.NewDatabase(t).URL, Group: "bench", StateSchema: "tailrace", CreateTables: true, Connections: 1, Log: slog.New(slog.DiscardHandler),
-	})
+	target, err := postgres.New(writer.Options{
+		URL: pgtest.NewDatabase(t).URL, Group: "bench", CreateTables: true, Connections: 1, Log: slog.New(slog.DiscardHandler),
+	}, postgres.Settings{StateSchema: "tailrace"})
 	must(t, err)
 	defer target.Writer.Close()
 	_, err = target.Positions.Load(t.Context())

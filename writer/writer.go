@@ -44,12 +44,18 @@ type Target struct {
 type Writer interface {
 	// Bind prepares for writing changes of one shape. It checks the table, and creates or alters it if it must and may.
 	Bind(ctx context.Context, route Route, shape *change.Shape) (Table, error)
-	// Write applies a batch's steps in order. Unless the target is versioned, it also moves each position from its From
-	// to its To, in the same transaction.
+	// Write applies a batch's steps in order. They may be of several topics, tables and shapes.
+	//
+	// Unless the target is versioned, a batch is all or nothing: one transaction has the steps, and moves each position
+	// from its From to its To. If any stored position is not the From, the error is [ErrStale]. A versioned target
+	// applies the steps one after another and stops at the first error, so earlier steps stay written, whatever the
+	// error's class. It leaves the positions to Checkpoint.
 	//
 	// Success means that all of it is durable. After an error the rows may or may not be there, but no position is
-	// ahead of its rows, and repeating the write is harmless. Nor does a write by a worker that has long lost its
-	// partitions change anything. Write is done with the chunks when it returns.
+	// ahead of its rows, and repeating the write is harmless. So is a write by a worker that has long lost its partitions.
+	//
+	// A fault does not say which step has caused it; to find out, write the steps one by one. A [Table] can be stale
+	// once a later Bind has altered its table, and must then be bound again. Write is done with the chunks when it returns.
 	Write(ctx context.Context, batch Batch) error
 	// Checkpoint stores the positions of batches that have been written to a versioned target. It returns the partitions
 	// that it has not moved, because their stored position was not the move's From. On any other target it does nothing,
@@ -72,14 +78,15 @@ type Table interface {
 // Batch is one write. Without steps it only moves positions, so a versioned target has nothing to do.
 type Batch struct {
 	Steps []Step
-	// Moves has one move for each partition, which spans all of that partition's records in the steps.
+	// Moves has one move for each partition, which spans all of that partition's records in the steps. A partition
+	// without records in the steps may have one too.
 	Moves []Move
 }
 
 // Step is a [Rows], a [Truncate] or an [AddDeadLetter], as a value.
 type Step interface{ isStep() }
 
-// Rows applies chunks of different partitions of one topic.
+// Rows applies the net effect of chunks, which are of different partitions of one topic.
 type Rows struct {
 	// Table is the very value that [Writer.Bind] or [Auditor.Attach] has returned, not a struct that embeds it.
 	Table  Table

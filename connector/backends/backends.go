@@ -3,6 +3,7 @@ package backends
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -25,24 +26,28 @@ func Open(settings *config.Config, log *slog.Logger, pool *pgxpool.Pool) (writer
 	if _, err := tlsfiles.Database(files).Load(); err != nil {
 		return writer.Target{}, err
 	}
-	var username, password func() (string, error)
+	options := writer.Options{
+		URL: url, TLS: tlsfiles.Database(files), Group: settings.Kafka.Group, Connections: target.Connections, Log: log,
+		CreateTables: target.Create, Evolve: target.Evolve,
+	}
 	if target.Username.IsSet() {
-		username = func() (string, error) { return target.Username.Reread("target.username") }
+		options.Username = func() (string, error) { return target.Username.Reread("target.username") }
 	}
 	if target.Password.IsSet() {
-		password = func() (string, error) { return target.Password.Reread("target.password") }
+		options.Password = func() (string, error) { return target.Password.Reread("target.password") }
 	}
-	if target.IsClickHouse() {
-		if pool != nil {
-			return writer.Target{}, errors.New("target.url is ClickHouse's, and the program has passed a pool of connections to PostgreSQL")
+	if !target.IsClickHouse() {
+		return postgres.New(options, postgres.Settings{StateSchema: target.StateSchema, Triggers: target.Triggers, Pool: pool})
+	}
+	if pool != nil {
+		return writer.Target{}, errors.New("target.url is ClickHouse's, and the program has passed a pool of connections to PostgreSQL")
+	}
+	if caFile := clickhouse.CAFile(url); caFile != "" {
+		files.CAFile = caFile
+		options.TLS = tlsfiles.Database(files)
+		if _, err := options.TLS.Load(); err != nil {
+			return writer.Target{}, fmt.Errorf("target.url: %w", err)
 		}
-		return clickhouse.New(clickhouse.Options{
-			URL: url, Username: username, Password: password, TLS: files, Group: settings.Kafka.Group, Connections: target.Connections, Log: log,
-			CreateTables: target.Create, Evolve: target.Evolve, Decimal: target.Decimal,
-		})
 	}
-	return postgres.New(postgres.Options{
-		URL: url, Username: username, Password: password, TLS: files, Group: settings.Kafka.Group, Connections: target.Connections, Log: log,
-		CreateTables: target.Create, Evolve: target.Evolve, StateSchema: target.StateSchema, Triggers: target.Triggers, Pool: pool,
-	})
+	return clickhouse.New(options, clickhouse.Settings{Decimal: target.Decimal})
 }

@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// Transport makes requests to a peer with what its files hold at the time. A refused handshake is a blocking fault.
-type Transport struct {
+// transport makes requests to a peer with what its files hold at the time. A refused handshake is a blocking fault.
+type transport struct {
 	peer Peer
 	base *http.Transport
 
@@ -16,14 +16,16 @@ type Transport struct {
 }
 
 // Transport returns one with base's settings, apart from TLS.
-func (p Peer) Transport(base *http.Transport) *Transport { return &Transport{peer: p, base: base} }
+func (p Peer) Transport(base *http.Transport) http.RoundTripper {
+	return &transport{peer: p, base: base}
+}
 
 // Client returns one for rare requests, which keeps no connection open.
 func (p Peer) Client() *http.Client {
 	return &http.Client{Transport: p.Transport(&http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true})}
 }
 
-func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	transport, err := t.refresh()
 	if err != nil {
 		if request.Body != nil {
@@ -35,7 +37,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, t.peer.Explain(err)
 }
 
-func (t *Transport) refresh() (*http.Transport, error) {
+func (t *transport) refresh() (*http.Transport, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	read, err := t.peer.read()
@@ -55,7 +57,7 @@ func (t *Transport) refresh() (*http.Transport, error) {
 }
 
 // CloseIdleConnections is what [http.Client.CloseIdleConnections] calls.
-func (t *Transport) CloseIdleConnections() {
+func (t *transport) CloseIdleConnections() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.current != nil {

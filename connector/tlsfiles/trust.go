@@ -42,6 +42,9 @@ type contents struct {
 	ca, cert, key string
 }
 
+// HasFiles reports whether any file is named.
+func (p Peer) HasFiles() bool { return p.Files != Files{} }
+
 // Load reads the files as they are now. Its error is a blocking fault.
 func (p Peer) Load() (*tls.Config, error) {
 	read, err := p.read()

@@ -12,12 +12,13 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
 // Attach lets pass what only stands in the way of writes: those fail by themselves. A table whose layout is unfit has no
 // one row for a key.
 func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Comparer, error) {
-	p, err := t.inspect(ctx, route, shape, asSetup)
+	p, err := t.inspect(ctx, route, shape, evolve.ForSetup())
 	switch {
 	case err != nil:
 		return nil, err

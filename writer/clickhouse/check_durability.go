@@ -10,16 +10,17 @@ import (
 
 // checkDurability sees to it that a position is never more durable than its rows.
 func (p *inspection) checkDurability(ctx context.Context, engineFits bool) error {
-	onReplicas, err := p.table.target.stateIsReplicated(ctx)
+	t := p.table
+	onReplicas, err := p.target.stateIsReplicated(ctx)
 	switch {
-	case err != nil || p.table.found.shared():
-	case onReplicas && !p.table.found.replicated():
+	case err != nil || t.found.shared():
+	case onReplicas && !t.found.replicated():
 		p.report.add(change.Block, "", "the positions are replicated and this table is not, so another replica could have a position without its rows",
 			"make the table a ReplicatedReplacingMergeTree, or write it with a worker whose target.url names another database")
-	case p.table.found.replicated() && !onReplicas:
+	case t.found.replicated() && !onReplicas:
 		p.report.add(change.Warning, "", "the table is replicated and the positions are not, so a worker that moves to another replica starts anew",
 			"make tailrace_positions replicated too, as docs/clickhouse.md shows")
-	case engineFits && !p.table.found.replicated() && !p.table.found.enables("fsync_after_insert"):
+	case engineFits && !t.found.replicated() && !t.found.enables("fsync_after_insert"):
 		return p.planSyncing(ctx)
 	}
 	return err
@@ -34,14 +35,14 @@ func (p *inspection) planSyncing(ctx context.Context) error {
 		p.report.add(change.Warning, "", cause, statement+";")
 		return nil
 	}
-	forbidden, err := p.whyNotAlter(ctx, "ALTER SETTINGS")
+	forbidden, err := p.target.whyNotAlter(ctx, p.policy, p.table.name, "ALTER SETTINGS")
 	switch {
 	case err != nil:
 	case forbidden != "":
 		p.report.add(change.Block, "", cause+", and "+forbidden, statement+";  or, to take that risk: "+alter+"fsync_after_insert = 0;")
 	default:
 		p.report.add(change.Note, "", "the table does not sync its inserts, so it will be altered", statement+";")
-		p.steps = append(p.steps, evolve.Step{Statement: statement, Done: change.Findings{{Cause: "made the table sync its inserts"}}})
+		p.steps = append(p.steps, evolve.Step{Kind: evolve.ChangeSetting, Statement: statement, Done: change.Findings{{Cause: "made the table sync its inserts"}}})
 	}
 	return err
 }

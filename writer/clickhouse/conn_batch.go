@@ -18,12 +18,12 @@ type tableRow[T any] struct {
 
 // tableReader reads rows about tables.
 type tableReader[T any] struct {
-	batcher.Batcher[writer.Name, []tableRow[T]]
+	batcher batcher.Batcher[writer.Name, []tableRow[T]]
 }
 
 // read gives send a list of columns to select and a condition, both made from the columns that name a table.
 func (s *tableReader[T]) read(ctx context.Context, name writer.Name, databaseColumn, tableColumn string, send func(nameColumns, condition string) ([]tableRow[T], error)) ([]T, error) {
-	all, err := s.Batcher.Do(ctx, name, func(names []writer.Name) ([]tableRow[T], error) {
+	all, err := s.batcher.Do(ctx, name, func(names []writer.Name) ([]tableRow[T], error) {
 		var databases, tables []string
 		for _, name := range names {
 			databases, tables = append(databases, quoteText(name.Schema)), append(tables, quoteText(name.Table))
@@ -49,9 +49,9 @@ func isAmong(column string, values []string) string {
 
 // sharedQuery is for a question that is the same for every table, such as one about their database.
 type sharedQuery[T any] struct {
-	batcher.ByKey[string, struct{}, []T]
+	batchers batcher.ByKey[string, struct{}, []T]
 }
 
 func (s *sharedQuery[T]) ask(ctx context.Context, t *target, sql string) ([]T, error) {
-	return s.ByKey.Of(sql).Do(ctx, struct{}{}, func([]struct{}) ([]T, error) { return query[T](ctx, t, sql) })
+	return s.batchers.Of(sql).Do(ctx, struct{}{}, func([]struct{}) ([]T, error) { return query[T](ctx, t, sql) })
 }

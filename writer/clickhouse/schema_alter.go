@@ -15,53 +15,43 @@ import (
 
 // planChanges decides what the shape asks of the offered columns.
 func (p *inspection) planChanges(ctx context.Context, offered []column) (evolve.Plan, error) {
-	existing := evolve.Table{DDL: alterations{p.table}}
+	t := p.table
+	existing := evolve.Table{DDL: alterations{t}}
 	for _, c := range offered {
 		var inEvents change.Type
-		if at := slices.IndexFunc(p.table.shape.Columns, func(e change.Column) bool { return strings.EqualFold(e.Name, c.Name) }); at >= 0 {
-			inEvents = p.table.shape.Columns[at].Type
+		if at := slices.IndexFunc(t.shape.Columns, func(e change.Column) bool { return strings.EqualFold(e.Name, c.Name) }); at >= 0 {
+			inEvents = t.shape.Columns[at].Type
 		}
 		codec, _ := p.server.codecFor(c.Type, inEvents)
 		// Every type has a default of its own. But in a column that the source once filled, a zero would pass for the source's.
-		required := c.DefaultKind == "" && canBeMadeNullable(c) && slices.Contains(p.table.route.Former, c.Name)
+		required := c.DefaultKind == "" && canBeMadeNullable(c) && slices.Contains(t.route.Former, c.Name)
 		existing.Columns = append(existing.Columns, evolve.Column{
 			Name: c.Name, TypeName: c.Type, Holds: codec.holds, Generated: c.computed(), NotNull: codec.holds.NotNull, Required: required,
 		})
 	}
-	plan := evolve.Decide(existing, p.table.route, p.table.shape)
+	plan := evolve.Decide(existing, t.route, t.shape)
 	if len(plan.Steps) == 0 {
 		return plan, nil
 	}
-	forbidden, err := p.whyNotAlter(ctx, rightsFor(plan.Steps)...)
+	forbidden, err := p.target.whyNotAlter(ctx, p.policy, t.name, rightsFor(plan.Steps)...)
 	if forbidden == "" {
 		return plan, err
 	}
 	existing.Forbidden = forbidden
-	return evolve.Decide(existing, p.table.route, p.table.shape), nil
+	return evolve.Decide(existing, t.route, t.shape), nil
 }
 
-// whyNotAlter returns "" if the actor may change the table in a way that needs these rights.
-func (p *inspection) whyNotAlter(ctx context.Context, rights ...string) (string, error) {
-	if p.actor == asSetup {
-		return "", nil
-	}
-	return p.table.target.whyNotAlter(ctx, p.table.name, rights...)
+// whyNotAlter returns "" if the table may be changed in a way that needs these rights.
+func (t *target) whyNotAlter(ctx context.Context, policy evolve.Policy, name writer.Name, rights ...string) (string, error) {
+	return policy.WhyNotAlter(func() (string, error) {
+		lacking, err := t.lacking(ctx, qualified(name), rights...)
+		return lacksPrivilege(lacking), err
+	})
 }
 
-func (t *target) whyNotAlter(ctx context.Context, name writer.Name, rights ...string) (string, error) {
-	if !t.options.Evolve {
-		return evolve.EvolveIsOff, nil
-	}
-	lacking, err := t.lacking(ctx, qualified(name), rights...)
-	if lacking == nil {
-		return "", err
-	}
-	return lacksPrivilege(lacking), nil
-}
-
-// retypes cannot be misled by a name, which has its spaces escaped.
+// retypes reports whether a step is a MODIFY COLUMN. Nullable is part of a type here.
 func retypes(step evolve.Step) bool {
-	return strings.HasPrefix(step.Statement, "ALTER") && strings.Contains(step.Statement, "` MODIFY COLUMN `")
+	return step.Kind == evolve.ChangeType || step.Kind == evolve.AllowNull
 }
 
 func rightsFor(steps []evolve.Step) (rights []string) {
@@ -82,8 +72,9 @@ var retypeToken = regexp.MustCompile(`CONSTRAINT tailrace_retype_(\d+) ASSUME`)
 // would cut the values in silence. ALTER takes no condition, but it fails as a whole if it adds a constraint that is
 // there already. So each change of type adds the next of a numbered series, which checks nothing.
 func (p *inspection) runSteps(ctx context.Context) (done change.Findings, err error) {
+	t := p.table
 	token := 0
-	for _, match := range retypeToken.FindAllStringSubmatch(p.table.found.Definition, -1) {
+	for _, match := range retypeToken.FindAllStringSubmatch(t.found.Definition, -1) {
 		number, _ := strconv.Atoi(match[1])
 		token = max(token, number)
 	}
@@ -92,22 +83,22 @@ func (p *inspection) runSteps(ctx context.Context) (done change.Findings, err er
 			token++
 			step.Statement += fmt.Sprintf(", ADD CONSTRAINT tailrace_retype_%d ASSUME true", token)
 		}
-		if err := p.table.target.exec(ctx, step.Statement); err != nil {
-			if now, readErr := p.table.target.readTable(ctx, p.table.name); readErr == nil && now.Definition != p.table.found.Definition {
+		if err := p.target.exec(ctx, step.Statement); err != nil {
+			if now, readErr := p.target.readTable(ctx, t.name); readErr == nil && now.Definition != t.found.Definition {
 				return done, nil
 			}
 			return nil, err
 		}
 		done = append(done, step.Done...)
 	}
-	if !p.table.found.exists() {
-		p.table.target.options.Log.InfoContext(ctx, "created table", "table", p.table.name.String())
+	if !t.found.exists() {
+		p.target.options.Log.InfoContext(ctx, "created table", "table", t.name.String())
 	}
 	return done, nil
 }
 
 // alterations spells the changes to one table.
-type alterations struct{ *table }
+type alterations struct{ table *table }
 
 // Add makes the columns Nullable, so that older rows have no invented value in them.
 func (a alterations) Add(columns []change.Column) string {
@@ -177,12 +168,12 @@ func (t *table) widenRemedy(c column, event, stored change.Type) string {
 		return t.finerRemedy(c, stored)
 	case wider == c.Type:
 		return ""
-	case c.InSortKey == 1 || castKeeps(stored, holdingBoth(event, stored)):
+	case c.InSortKey == 1 || castKeeps(stored, evolve.HoldingBoth(event, stored)):
 		return t.retypeRemedy(c, wider)
 	}
 	ddl := alterations{t}
 	return "no cast keeps the stored values, so set them aside, and fill the older rows by snapshotting the table again: " +
-		script([]string{ddl.Rename(c.Name, "former_"+c.Name), ddl.Add([]change.Column{{Name: c.Name, Type: event}})})
+		evolve.Script([]string{ddl.Rename(c.Name, "former_"+c.Name), ddl.Add([]change.Column{{Name: c.Name, Type: event}})})
 }
 
 func isTimestamp(t change.Type) bool {
@@ -200,7 +191,7 @@ func (t *table) finerRemedy(c column, stored change.Type) string {
 	return condition + ", and all of the column's lie between the years 1678 and 2261: " + t.retypeRemedy(c, typeFor(stored))
 }
 
-// castKeeps reports whether stored values outlast MODIFY COLUMN to a type from holdingBoth. Between unrelated kinds
+// castKeeps reports whether stored values outlast MODIFY COLUMN to a type from [evolve.HoldingBoth]. Between unrelated kinds
 // the server casts without a word, so that every timestamp becomes true.
 func castKeeps(stored, to change.Type) bool {
 	leads := func(from []change.Kind, into ...change.Kind) bool {
@@ -264,7 +255,7 @@ func (t *table) rebuildRemedy() string {
 		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s", qualified(successor), quoteAll(copied), quoteAll(sources), from))
 	}
 	statements = append(statements, "EXCHANGE TABLES "+qualified(t.name)+" AND "+qualified(successor))
-	return caveat + "move the events' columns into a table that serves, and keep the old one under the other name: " + script(statements)
+	return caveat + "move the events' columns into a table that serves, and keep the old one under the other name: " + evolve.Script(statements)
 }
 
 func nullable(typeName string) string {
@@ -285,45 +276,4 @@ func withoutNullable(typeName string) string {
 }
 
 // widerType holds the events' values and those that a column has already: MODIFY COLUMN would cut them in silence.
-func widerType(event, stored change.Type) string { return typeFor(holdingBoth(event, stored)) }
-
-func holdingBoth(event, stored change.Type) change.Type {
-	event.NotNull = event.NotNull && stored.NotNull
-	either := func(kind change.Kind) bool { return event.Kind == kind || stored.Kind == kind }
-	both := func(kinds ...change.Kind) bool {
-		return slices.Contains(kinds, event.Kind) && slices.Contains(kinds, stored.Kind)
-	}
-	switch {
-	case both(change.Array):
-		event.Elem = new(holdingBoth(*event.Elem, *stored.Elem))
-	case both(change.Map):
-		event.Elem = new(holdingBoth(*event.Elem, *stored.Elem))
-		event.Fields = []change.Column{{Type: holdingBoth(event.Fields[0].Type, stored.Fields[0].Type)}}
-	case both(change.Integer):
-		event.Min, event.Max = min(event.Min, stored.Min), max(event.Max, stored.Max)
-	case both(change.Integer, change.Decimal):
-		if event, stored = asDecimal(event), asDecimal(stored); event.Precision > 0 {
-			whole := max(event.Precision-event.Scale, stored.Precision-stored.Scale)
-			event.Scale = max(event.Scale, stored.Scale)
-			event.Precision = whole + event.Scale
-		}
-	case both(change.Float32, change.Float64):
-		if either(change.Float64) {
-			event.Kind = change.Float64
-		}
-	case both(change.Integer, change.Decimal, change.Float32, change.Float64):
-		event.Kind = change.Text // no number holds both a float and exact digits
-	case both(change.Timestamp, change.TimestampTZ) && (event.Scale > 0 || stored.Scale > textDigits):
-		event.Scale = max(event.Scale, stored.Scale)
-	case event.Kind == change.Date && both(change.Date, change.Timestamp, change.TimestampTZ):
-		event.Kind, event.Scale = stored.Kind, stored.Scale
-	}
-	return event
-}
-
-func asDecimal(t change.Type) change.Type {
-	if t.Kind == change.Integer {
-		t.Kind, t.Precision, t.Scale = change.Decimal, len(strconv.FormatInt(t.Max, 10)), 0
-	}
-	return t
-}
+func widerType(event, stored change.Type) string { return typeFor(evolve.HoldingBoth(event, stored)) }

@@ -6,6 +6,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/tests/servers/chtest"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
 var numbersRoute = writer.Route{Topic: "numbers", Table: writer.Name{Table: "numbers"}}
@@ -19,7 +20,7 @@ func TestLateWideningDoesNotNarrow(t *testing.T) {
 	w := newTarget(t, db.URL)
 	_, err := w.Bind(t.Context(), numbersRoute, numbersOf(16))
 	must(t, err)
-	late, err := w.inspect(t.Context(), numbersRoute, numbersOf(32), asWorker)
+	late, err := w.inspect(t.Context(), numbersRoute, numbersOf(32), evolve.ForWorker(w.options))
 	if must(t, err); len(late.steps) != 1 {
 		t.Fatalf("the steps are %v, want one", late.steps)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
@@ -20,16 +21,16 @@ type table struct {
 	name   writer.Name
 	found  relation // missing if there is nothing to delete from yet
 	layout
-	shape   *change.Shape
-	columns []boundColumn // one for each of the shape's
-	encoders   []change.ColumnEncoder
+	shape    *change.Shape
+	columns  []boundColumn // one for each of the shape's
+	encoders []change.ColumnEncoder
 	// identity lists the columns that a chunk's keys hold: the key's, then those that place a row.
 	identity []int
 	// kept are the table's own columns, whose values a new row takes over from the one that it replaces.
 	kept     []column
 	warnings change.Findings
 	// extended is the binding once the table has gained columns.
-	extended     *atomic.Pointer[table]
+	extended      *atomic.Pointer[table]
 	oldRowWarning *sync.Once
 }
 
@@ -44,30 +45,19 @@ func (t *table) NeedsBefore() bool { return len(t.locating) > 0 }
 
 func (t *table) Warnings() change.Findings { return t.warnings }
 
-// maxBindRounds is far more than racing workers need, since each round that fails has lost to one that has not.
-const maxBindRounds = 20
-
 func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Table, error) {
-	var done change.Findings
-	for range maxBindRounds {
-		p, err := t.inspect(ctx, route, shape, asWorker)
-		if err == nil {
-			err = p.report.findings.Err()
-		}
-		if err != nil {
-			return nil, err
-		}
-		if len(p.steps) == 0 {
-			p.table.warnings = append(done, p.report.findings.Of(change.Warning)...)
-			return p.table, nil
-		}
-		told, err := p.runSteps(ctx)
-		if err != nil {
-			return nil, err
-		}
-		done = append(done, told...)
+	var p *inspection
+	check := func() (_ evolve.Plan, err error) {
+		p, err = t.inspect(ctx, route, shape, evolve.ForWorker(t.options))
+		return evolve.Plan{Findings: p.report.findings, Steps: p.steps}, err
 	}
-	return nil, errors.New("the table does not yet show the changes that were made to it")
+	runSteps := func() (change.Findings, error) { return p.runSteps(ctx) }
+	warnings, err := evolve.Converge(check, runSteps, errors.New("the table does not yet show the changes that were made to it"))
+	if err != nil {
+		return nil, err
+	}
+	p.table.warnings = warnings
+	return p.table, nil
 }
 
 // current returns the binding as the table now is. The server checks the names and types of what is written, but not

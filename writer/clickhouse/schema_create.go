@@ -9,10 +9,8 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
-
-// textDigits are the fractional digits for timestamps whose type does not say how many they can have.
-const textDigits = 6
 
 // typeFor returns a type that holds every value of t exactly. That is String wherever no other type does.
 func typeFor(t change.Type) string {
@@ -57,7 +55,7 @@ func scalarFor(t change.Type) string {
 	case change.Date:
 		return "Date32"
 	case change.Timestamp, change.TimestampTZ:
-		return fmt.Sprintf("DateTime64(%d, 'UTC')", cmp.Or(t.Scale, textDigits))
+		return fmt.Sprintf("DateTime64(%d, 'UTC')", cmp.Or(t.Scale, evolve.DefaultSecondDigits))
 	}
 	return "String"
 }

@@ -9,6 +9,7 @@ import (
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
@@ -42,7 +43,7 @@ func (t *target) Fence(ctx context.Context, name writer.Name, token int64) error
 	statement := fmt.Sprintf("ALTER TABLE %[1]s ADD CONSTRAINT IF NOT EXISTS tailrace_fence_%[2]d "+
 		"CHECK NOT startsWith(getSetting('log_comment'), '%[3]s') OR position(getSetting('log_comment'), '%[2]d') > 0",
 		qualified(name), token, fenceComment)
-	forbidden, err := t.whyNotAlter(ctx, name, "ALTER ADD CONSTRAINT")
+	forbidden, err := t.whyNotAlter(ctx, evolve.ForWorker(t.options), name, "ALTER ADD CONSTRAINT")
 	if err != nil {
 		return err
 	}

@@ -1,16 +1,19 @@
 package clickhouse
 
 import (
-	"cmp"
+	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
-	"strings"
+
+	driver "github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
@@ -159,88 +162,45 @@ func (t *target) checkStateCreation(ctx context.Context, r *report, s stateTable
 	if err != nil || statements == nil {
 		return err
 	}
-	return faults.Blocked("", fmt.Sprintf("the state table %s is missing or hidden, and %s", name, forbidden), "run `tailrace setup` as a user who has it, or: "+oneLine(script(statements)))
+	return faults.Blocked("", fmt.Sprintf("the state table %s is missing or hidden, and %s", name, forbidden), "run `tailrace setup` as a user who has it, or: "+evolve.OneLine(evolve.Script(statements)))
 }
 
-func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role string) ([]string, error) {
-	var statements, grants []string
-	grant := func(name writer.Name, extra ...string) (err error) {
-		rights := slices.Concat(writeRights, extra)
-		if role == "" { // a user from users.xml can be granted nothing, not even what it has
-			rights, err = t.lacking(ctx, qualified(name), rights...)
-		}
-		if rights != nil {
-			grants = append(grants, grantSQL(rights, name, cmp.Or(role, t.user)))
-		}
-		return err
+// readState reads the rows that count. A missing table has none.
+func readState[T any](ctx context.Context, t *target, s stateTable, columns, clauses string) ([]T, error) {
+	ctx, err := t.withSettings(ctx)
+	if err != nil {
+		return nil, err
 	}
-	for _, s := range append(slices.Clip(stateTables), notesTable) {
-		creation, err := t.stateScript(ctx, s)
-		if err != nil {
-			return nil, err
-		}
-		extra, err := t.extraRights(ctx, s)
-		if err == nil {
-			err = grant(t.stateName(s), extra...)
-		}
-		if err != nil {
-			return nil, err
-		}
-		statements = append(statements, creation...)
+	rows, err := readRows[T](ctx, t.conn, "SELECT "+columns+" FROM "+qualified(t.stateName(s))+" FINAL "+clauses)
+	if hasCode(err, unknownTable) || hasCode(err, unknownDatabase) {
+		return nil, nil
 	}
-	created := map[writer.Name][]change.Column{}
-	for _, plan := range plans {
-		p, err := t.inspect(ctx, plan.Route, plan.Shape, asSetup)
-		if change.ReasonOf(err) == change.TableVanished {
-			continue // a new table would hide that the earlier rows are gone
-		}
-		if err == nil {
-			err = grant(p.table.name)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("table %s: %w", p.table.name, err)
-		}
-		statements = append(statements, p.setupStatements(created)...)
-	}
-	seen := map[string]bool{} // tables share databases, and topics may share tables
-	return slices.DeleteFunc(append(statements, grants...), func(statement string) bool {
-		repeated := seen[statement]
-		seen[statement] = true
-		return repeated
-	}), nil
+	return rows, classify(err, withMessage)
 }
 
-// setupStatements adds to a table that an earlier plan creates the columns which that lacks. created has those so far.
-func (p *inspection) setupStatements(created map[writer.Name][]change.Column) (statements []string) {
-	have, shared := created[p.table.name]
-	if shared && len(p.steps) > 0 {
-		for _, c := range p.table.shape.Columns {
-			if !slices.ContainsFunc(have, func(other change.Column) bool { return strings.EqualFold(other.Name, c.Name) }) {
-				statements, created[p.table.name] = append(statements, alterations{p.table}.Add([]change.Column{c})), append(created[p.table.name], c)
-			}
-		}
-		return statements
-	}
-	if !p.table.found.exists() && len(p.steps) > 0 {
-		created[p.table.name] = slices.Clone(p.table.shape.Columns)
-	}
-	for _, step := range p.steps {
-		statements = append(statements, step.Statement)
-	}
-	return statements
-}
+// A table that is not replicated ignores the quorum.
+var stateInsert = driver.Settings{"wait_end_of_query": 1, "insert_quorum": "auto", "insert_quorum_parallel": 1}
 
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
-
-func (t *target) RunScript(ctx context.Context, statements []string) error {
-	for _, statement := range statements {
-		err := t.exec(ctx, statement)
-		if fault, ok := errors.AsType[*change.Fault](err); ok && fault.Class == change.Blocked {
-			fault.Cause = oneLine(statement) + ": " + fault.Cause
-		}
-		if err != nil {
+func writeState[T any](ctx context.Context, t *target, s stateTable, rows []T) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	var body bytes.Buffer
+	encoder := jsontext.NewEncoder(&body, jsontext.AllowInvalidUTF8(true))
+	for _, row := range rows {
+		if err := json.MarshalEncode(encoder, row); err != nil {
 			return err
 		}
 	}
-	return nil
+	ctx, err := t.withSettings(ctx, stateInsert)
+	if err != nil {
+		return err
+	}
+	return classify(t.conn.InsertFormat(ctx, "JSONEachRow", "INSERT INTO "+qualified(t.stateName(s)), &body), withMessage)
+}
+
+func (t *target) whereGroup() string { return "WHERE consumer_group = " + quoteText(t.options.Group) }
+
+func (t *target) whereTopic(topic string) string {
+	return t.whereGroup() + " AND topic = " + quoteText(topic)
 }

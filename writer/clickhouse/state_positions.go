@@ -1,13 +1,9 @@
 package clickhouse
 
 import (
-	"bytes"
 	"context"
 	"time"
 
-	driver "github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -73,19 +69,6 @@ func (t *target) rowOf(partition offsets.Partition, p offsets.Position, targetTa
 	}
 }
 
-// readState reads the rows that count. A missing table has none.
-func readState[T any](ctx context.Context, t *target, s stateTable, columns, clauses string) ([]T, error) {
-	ctx, err := t.withSettings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := readRows[T](ctx, t.conn, "SELECT "+columns+" FROM "+qualified(t.stateName(s))+" FINAL "+clauses)
-	if hasCode(err, unknownTable) || hasCode(err, unknownDatabase) {
-		return nil, nil
-	}
-	return rows, classify(err, withMessage)
-}
-
 func (t *target) readPositions(ctx context.Context) (map[offsets.Partition]positionRow, error) {
 	if err := t.syncOnce(ctx); err != nil {
 		return nil, err
@@ -99,27 +82,6 @@ func (t *target) readPositions(ctx context.Context) (map[offsets.Partition]posit
 		all[offsets.Partition{Topic: row.Topic, Number: row.Partition}] = row
 	}
 	return all, err
-}
-
-// A table that is not replicated ignores the quorum.
-var stateInsert = driver.Settings{"wait_end_of_query": 1, "insert_quorum": "auto", "insert_quorum_parallel": 1}
-
-func writeState[T any](ctx context.Context, t *target, s stateTable, rows []T) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	var body bytes.Buffer
-	encoder := jsontext.NewEncoder(&body, jsontext.AllowInvalidUTF8(true))
-	for _, row := range rows {
-		if err := json.MarshalEncode(encoder, row); err != nil {
-			return err
-		}
-	}
-	ctx, err := t.withSettings(ctx, stateInsert)
-	if err != nil {
-		return err
-	}
-	return classify(t.conn.InsertFormat(ctx, "JSONEachRow", "INSERT INTO "+qualified(t.stateName(s)), &body), withMessage)
 }
 
 func (s positionStore) Load(ctx context.Context) (map[offsets.Partition]writer.Stored, error) {
@@ -246,12 +208,6 @@ func (s positionStore) Update(ctx context.Context, topic string, update func(map
 func (t *target) hasWritten(ctx context.Context, topic string) (bool, error) {
 	rows, err := readState[struct{}](ctx, t, positionsTable, "1", t.whereTopic(topic)+" AND target_table != '' LIMIT 1")
 	return len(rows) > 0, err
-}
-
-func (t *target) whereGroup() string { return "WHERE consumer_group = " + quoteText(t.options.Group) }
-
-func (t *target) whereTopic(topic string) string {
-	return t.whereGroup() + " AND topic = " + quoteText(topic)
 }
 
 func (t *target) label(name writer.Name) string { return t.resolve(name).String() }

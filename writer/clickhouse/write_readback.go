@@ -13,7 +13,7 @@ import (
 // columns. A row here replaces the whole of the old one, so those cells must be written again. They pass from the
 // query into the insert a row at a time.
 type readBack struct {
-	*lookup // nil if there is nothing to read
+	lookup *lookup // nil if there is nothing to read
 	// waiting has the rows that have not met their stored one, by key; several only if a key has moved to another partition.
 	waiting map[string][]pendingRow
 }

@@ -4,21 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	driver "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
 // truncate deletes each older row as a delete event would. TRUNCATE TABLE has no version: a replay of it would take
 // newer rows too, and a worker that woke up with older ones would put them back. An attempt that is cut short leaves
 // less for the next.
 func (t *target) truncate(ctx context.Context, step writer.Truncate) error {
-	p, err := t.inspect(ctx, step.Route, nil, asSetup) // for which a missing table is no fault
+	p, err := t.inspect(ctx, step.Route, nil, evolve.ForSetup()) // for which a missing table is no fault
 	if err == nil {
 		err = p.report.findings.Err()
 	}
@@ -43,10 +42,10 @@ func (t *target) truncate(ctx context.Context, step writer.Truncate) error {
 func (t *table) truncateSQL(only writer.RowsWith, version uint64) (string, error) {
 	flag, condition := t.deleted, ""
 	if t.route.Mode == change.SoftDeleteMode {
-		at := slices.IndexFunc(t.found.Columns, func(c column) bool { return c.Name == change.DeletedColumn })
-		if at < 0 {
-			return "", faults.Blocked(change.DeletedColumn, "soft deletes need this column, and the table does not have it",
-				fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s Bool;", qualified(t.name), quote(change.DeletedColumn)))
+		addition := fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s Bool", qualified(t.name), quote(change.DeletedColumn))
+		at, err := evolve.FindDeleted(namesOf(t.found.Columns), addition)
+		if err != nil {
+			return "", err
 		}
 		flag = t.found.Columns[at]
 		condition = " AND NOT " + isSet(flag)

@@ -12,14 +12,15 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // Attach lets pass what only stands in the way of writes: those fail by themselves.
 func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Comparer, error) {
-	s, err := t.inspect(ctx, t.pool, route, shape, false)
+	s, err := t.inspect(ctx, t.pool, route, shape, evolve.ForWorker(t.options))
 	if err != nil {
-		return nil, classify(err)
+		return nil, t.classify(err)
 	}
 	if len(s.table.columns) < len(shape.Columns) {
 		if err := s.findings.Err(); err != nil {
@@ -32,13 +33,13 @@ func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.S
 		return nil, faults.Blocked("", "a trigger may send the table's rows to the tables that inherit from it, so where they should be is not known",
 			"compare it with the source yourself, or partition it with PARTITION BY")
 	}
-	return s.table, classify(err)
+	return s.table, t.classify(err)
 }
 
 func (t *target) CountRows(ctx context.Context, name writer.Name) (count int64, err error) {
 	table, err := readRelation(ctx, t.pool, name)
 	if err != nil {
-		return 0, classify(err)
+		return 0, t.classify(err)
 	}
 	err = t.withLockTimeout(ctx, func(tx pgx.Tx) error {
 		return tx.QueryRow(ctx, "SELECT count(*) FROM "+table.ownRows(qualified(name))).Scan(&count)

@@ -33,5 +33,5 @@ func (t *table) ListKeys(ctx context.Context, visit func(key []byte, version uin
 	if failure != nil {
 		return failure
 	}
-	return classify(err)
+	return t.target.classify(err)
 }

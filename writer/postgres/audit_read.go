@@ -25,7 +25,7 @@ func (t *table) Read(ctx context.Context, keys [][]byte, columns []int) ([][]byt
 		}
 		return nil
 	}
-	return rows, classify(t.target.transact(ctx, func(p *pipeline) error {
+	return rows, t.target.classify(t.target.transact(ctx, func(p *pipeline) error {
 		p.queue(exactTextSQL, nil, nil)
 		err := p.queueArrays(ctx, t.readSQL(columns), append(t.wires(t.shape.Key), int4Wire), numberedKeys(keys), note)
 		t.requireUnaltered(p)

@@ -195,14 +195,14 @@ func (r relation) column(name string) (column, bool) {
 func (t *target) Describe(ctx context.Context, name writer.Name) ([]change.Column, error) {
 	oid, err := t.oidOf(ctx, name)
 	if err != nil || oid == 0 {
-		return []change.Column{}, classify(err)
+		return []change.Column{}, t.classify(err)
 	}
 	stored, err := readColumns(ctx, t.pool, oid)
 	columns := make([]change.Column, len(stored))
 	for i, c := range stored {
 		columns[i] = change.Column{Name: c.name, Type: c.holds}
 	}
-	return columns, classify(err)
+	return columns, t.classify(err)
 }
 
 func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
@@ -211,11 +211,11 @@ func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
 	}
 	oid, err := t.oidOf(ctx, name)
 	if err != nil || oid == 0 {
-		return false, classify(err)
+		return false, t.classify(err)
 	}
 	table, _, _, err := findRelation(ctx, t.pool, name)
 	if err != nil || !table.isTable {
-		return false, classify(err)
+		return false, t.classify(err)
 	}
 	var hasRows bool
 	err = t.withLockTimeout(ctx, func(tx pgx.Tx) error {
@@ -226,7 +226,7 @@ func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
 	}
 	schema, err := readNamespace(ctx, t.pool, schemaOf(name))
 	if err != nil {
-		return false, classify(err)
+		return false, t.classify(err)
 	}
 	if err := schema.checkUsage().Err(); err != nil {
 		return false, err

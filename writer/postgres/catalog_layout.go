@@ -85,7 +85,7 @@ func (t *target) readLayout(ctx context.Context, name writer.Name) (layout, erro
 	}
 	rows, _ := t.pool.Query(ctx, triggersSQL, l.oid)
 	l.triggers, err = pgx.CollectRows(rows, pgx.RowToStructByPos[trigger])
-	l.skipsTriggers = t.options.Triggers == "skip" && l.has(trigger.ordinary)
+	l.skipsTriggers = t.settings.Triggers == "skip" && l.has(trigger.ordinary)
 	return l, err
 }
 
@@ -94,7 +94,9 @@ func (g trigger) ordinary() bool { return g.Origin && !g.Replica }
 
 func (l layout) has(test func(trigger) bool) bool { return slices.ContainsFunc(l.triggers, test) }
 
-func (l layout) fires(g trigger) bool { return l.skipsTriggers && g.Replica || !l.skipsTriggers && g.Origin }
+func (l layout) fires(g trigger) bool {
+	return l.skipsTriggers && g.Replica || !l.skipsTriggers && g.Origin
+}
 
 // hasFiring reports whether a write sets off a trigger that passes the test.
 func (l layout) hasFiring(test func(trigger) bool) bool {
@@ -113,6 +115,10 @@ func (l layout) names(test func(trigger) bool) (names []string) {
 
 // skipTriggersSQL needs no privilege where the role has the setting already, which is the only way before version 15.
 const skipTriggersSQL = `SELECT set_config('session_replication_role', 'replica', true) WHERE current_setting('session_replication_role') <> 'replica'`
+
+// restoreTriggersSQL undoes skipTriggersSQL, and like it sets nothing where the role has the setting already.
+const restoreTriggersSQL = `SELECT set_config(name, reset_val, true) FROM pg_settings
+	WHERE name = 'session_replication_role' AND setting <> reset_val`
 
 // begin sets a transaction up for the table's triggers and constraints.
 func (l layout) begin(p *pipeline) {

@@ -87,7 +87,7 @@ func (t *target) Resolve(ctx context.Context, name writer.Name) (writer.Name, er
 		schemaOf(name), name.Table)
 	alike, err := pgx.CollectRows(rows, pgx.RowToStructByPos[writer.Name])
 	if err != nil || len(alike) != 1 {
-		return name, classify(err)
+		return name, t.classify(err)
 	}
 	if alike[0].Schema == schemaOf(name) {
 		alike[0].Schema = name.Schema

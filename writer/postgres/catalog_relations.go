@@ -31,7 +31,7 @@ func (t *target) PartitionTree(ctx context.Context, name writer.Name) (parents, 
 		}
 		return nil
 	})
-	return parents, partitions, classify(err)
+	return parents, partitions, t.classify(err)
 }
 
 // Identify gives OIDs, which outlast a truncate, a rewrite and pg_upgrade, but not a dump and its restore.
@@ -39,5 +39,5 @@ func (t *target) Identify(ctx context.Context, name writer.Name) (identity write
 	err = t.pool.QueryRow(ctx, `SELECT coalesce((SELECT c.oid FROM `+relationByName+`), 0), coalesce((SELECT c.oid
 			FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $3 AND relname = 'positions'), 0)`,
 		schemaOf(name), name.Table, t.state.schema).Scan(&identity.Table, &identity.Positions)
-	return identity, classify(err)
+	return identity, t.classify(err)
 }

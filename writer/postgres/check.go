@@ -11,7 +11,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
-	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // inspection is what the catalog says of a route and a shape. Probing, binding and setup all start from one.
@@ -41,7 +40,7 @@ func (t *target) Check(ctx context.Context, route writer.Route, shape *change.Sh
 }
 
 func (t *target) check(ctx context.Context, route writer.Route, shape *change.Shape) (*inspection, error) {
-	s, err := t.inspect(ctx, t.pool, route, shape, false)
+	s, err := t.inspect(ctx, t.pool, route, shape, evolve.ForWorker(t.options))
 	if err != nil || !s.table.found.isTable {
 		return s, err
 	}
@@ -50,8 +49,8 @@ func (t *target) check(ctx context.Context, route writer.Route, shape *change.Sh
 	return s, err
 }
 
-// inspect plans, for setup, also the steps that the config or the role's rights forbid a worker.
-func (t *target) inspect(ctx context.Context, db querier, route writer.Route, shape *change.Shape, forSetup bool) (*inspection, error) {
+// inspect reads the catalog, and writes nothing. The shape may be nil.
+func (t *target) inspect(ctx context.Context, db querier, route writer.Route, shape *change.Shape, policy evolve.Policy) (*inspection, error) {
 	s := &inspection{table: &table{target: t, route: route, name: qualified(route.Table), shape: shape}, findings: t.checkTableName(route.Table)}
 	if shape != nil {
 		s.findings = append(s.findings, checkColumnNames(shape)...)
@@ -67,80 +66,62 @@ func (t *target) inspect(ctx context.Context, db querier, route writer.Route, sh
 	if err != nil {
 		return nil, err
 	}
-	// In this order, a table that another worker has just created and written to is never taken for vanished.
-	written, err := t.state.hasWritten(ctx, db, route.Topic)
-	if err != nil {
-		return nil, err
-	}
-	found, err := readRelation(ctx, db, route.Table)
+	found, err := t.readForTopic(ctx, db, route)
 	if err != nil {
 		return nil, err
 	}
 	s.table.found, s.table.fingerprint = found, found.fingerprint
 	s.alter = alterer{name: cmp.Or(found.root, s.table.name), found: found, types: types}
 	switch {
-	case !found.exists() && written:
-		return nil, faults.TableVanished()
 	case !found.exists():
-		s.planTable(schema, forSetup)
+		err = s.planCreation(schema, policy)
 	case !found.isTable:
 		s.findings = append(s.findings, blockOn("", "the name is that of a view, an index or something else that is no table", nameAnotherTable))
 	case shape == nil:
 		s.assumeShape()
 	default:
-		s.matchColumns(t.forbids(found, schema.role, forSetup))
+		err = s.matchColumns(schema.role, policy)
 	}
 	if unusable := schema.checkUsage(); unusable != nil {
 		s.findings, s.writable = append(s.findings, unusable...), false
 	}
-	return s, nil
+	return s, err
 }
 
-// forbids says why a table may not be altered, if it may not.
-func (t *target) forbids(found relation, role string, forSetup bool) string {
-	switch {
-	case forSetup:
-	case !t.options.Evolve:
-		return evolve.EvolveIsOff
-	case !found.owned:
-		return fmt.Sprintf("the role %q does not own the table", role)
+// readForTopic is like readRelation, but fails if the table has vanished.
+func (t *target) readForTopic(ctx context.Context, db querier, route writer.Route) (found relation, err error) {
+	read := func() (exists bool, err error) {
+		found, err = readRelation(ctx, db, route.Table)
+		return found.exists(), err
 	}
-	return ""
+	if exists, err := read(); err != nil || exists {
+		return found, err
+	}
+	err = evolve.ConfirmMissing(func() (bool, error) { return t.state.hasWritten(ctx, db, route.Topic) }, read)
+	return found, err
 }
 
-// planTable plans a missing table, unless deletes are all that is known of it.
-func (s *inspection) planTable(schema namespace, forSetup bool) {
+// planCreation plans a missing table.
+func (s *inspection) planCreation(schema namespace, policy evolve.Policy) error {
 	t := s.table
-	var forbidden string
-	switch {
-	case forSetup:
-	case !t.target.options.CreateTables:
-		forbidden = "target.create is false"
-	case !schema.mayCreate:
-		forbidden = fmt.Sprintf("the role %q may not create it", schema.role)
+	forbidden, err := policy.WhyNotCreate(func() (string, error) {
+		if schema.mayCreate {
+			return "", nil
+		}
+		return fmt.Sprintf("the role %q may not create it", schema.role), nil
+	})
+	if err != nil {
+		return err
 	}
-	if t.shape == nil || t.shape.KeyOnly {
-		finding := change.Finding{Cause: "the table does not exist, and will be created when events show its columns"}
-		if forbidden != "" {
-			finding = blockOn("", "the table does not exist, and "+forbidden, "create it; once the topic has a row, `tailrace setup --print` shows how")
-			if t.shape != nil {
-				finding.Severity = change.Warning // the row that shows the columns may be behind these deletes
-			}
-		}
-		if s.findings = append(s.findings, finding); t.shape != nil {
-			t.encoders = slices.Repeat([]change.ColumnEncoder{change.Discard}, len(t.shape.Columns))
-		}
-		return
+	if !evolve.ShowsColumns(t.shape) {
+		finding, encoders := evolve.AwaitColumns(t.shape, forbidden)
+		s.findings, t.encoders = append(s.findings, finding), encoders
+		return nil
 	}
 	statements := append(schema.createSQL(), s.alter.types.createTableSQL(t.route.Table, t.shape))
-	if forbidden != "" {
-		s.findings = append(s.findings, blockOn("", "the table does not exist, and "+forbidden, schema.setupRemedy(statements, t.name)))
-		return
-	}
-	s.findings = append(s.findings, change.Finding{Cause: "the table does not exist, and will be created", Remedy: script(statements)})
-	for _, statement := range statements {
-		s.steps = append(s.steps, evolve.Step{Statement: statement})
-	}
+	plan := evolve.Create(statements, forbidden, schema.setupRemedy(statements, t.name))
+	s.findings, s.steps = append(s.findings, plan.Findings...), plan.Steps
+	return nil
 }
 
 // assumeShape stands in for events that are not known yet, with the table's own columns and key.
@@ -165,8 +146,17 @@ func (s *inspection) assumeShape() {
 }
 
 // matchColumns compares the shape with a table that exists.
-func (s *inspection) matchColumns(forbidden string) {
+func (s *inspection) matchColumns(role string, policy evolve.Policy) error {
 	t, shape, alter := s.table, s.table.shape, s.alter
+	forbidden, err := policy.WhyNotAlter(func() (string, error) {
+		if t.found.owned {
+			return "", nil
+		}
+		return fmt.Sprintf("the role %q does not own the table", role), nil
+	})
+	if err != nil {
+		return err
+	}
 	plan := evolve.Decide(evolve.Table{Columns: alter.columns(), DDL: alter, Forbidden: forbidden}, t.route, shape)
 	s.findings, s.steps = append(s.findings, plan.Findings...), plan.Steps
 
@@ -182,6 +172,7 @@ func (s *inspection) matchColumns(forbidden string) {
 	if s.writable = len(fitting) > 0 && (shape.Mode == change.AppendMode || len(t.shape.Key) == len(shape.Key)); s.writable {
 		s.findings = append(s.findings, t.checkKey()...)
 	}
+	return nil
 }
 
 // narrowed returns a shape with only some of its columns.
@@ -224,7 +215,7 @@ func (s *inspection) bindColumn(from change.Column, to column, isKey bool) bool 
 		s.findings = append(s.findings, fault.Finding())
 		return false
 	}
-	if _, narrow := evolve.Wider(from.Type, to.holds); narrow && to.dependent != "" && !from.Inferred && !from.HasInvalidPolicy {
+	if to.dependent != "" && evolve.TooNarrow(from, to.holds) {
 		s.findings = append(s.findings, change.Finding{
 			Severity: change.Warning, Column: from.Name, Remedy: encoder.Widen,
 			Cause: "the type " + to.declared + " cannot hold every value of the source's, and cannot be widened as it stands, so each value decides",

@@ -42,7 +42,7 @@ func (t *table) checkPrivileges(ctx context.Context, writable bool) (findings ch
 		case codeOf(err) == insufficientPrivilege && len(missing)+len(onSomeColumns) > 0:
 			missing = append(missing, onSomeColumns...)
 		default:
-			refusal, err := refusalOf(err)
+			refusal, err := t.target.refusalOf(err)
 			if err != nil {
 				return nil, err
 			}
@@ -115,7 +115,7 @@ func (t *target) writeGrants(ctx context.Context, plans []writer.Plan, role stri
 		if err != nil {
 			return nil, err
 		}
-		skips = skips || l.skipsTriggers || hasOwnSQL(route) && t.options.Triggers == "skip"
+		skips = skips || l.skipsTriggers || hasOwnSQL(route) && t.settings.Triggers == "skip"
 		if l.oid == 0 && hasOwnSQL(route) {
 			continue
 		}

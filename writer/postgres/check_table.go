@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
 func block(cause, remedy string) change.Finding { return blockOn("", cause, remedy) }
@@ -54,9 +55,9 @@ func (t *table) checkStorage(ctx context.Context) (findings change.Findings, err
 			WHERE c.oid IN (TABLE tree) AND relkind = 'r' AND relpersistence = 'u' ORDER BY 1),
 		ARRAY(SELECT rulename::text FROM pg_rewrite WHERE ev_class = $1::oid AND ev_type = '4' AND ev_enabled = 'O' ORDER BY 1)`, l.oid).Scan(&unlogged, &rules)
 	if len(unlogged) > 0 {
-		findings = append(findings, block("the table is unlogged, so a crash or a failover empties it, while its positions stay", script(unlogged)))
+		findings = append(findings, block("the table is unlogged, so a crash or a failover empties it, while its positions stay", evolve.Script(unlogged)))
 	}
-	if !l.skipsTriggers && t.target.options.Triggers != "fire" && t.route.Mode != change.AppendMode {
+	if !l.skipsTriggers && t.target.settings.Triggers != "fire" && t.route.Mode != change.AppendMode {
 		for _, rule := range rules {
 			findings = append(findings, block(fmt.Sprintf("the rule %s rewrites the table's deletes", quote(rule)),
 				fmt.Sprintf("ALTER TABLE %s DISABLE RULE %s;  or, to run it, set `triggers: fire` under target", t.name, quote(rule))))
@@ -76,7 +77,7 @@ func (t *table) mayDivertRows() bool {
 
 func (t *target) checkTriggers(ctx context.Context, l layout) (findings change.Findings, err error) {
 	switch {
-	case t.options.Triggers == "skip":
+	case t.settings.Triggers == "skip":
 		if names := l.names(l.fires); names != nil {
 			findings = append(findings, warning("these triggers fire in spite of `triggers: skip`, as they are enabled ALWAYS or REPLICA: "+strings.Join(names, ", "),
 				"if they should not, enable them plainly, with ALTER TABLE ... ENABLE TRIGGER"))
@@ -88,7 +89,7 @@ func (t *target) checkTriggers(ctx context.Context, l layout) (findings change.F
 		return append(findings, ofRight...), err
 	case !l.has(trigger.ordinary):
 		return nil, nil
-	case t.options.Triggers == "":
+	case t.settings.Triggers == "":
 		return change.Findings{undecidedTriggers(l)}, nil
 	}
 	const skip = "set `triggers: skip` under target, unless the target needs them"

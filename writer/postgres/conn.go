@@ -14,20 +14,20 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
 	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // errBadURL stands for pgx's message, which quotes the URL, and cannot always find the password in a malformed one.
 var errBadURL = errors.New("target.url is not usable: write postgres://user@host:5432/database, with special characters percent-encoded, and check its parameters and the files that they name")
 
-func newPool(options Options) (*pgxpool.Pool, error) {
+func newPool(options writer.Options) (*pgxpool.Pool, error) {
 	config, err := parseURL(options.URL)
 	if err != nil {
 		return nil, err
 	}
-	config.MaxConns = int32(options.Connections) + 1
-	config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error { return options.renewLogin(&conn.Config) }
+	config.MaxConns = int32(options.Connections) + 1 // one more serves everything but writes
+	config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error { return renewLogin(&conn.Config, options) }
 	return pgxpool.NewWithConfig(context.Background(), config)
 }
 
@@ -52,8 +52,8 @@ func parseURL(address string) (*pgxpool.Config, error) {
 }
 
 // renewLogin parses the URL again, which reads the files that it names, and lays the other options over it.
-func (o Options) renewLogin(conn *pgconn.Config) error {
-	address, secured := o.URL, o.TLS != tlsfiles.Files{}
+func renewLogin(conn *pgconn.Config, o writer.Options) error {
+	address, secured := o.URL, o.TLS != nil && o.TLS.HasFiles()
 	if o.Username != nil {
 		user, err := o.Username()
 		if err != nil {
@@ -77,7 +77,7 @@ func (o Options) renewLogin(conn *pgconn.Config) error {
 	if !secured {
 		return nil
 	}
-	files, err := tlsfiles.Database(o.TLS).Load()
+	files, err := o.TLS.Load()
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func attempts(conn *pgconn.Config) []*tls.Config {
 }
 
 // explainTLS blocks on a refused handshake, unless the URL allows plain text: then that has failed for another reason.
-func explainTLS(err error) error {
+func (t *target) explainTLS(err error) error {
 	failure, ok := errors.AsType[*pgconn.ConnectError](err)
 	if !ok || slices.Contains(attempts(failure.Config), nil) {
 		return err
@@ -120,5 +120,8 @@ func explainTLS(err error) error {
 	if strings.Contains(failure.Error(), "server refused TLS connection") {
 		return change.Blocking("the database does not speak TLS", "set ssl = on at the server, or remove target.tls and the sslmode in target.url")
 	}
-	return tlsfiles.Database(tlsfiles.Files{}).Explain(err)
+	if t.options.TLS == nil {
+		return err
+	}
+	return t.options.TLS.Explain(err)
 }

@@ -43,11 +43,11 @@ var wraparoundGuards = []string{"GetNewTransactionId", "GetNewMultiXactId"}
 var conflictCodes = []string{restrictViolation, foreignKeyViolation, uniqueViolation, exclusionViolation}
 
 const (
-	fixValue = "change the column or its constraint so that it takes the value"
-	fixForeignKey   = "it goes on once the other rows are written; if they never are, set `triggers: skip` under target, or drop the foreign key"
+	fixValue       = "change the column or its constraint so that it takes the value"
+	fixForeignKey  = "it goes on once the other rows are written; if they never are, set `triggers: skip` under target, or drop the foreign key"
 	fixUniqueIndex = "it goes on once the other row gives the value up; if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
-	fixURL   = "correct or remove it in target.url, which takes libpq's parameters and the server's settings, but not a JDBC driver's"
-	fixTable = "mend the table; the server's log has the details"
+	fixURL         = "correct or remove it in target.url, which takes libpq's parameters and the server's settings, but not a JDBC driver's"
+	fixTable       = "mend the table; the server's log has the details"
 )
 
 // errorRules is keyed by SQLSTATE, or by its class, which is its first two characters.
@@ -89,10 +89,10 @@ var errorRules = map[string]errorRule{
 }
 
 // classify gives an error its class, and strips it of row values. It is the one place that chooses a class.
-func classify(err error) error {
+func (t *target) classify(err error) error {
 	server, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
-		return explainTLS(err)
+		return t.explainTLS(err)
 	}
 	code := effectiveCode(server)
 	rule, known := errorRules[code]
@@ -181,9 +181,9 @@ func codeOf(err error) string {
 
 // refusalOf turns the error of a statement that was only planned into a finding, unless it is passing. No row has been
 // sent, so the server's message can be shown.
-func refusalOf(err error) (change.Finding, error) {
+func (t *target) refusalOf(err error) (change.Finding, error) {
 	server, _ := errors.AsType[*pgconn.PgError](err)
-	fault, _ := errors.AsType[*change.Fault](classify(err))
+	fault, _ := errors.AsType[*change.Fault](t.classify(err))
 	if server == nil || fault.Class == change.Transient {
 		return change.Finding{}, err
 	}

@@ -13,7 +13,7 @@ func TestLimitOfTheWholeServerIsNoRecordsFault(t *testing.T) {
 	for routine, want := range map[string]change.Class{
 		"GetNewTransactionId": change.Transient, "GetNewMultiXactId": change.Transient, "index_form_tuple_context": change.BadRecord,
 	} {
-		if got := change.ClassOf(classify(&pgconn.PgError{Code: pastLimit, Routine: routine})); got != want {
+		if got := change.ClassOf(new(target).classify(&pgconn.PgError{Code: pastLimit, Routine: routine})); got != want {
 			t.Errorf("a limit in %s has the class %v, want %v", routine, got, want)
 		}
 	}

@@ -39,7 +39,7 @@ const lockHoldersSQL = treeSQL + `SELECT what, coalesce(pid, 0), coalesce(state,
 // never reads that session's query, which can hold a row's values.
 func (t *target) explainLock(ctx context.Context, err error, waiter lockWait) error {
 	if codeOf(err) != lockNotAvailable {
-		return classify(err)
+		return t.classify(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()

@@ -61,7 +61,7 @@ func TestOnlyUnlistedCodesAreRefusals(t *testing.T) {
 		"ZZ001": true, internalError: true,
 		"25P03": false, "40001": false, "57P01": false, "58030": false, "P0001": false, lockNotAvailable: false,
 	} {
-		if got := change.ReasonOf(classify(&pgconn.PgError{Code: code})) == change.Refused; got != want {
+		if got := change.ReasonOf(new(target).classify(&pgconn.PgError{Code: code})) == change.Refused; got != want {
 			t.Errorf("SQLSTATE %s is a refusal: %t, want %t", code, got, want)
 		}
 	}

@@ -23,7 +23,7 @@ type ownSQL struct {
 	route            writer.Route
 	shape            *change.Shape
 	types            []columnType // those that a created table would have
-	encoders            []change.ColumnEncoder
+	encoders         []change.ColumnEncoder
 	upserts, deletes []statement
 }
 
@@ -42,13 +42,13 @@ func (o *ownSQL) NeedsBefore() bool { return false }
 
 func (t *target) checkStatements(ctx context.Context, route writer.Route, shape *change.Shape) (change.Findings, error) {
 	_, findings, err := t.compileStatements(ctx, route, shape)
-	return findings, classify(err)
+	return findings, t.classify(err)
 }
 
 func (t *target) bindStatements(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Table, error) {
 	bound, findings, err := t.compileStatements(ctx, route, shape)
 	if err != nil {
-		return nil, classify(err)
+		return nil, t.classify(err)
 	}
 	if err := findings.Err(); err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ const fixStatement = "correct the statement, or the tables that it uses"
 // compileStatements checks only the statements' form if the shape is nil.
 func (t *target) compileStatements(ctx context.Context, route writer.Route, shape *change.Shape) (o *ownSQL, findings change.Findings, err error) {
 	o = &ownSQL{target: t, route: route, shape: shape}
-	if t.options.Triggers == "skip" {
+	if t.settings.Triggers == "skip" {
 		if findings, err = t.checkSkipPrivilege(ctx); err != nil {
 			return nil, nil, err
 		}
@@ -188,7 +188,7 @@ func (o *ownSQL) check(ctx context.Context, verb string, s statement) (change.Fi
 	if err == nil || codeOf(err) == notNullViolation { // a domain refuses the NULL, which is none of the user's
 		return nil, nil
 	}
-	refusal, other := refusalOf(err)
+	refusal, other := o.target.refusalOf(err)
 	if codeOf(err) != insufficientPrivilege {
 		refusal.Remedy = fixStatement
 	} else if grant := o.target.grantFor(ctx, err, s); grant != "" {
@@ -200,32 +200,40 @@ func (o *ownSQL) check(ctx context.Context, verb string, s statement) (change.Fi
 // maxQueuedStatements bounds the memory that statements and their results take.
 const maxQueuedStatements = 1000
 
-func (o *ownSQL) Write(ctx context.Context, chunks []*chunk.Chunk, moves []writer.Move) error {
-	changes := chunk.InOrder(chunks)
-	err := o.target.transact(ctx, func(p *pipeline) error {
-		o.target.movePositions(p, moves, []byte(qualified(o.route.Table)))
-		// A stale owner runs none of the statements, since a rollback does not undo all that they may do.
-		if err := p.flush(ctx); err != nil {
+// ownSQLStep runs the user's statements for every change, in order.
+type ownSQLStep struct {
+	bound   *ownSQL
+	changes *chunk.Changes
+}
+
+func (s *ownSQLStep) stage(context.Context, *pipeline) error { return nil }
+
+func (s *ownSQLStep) apply(ctx context.Context, p *pipeline) error {
+	// A stale owner runs none of the statements, since a rollback does not undo all that they may do.
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	if s.skipsTriggers() {
+		p.queue(skipTriggersSQL, nil, nil)
+	}
+	for i := range s.changes.Len() {
+		if err := s.bound.queue(ctx, p, s.changes, i); err != nil {
 			return err
 		}
-		if o.target.options.Triggers == "skip" {
-			p.queue(skipTriggersSQL, nil, nil)
-		}
-		for i := range changes.Len() {
-			if err := o.queue(ctx, p, changes, i); err != nil {
+		if p.queuedBytes >= maxArrayBytes || len(p.checks) >= maxQueuedStatements {
+			if err := p.flush(ctx); err != nil {
 				return err
 			}
-			if p.queuedBytes >= maxArrayBytes || len(p.checks) >= maxQueuedStatements {
-				if err := p.flush(ctx); err != nil {
-					return err
-				}
-			}
 		}
-		return nil
-	})
-	o.target.evictIfLocked(ctx, err, moves[0].Partition.Topic, moves)
-	return o.explain(ctx, err)
+	}
+	return nil
 }
+
+func (s *ownSQLStep) skipsTriggers() bool { return s.bound.target.settings.Triggers == "skip" }
+
+func (s *ownSQLStep) fallBack(err error) error { return err }
+
+func (s *ownSQLStep) explain(ctx context.Context, err error) error { return s.bound.explain(ctx, err) }
 
 func (o *ownSQL) queue(ctx context.Context, p *pipeline, changes *chunk.Changes, i int) error {
 	statements := o.upserts

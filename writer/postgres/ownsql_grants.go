@@ -14,7 +14,7 @@ import (
 
 // explain classifies the error of a write, and gives a missing privilege its grant.
 func (o *ownSQL) explain(ctx context.Context, err error) error {
-	fault, ok := errors.AsType[*change.Fault](classify(err))
+	fault, ok := errors.AsType[*change.Fault](o.target.classify(err))
 	if !ok {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
 // table is a shape of changes bound to a table.
@@ -19,7 +20,7 @@ type table struct {
 	fingerprint string // empty if the table is missing, and there is so nothing to delete
 	shape       *change.Shape
 	columns     []column // one for each of the shape's
-	encoders       []change.ColumnEncoder
+	encoders    []change.ColumnEncoder
 	found       relation
 	layout      layout
 	warnings    change.Findings
@@ -37,34 +38,32 @@ func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Sha
 	if hasOwnSQL(route) {
 		return t.bindStatements(ctx, route, shape)
 	}
-	var done change.Findings
-	// One round may create the table, or find that another worker has; one may widen a column, and one relax it.
-	for range 4 {
+	var bound *table
+	check := func() (evolve.Plan, error) {
 		s, err := t.check(ctx, route, shape)
-		if err == nil {
-			err = s.findings.Err()
-		}
 		if err != nil {
-			return nil, t.explainLock(ctx, err, lockWait{table: route.Table})
+			return evolve.Plan{}, t.explainLock(ctx, err, lockWait{table: route.Table})
 		}
-		if len(s.steps) == 0 {
-			s.table.warnings = append(s.findings.Of(change.Warning), done...)
-			return s.table, nil
-		}
-		made, err := t.runSteps(ctx, route, shape)
-		if err != nil {
-			return nil, t.explainLock(ctx, err, lockWait{table: route.Table, alters: true})
-		}
-		done = append(done, made...)
+		bound = s.table
+		return evolve.Plan{Findings: s.findings, Steps: s.steps}, nil
 	}
-	return nil, errors.New("the table keeps changing while it is being bound")
+	runSteps := func() (change.Findings, error) {
+		done, err := t.runSteps(ctx, route, shape)
+		return done, t.explainLock(ctx, err, lockWait{table: route.Table, alters: true})
+	}
+	warnings, err := evolve.Converge(check, runSteps, errors.New("the table keeps changing while it is being bound"))
+	if err != nil {
+		return nil, err
+	}
+	bound.warnings = warnings
+	return bound, nil
 }
 
 // runSteps looks again under the lock, so that it leaves out what another worker has just done.
 func (t *target) runSteps(ctx context.Context, route writer.Route, shape *change.Shape) (done change.Findings, err error) {
 	var s *inspection
 	err = t.changeSchema(ctx, func(tx pgx.Tx) error {
-		if s, err = t.inspect(ctx, tx, route, shape, false); err != nil {
+		if s, err = t.inspect(ctx, tx, route, shape, evolve.ForWorker(t.options)); err != nil {
 			return err
 		}
 		if err := s.findings.Err(); err != nil {

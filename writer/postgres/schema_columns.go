@@ -28,7 +28,7 @@ func (t *target) InspectColumn(ctx context.Context, name writer.Name, column str
 		return tx.QueryRow(ctx, sql, qualified(name), column).
 			Scan(&state.Computed, &state.Nullable, &state.Default, &state.HasBlank, &state.HasValue)
 	})
-	return state, classify(err)
+	return state, t.classify(err)
 }
 
 // fillPlan is a [writer.Fill] as statements. update, which may be empty, takes the arguments.
@@ -116,18 +116,18 @@ func appendValue(dst []byte, t *change.Type, cell *change.Cell) []byte {
 func (t *target) FillScript(ctx context.Context, name writer.Name, fill writer.Fill) ([]string, error) {
 	plan, err := t.planFill(ctx, t.pool, name, fill)
 	if plan.update == "" {
-		return []string{plan.alter}, classify(err)
+		return []string{plan.alter}, t.classify(err)
 	}
-	return []string{plan.alter, plan.update}, classify(err)
+	return []string{plan.alter, plan.update}, t.classify(err)
 }
 
 // Fill holds the table's lock from its ALTER on, so no write comes between the default and the update.
 func (t *target) Fill(ctx context.Context, name writer.Name, fill writer.Fill) error {
 	l, err := t.readLayout(ctx, name)
 	if err != nil {
-		return classify(err)
+		return t.classify(err)
 	}
-	return classify(t.changeSchema(ctx, func(tx pgx.Tx) error {
+	return t.classify(t.changeSchema(ctx, func(tx pgx.Tx) error {
 		plan, err := t.planFill(ctx, tx, name, fill)
 		if err != nil {
 			return err
@@ -154,7 +154,7 @@ func (t *target) EraseScript(ctx context.Context, name writer.Name, hidden write
 	found, err := readRelation(ctx, t.pool, name)
 	c, exists := found.column(hidden.Name)
 	if err != nil || !exists || c.generated {
-		return nil, classify(err)
+		return nil, t.classify(err)
 	}
 	table, inClear := qualified(name), quote(c.name)+" IS NOT NULL"
 	if hidden.Hashed {
@@ -165,7 +165,7 @@ func (t *target) EraseScript(ctx context.Context, name writer.Name, hidden write
 		return tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+table+" WHERE "+inClear+")").Scan(&holds)
 	})
 	if err != nil || !holds {
-		return nil, classify(err)
+		return nil, t.classify(err)
 	}
 	vacuum := "VACUUM FULL " + table
 	if !hidden.Hashed {

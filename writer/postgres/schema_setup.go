@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
@@ -59,86 +59,60 @@ func (n namespace) setupRemedy(statements []string, tables string) string {
 	if !n.exists {
 		statements = append(statements, grantUsageSQL(n.name, n.role))
 	}
-	return fmt.Sprintf("run `tailrace setup --role %q` as a user who may, or: %s", n.role, script(append(statements, grantWritingSQL(tables, n.role))))
+	return fmt.Sprintf("run `tailrace setup --role %q` as a user who may, or: %s", n.role, evolve.Script(append(statements, grantWritingSQL(tables, n.role))))
 }
-
-func script(statements []string) string { return strings.Join(statements, "; ") + ";" }
 
 func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role string) ([]string, error) {
 	state, err := t.state.check(ctx, t.pool)
 	if err != nil {
-		return nil, classify(err)
+		return nil, t.classify(err)
 	}
 	role = cmp.Or(role, state.role)
 	tables, plans, err := t.tablesScript(ctx, plans)
 	if err != nil {
-		return nil, classify(err)
+		return nil, t.classify(err)
 	}
 	statements := slices.Concat(state.createSQL(asWritten), tables, []string{grantUsageSQL(t.state.schema, role)})
 	for _, table := range stateTables {
 		statements = append(statements, grantWritingSQL(t.state.table(table), role))
 	}
 	writing, err := t.writeGrants(ctx, plans, role)
-	var distinct []string
-	for _, statement := range append(statements, writing...) {
-		if !slices.Contains(distinct, statement) {
-			distinct = append(distinct, statement)
-		}
-	}
-	return distinct, classify(err)
+	return evolve.Distinct(append(statements, writing...)), t.classify(err)
 }
 
 // tablesScript returns the statements that create and alter the plans' tables, and the plans that can then be written.
 func (t *target) tablesScript(ctx context.Context, plans []writer.Plan) (statements []string, ready []writer.Plan, err error) {
-	created := map[string][]change.Column{}
-	for _, plan := range plans {
+	statements, err = evolve.SetupStatements(plans, func(plan writer.Plan) (evolve.SetupTable, error) {
 		if hasOwnSQL(plan.Route) {
 			ready = append(ready, plan)
-			continue
+			return evolve.SetupTable{}, nil
 		}
-		s, err := t.inspect(ctx, t.pool, plan.Route, plan.Shape, true)
-		if change.ReasonOf(err) == change.TableVanished {
-			continue // a new table would hide that the earlier rows are gone
-		} else if err != nil {
-			return nil, nil, err
+		s, err := t.inspect(ctx, t.pool, plan.Route, plan.Shape, evolve.ForSetup())
+		if err != nil {
+			return evolve.SetupTable{}, err
 		}
-		if !s.table.found.isTable && len(s.steps) == 0 {
-			continue
+		if s.table.found.isTable || len(s.steps) > 0 {
+			ready = append(ready, plan)
 		}
-		ready = append(ready, plan)
-		if have, shared := created[s.table.name]; shared {
-			for _, column := range plan.Shape.Columns {
-				if !slices.ContainsFunc(have, func(c change.Column) bool { return strings.EqualFold(c.Name, column.Name) }) {
-					statements, have = append(statements, s.alter.Add([]change.Column{column})), append(have, column)
-				}
-			}
-			created[s.table.name] = have
-			continue
-		}
-		for _, step := range s.steps {
-			statements = append(statements, step.Statement)
-		}
-		if !s.table.found.exists() {
-			created[s.table.name] = slices.Clone(plan.Shape.Columns)
-		}
-	}
-	return statements, ready, nil
+		return evolve.SetupTable{Name: s.table.name, Exists: s.table.found.exists(), Steps: s.steps, DDL: s.alter}, nil
+	})
+	return statements, ready, err
 }
 
 func (t *target) RunScript(ctx context.Context, statements []string) error {
-	return classify(t.changeSchema(ctx, func(tx pgx.Tx) error {
+	return t.classify(t.changeSchema(ctx, func(tx pgx.Tx) error {
 		for _, statement := range statements {
 			if _, err := tx.Exec(ctx, statement); err != nil {
-				return explainSetup(statement, err)
+				return t.explainSetup(statement, err)
 			}
 		}
 		return nil
 	}))
 }
 
-func explainSetup(statement string, err error) error {
+func (t *target) explainSetup(statement string, err error) error {
 	const undefinedObject = "42704"
-	fault, ok := errors.AsType[*change.Fault](classify(err))
+	fault, ok := errors.AsType[*change.Fault](t.classify(err))
 	if !ok || fault.Class == change.Transient {
 		return err
 	}
@@ -149,5 +123,5 @@ func explainSetup(statement string, err error) error {
 	case undefinedObject:
 		remedy = "create what is missing, or correct --role"
 	}
-	return faults.Blocked("", fmt.Sprintf("nothing was changed, because the server refuses `%s`: %s", onOneLine(statement), fault.Cause), remedy)
+	return faults.Blocked("", fmt.Sprintf("nothing was changed, because the server refuses `%s`: %s", evolve.OneLine(statement), fault.Cause), remedy)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
 // stateTable is one of the tables in the state schema.
@@ -107,8 +108,6 @@ func (s stateCheck) createSQL(layOut func(string) string) []string {
 
 func asWritten(text string) string { return text }
 
-func onOneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
-
 func (s stateCheck) findings() change.Findings {
 	findings, missing := append(s.checkUsage(), s.blocks...), strings.Join(s.missing, ", ")
 	switch {
@@ -118,7 +117,7 @@ func (s stateCheck) findings() change.Findings {
 		return append(findings, change.Finding{Cause: "the state is missing (" + missing + "), and will be created"})
 	}
 	finding := blockOn("", fmt.Sprintf("the state is missing (%s), and the role %q may not create it", missing, s.role),
-		s.setupRemedy(s.createSQL(onOneLine), missing))
+		s.setupRemedy(s.createSQL(evolve.OneLine), missing))
 	if s.lacksNotes && len(s.missing) == 1 && !s.needsNotes {
 		finding.Severity, finding.Cause = change.Warning, finding.Cause+writer.WithoutNotes
 	}
@@ -156,10 +155,10 @@ func (t *target) explainState(ctx context.Context, err error) error {
 		return nil
 	case strings.HasPrefix(code, accessRuleViolation):
 		if found, unread := t.state.check(ctx, t.pool); unread == nil {
-			return cmp.Or(found.findings().Err(), classify(err))
+			return cmp.Or(found.findings().Err(), t.classify(err))
 		}
 	}
-	return classify(err)
+	return t.classify(err)
 }
 
 func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
@@ -168,13 +167,13 @@ func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
 		database          string
 	)
 	if err := t.pool.QueryRow(ctx, "SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean, current_database()").Scan(&standby, &readOnly, &database); err != nil {
-		return nil, classify(err)
+		return nil, t.classify(err)
 	}
 	found, err := t.state.check(ctx, t.pool)
 	if err != nil || !readOnly {
-		return found.findings(), classify(err)
+		return found.findings(), t.classify(err)
 	}
-	if t.options.Pool == nil {
+	if t.settings.Pool == nil {
 		t.pool.Reset() // a session keeps its server and its defaults, so only a new one can see the remedy
 	}
 	finding := blockOn("", "the server is a standby", "point target.url at the primary, or promote this server: SELECT pg_promote();")

@@ -45,38 +45,46 @@ const deadLetterMatchSQL = "(consumer_group, topic, topic_id, partition, record_
 func (s state) deadLetters() string { return s.table(deadLettersTable) }
 
 // queueRemoval deletes a letter, if it is there.
-func (s state) queueRemoval(p *pipeline, id writer.DeadLetterID, check check) {
+func (s state) queueRemoval(p *pipeline, id writer.DeadLetterID) {
 	p.queue("DELETE FROM "+s.deadLetters()+" WHERE "+deadLetterMatchSQL, [][]byte{
 		[]byte(s.group), []byte(id.Partition.Topic), fmt.Appendf(nil, "%x", id.TopicID), fmt.Append(nil, id.Partition.Number), fmt.Append(nil, id.Offset),
-	}, check)
+	}, nil)
 }
 
-func (t *target) Bury(ctx context.Context, deadLetter writer.DeadLetter, contents writer.RawRecord, move writer.Move, hourlyLimit int) error {
-	if err := t.createState(ctx); err != nil {
-		return classify(err)
-	}
-	ofTopic := [][]byte{[]byte(t.state.group), []byte(deadLetter.Partition.Topic)}
-	err := t.transact(ctx, func(p *pipeline) error {
-		// The position comes first, since it is by that lock that a frozen worker is found and ended.
-		t.movePositions(p, []writer.Move{move}, nil)
-		t.state.queueRemoval(p, deadLetter.DeadLetterID, nil)
-		p.queue("SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))", ofTopic, nil) // partitions count in turn
-		p.queue("SELECT count(*) FROM "+t.state.deadLetters()+" WHERE consumer_group = $1 AND topic = $2 AND buried_at > now() - interval '1 hour'",
-			ofTopic, func(result *pgconn.Result) error {
-				count, err := strconv.Atoi(string(result.Rows[0][0]))
-				if err == nil && count >= hourlyLimit {
-					return faults.DeadLetterLimit()
-				}
-				return err
-			})
-		if err := p.flush(ctx); err != nil {
-			return err
-		}
-		return t.state.copyDeadLetter(ctx, p.conn, deadLetter, contents)
-	})
-	t.evictIfLocked(ctx, err, deadLetter.Partition.Topic, []writer.Move{move})
-	return classify(err)
+// deadLetterStep stores a dead letter.
+type deadLetterStep struct {
+	target *target
+	add    writer.AddDeadLetter
 }
+
+func (s *deadLetterStep) stage(context.Context, *pipeline) error { return nil }
+
+// apply comes after the position's lock, which is how a frozen worker is found and evicted.
+func (s *deadLetterStep) apply(ctx context.Context, p *pipeline) error {
+	state, deadLetter := s.target.state, s.add.DeadLetter
+	ofTopic := [][]byte{[]byte(state.group), []byte(deadLetter.Partition.Topic)}
+	state.queueRemoval(p, deadLetter.DeadLetterID)
+	p.queue("SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))", ofTopic, nil) // so that partitions count one at a time
+	countSQL := "SELECT count(*) FROM " + state.deadLetters() +
+		" WHERE consumer_group = $1 AND topic = $2 AND buried_at > now() - interval '1 hour'"
+	p.queue(countSQL, ofTopic, func(result *pgconn.Result) error {
+		count, err := strconv.Atoi(string(result.Rows[0][0]))
+		if err == nil && count >= s.add.HourlyLimit {
+			return faults.DeadLetterLimit()
+		}
+		return err
+	})
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	return state.copyDeadLetter(ctx, p.conn, deadLetter, s.add.Record)
+}
+
+func (s *deadLetterStep) skipsTriggers() bool { return false }
+
+func (s *deadLetterStep) fallBack(err error) error { return err }
+
+func (s *deadLetterStep) explain(_ context.Context, err error) error { return s.target.classify(err) }
 
 // copyDeadLetter streams, since a statement's arguments would be one more copy of a large record.
 func (s state) copyDeadLetter(ctx context.Context, conn *pgconn.PgConn, deadLetter writer.DeadLetter, contents writer.RawRecord) error {
@@ -155,14 +163,14 @@ func (s deadLetterStore) Open(ctx context.Context, id writer.DeadLetterID) (c wr
 	if errors.Is(err, pgx.ErrNoRows) {
 		return c, writer.ErrStale
 	}
-	return c, classify(err)
+	return c, t.classify(err)
 }
 
 func (s deadLetterStore) Remove(ctx context.Context, ids []writer.DeadLetterID) error {
 	t := s.target
-	return classify(t.transact(ctx, func(p *pipeline) error {
+	return t.classify(t.transact(ctx, func(p *pipeline) error {
 		for _, id := range ids {
-			t.state.queueRemoval(p, id, nil)
+			t.state.queueRemoval(p, id)
 		}
 		return nil
 	}))

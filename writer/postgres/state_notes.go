@@ -107,10 +107,10 @@ func (s noteStore) Put(ctx context.Context, notes []writer.Note) error {
 
 func (t *target) writeNotes(ctx context.Context, notes []writer.Note) error {
 	if exists, err := t.hasNotesTable(ctx); err != nil {
-		return classify(err)
+		return t.classify(err)
 	} else if !exists {
 		if err := t.createNotesTable(ctx); err != nil {
-			return classify(err)
+			return t.classify(err)
 		}
 	}
 	c := columnsOf(notes)

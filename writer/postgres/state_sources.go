@@ -21,9 +21,9 @@ func (s sourceStore) List(ctx context.Context, name writer.Name) ([]writer.Table
 func (s sourceStore) Record(ctx context.Context, name writer.Name, source writer.TableSource) error {
 	t := s.target
 	if err := t.createState(ctx); err != nil {
-		return classify(err)
+		return t.classify(err)
 	}
-	return classify(t.withLockTimeout(ctx, func(tx pgx.Tx) error {
+	return t.classify(t.withLockTimeout(ctx, func(tx pgx.Tx) error {
 		_, err := tx.Exec(ctx, `INSERT INTO `+t.state.sources+` AS f (target_table, consumer_group, topic, named, columns, version)
 			VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (target_table, consumer_group, topic)
 			DO UPDATE SET named = excluded.named, columns = excluded.columns, version = excluded.version WHERE f.version <= excluded.version`,

@@ -1,52 +1,32 @@
-// Package postgres writes changes to PostgreSQL 14 or newer.
-//
-// A write is one transaction. It stages large batches by binary COPY, then moves the positions by compare-and-set,
-// deletes, upserts and commits; small batches travel as arrays instead, as all do for a role without TEMP. Nothing
-// outlives a transaction (no named statement, session setting or temporary table), so it works through a transaction
-// pooler.
 package postgres
 
 import (
 	"context"
-	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/internal/batcher"
 )
 
-// Options configure a writer.
-type Options struct {
-	URL string
-	// Username and Password, if set, are asked for each new connection, and override the URL's.
-	Username, Password func() (string, error)
-	// TLS names files that are read for each new connection. With any, the server's certificate and name are verified.
-	TLS tlsfiles.Files
-	// Group is the consumer group whose positions are read and moved.
-	Group       string
+// Settings are the options that only PostgreSQL has.
+type Settings struct {
 	StateSchema string
-	// CreateTables and Evolve allow the writer to create missing tables, and to add and widen the columns of others.
-	CreateTables, Evolve bool
 	// Triggers is "skip", "fire", or empty if the user has not chosen.
 	Triggers string
-	// Pool, if set, is used in place of URL, the login and TLS, and is never closed.
+	// Pool, if set, is used in place of the URL, the login and TLS, and is never closed.
 	Pool *pgxpool.Pool
-	// Connections is how many writes run at once. One more connection serves everything else.
-	Connections int
-	// Log hears of every change to a table.
-	Log *slog.Logger
 }
 
 type target struct {
-	pool    pool
-	options Options
-	state   state
+	pool     pool
+	options  writer.Options
+	settings Settings
+	state    state
 	// copyFromRows is the size of write from which COPY into a staging table is quicker than arrays.
 	copyFromRows int
 	// optimisticPause follows a wrong guess, which has cost a write and left an error in the server's log.
@@ -58,16 +38,20 @@ type target struct {
 	positionReads batcher.Batcher[struct{}, map[offsets.Partition]writer.Stored]
 }
 
-// New returns a writer. It does not connect yet.
-func New(options Options) (writer.Target, error) {
-	connections := options.Pool
+// New returns a target. It does not connect yet.
+func New(options writer.Options, settings Settings) (writer.Target, error) {
+	connections := settings.Pool
 	if connections == nil {
 		var err error
-		if connections, err = newPool(options); err != nil {
+		connections, err = newPool(options)
+		if err != nil {
 			return writer.Target{}, err
 		}
 	}
-	t := &target{pool: pool{connections}, options: options, state: newState(options.StateSchema, options.Group), copyFromRows: 2000, optimisticPause: time.Minute}
+	t := &target{
+		pool: pool{connections}, options: options, settings: settings, state: newState(settings.StateSchema, options.Group),
+		copyFromRows: 2000, optimisticPause: time.Minute,
+	}
 	return t.roles(), nil
 }
 
@@ -88,7 +72,7 @@ func (t *target) roles() writer.Target {
 
 // Close does not wait long for a server that has stopped answering.
 func (t *target) Close() {
-	if t.options.Pool != nil {
+	if t.settings.Pool != nil {
 		return
 	}
 	closed := make(chan struct{})

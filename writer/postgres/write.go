@@ -2,48 +2,163 @@ package postgres
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
+// step is a [writer.Step] that is ready to take part in a transaction. The transaction may be tried several times.
+type step interface {
+	// stage does the slow work that needs no lock. All steps stage before any position is locked, so that a worker which
+	// freezes meanwhile holds up nobody.
+	stage(ctx context.Context, p *pipeline) error
+	// apply runs or queues the step's statements. The positions' compare-and-set may still be in the queue.
+	apply(ctx context.Context, p *pipeline) error
+	// skipsTriggers reports whether apply turns triggers off for the rest of the transaction.
+	skipsTriggers() bool
+	// fallBack returns nil if the step has changed to a slower method that may avoid the error, and otherwise the error to report.
+	fallBack(err error) error
+	// explain classifies an error of the step, and adds what the server leaves out.
+	explain(ctx context.Context, err error) error
+}
+
+// batchWrite is one call of Write.
+type batchWrite struct {
+	target *target
+	steps  []step
+	moves  []writer.Move
+	// tables has the quoted table of each partition that has rows in the batch.
+	tables map[offsets.Partition][]byte
+}
+
 func (t *target) Write(ctx context.Context, batch writer.Batch) error {
-	if len(batch.Steps) == 0 {
-		return classify(t.transact(ctx, func(p *pipeline) error {
-			t.movePositions(p, batch.Moves, nil)
+	w := &batchWrite{target: t, moves: batch.Moves, tables: map[offsets.Partition][]byte{}}
+	for _, next := range batch.Steps {
+		prepared, err := w.prepare(ctx, next)
+		if err != nil {
+			return err
+		}
+		w.steps = append(w.steps, prepared)
+	}
+	for {
+		failed, err := w.attempt(ctx)
+		if err == nil {
 			return nil
-		}))
+		}
+		if failed == nil {
+			return t.classify(err)
+		}
+		if err := failed.fallBack(err); err != nil {
+			w.evictIfLocked(ctx, err)
+			return failed.explain(ctx, err)
+		}
 	}
-	if len(batch.Steps) > 1 {
-		return errors.New("a batch has several steps")
-	}
-	switch step := batch.Steps[0].(type) {
+}
+
+// prepare does what a step needs before the transaction. Its error is classified.
+func (w *batchWrite) prepare(ctx context.Context, next writer.Step) (step, error) {
+	switch next := next.(type) {
+	case writer.Rows:
+		return w.prepareRows(next)
 	case writer.Truncate:
-		return t.Truncate(ctx, step.Route, step.Only, batch.Moves[0])
+		return w.target.prepareTruncate(ctx, next)
 	case writer.AddDeadLetter:
-		return t.Bury(ctx, step.DeadLetter, step.Record, batch.Moves[0], step.HourlyLimit)
+		return &deadLetterStep{target: w.target, add: next}, w.target.classify(w.target.createState(ctx))
+	default:
+		return nil, fmt.Errorf("unknown step %T", next)
 	}
-	rows := batch.Steps[0].(writer.Rows)
-	if own, ok := rows.Table.(*ownSQL); ok {
-		return own.Write(ctx, rows.Chunks, batch.Moves)
+}
+
+func (w *batchWrite) prepareRows(rows writer.Rows) (step, error) {
+	repeats := false
+	for i, c := range rows.Chunks {
+		at := slices.IndexFunc(w.moves, func(m writer.Move) bool { return m.Partition == c.Partition })
+		if at < 0 { // nothing would fence a stale owner
+			return nil, fmt.Errorf("the batch has rows of %s, and no move for it", c.Partition)
+		}
+		if i == 0 {
+			repeats = w.moves[at].From == w.moves[at].To
+		}
 	}
-	return rows.Table.(*table).Write(ctx, rows.Chunks, batch.Moves)
+	switch bound := rows.Table.(type) {
+	case *ownSQL:
+		w.setTable(rows.Chunks, qualified(bound.route.Table))
+		return &ownSQLStep{bound: bound, changes: chunk.InOrder(rows.Chunks)}, nil
+	case *table:
+		if bound.fingerprint == "" {
+			return &missingTableStep{table: bound}, nil
+		}
+		w.setTable(rows.Chunks, bound.name)
+		return newRowsStep(bound, chunk.Fold(rows.Chunks), stagingTable(len(w.steps)), repeats), nil
+	default:
+		return nil, fmt.Errorf("a %T is not a table that this target has bound", bound)
+	}
+}
+
+func (w *batchWrite) setTable(chunks []*chunk.Chunk, name string) {
+	for _, c := range chunks {
+		w.tables[c.Partition] = []byte(name)
+	}
+}
+
+// attempt runs the transaction once, and returns the step that an error came from. The compare-and-set counts as part
+// of the first step. An error of BEGIN or COMMIT has a step only if the batch has just one.
+func (w *batchWrite) attempt(ctx context.Context) (failed step, err error) {
+	err = w.target.transact(ctx, func(p *pipeline) error {
+		for _, s := range w.steps {
+			if err := s.stage(ctx, p); err != nil {
+				failed = s
+				return err
+			}
+		}
+		w.movePositions(p)
+		for i, s := range w.steps {
+			if i > 0 && w.steps[i-1].skipsTriggers() {
+				p.queue(restoreTriggersSQL, nil, nil)
+			}
+			err := s.apply(ctx, p)
+			if err == nil {
+				err = p.flush(ctx)
+			}
+			if err != nil {
+				failed = s
+				return err
+			}
+		}
+		return nil
+	})
+	if len(w.steps) == 1 {
+		failed = w.steps[0]
+	}
+	return failed, err
+}
+
+func (w *batchWrite) evictIfLocked(ctx context.Context, err error) {
+	byTopic := map[string][]writer.Move{}
+	for _, move := range w.moves {
+		byTopic[move.Partition.Topic] = append(byTopic[move.Partition.Topic], move)
+	}
+	for topic, moves := range byTopic {
+		w.target.evictIfLocked(ctx, err, topic, moves)
+	}
 }
 
 func (t *target) Checkpoint(context.Context, []writer.Move) ([]offsets.Partition, error) {
 	return nil, nil
 }
 
-// movePositions compares and sets. That fences a stale owner, and settles a COMMIT whose reply was lost: the repeated
+// movePositions is the compare-and-set. It fences a stale owner, and settles a COMMIT whose reply was lost: the repeated
 // write finds that the position has moved. The order is fixed, so that two owners cannot deadlock.
-func (t *target) movePositions(p *pipeline, moves []writer.Move, table []byte) {
+func (w *batchWrite) movePositions(p *pipeline) {
+	state := w.target.state
 	byPartition := func(a, b writer.Move) int { return a.Partition.Compare(b.Partition) }
-	for _, m := range slices.SortedFunc(slices.Values(moves), byPartition) {
-		p.queue(t.state.moveSQL(), t.state.moveArguments(m.Partition, m.From, m.To, table), func(result *pgconn.Result) error {
+	for _, m := range slices.SortedFunc(slices.Values(w.moves), byPartition) {
+		p.queue(state.moveSQL(), state.moveArguments(m.Partition, m.From, m.To, w.tables[m.Partition]), func(result *pgconn.Result) error {
 			if result.CommandTag.RowsAffected() != 1 {
 				return writer.ErrStale
 			}

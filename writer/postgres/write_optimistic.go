@@ -9,13 +9,12 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
-	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // An upsert costs the server about twice what the plain statement does. Events say whether a row is new, so a large
-// write takes them at their word: it updates the old rows, and copies the new ones straight into the table. Where they
-// are wrong, as in a second snapshot, the key's index or the count of rows tells, and the upsert is used after all.
+// write trusts them: it updates the old rows, and copies the new ones straight into the table. Where they are wrong, as
+// in a second snapshot, the key's index or the count of updated rows shows it, and the upsert is used after all.
 
 var errHasRules = errors.New("the table has rules, which COPY would pass over")
 
@@ -25,32 +24,33 @@ func (t *table) mayWriteOptimistically() bool {
 		!slices.ContainsFunc(t.columns, func(c column) bool { return c.generated || !c.takesWire })
 }
 
-// writeByGuess returns false if it has written nothing, and an upsert may yet succeed.
-func (t *table) writeByGuess(ctx context.Context, moves []writer.Move, net *chunk.Net) (settled bool, err error) {
-	isNew := func(i int) bool { return t.shape.Mode == change.AppendMode || net.Whole.IsNew(i) }
-	fresh, old := pick(&net.Whole, isNew), pick(&net.Whole, func(i int) bool { return !isNew(i) })
-	var staged rowSource
+func (s *rowsStep) useOptimistic() {
+	t, whole := s.table, &s.net.Whole
+	isNew := func(i int) bool { return t.shape.Mode == change.AppendMode || whole.IsNew(i) }
+	fresh, old := pick(whole, isNew), pick(whole, func(i int) bool { return !isNew(i) })
+	s.optimistic = true
 	if old.Len() > 0 {
-		staged = old
+		s.staged = old
 	}
-	err = t.write(ctx, moves, net, staged, func(ctx context.Context, p *pipeline, net *chunk.Net) error {
+	s.writeRows = func(ctx context.Context, p *pipeline, net *chunk.Net) error {
 		if err := t.requireSameIdentities(ctx, p, net); err != nil {
 			return err
 		}
 		t.guardCopy(p)
-		if err := t.updateStaged(ctx, p, old.Len()); err != nil {
+		if err := t.updateStaged(ctx, p, s.staging, old.Len()); err != nil {
 			return err
 		}
 		if err := t.copyNew(ctx, p, fresh); err != nil {
 			return err
 		}
 		return t.update(ctx, p, &net.Partial)
-	})
-	if code := codeOf(err); needsReinsert(err) || errors.Is(err, errHasRules) || (code != "" && code != lockNotAvailable) {
-		t.optimisticAgainAt.Store(time.Now().Add(t.target.optimisticPause).UnixNano())
-		return false, nil
 	}
-	return true, err
+}
+
+// upsertMayAvoid reports whether an upsert is worth trying after an optimistic write has failed.
+func upsertMayAvoid(err error) bool {
+	code := codeOf(err)
+	return needsReinsert(err) || errors.Is(err, errHasRules) || (code != "" && code != lockNotAvailable)
 }
 
 // guardCopy fails a write that COPY would let pass, and an upsert would not.
@@ -66,10 +66,10 @@ func (t *table) guardCopy(p *pipeline) {
 }
 
 // updateStaged follows the update with an upsert, unless each staged row has found a stored one of its own.
-func (t *table) updateStaged(ctx context.Context, p *pipeline, rows int) error {
+func (t *table) updateStaged(ctx context.Context, p *pipeline, staging string, rows int) error {
 	var updated int64
 	if rows > 0 && len(t.updatedColumns()) > 0 {
-		p.queue(t.updateStagedSQL(), nil, func(result *pgconn.Result) error {
+		p.queue(t.updateStagedSQL(staging), nil, func(result *pgconn.Result) error {
 			updated = result.CommandTag.RowsAffected()
 			return nil
 		})

@@ -13,7 +13,7 @@ import (
 const createUsers = "CREATE TABLE users (id text PRIMARY KEY, email %s, note text, via text DEFAULT split_part(current_query(), ' ', 1))"
 
 func optimisticUsers(t *testing.T, db *pgtest.Database, shape *change.Shape) *users {
-	u := bindUsersAs(t, Options{URL: db.URL}, shape)
+	u := bindUsersAs(t, newTarget(t, db.URL, Settings{}), shape)
 	u.writer.Writer.(*target).copyFromRows = 0
 	return u
 }

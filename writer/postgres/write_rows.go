@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"encoding/binary"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -12,93 +13,109 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-func (t *table) Write(ctx context.Context, chunks []*chunk.Chunk, moves []writer.Move) error {
-	if t.fingerprint == "" {
-		return classify(t.target.transact(ctx, func(p *pipeline) error {
-			t.target.movePositions(p, moves, nil)
-			t.requireUnaltered(p)
-			return nil
-		}))
-	}
-	net := chunk.Fold(chunks)
-	err := t.writeQuickest(ctx, moves, net)
-	if needsReinsert(err) {
-		err = t.writeAgain(ctx, moves, net, err)
-	}
-	t.target.evictIfLocked(ctx, err, moves[0].Partition.Topic, moves)
-	return t.explain(ctx, err, net)
+// rowsStep writes the net effect of chunks. It starts with the quickest method that applies, and falls back at most twice:
+// from an optimistic write to an upsert, and from that to a reinsert.
+type rowsStep struct {
+	table   *table
+	net     *chunk.Net
+	staging string
+
+	// staged are the rows that the current method wants in the staging table, or nil.
+	staged     rowSource
+	writeRows  rowsFunc
+	optimistic bool
+	// upsertErr is the error that has led to the last method, once one has.
+	upsertErr error
 }
 
-func (t *table) writeQuickest(ctx context.Context, moves []writer.Move, net *chunk.Net) error {
+// rowsFunc writes the whole and the partial rows.
+type rowsFunc func(context.Context, *pipeline, *chunk.Net) error
+
+// newRowsStep is told whether the rows may repeat stored ones, which only a position that moves rules out.
+func newRowsStep(t *table, net *chunk.Net, staging string, repeats bool) *rowsStep {
+	s := &rowsStep{table: t, net: net, staging: staging}
 	switch {
-	case t.shape.Mode == change.AppendMode && moves[0].From == moves[0].To: // a position that stays does not show that the rows are new
-		return t.write(ctx, moves, net, nil, t.appendMissing)
-	case !t.stages(net):
-		return t.write(ctx, moves, net, nil, t.upsert)
-	case t.mayWriteOptimistically():
-		if settled, err := t.writeByGuess(ctx, moves, net); settled {
-			return err
-		}
+	case t.shape.Mode == change.AppendMode && repeats:
+		s.writeRows = t.appendMissing
+	case t.stages(net) && t.mayWriteOptimistically():
+		s.useOptimistic()
+	default:
+		s.useUpsert()
 	}
-	return t.write(ctx, moves, net, &net.Whole, t.upsert)
+	return s
 }
 
 func (t *table) stages(net *chunk.Net) bool {
 	return t.layout.mayStage && !t.shape.KeyOnly && (net.Whole.Len() >= t.target.copyFromRows || net.Whole.Bytes() >= maxArrayBytes)
 }
 
-// rowsFunc writes the whole and the partial rows.
-type rowsFunc func(context.Context, *pipeline, *chunk.Net) error
+func (s *rowsStep) useUpsert() {
+	s.staged, s.writeRows, s.optimistic = nil, s.upsert, false
+	if s.table.stages(s.net) {
+		s.staged = &s.net.Whole
+	}
+}
 
-// write stages first and locks late, so that a worker which freezes while it stages holds up nobody.
-func (t *table) write(ctx context.Context, moves []writer.Move, net *chunk.Net, staged rowSource, writeRows rowsFunc) error {
-	return t.target.transact(ctx, func(p *pipeline) error {
-		if staged != nil {
-			p.queue(stagingLastSQL, nil, nil)
-			p.queue(t.createStagingSQL(), nil, nil)
-			if err := p.copyInto(ctx, staging, len(t.columns), staged); err != nil {
-				return err
-			}
-		}
-		t.target.movePositions(p, moves, []byte(t.name))
-		t.layout.begin(p)
-		if err := t.apply(ctx, p, net, writeRows); err != nil {
-			return err
-		}
-		t.requireUnaltered(p) // last, when the table is locked against changes
+func (s *rowsStep) stage(ctx context.Context, p *pipeline) error {
+	if s.staged == nil {
 		return nil
-	})
+	}
+	p.queue(stagingLastSQL, nil, nil)
+	p.queue(s.table.createStagingSQL(s.staging), nil, nil)
+	return p.copyInto(ctx, s.staging, len(s.table.columns), s.staged)
 }
 
-// writeAgain takes the slower way to write what has just failed, if there is one.
-func (t *table) writeAgain(ctx context.Context, moves []writer.Move, net *chunk.Net, failure error) error {
-	writeRows := t.reinsert
+func (s *rowsStep) apply(ctx context.Context, p *pipeline) error {
+	s.table.layout.begin(p)
+	if err := s.table.apply(ctx, p, s.net, s.writeRows); err != nil {
+		return err
+	}
+	s.table.requireUnaltered(p) // last, when the table is locked against changes
+	return nil
+}
+
+func (s *rowsStep) skipsTriggers() bool { return s.table.layout.skipsTriggers }
+
+func (s *rowsStep) fallBack(err error) error {
+	t := s.table
 	switch {
+	case s.optimistic && upsertMayAvoid(err):
+		t.optimisticAgainAt.Store(time.Now().Add(t.target.optimisticPause).UnixNano())
+		s.useUpsert()
+		return nil
+	case s.upsertErr != nil && codeOf(err) == insufficientPrivilege: // the last method needs more than the others do
+		return s.upsertErr
+	case s.upsertErr != nil || !needsReinsert(err):
+		return err
 	case t.shape.Mode == change.AppendMode:
-		writeRows = t.appendMissing
+		s.writeRows = t.appendMissing
 	case t.shape.KeyOnly || !t.mayReinsert():
-		return failure
-	case !fitsReinsert(net) && codeOf(failure) == "":
+		return err
+	case !fitsReinsert(s.net) && codeOf(err) == "":
 		return faults.TooLarge("")
-	case !fitsReinsert(net):
-		return failure // a clash, which the worker halves by itself
+	case !fitsReinsert(s.net):
+		return err // a constraint conflict, for which the caller halves the write anyway
+	default:
+		s.writeRows = t.reinsert
 	}
-	err := t.write(ctx, moves, net, nil, writeRows)
-	if codeOf(err) == insufficientPrivilege { // it needs more than other writes do
-		return failure
-	}
-	return err
+	s.staged, s.upsertErr = nil, err
+	return nil
 }
 
-func (t *table) upsert(ctx context.Context, p *pipeline, net *chunk.Net) error {
+func (s *rowsStep) explain(ctx context.Context, err error) error {
+	return s.table.explain(ctx, err, s.net)
+}
+
+func (s *rowsStep) upsert(ctx context.Context, p *pipeline, net *chunk.Net) error {
+	t := s.table
 	if err := t.requireSameIdentities(ctx, p, net); err != nil {
 		return err
 	}
 	var err error
 	switch {
-	case t.stages(net):
-		p.queue(t.upsertSQL(staging+" s"), nil, nil)
-	case t.shape.KeyOnly: // its only rows are soft deletes, which make no row
+	case s.staged != nil:
+		p.queue(t.upsertSQL(s.staging+" s"), nil, nil)
+	case t.shape.KeyOnly: // its only rows are soft deletes, which insert nothing
 		err = t.update(ctx, p, &net.Whole)
 	default:
 		err = p.queueArrays(ctx, t.upsertSQL(unnested(t.allColumns())), t.wires(t.allColumns()), &net.Whole, nil)
@@ -175,4 +192,24 @@ func (t *table) requireUnaltered(p *pipeline) {
 		}
 		return nil
 	})
+}
+
+// missingTableStep has deletes for a table that did not exist when it was bound. It only checks that this is still so.
+type missingTableStep struct {
+	table *table
+}
+
+func (s *missingTableStep) stage(context.Context, *pipeline) error { return nil }
+
+func (s *missingTableStep) apply(_ context.Context, p *pipeline) error {
+	s.table.requireUnaltered(p)
+	return nil
+}
+
+func (s *missingTableStep) skipsTriggers() bool { return false }
+
+func (s *missingTableStep) fallBack(err error) error { return err }
+
+func (s *missingTableStep) explain(_ context.Context, err error) error {
+	return s.table.target.classify(err)
 }

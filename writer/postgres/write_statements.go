@@ -10,8 +10,13 @@ import (
 
 // In these statements the incoming rows are s, and their columns are numbered: s.c0, s.c1 and so on.
 
-// staging is qualified wherever it is used, so that it can never mean a user's table of the same name.
-const staging = "pg_temp.tailrace_staging"
+// stagingTable names the staging table of a batch's step. It is qualified, so that it can never mean a user's table.
+func stagingTable(step int) string {
+	if step == 0 {
+		return "pg_temp.tailrace_staging"
+	}
+	return fmt.Sprint("pg_temp.tailrace_staging_", step)
+}
 
 // stagingLastSQL keeps the staging table from hiding such a table from the user's triggers and functions.
 const stagingLastSQL = `SELECT set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), 'pg_temp'), true)`
@@ -98,7 +103,7 @@ func unnested(columns []int) string {
 	}) + ") s"
 }
 
-func (t *table) createStagingSQL() string {
+func (t *table) createStagingSQL(staging string) string {
 	return "CREATE TEMPORARY TABLE " + staging + " (" + list(t.allColumns(), ", ", func(i int) string {
 		return fmt.Sprintf("c%d %s", i, t.columns[i].wire.name)
 	}) + ") ON COMMIT DROP"
@@ -130,7 +135,7 @@ func (t *table) upsertSQL(source string) string {
 }
 
 // updateStagedSQL sorts the rows, so that each finds the index's pages where the one before has left them.
-func (t *table) updateStagedSQL() string {
+func (t *table) updateStagedSQL(staging string) string {
 	key := list(t.shape.Key, ", ", func(i int) string { return fmt.Sprint("c", i) })
 	return "UPDATE " + t.ownRows() + " t SET " + list(t.updatedColumns(), ", ", func(i int) string { return t.columnName(i) + " = " + t.incoming(i) }) +
 		" FROM (SELECT * FROM " + staging + " ORDER BY " + key + ") s WHERE " + t.keysMatch()

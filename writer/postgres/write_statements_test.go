@@ -18,13 +18,13 @@ func TestRowsAreLookedUpInATableBelievedEmpty(t *testing.T) {
 		db.Exec(t, "ANALYZE users")
 		db.Exec(t, "INSERT INTO users SELECT generate_series(1, 1000)")
 		shape.Key = columns
-		u := bindUsersAs(t, Options{URL: db.URL}, &shape)
+		u := bindUsersAs(t, newTarget(t, db.URL, Settings{}), &shape)
 		bound := u.table.(*table)
 		lookUp := regexp.MustCompile(`Index Cond: .*\b` + strings.ReplaceAll(key, ", ", ` = .*\b`) + " = ")
 		u.must(bound.target.try(t.Context(), func(p *pipeline) {
-			p.queue(bound.createStagingSQL(), nil, nil)
+			p.queue(bound.createStagingSQL(stagingTable(0)), nil, nil)
 			for sql, wires := range map[string][]wireType{
-				bound.updateStagedSQL(): nil, bound.deleteSQL(): bound.wires(columns), bound.updateSQL(): bound.partialWires(), bound.reinsertSQL(): bound.partialWires(),
+				bound.updateStagedSQL(stagingTable(0)): nil, bound.deleteSQL(): bound.wires(columns), bound.updateSQL(): bound.partialWires(), bound.reinsertSQL(): bound.partialWires(),
 			} {
 				arrays := make([][]byte, len(wires))
 				for i, wire := range wires {

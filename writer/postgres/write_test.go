@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net"
 	"slices"
@@ -42,15 +41,14 @@ type users struct {
 	event change.Event
 }
 
-func bindUsers(t *testing.T, options Options) *users { return bindUsersAs(t, options, usersShape) }
+func bindUsers(t *testing.T, url string, settings Settings) *users {
+	return bindUsersAs(t, newTarget(t, url, settings), usersShape)
+}
 
-func bindUsersAs(t *testing.T, options Options, shape *change.Shape) *users {
-	options.Group, options.StateSchema, options.CreateTables, options.Connections, options.Log = "g", "tailrace", true, 1, slog.New(slog.DiscardHandler)
-	u := &users{t: t, route: writer.Route{Topic: "users", Table: writer.Name{Table: "users"}, Partitions: 1, Mode: shape.Mode}, shape: shape, store: spill.NewStore(t.TempDir(), 1<<30)}
+func bindUsersAs(t *testing.T, target writer.Target, shape *change.Shape) *users {
+	u := &users{t: t, writer: target, shape: shape, store: spill.NewStore(t.TempDir(), 1<<30)}
+	u.route = writer.Route{Topic: "users", Table: writer.Name{Table: "users"}, Partitions: 1, Mode: shape.Mode}
 	var err error
-	u.writer, err = New(options)
-	u.must(err)
-	t.Cleanup(u.writer.Writer.Close)
 	u.open = chunk.New(offsets.Partition{Topic: u.route.Topic}, offsets.Log{PartitionCount: 1}.PositionAt(0), u.store)
 	u.must(u.writer.Positions.Start(t.Context(), map[offsets.Partition]offsets.Position{u.open.Partition: u.open.From}))
 	u.table, err = u.writer.Writer.Bind(t.Context(), u.route, shape)
@@ -91,7 +89,7 @@ func storedUsers(t *testing.T, db *pgtest.Database) []string {
 func TestUniqueValuesConvergeInOneWrite(t *testing.T) {
 	db := pgtest.NewDatabase(t)
 	db.Exec(t, "CREATE TABLE users (id text PRIMARY KEY, email text UNIQUE, note text)")
-	u := bindUsers(t, Options{URL: db.URL})
+	u := bindUsers(t, db.URL, Settings{})
 	emails, notes := map[string]string{}, map[string]string{}
 	rapid.Check(t, func(r *rapid.T) {
 		u.writer.Writer.(*target).copyFromRows, u.writer.Writer.(*target).optimisticPause = rapid.IntRange(0, 8).Draw(r, "copy from"), 0
@@ -126,7 +124,7 @@ func TestUniqueValuesConvergeInOneWrite(t *testing.T) {
 func TestIdentitiesChangeInSmallerWrites(t *testing.T) {
 	db := pgtest.NewDatabase(t)
 	db.Exec(t, "CREATE TABLE users (id text PRIMARY KEY, email bigint GENERATED ALWAYS AS IDENTITY, note text); INSERT INTO users (id) VALUES ('1'), ('2')")
-	u := bindUsers(t, Options{URL: db.URL})
+	u := bindUsers(t, db.URL, Settings{})
 	large := strings.Repeat("x", maxReinsertBytes)
 	u.add(change.Upsert, "1", "7", large)
 	u.add(change.Upsert, "2", "8", large)
@@ -144,7 +142,7 @@ func TestIdentitiesChangeInSmallerWrites(t *testing.T) {
 
 func TestRepeatedTruncateSparesLaterRows(t *testing.T) {
 	db := pgtest.NewDatabase(t)
-	u := bindUsers(t, Options{URL: db.URL})
+	u := bindUsers(t, db.URL, Settings{})
 	u.add(change.Upsert, "1", "a", "before")
 	u.must(u.write(t.Context()))
 	move := writer.Move{Partition: u.open.Partition, From: u.open.To, To: u.open.To.After(u.open.To.NextOffset, 0, 0)}
@@ -200,7 +198,7 @@ func linkedPool(t *testing.T, db *pgtest.Database) (*pgxpool.Pool, link) {
 
 func TestPlainWriteTakesTwoRoundTrips(t *testing.T) {
 	pool, network := linkedPool(t, pgtest.NewDatabase(t))
-	u := bindUsers(t, Options{Pool: pool, Triggers: "skip"})
+	u := bindUsers(t, "", Settings{Pool: pool, Triggers: "skip"})
 	u.add(change.Upsert, "1", "a", "x")
 	u.add(change.Delete, "2", "", "")
 	network.sends.Store(0)
@@ -215,7 +213,7 @@ func TestStalledServerIsTransient(t *testing.T) {
 		t.Run(path, func(t *testing.T) {
 			db := pgtest.NewDatabase(t)
 			pool, network := linkedPool(t, db)
-			u := bindUsers(t, Options{Pool: pool})
+			u := bindUsers(t, "", Settings{Pool: pool})
 			for id := range rows {
 				u.add(change.Upsert, fmt.Sprint(id), "a", "x")
 			}
@@ -236,7 +234,7 @@ func TestStalledServerIsTransient(t *testing.T) {
 
 func TestCallersPoolIsLeftAsItWas(t *testing.T) {
 	pool, _ := linkedPool(t, pgtest.NewDatabase(t))
-	u := bindUsers(t, Options{Pool: pool})
+	u := bindUsers(t, "", Settings{Pool: pool})
 	u.writer.Writer.(*target).copyFromRows = 0
 	u.add(change.Upsert, "1", "a", "x")
 	u.must(u.write(t.Context()))

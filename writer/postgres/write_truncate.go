@@ -3,52 +3,71 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-func (t *target) Truncate(ctx context.Context, route writer.Route, only writer.RowsWith, move writer.Move) error {
-	return t.explainLock(ctx, t.truncate(ctx, route, only, move), lockWait{table: route.Table, alters: true, topic: route.Topic})
+// truncateStep empties a table, or deletes or marks some of its rows.
+type truncateStep struct {
+	target *target
+	route  writer.Route
+	only   writer.RowsWith
+	layout layout
+	// statement is empty if there is nothing to do.
+	statement string
 }
 
-func (t *target) truncate(ctx context.Context, route writer.Route, only writer.RowsWith, move writer.Move) error {
-	if hasOwnSQL(route) {
-		return faults.Blocked("", "the source's table was truncated, and `sql` has no statement for that",
+func (t *target) prepareTruncate(ctx context.Context, truncate writer.Truncate) (step, error) {
+	if hasOwnSQL(truncate.Route) {
+		return nil, faults.Blocked("", "the source's table was truncated, and `sql` has no statement for that",
 			"remove the rows yourself, then set `truncate: ignore` in the topic's entry under tables")
 	}
-	l, err := t.readLayout(ctx, route.Table)
-	if err != nil {
-		return err
+	s := &truncateStep{target: t, route: truncate.Route, only: truncate.Only}
+	var err error
+	s.layout, err = t.readLayout(ctx, s.route.Table)
+	if err == nil && s.layout.oid != 0 && s.route.Mode != change.AppendMode {
+		s.statement, err = t.truncateSQL(ctx, s.route, s.only, s.layout)
 	}
-	var statement string
-	if l.oid != 0 && route.Mode != change.AppendMode {
-		if statement, err = t.truncation(ctx, route, only, l); err != nil {
-			return err
-		}
-	}
-	err = t.transact(ctx, func(p *pipeline) error {
-		t.movePositions(p, []writer.Move{move}, nil)
-		// A stale owner must not so much as queue for the table's lock.
-		if err := p.flush(ctx); err != nil || statement == "" {
-			return err
-		}
-		l.begin(p)
-		var arguments [][]byte
-		if only.Column != "" {
-			arguments = [][]byte{[]byte(only.Text)}
-		}
-		p.queue(statement, arguments, nil)
-		return nil
-	})
-	t.evictIfLocked(ctx, err, route.Topic, []writer.Move{move})
-	return err
+	return s, s.explain(ctx, err)
 }
 
-// truncation probes the table, which no write may have done yet, and returns the statement that empties it.
-// That takes the text of the chosen rows as its argument, unless all are chosen.
-func (t *target) truncation(ctx context.Context, route writer.Route, only writer.RowsWith, l layout) (string, error) {
+func (s *truncateStep) stage(context.Context, *pipeline) error { return nil }
+
+func (s *truncateStep) apply(ctx context.Context, p *pipeline) error {
+	// A stale owner must not even queue for the table's lock.
+	if err := p.flush(ctx); err != nil || s.statement == "" {
+		return err
+	}
+	if strings.HasPrefix(s.statement, truncateVerb) {
+		// The server does not truncate a table while checks that earlier steps have deferred are pending on it.
+		p.queue("SET CONSTRAINTS ALL IMMEDIATE", nil, nil)
+	}
+	s.layout.begin(p)
+	var arguments [][]byte
+	if s.only.Column != "" {
+		arguments = [][]byte{[]byte(s.only.Text)}
+	}
+	p.queue(s.statement, arguments, nil)
+	return nil
+}
+
+func (s *truncateStep) skipsTriggers() bool { return s.statement != "" && s.layout.skipsTriggers }
+
+func (s *truncateStep) fallBack(err error) error { return err }
+
+func (s *truncateStep) explain(ctx context.Context, err error) error {
+	return s.target.explainLock(ctx, err, lockWait{table: s.route.Table, alters: true, topic: s.route.Topic})
+}
+
+const truncateVerb = "TRUNCATE "
+
+// truncateSQL checks the table, which no write may have done yet, and returns the statement that empties it. Unless all
+// rows are chosen, the statement takes only.Text as its argument.
+func (t *target) truncateSQL(ctx context.Context, route writer.Route, only writer.RowsWith, l layout) (string, error) {
 	s, err := t.check(ctx, route, nil)
 	if err == nil {
 		err = s.findings.Err()
@@ -65,10 +84,9 @@ func (t *target) truncation(ctx context.Context, route writer.Route, only writer
 		}
 	}
 	if route.Mode == change.SoftDeleteMode {
-		at := change.IndexOfName(l.stored, change.DeletedColumn)
-		if at < 0 {
-			return "", faults.Blocked(change.DeletedColumn, "the table lacks the column in which a truncate marks its rows",
-				fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s boolean DEFAULT false;", name, change.DeletedColumn))
+		at, err := evolve.FindDeleted(l.stored, fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s boolean DEFAULT false", name, change.DeletedColumn))
+		if err != nil {
+			return "", err
 		}
 		return fmt.Sprintf("UPDATE %s SET %s = '1' WHERE %s AND %s", rows, quote(l.stored[at]), notDeletedSQL(quote(l.stored[at])), chosen), nil
 	}
@@ -84,7 +102,7 @@ func (t *target) truncation(ctx context.Context, route writer.Route, only writer
 	case err != nil:
 		return "", err
 	case privilege == "TRUNCATE" && l.mayTruncate:
-		return "TRUNCATE " + rows, nil
+		return truncateVerb + rows, nil
 	case l.mayDelete:
 		return "DELETE FROM " + rows + " WHERE " + chosen, nil
 	}

@@ -1,5 +1,10 @@
-// Package evolve decides, for every target alike, how a table follows its events: which column takes which, what is
-// added, widened or allowed to be NULL, and what needs a person. Nothing is ever dropped.
+// Package evolve is the planning that all targets share: how a table follows its events. It sends nothing to a database
+// itself, and never plans to drop anything.
+//
+// [Decide] compares a shape with a table that exists: which column takes which, what is added, widened or allowed to be
+// NULL, and what needs a person. [ConfirmMissing], [AwaitColumns] and [Create] deal with a missing table. A [Policy] says
+// who may run the resulting steps. [Converge] runs them for a worker, and [SetupStatements] collects them for
+// `tailrace setup`.
 package evolve
 
 import (
@@ -38,9 +43,6 @@ type Table struct {
 	Forbidden string
 }
 
-// EvolveIsOff is the [Table.Forbidden] of a config that allows no changes.
-const EvolveIsOff = "target.evolve is false"
-
 // Plan is what a shape of changes asks of a table.
 type Plan struct {
 	// Matches has, for each column of the shape, the index of the table's column that takes it, or -1.
@@ -53,13 +55,26 @@ type Plan struct {
 
 // Step is one change to a table.
 type Step struct {
+	Kind      StepKind
 	Statement string
-	// Done is what to tell a person once it has run.
+	// Done is what to report once it has run.
 	Done change.Findings
 }
 
+// StepKind says what a step does.
+type StepKind uint8
+
+// The kinds.
+const (
+	CreateTable StepKind = iota // or the schema that the table needs
+	AddColumn
+	ChangeType
+	AllowNull
+	ChangeSetting
+)
+
 type planner struct {
-	Plan
+	plan  Plan
 	table Table
 	route writer.Route
 	shape *change.Shape
@@ -71,7 +86,7 @@ func Decide(table Table, route writer.Route, shape *change.Shape) Plan {
 	missing := p.match()
 	lacked := p.unwritten()
 	if p.blockSwap() {
-		return p.Plan
+		return p.plan
 	}
 	if candidates := p.formerNames(missing, lacked); len(candidates) > 0 {
 		p.blockRename(missing, candidates)
@@ -79,7 +94,7 @@ func Decide(table Table, route writer.Route, shape *change.Shape) Plan {
 	} else {
 		p.add(missing)
 	}
-	for index, at := range p.Matches {
+	for index, at := range p.plan.Matches {
 		if at >= 0 && !table.Columns[at].Generated && !shape.Columns[index].HasInvalidPolicy {
 			p.widenOrAllowNull(index, table.Columns[at])
 		}
@@ -87,7 +102,7 @@ func Decide(table Table, route writer.Route, shape *change.Shape) Plan {
 	for _, column := range lacked {
 		p.leaveOut(column)
 	}
-	return p.Plan
+	return p.plan
 }
 
 func has(columns []Column, name string) bool {
@@ -95,17 +110,17 @@ func has(columns []Column, name string) bool {
 }
 
 func (p *planner) block(column, cause, remedy string) {
-	p.Findings = append(p.Findings, change.Finding{Severity: change.Block, Column: column, Cause: cause, Remedy: remedy})
+	p.plan.Findings = append(p.plan.Findings, change.Finding{Severity: change.Block, Column: column, Cause: cause, Remedy: remedy})
 }
 
 // alter plans a statement, or blocks until a person has run it or done something else instead.
-func (p *planner) alter(column, cause, statement, instead string, done ...change.Finding) {
+func (p *planner) alter(kind StepKind, column, cause, statement, instead string, done ...change.Finding) {
 	if p.table.Forbidden != "" {
 		p.block(column, cause+", and "+p.table.Forbidden, statement+";"+instead)
 		return
 	}
-	p.Findings = append(p.Findings, change.Finding{Severity: change.Note, Column: column, Cause: cause + ", so the table will be altered", Remedy: statement + ";"})
-	p.Steps = append(p.Steps, Step{Statement: statement, Done: done})
+	p.plan.Findings = append(p.plan.Findings, change.Finding{Severity: change.Note, Column: column, Cause: cause + ", so the table will be altered", Remedy: statement + ";"})
+	p.plan.Steps = append(p.plan.Steps, Step{Kind: kind, Statement: statement, Done: done})
 }
 
 // isKey is false of an append table's coordinates, by which no stored row is ever looked up.
@@ -124,7 +139,7 @@ func (p *planner) add(missing []int) {
 		}
 		if !slices.Contains(p.route.Withheld, column.Name) {
 			done := change.Finding{Column: column.Name, Cause: "added column"}
-			p.alter(column.Name, "the events have this column and the table does not", statement, "", done)
+			p.alter(AddColumn, column.Name, "the events have this column and the table does not", statement, "", done)
 		}
 	}
 }
@@ -132,9 +147,10 @@ func (p *planner) add(missing []int) {
 // widenOrAllowNull keeps a column able to hold what its source does.
 func (p *planner) widenOrAllowNull(index int, to Column) {
 	from := p.shape.Columns[index]
-	if wide, ok := Wider(from.Type, to.Holds); ok && !from.Inferred {
+	if TooNarrow(from, to.Holds) {
+		wide, _ := Wider(from.Type, to.Holds)
 		if statement := p.table.DDL.Retype(to.Name, wide); statement != "" {
-			p.alter(from.Name, "the type "+to.TypeName+" cannot hold every value of the source's", statement,
+			p.alter(ChangeType, from.Name, "the type "+to.TypeName+" cannot hold every value of the source's", statement,
 				"  or, to let each value decide, set "+from.Setting("invalid: error"),
 				change.Finding{Column: from.Name, Cause: "widened column from " + to.TypeName})
 			return // AllowNull may spell the old type; the next decision comes to it
@@ -143,7 +159,7 @@ func (p *planner) widenOrAllowNull(index int, to Column) {
 	// Where it is forbidden, only the record with the NULL waits.
 	if to.NotNull && slices.Contains(p.route.Nulls, from.Name) && !slices.Contains(p.shape.Key, index) && p.table.Forbidden == "" {
 		if statement := p.table.DDL.AllowNull(to.Name); statement != "" {
-			p.alter(from.Name, "a NULL has arrived", statement, "", change.Finding{Column: from.Name, Cause: "allowed NULL, which the source has sent"})
+			p.alter(AllowNull, from.Name, "a NULL has arrived", statement, "", change.Finding{Column: from.Name, Cause: "allowed NULL, which the source has sent"})
 		}
 	}
 }
@@ -156,7 +172,7 @@ func (p *planner) leaveOut(column Column) {
 	const cause = "the column is NOT NULL without a default, and the events lack it"
 	switch statement := p.table.DDL.AllowNull(column.Name); {
 	case statement != "" && p.wasSent(column.Name):
-		p.alter(column.Name, cause, statement, "", change.Finding{Column: column.Name, Cause: "allowed NULL, since the events no longer have the column"})
+		p.alter(AllowNull, column.Name, cause, statement, "", change.Finding{Column: column.Name, Cause: "allowed NULL, since the events no longer have the column"})
 	case statement != "":
 		p.block(column.Name, cause, statement+";  or give it a default")
 	default:

@@ -12,9 +12,9 @@ import (
 // that a match by letter case never takes another's column.
 func (p *planner) match() (missing []int) {
 	for _, from := range p.shape.Columns {
-		p.Matches = append(p.Matches, slices.IndexFunc(p.table.Columns, func(c Column) bool { return c.Name == from.Name }))
+		p.plan.Matches = append(p.plan.Matches, slices.IndexFunc(p.table.Columns, func(c Column) bool { return c.Name == from.Name }))
 	}
-	exact := slices.Clone(p.Matches)
+	exact := slices.Clone(p.plan.Matches)
 	for index, from := range p.shape.Columns {
 		if exact[index] >= 0 {
 			continue
@@ -33,12 +33,12 @@ func (p *planner) match() (missing []int) {
 			first := p.table.Columns[alike[0]].Name
 			p.block(from.Name, fmt.Sprintf("the table's columns %q and %q both differ from it only in letter case", first, p.table.Columns[alike[1]].Name),
 				"say which is meant, as in "+mapping(from, first))
-		case slices.Contains(p.Matches, alike[0]):
-			rival, to := p.shape.Columns[slices.Index(p.Matches, alike[0])], p.table.Columns[alike[0]]
+		case slices.Contains(p.plan.Matches, alike[0]):
+			rival, to := p.shape.Columns[slices.Index(p.plan.Matches, alike[0])], p.table.Columns[alike[0]]
 			p.block(from.Name, fmt.Sprintf("it and %q both differ from the table's column %q only in letter case", rival.Name, to.Name),
 				"give it a column of its own: "+p.table.DDL.Add([]change.Column{from})+";")
 		default:
-			p.Matches[index] = alike[0]
+			p.plan.Matches[index] = alike[0]
 		}
 	}
 	return missing
@@ -66,7 +66,7 @@ func mapping(from change.Column, onto string) string {
 // unwritten returns the table's columns that the events could fill and do not.
 func (p *planner) unwritten() (columns []Column) {
 	for at, column := range p.table.Columns {
-		if !p.shape.KeyOnly && !column.Generated && !slices.Contains(p.Matches, at) {
+		if !p.shape.KeyOnly && !column.Generated && !slices.Contains(p.plan.Matches, at) {
 			columns = append(columns, column)
 		}
 	}
