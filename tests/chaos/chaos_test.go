@@ -44,9 +44,4 @@ func TestChaosOnClickHouse(t *testing.T) { newFaultRun(t, ownClickHouse(t)).run(
 // newRandom returns one of the seed's independent sequences.
 func newRandom(sequence uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, sequence)) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Must

@@ -15,12 +15,7 @@ const (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Must
 
 // wantRefusal fails the test unless there is an error, which has all the parts.
 func wantRefusal(t *testing.T, err error, parts ...string) {

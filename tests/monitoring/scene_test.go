@@ -149,9 +149,4 @@ func read(t *testing.T, path string) []byte {
 	return text
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Must

@@ -92,9 +92,4 @@ func read(t *testing.T, path ...string) string {
 	return string(text)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Must

@@ -194,9 +194,4 @@ func waitState(t *testing.T, w *harness.Worker, part string) {
 	})
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Must

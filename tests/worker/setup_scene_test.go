@@ -240,12 +240,7 @@ func (s *scene) wantRows(table string, want ...string) {
 		table, len(got), len(want), got[same:min(same+5, len(got))], want[same:min(same+5, len(want))])
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Must
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

@@ -26,7 +26,7 @@ type Apicurio struct {
 func SharedApicurio(t testing.TB) *Apicurio {
 	t.Helper()
 	registry, err := sharedApicurio()
-	must(t, err)
+	Must(t, err)
 	return registry
 }
 

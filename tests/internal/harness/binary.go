@@ -45,6 +45,6 @@ var sharedBinary = sync.OnceValues(func() (string, error) {
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := sharedBinary()
-	must(t, err)
+	Must(t, err)
 	return path
 }

@@ -57,16 +57,16 @@ func (c *BinlogCapture) WaitCaughtUp(t testing.TB) {
 	t.Helper()
 	c.WaitStreaming(t)
 	var now int64 // in the one file that the binlog of a test fills
-	must(t, c.source.DB.QueryRowContext(t.Context(), "SHOW MASTER STATUS").Scan(new(string), &now, new(string), new(string)))
+	Must(t, c.source.DB.QueryRowContext(t.Context(), "SHOW MASTER STATUS").Scan(new(string), &now, new(string), new(string)))
 	c.Eventually(t, func() error {
 		// Connect stores a position only when Kafka has acknowledged an event there, and all before it.
 		c.source.Exec(t, "INSERT INTO harness_marks VALUES ()")
 		body, err := c.connect.call(t.Context(), http.MethodGet, "/connectors/"+c.Prefix+"/offsets", nil)
-		must(t, err)
+		Must(t, err)
 		var stored struct {
 			Offsets []struct{ Offset struct{ Pos int64 } }
 		}
-		must(t, json.Unmarshal(body, &stored))
+		Must(t, json.Unmarshal(body, &stored))
 		if len(stored.Offsets) == 0 || stored.Offsets[0].Offset.Pos <= now {
 			return errors.New("the connector is behind its source")
 		}

@@ -57,8 +57,8 @@ func (b *Broker) Configure(t testing.TB, topic string, settings map[string]strin
 		changes = append(changes, kadm.AlterConfig{Name: name, Value: &value})
 	}
 	answers, err := b.Admin.AlterTopicConfigs(t.Context(), changes, topic)
-	must(t, err)
-	must(t, answers[0].Err)
+	Must(t, err)
+	Must(t, answers[0].Err)
 }
 
 // Client returns a new client, closed when the test ends. It produces each record to the partition that it names.
@@ -69,7 +69,7 @@ func (b *Broker) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MetadataMinAge(pollInterval),
 	}, options)...)
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -78,7 +78,7 @@ func (b *Broker) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 func (b *Broker) CreateTopic(t testing.TB, topic string, partitions int32) {
 	t.Helper()
 	_, err := b.Admin.CreateTopic(t.Context(), partitions, -1, nil, topic)
-	must(t, err)
+	Must(t, err)
 	b.EndOffsets(t, topic)
 }
 
@@ -87,7 +87,7 @@ func (b *Broker) Produce(t testing.TB, records ...*kgo.Record) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
-	must(t, b.producer.ProduceSync(ctx, records...).FirstErr())
+	Must(t, b.producer.ProduceSync(ctx, records...).FirstErr())
 }
 
 // EndOffsets returns the end of each partition of the topics, which it waits for if they do not exist yet.

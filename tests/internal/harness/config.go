@@ -46,7 +46,7 @@ func (c Config) Write(t testing.TB) string {
 		fmt.Fprintf(&text, "  %s: %s\n", name, c[key])
 	}
 	path := filepath.Join(t.TempDir(), "tailrace.yaml")
-	must(t, os.WriteFile(path, []byte(text.String()), 0o600))
+	Must(t, os.WriteFile(path, []byte(text.String()), 0o600))
 	return path
 }
 

@@ -46,7 +46,7 @@ type connector struct {
 func newConnector(t testing.TB) connector {
 	t.Helper()
 	connect, err := sharedConnect()
-	must(t, err)
+	Must(t, err)
 	return connector{Prefix: UniqueName("source"), connect: connect}
 }
 
@@ -72,12 +72,12 @@ func (c *connector) run(t testing.TB, source, settings map[string]string) {
 
 func (c *connector) create(t testing.TB, config map[string]string) {
 	t.Helper()
-	must(t, c.connect.Create(t.Context(), c.Prefix, config))
+	Must(t, c.connect.Create(t.Context(), c.Prefix, config))
 	t.Cleanup(func() {
 		if t.Failed() && c.connect.jvm != nil {
 			t.Logf("Kafka Connect's log:\n%s", c.connect.jvm.log())
 		}
-		must(t, c.connect.Delete(context.Background(), c.Prefix))
+		Must(t, c.connect.Delete(context.Background(), c.Prefix))
 	})
 }
 
@@ -88,7 +88,7 @@ func (c *connector) Topic(table string) string { return c.Prefix + "." + table }
 func (c *connector) Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	Eventually(t, func() error {
-		must(t, c.connect.Failure(t.Context(), c.Prefix))
+		Must(t, c.connect.Failure(t.Context(), c.Prefix))
 		return check()
 	})
 }

@@ -78,7 +78,8 @@ func UniqueName(prefix string) string {
 	return prefix + "_" + strings.ToLower(rand.Text()[:8])
 }
 
-func must(t testing.TB, err error) {
+// Must ends the test if there is an error.
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -158,7 +158,7 @@ var sharedKafka = sync.OnceValues(func() ([]string, error) {
 func Kafka(t testing.TB) *Broker {
 	t.Helper()
 	addresses, err := sharedKafka()
-	must(t, err)
+	Must(t, err)
 	return Dial(t, addresses)
 }
 
@@ -172,8 +172,8 @@ func NewKafka(t testing.TB) (*Broker, *KafkaServer) {
 func NewKafkaWith(t testing.TB, options KafkaOptions) (*Broker, *KafkaServer) {
 	t.Helper()
 	server, err := StartKafka(t.Context(), options)
-	must(t, err)
-	t.Cleanup(func() { must(t, server.Close()) })
+	Must(t, err)
+	t.Cleanup(func() { Must(t, server.Close()) })
 	return Dial(t, []string{server.Address}), server
 }
 
@@ -181,7 +181,7 @@ func NewKafkaWith(t testing.TB, options KafkaOptions) (*Broker, *KafkaServer) {
 func FakeKafka(t testing.TB, options ...kfake.Opt) *Broker {
 	t.Helper()
 	cluster, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(pollInterval)}, options...)...)
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(cluster.Close)
 	broker := Dial(t, cluster.ListenAddrs())
 	broker.Embedded = cluster

@@ -30,25 +30,25 @@ type MariaDB struct {
 func NewMariaDB(t testing.TB) *MariaDB {
 	t.Helper()
 	programs, err := findMariaDB(t.Context())
-	must(t, err)
+	Must(t, err)
 	dir, err := subprocess.NewDir("tailrace-mariadb")
-	must(t, err)
-	t.Cleanup(func() { must(t, dir.Remove()) })
+	Must(t, err)
+	t.Cleanup(func() { Must(t, dir.Remove()) })
 	installer, err := dir.StartLogged(programs.command(programs.installer, dir.Path, "--auth-root-authentication-method=normal", "--skip-test-db", "--force"), "KILL")
-	must(t, err)
+	Must(t, err)
 	if err := installer.Wait(); err != nil {
 		t.Fatal(dir.WithLog(fmt.Errorf("mariadb-install-db: %w", err)))
 	}
 	port, err := subprocess.FreePort()
-	must(t, err)
+	Must(t, err)
 	server, err := dir.StartLogged(programs.command(programs.server, dir.Path,
 		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(port), "--socket="+filepath.Join(dir.Path, "socket"),
 		"--skip-name-resolve", "--server-id=1", "--log-bin=binlog", "--binlog-format=ROW", "--binlog-row-image=FULL",
 		"--default-time-zone=+00:00", "--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit=0"), "KILL")
-	must(t, err)
+	Must(t, err)
 
 	lobby := openMariaDB(t, port, "")
-	must(t, dir.Await(t.Context(), server, lobby.DB.PingContext))
+	Must(t, dir.Await(t.Context(), server, lobby.DB.PingContext))
 	lobby.Exec(t, "CREATE DATABASE "+MariaDBName)
 	return openMariaDB(t, port, MariaDBName)
 }
@@ -57,9 +57,9 @@ func openMariaDB(t testing.TB, port int, database string) *MariaDB {
 	config := mysql.NewConfig()
 	config.User, config.Addr, config.DBName, config.MultiStatements = "root", fmt.Sprintf("127.0.0.1:%d", port), database, true
 	connector, err := mysql.NewConnector(config)
-	must(t, err)
+	Must(t, err)
 	m := &MariaDB{DB: sql.OpenDB(connector), port: port}
-	t.Cleanup(func() { must(t, m.DB.Close()) })
+	t.Cleanup(func() { Must(t, m.DB.Close()) })
 	return m
 }
 

@@ -44,38 +44,38 @@ log_disconnections = 0
 func NewPgBouncer(t testing.TB, db *pgtest.Database, role, password string) *PgBouncer {
 	t.Helper()
 	cmd, err := pgBouncerCommand(t.Context())
-	must(t, err)
+	Must(t, err)
 	dir, err := subprocess.NewDir("tailrace-pgbouncer")
-	must(t, err)
-	t.Cleanup(func() { must(t, dir.Remove()) })
+	Must(t, err)
+	t.Cleanup(func() { Must(t, dir.Remove()) })
 	port, err := subprocess.FreePort()
-	must(t, err)
+	Must(t, err)
 	server := db.Pool.Config().ConnConfig
 	for name, text := range map[string]string{
 		"pgbouncer.ini": fmt.Sprintf(pgBouncerConfig, server.Host, server.Port, server.Database, port, role),
 		"users.txt":     fmt.Sprintf("%q %q\n", role, password),
 	} {
-		must(t, os.WriteFile(filepath.Join(dir.Path, name), []byte(text), 0o644))
+		Must(t, os.WriteFile(filepath.Join(dir.Path, name), []byte(text), 0o644))
 	}
 	if os.Geteuid() == 0 { // It refuses to run as root.
-		must(t, os.Chmod(dir.Path, 0o755))
+		Must(t, os.Chmod(dir.Path, 0o755))
 		cmd.Args = append(cmd.Args, "--user=nobody")
 	}
 	cmd.Args = append(cmd.Args, "pgbouncer.ini")
 	process, err := dir.StartLogged(cmd, "KILL")
-	must(t, err)
+	Must(t, err)
 
 	base := fmt.Sprintf("postgres://%s@127.0.0.1:%d/", url.UserPassword(role, password), port)
 	p := &PgBouncer{URL: base + "pooled?sslmode=disable", console: base + "pgbouncer?sslmode=disable"}
-	must(t, dir.Await(t.Context(), process, func(ctx context.Context) error { return p.administer(ctx, "SHOW VERSION") }))
+	Must(t, dir.Await(t.Context(), process, func(ctx context.Context) error { return p.administer(ctx, "SHOW VERSION") }))
 	return p
 }
 
 // CloseConnections drops every connection, of clients and to the server, whatever it is doing.
 func (p *PgBouncer) CloseConnections(t testing.TB) {
 	t.Helper()
-	must(t, p.administer(t.Context(), "KILL pooled"))
-	must(t, p.administer(t.Context(), "RESUME pooled"))
+	Must(t, p.administer(t.Context(), "KILL pooled"))
+	Must(t, p.administer(t.Context(), "RESUME pooled"))
 }
 
 func (p *PgBouncer) administer(ctx context.Context, command string) error {

@@ -30,18 +30,18 @@ scrape_configs:
 func NewPrometheus(t testing.TB, scraped, rulesPath string) *Prometheus {
 	t.Helper()
 	rulesPath, err := filepath.Abs(rulesPath)
-	must(t, err)
+	Must(t, err)
 	dir, err := subprocess.NewDir("tailrace-prometheus")
-	must(t, err)
-	t.Cleanup(func() { must(t, dir.Remove()) })
-	must(t, os.WriteFile(filepath.Join(dir.Path, "prometheus.yaml"), fmt.Appendf(nil, prometheusConfig, rulesPath, scraped), 0o644))
+	Must(t, err)
+	t.Cleanup(func() { Must(t, dir.Remove()) })
+	Must(t, os.WriteFile(filepath.Join(dir.Path, "prometheus.yaml"), fmt.Appendf(nil, prometheusConfig, rulesPath, scraped), 0o644))
 	program := prometheusProgram(t, "prometheus")
 	address, err := freeAddress()
-	must(t, err)
+	Must(t, err)
 	process, err := dir.StartLogged(exec.Command(program, "--config.file=prometheus.yaml", "--storage.tsdb.path=data", "--web.listen-address="+address), "KILL")
-	must(t, err)
+	Must(t, err)
 	p := &Prometheus{address}
-	must(t, dir.Await(t.Context(), process, func(ctx context.Context) error {
+	Must(t, dir.Await(t.Context(), process, func(ctx context.Context) error {
 		_, err := p.Query(ctx, "up")
 		return err
 	}))

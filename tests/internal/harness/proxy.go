@@ -19,7 +19,7 @@ type Proxy struct {
 func NewProxy(t testing.TB, server string, relay func(client, server net.Conn)) *Proxy {
 	t.Helper()
 	p, err := StartProxy(server, relay)
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(p.Close)
 	return p
 }

@@ -19,7 +19,7 @@ const FirstRelease = "1d8c725"
 func ReleasedBinary(t testing.TB, commit string) string {
 	t.Helper()
 	path, err := BuildCommit(t.Context(), commit)
-	must(t, err)
+	Must(t, err)
 	return path
 }
 

@@ -46,7 +46,7 @@ func (s *Sink) WaitCaughtUp(t testing.TB, topics ...string) {
 func (s *Sink) Stop(t testing.TB) {
 	t.Helper()
 	_, err := s.connect.call(t.Context(), http.MethodPut, "/connectors/"+s.Prefix+"/stop", nil)
-	must(t, err)
+	Must(t, err)
 	broker := Kafka(t)
 	s.Eventually(t, func() error {
 		groups, err := broker.Admin.DescribeGroups(t.Context(), s.Group())
@@ -61,16 +61,16 @@ func (s *Sink) Stop(t testing.TB) {
 func (s *Sink) Resume(t testing.TB) {
 	t.Helper()
 	_, err := s.connect.call(t.Context(), http.MethodPut, "/connectors/"+s.Prefix+"/resume", nil)
-	must(t, err)
+	Must(t, err)
 }
 
 // Keys returns the names of all settings that the sink declares.
 func (s *Sink) Keys(t testing.TB) (keys []string) {
 	t.Helper()
 	body, err := s.connect.call(t.Context(), http.MethodGet, "/connector-plugins/"+s.class+"/config", nil)
-	must(t, err)
+	Must(t, err)
 	var settings []struct{ Name string }
-	must(t, json.Unmarshal(body, &settings))
+	Must(t, json.Unmarshal(body, &settings))
 	for _, setting := range settings {
 		keys = append(keys, setting.Name)
 	}

@@ -17,7 +17,7 @@ import (
 func Positions(t testing.TB, target *pgtest.Database, group string) Offsets {
 	t.Helper()
 	positions, err := ReadPositions(t.Context(), target, group)
-	must(t, err)
+	Must(t, err)
 	return positions
 }
 

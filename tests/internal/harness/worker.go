@@ -51,18 +51,18 @@ func StartBinary(t testing.TB, path string, env []string, args ...string) *Worke
 	cmd.Env = slices.Concat(inherited, env)
 
 	dir, err := subprocess.NewDir("tailrace-worker")
-	must(t, err)
-	t.Cleanup(func() { must(t, dir.Remove()) })
+	Must(t, err)
+	t.Cleanup(func() { Must(t, dir.Remove()) })
 	stdout, err := os.Create(filepath.Join(dir.Path, "stdout"))
-	must(t, err)
+	Must(t, err)
 	defer stdout.Close()
 	stderr, err := os.Create(filepath.Join(dir.Path, "stderr"))
-	must(t, err)
+	Must(t, err)
 	defer stderr.Close()
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 
 	process, err := dir.Start(cmd, "KILL")
-	must(t, err)
+	Must(t, err)
 	w := &Worker{cmd: cmd, process: process}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -86,7 +86,7 @@ func (w *Worker) Log(t testing.TB) string { return w.read(t, "stderr") }
 func (w *Worker) read(t testing.TB, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(w.cmd.Dir, name))
-	must(t, err)
+	Must(t, err)
 	return string(text)
 }
 
@@ -165,7 +165,7 @@ func (w *Worker) Address(t testing.TB) string {
 func (w *Worker) Get(t testing.TB, path string) (status int, body string) {
 	t.Helper()
 	status, reply, err := request(t.Context(), http.MethodGet, "http://"+w.Address(t)+path, nil)
-	must(t, err)
+	Must(t, err)
 	return status, string(reply)
 }
 
@@ -183,7 +183,7 @@ func (w *Worker) Metric(t testing.TB, name string, labels ...string) (sum float6
 			continue
 		}
 		value, err := strconv.ParseFloat(match[2], 64)
-		must(t, err)
+		Must(t, err)
 		sum, found = sum+value, true
 	}
 	return sum, found
