@@ -86,7 +86,10 @@ func readRow(result pgx.CollectableRow) (row events.Row, err error) {
 	for i, text := range result.RawValues() {
 		if text == nil {
 			row[i] = events.Null()
-		} else if row[i], err = readValue(result.FieldDescriptions()[i].DataTypeOID, string(text)); err != nil {
+			continue
+		}
+		row[i], err = readValue(result.FieldDescriptions()[i].DataTypeOID, string(text))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -25,18 +25,21 @@ type stage struct {
 }
 
 func (s *stage) start(ctx context.Context) (err error) {
-	if s.postgres, err = localpg.Start(ctx, localpg.Options{}); err != nil {
+	s.postgres, err = localpg.Start(ctx, localpg.Options{})
+	if err != nil {
 		return err
 	}
 	if err := s.createDatabases(ctx); err != nil {
 		return err
 	}
-	if s.shop.db, err = pgx.Connect(ctx, s.postgres.URL(shopDatabase)); err != nil {
+	s.shop.db, err = pgx.Connect(ctx, s.postgres.URL(shopDatabase))
+	if err != nil {
 		return err
 	}
 
 	const partitions = 3
-	if s.broker, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, topics()...)); err != nil {
+	s.broker, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, topics()...))
+	if err != nil {
 		return err
 	}
 	s.shop.kafka, err = kgo.NewClient(kgo.SeedBrokers(s.brokerAddress()), kgo.ProducerBatchCompression(kgo.Lz4Compression()))

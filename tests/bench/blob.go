@@ -70,7 +70,8 @@ func updateBesideUnchanged(t *events.Table, id int64, body []byte) []*kgo.Record
 	}
 }
 
-const blobAvroSchema = `{"type":"record","name":"Envelope","fields":[{"name":"op","type":"string"},{"name":"after","type":{"type":"record","name":"Value",
+const blobAvroSchema = `{"type":"record","name":"Envelope","fields":[{"name":"op","type":"string"},
+	{"name":"after","type":{"type":"record","name":"Value",
 	"fields":[{"name":"id","type":"long"},{"name":"body","type":"bytes"},{"name":"note","type":"string"},{"name":"n","type":"long"}]}}]}`
 
 func insertAsAvro(t *events.Table, id int64, body []byte) []*kgo.Record {
@@ -88,7 +89,8 @@ func (b blob) table() *events.Table {
 	if b.content == jsonLines {
 		body = events.TextColumn("body")
 	}
-	return events.NewTable(b.name+".public.blobs", []string{"id"}, events.BigintColumn("id"), body, events.TextColumn("note"), events.BigintColumn("n"))
+	return events.NewTable(b.name+".public.blobs", []string{"id"}, events.BigintColumn("id"),
+		body, events.TextColumn("note"), events.BigintColumn("n"))
 }
 
 func (b blob) body(id int64) []byte {
@@ -124,7 +126,8 @@ func (b blob) fill(ctx context.Context, r *rig) (filledBlob, error) {
 		return filled, err
 	}
 	batches := make(batchSizes)
-	producer, err := kgo.NewClient(kgo.SeedBrokers(r.kafka.Address), kgo.ProducerBatchCompression(b.codec), kgo.ProduceRequestTimeout(5*time.Minute), kgo.WithHooks(batches),
+	producer, err := kgo.NewClient(kgo.SeedBrokers(r.kafka.Address), kgo.ProducerBatchCompression(b.codec),
+		kgo.ProduceRequestTimeout(5*time.Minute), kgo.WithHooks(batches),
 		kgo.ProducerBatchMaxBytes(kafkaLimitBytes-1<<20), kgo.BrokerMaxWriteBytes(kafkaLimitBytes), kgo.MetadataMinAge(100*time.Millisecond))
 	if err != nil {
 		return filled, err

@@ -17,7 +17,8 @@ var barColors = []string{"#0b7285", "#adb5bd"}
 func (all standings) drawChart(o options) error {
 	var svg bytes.Buffer
 	width, height := panelWidth*len(o.targets), headHeight+rowHeight*len(o.workloads)
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13" fill="#212529">`+"\n", width, height)
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13" fill="#212529">`+
+		"\n", width, height)
 	fmt.Fprintln(&svg, `<rect width="100%" height="100%" fill="#fff"/>`)
 	for i, t := range o.targets {
 		var rows standings

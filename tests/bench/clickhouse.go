@@ -49,7 +49,8 @@ func createClickHouse(ctx context.Context, _ *rig, l layout) (database, error) {
 	}
 	name := harness.UniqueName("bench")
 	db := clickHouseDatabase{chhttp.Client(server.URL(name)), server, name}
-	if err = chhttp.Client(server.URL("default")).Exec(ctx, "CREATE DATABASE "+name); err == nil {
+	err = chhttp.Client(server.URL("default")).Exec(ctx, "CREATE DATABASE "+name)
+	if err == nil {
 		for _, table := range l.tableNames() {
 			err = errors.Join(err, db.Exec(ctx, fmt.Sprintf(createClickHouseTable, table, l.repeat(clickHouseColumns))))
 		}
@@ -141,7 +142,8 @@ func appendOrder(row []byte, o events.Order) []byte {
 	row = little.AppendUint32(row, uint32(o.Quantity))
 	row = appendString(row, o.Status)
 	row = appendString(row, o.Email)
-	if row = appendBool(row, o.Note == nil); o.Note != nil {
+	row = appendBool(row, o.Note == nil)
+	if o.Note != nil {
 		row = appendString(row, *o.Note)
 	}
 	row = little.AppendUint64(row, uint64(o.TotalCents))

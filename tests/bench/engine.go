@@ -23,7 +23,8 @@ const (
 		@after.email# AS email#, @after.note# AS note#, %s AS total#, @after.weight# AS weight#, @after.paid# AS paid#,
 		%s AS reference#, toDate32(@after.due_on#) AS due_on#, fromUnixTimestamp64Micro(@after.updated_at#, 'UTC') AS updated_at#`
 	// In JSON a decimal comes as its digits in big-endian two's complement, as short as they allow.
-	jsonDecimal = `reinterpret(reverse(base64Decode(@after.total#) AS cents#) || if(reinterpretAsInt8(cents#) < 0, unhex('ffffffffffffff'), ''), 'Decimal(12, 2)')`
+	jsonDecimal = `reinterpret(reverse(base64Decode(@after.total#) AS cents#) ||
+		if(reinterpretAsInt8(cents#) < 0, unhex('ffffffffffffff'), ''), 'Decimal(12, 2)')`
 )
 
 // kafkaEngine is ClickHouse's own consumer, with a materialized view for each table. Its process is the database's.
@@ -34,7 +35,8 @@ type kafkaEngine struct {
 
 func startKafkaEngine(ctx context.Context, r *rig, f input, db database) (sink, error) {
 	name, envelope := "JSONEachRow", "payload."
-	queued := "payload Tuple(op String, before Tuple(id Int64), after Tuple(id Int64, " + f.repeat(fmt.Sprintf(queuedColumns, "String", "UUID")) + "))"
+	queued := "payload Tuple(op String, before Tuple(id Int64), after Tuple(id Int64, " +
+		f.repeat(fmt.Sprintf(queuedColumns, "String", "UUID")) + "))"
 	fed := f.repeat(fmt.Sprintf(fedColumns, jsonDecimal, "@after.reference#"))
 	if f.format == asAvro {
 		name, envelope = "AvroConfluent", ""
@@ -46,7 +48,8 @@ func startKafkaEngine(ctx context.Context, r *rig, f input, db database) (sink, 
 	engine, topics, groups := kafkaEngine{db.(clickHouseDatabase), make(chan error, 1)}, f.topics(), numbered(db.name(), f.tables)
 	var queues, inputs []string
 	for i, table := range f.tableNames() {
-		queues = append(queues, fmt.Sprintf(createQueue, table, queued, r.kafka.Address, topics[i], groups[i], name, min(f.partitions, 2), r.registry.URL))
+		queues = append(queues,
+			fmt.Sprintf(createQueue, table, queued, r.kafka.Address, topics[i], groups[i], name, min(f.partitions, 2), r.registry.URL))
 		inputs = append(inputs, strings.ReplaceAll(fmt.Sprintf(createInput, table, fed), "@", envelope))
 	}
 	if err := engine.db.Exec(ctx, queues...); err != nil {
@@ -66,7 +69,8 @@ func (e kafkaEngine) failure(ctx context.Context) error {
 		return err
 	default:
 	}
-	exceptions, err := e.db.Text(ctx, "SELECT arrayJoin(exceptions.text) AS text FROM system.kafka_consumers WHERE text LIKE '%DB::Exception%' LIMIT 1")
+	exceptions, err := e.db.Text(ctx,
+		"SELECT arrayJoin(exceptions.text) AS text FROM system.kafka_consumers WHERE text LIKE '%DB::Exception%' LIMIT 1")
 	if exceptions != "" {
 		return errors.New(exceptions)
 	}

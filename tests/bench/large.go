@@ -27,7 +27,8 @@ func large(ctx context.Context, r *rig, o options) error {
 	defer registry.Close()
 	registry.Register("blobs-value", blobAvroSchema)
 
-	fmt.Printf("\n  %-12s %10s %12s  %-11s %8s %13s %14s\n", "value", "record MiB", "in Kafka MiB", "target", "seconds", "peak RSS MiB", "RSS afterwards")
+	fmt.Printf("\n  %-12s %10s %12s  %-11s %8s %13s %14s\n", "value", "record MiB", "in Kafka MiB",
+		"target", "seconds", "peak RSS MiB", "RSS afterwards")
 	for _, b := range o.blobs {
 		if err := b.replicate(ctx, *r, o.targets, registry.URL); err != nil {
 			return fmt.Errorf("%s: %w", b.name, err)
@@ -46,7 +47,8 @@ func (b blob) replicate(ctx context.Context, r rig, targets []target, registryUR
 		return err
 	}
 	defer func() { err = errors.Join(err, r.kafka.Close()) }()
-	if r.admin, err = kadm.NewOptClient(kgo.SeedBrokers(r.kafka.Address)); err != nil {
+	r.admin, err = kadm.NewOptClient(kgo.SeedBrokers(r.kafka.Address))
+	if err != nil {
 		return err
 	}
 	defer r.admin.Close()
@@ -75,11 +77,13 @@ type blobRun struct {
 }
 
 func (run *blobRun) into(ctx context.Context, t target) (err error) {
-	if run.spill, err = subprocess.NewDir("tailrace-spill"); err != nil {
+	run.spill, err = subprocess.NewDir("tailrace-spill")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, run.spill.Remove()) }()
-	if run.db, err = t.create(ctx, run.rig, oneTable); err != nil {
+	run.db, err = t.create(ctx, run.rig, oneTable)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, run.db.drop(ctx)) }()
@@ -90,7 +94,8 @@ func (run *blobRun) into(ctx context.Context, t target) (err error) {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("  %-12s %10d %12d  %-11s %8.1f %13d %14d\n", run.name, run.recordBytes>>20, run.batchBytes>>20, t.name, took.Seconds(), run.peakBytes>>20, afterBytes>>20)
+	fmt.Printf("  %-12s %10d %12d  %-11s %8.1f %13d %14d\n", run.name, run.recordBytes>>20, run.batchBytes>>20,
+		t.name, took.Seconds(), run.peakBytes>>20, afterBytes>>20)
 	if got, err := run.db.blobRows(ctx, run.content == jsonLines); err != nil || got != strings.Join(run.want, ",") {
 		return errors.Join(fmt.Errorf("the table holds %q, and not %q", got, run.want), err)
 	}
@@ -186,10 +191,12 @@ func (db postgresDatabase) blobRows(ctx context.Context, isText bool) (rows stri
 	if isText {
 		body = "convert_to(body, 'UTF8')"
 	}
-	err = db.QueryRow(ctx, "SELECT string_agg(concat_ws(' ', id, encode(sha256("+body+"), 'hex'), note, n), ',' ORDER BY id) FROM blobs").Scan(&rows)
+	err = db.QueryRow(ctx,
+		"SELECT string_agg(concat_ws(' ', id, encode(sha256("+body+"), 'hex'), note, n), ',' ORDER BY id) FROM blobs").Scan(&rows)
 	return rows, err
 }
 
 func (db clickHouseDatabase) blobRows(ctx context.Context, _ bool) (string, error) {
-	return db.Text(ctx, "SELECT arrayStringConcat(arraySort(groupArray(concatWithSeparator(' ', id, lower(hex(SHA256(body))), note, n))), ',') FROM blobs FINAL")
+	return db.Text(ctx,
+		"SELECT arrayStringConcat(arraySort(groupArray(concatWithSeparator(' ', id, lower(hex(SHA256(body))), note, n))), ',') FROM blobs FINAL")
 }

@@ -20,7 +20,8 @@ const (
 
 // latency inserts rows at a steady rate, and times each from Kafka's append until a query has returned it.
 func latency(ctx context.Context, r *rig, o options) error {
-	fmt.Printf("\nlatency at %d events/s, medians of %d windows\n\n| Target | Sink | p50, ms | p99, ms |\n|---|---|--:|--:|\n", steadyRate, o.runs)
+	fmt.Printf("\nlatency at %d events/s, medians of %d windows\n\n| Target | Sink | p50, ms | p99, ms |\n|---|---|--:|--:|\n",
+		steadyRate, o.runs)
 	for _, t := range o.targets {
 		for _, c := range o.contendersFor(t) {
 			millis, err := measureLatency(ctx, r, t, c, (warmUpWindows+o.runs)*windowEvents)
@@ -41,7 +42,8 @@ func latency(ctx context.Context, r *rig, o options) error {
 func measureLatency(ctx context.Context, r *rig, t target, c contender, events int) (millis []float64, err error) {
 	f := input{oneTable, harness.UniqueName("steady"), asJSON, partitions}
 	topic := f.topics()[0]
-	if _, err := r.admin.CreateTopic(ctx, partitions, 1, map[string]*string{"message.timestamp.type": new("LogAppendTime")}, topic); err != nil {
+	if _, err := r.admin.CreateTopic(ctx, partitions, 1, map[string]*string{"message.timestamp.type": new("LogAppendTime")},
+		topic); err != nil {
 		return nil, err
 	}
 	db, err := t.create(ctx, r, oneTable)
@@ -77,7 +79,8 @@ func insertSteadily(ctx context.Context, r *rig, topic string, events int, idsBy
 		for id := range int64(events) {
 			time.Sleep(time.Until(start.Add(time.Duration(id) * time.Second / steadyRate)))
 			record := source.place(source.Create(source.insert()), partitions)
-			if idsByPartition[record.Partition] = append(idsByPartition[record.Partition], id); !yield(record) {
+			idsByPartition[record.Partition] = append(idsByPartition[record.Partition], id)
+			if !yield(record) {
 				return
 			}
 		}

@@ -85,7 +85,8 @@ func main() {
 }
 
 func (o options) validate() error {
-	switch needed := o.keys * keySets; {
+	needed := o.keys * keySets
+	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q; -h lists the flags", flag.Arg(0))
 	case o.events < partitions:

@@ -17,11 +17,13 @@ import (
 const postgresVersion = 18
 
 func startPostgres(ctx context.Context, r *rig) (version string, err error) {
-	if r.postgres, err = localpg.Start(ctx, localpg.Options{Version: postgresVersion}); err != nil {
+	r.postgres, err = localpg.Start(ctx, localpg.Options{Version: postgresVersion})
+	if err != nil {
 		return "", err
 	}
 	r.closers = append(r.closers, r.postgres.Close)
-	if r.control, err = pgx.Connect(ctx, r.postgres.URL("postgres")); err != nil {
+	r.control, err = pgx.Connect(ctx, r.postgres.URL("postgres"))
+	if err != nil {
 		return "", err
 	}
 	return r.control.PgConn().ParameterStatus("server_version"), nil
@@ -38,7 +40,8 @@ func createPostgres(ctx context.Context, r *rig, l layout) (db postgresDatabase,
 	if _, err := r.control.Exec(ctx, "CREATE DATABASE "+db.name()); err != nil {
 		return db, err
 	}
-	if db.Conn, err = pgx.Connect(ctx, db.url()); err != nil {
+	db.Conn, err = pgx.Connect(ctx, db.url())
+	if err != nil {
 		return db, err
 	}
 	// Left alone, the planner would keep the scan that suited a table while it was empty.

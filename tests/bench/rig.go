@@ -46,7 +46,8 @@ func (r *rig) start(ctx context.Context) error {
 		return err
 	}
 	r.closers = append(r.closers, binDir.Remove)
-	if r.binary, err = harness.Install(ctx, binDir.Path); err != nil {
+	r.binary, err = harness.Install(ctx, binDir.Path)
+	if err != nil {
 		return err
 	}
 

@@ -37,7 +37,8 @@ func scaling(ctx context.Context, r *rig, o options) error {
 		fmt.Println("\nscaling: left out, since it measures PostgreSQL alone")
 		return nil
 	}
-	fmt.Printf("\nscaling on PostgreSQL: the worker's write time for %d random keys, each time after a checkpoint; median of %d rounds\n", o.keys, rounds)
+	fmt.Printf("\nscaling on PostgreSQL: the worker's write time for %d random keys, each time after a checkpoint; median of %d rounds\n",
+		o.keys, rounds)
 	fmt.Printf("  %10s %10s %10s %17s %12s\n", "rows", "upsert ms", "delete ms", "sequential scans", "index scans")
 	var costs []cost
 	for _, rows := range []int{o.smallRows, o.largeRows} {
@@ -57,7 +58,8 @@ func scaling(ctx context.Context, r *rig, o options) error {
 		}
 	}
 	small, large := costs[0], costs[1]
-	fmt.Printf("  With %.0f times the rows, upserts take %.1f times as long and deletes %.1f times.\n", float64(o.largeRows)/float64(o.smallRows),
+	fmt.Printf("  With %.0f times the rows, upserts take %.1f times as long and deletes %.1f times.\n",
+		float64(o.largeRows)/float64(o.smallRows),
 		median(large.upsertSeconds)/median(small.upsertSeconds), median(large.deleteSeconds)/median(small.deleteSeconds))
 	return nil
 }
@@ -84,12 +86,14 @@ func measureCost(ctx context.Context, r *rig, table *events.Table, db postgresDa
 	if err := errors.Join(err, w.stop(ctx)); err != nil {
 		return c, err
 	}
-	if c.seqScans, c.indexScans, err = scans(ctx, db); err != nil {
+	c.seqScans, c.indexScans, err = scans(ctx, db)
+	if err != nil {
 		return c, err
 	}
 
 	var untouched, remaining int
-	if err := db.QueryRow(ctx, "SELECT count(*) FILTER (WHERE status = 'old'), count(*) FROM orders").Scan(&untouched, &remaining); err != nil {
+	if err := db.QueryRow(ctx, "SELECT count(*) FILTER (WHERE status = 'old'), count(*) FROM orders").Scan(&untouched,
+		&remaining); err != nil {
 		return c, err
 	}
 	if want := keys * keySets / 2; remaining-untouched != want || rows-remaining != want {
@@ -98,7 +102,9 @@ func measureCost(ctx context.Context, r *rig, table *events.Table, db postgresDa
 	return c, nil
 }
 
-func playRounds(ctx context.Context, r *rig, w *worker, table *events.Table, db postgresDatabase, sets [][]int) (upserts, deletes []float64, err error) {
+func playRounds(
+	ctx context.Context, r *rig, w *worker, table *events.Table, db postgresDatabase, sets [][]int,
+) (upserts, deletes []float64, err error) {
 	if err := awaitGroup(ctx, r, w, db); err != nil {
 		return nil, nil, err
 	}
@@ -117,7 +123,9 @@ func playRounds(ctx context.Context, r *rig, w *worker, table *events.Table, db 
 }
 
 // timeWrite sends an event for each key, and returns the time that the worker spent writing them.
-func timeWrite(ctx context.Context, r *rig, w *worker, db postgresDatabase, keys []int, event func(events.Row) *kgo.Record) (seconds float64, err error) {
+func timeWrite(
+	ctx context.Context, r *rig, w *worker, db postgresDatabase, keys []int, event func(events.Row) *kgo.Record,
+) (seconds float64, err error) {
 	var records []*kgo.Record
 	for _, id := range keys {
 		records = append(records, event(events.RandomOrder(1, int64(id)).Row()))

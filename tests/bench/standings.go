@@ -32,7 +32,8 @@ func (all standings) print(o options) {
 			titles = append(titles, c.title)
 		}
 		fmt.Printf("\n%s, medians of %d runs; each cell has %s\n\n", t.title, o.runs, strings.Join(titles, " / "))
-		fmt.Println("| Workload | Format | Thousand events/s | Ratio | Floor | CPU seconds per million | With the database | Peak RSS, MiB |\n|---|---|--:|--:|--:|--:|--:|--:|")
+		fmt.Println("| Workload | Format | Thousand events/s | Ratio | Floor | CPU seconds per million | With the database | Peak RSS, " +
+			"MiB |\n|---|---|--:|--:|--:|--:|--:|--:|")
 		for _, s := range all {
 			if s.target.name == t.name {
 				s.printRow(entrants)
@@ -53,6 +54,7 @@ func (s standing) printRow(entrants []contender) {
 	fmt.Printf("| %s | %s | %s | %.1f× | %.0f | %s | %s | %s |\n", s.workload, s.format,
 		cell("%.1f", func(u usage) float64 { return s.thousandsPerSecond(u.elapsed) }), last.elapsed/first.elapsed,
 		s.thousandsPerSecond(median(s.floorSeconds)),
-		cell("%.1f", func(u usage) float64 { return s.perMillion(u.sink) }), cell("%.1f", func(u usage) float64 { return s.perMillion(u.sink + u.database) }),
+		cell("%.1f", func(u usage) float64 { return s.perMillion(u.sink) }),
+		cell("%.1f", func(u usage) float64 { return s.perMillion(u.sink + u.database) }),
 		cell("%.0f", func(u usage) float64 { return u.peakMiB }))
 }

@@ -40,10 +40,12 @@ func startBinary(r *rig, binary, topic string, db database) (*worker, error) {
 		return nil, err
 	}
 	w := &worker{address: fmt.Sprintf("127.0.0.1:%d", port)}
-	if w.dir, err = subprocess.NewDir("tailrace-worker"); err != nil {
+	w.dir, err = subprocess.NewDir("tailrace-worker")
+	if err != nil {
 		return nil, err
 	}
-	if err := w.start(binary, fmt.Appendf(nil, workerConfig, r.kafka.Address, db.name(), topic, db.url(), r.registry.URL, w.address, r.profiles != "")); err != nil {
+	if err := w.start(binary,
+		fmt.Appendf(nil, workerConfig, r.kafka.Address, db.name(), topic, db.url(), r.registry.URL, w.address, r.profiles != "")); err != nil {
 		return nil, errors.Join(err, w.dir.Remove())
 	}
 	if r.profiles != "" {

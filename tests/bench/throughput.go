@@ -49,7 +49,8 @@ func throughput(ctx context.Context, r *rig, o options) error {
 
 // run measures the floor, and then the contenders in turns, so that a slow spell of the machine falls on all of them.
 func (r *race) run(ctx context.Context, o options) (placed standings, err error) {
-	if r.oracle, err = r.target.create(ctx, r.rig, r.source.layout); err != nil {
+	r.oracle, err = r.target.create(ctx, r.rig, r.source.layout)
+	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, r.oracle.drop(ctx)) }()
@@ -58,7 +59,8 @@ func (r *race) run(ctx context.Context, o options) (placed standings, err error)
 		return nil, fmt.Errorf("floor: %w", err)
 	}
 	for _, f := range o.formats {
-		s := standing{target: r.target, workload: r.source.name, format: f, events: r.source.events, floorSeconds: floorSeconds, runs: map[string][]usage{}}
+		s := standing{target: r.target, workload: r.source.name, format: f, events: r.source.events,
+			floorSeconds: floorSeconds, runs: map[string][]usage{}}
 		turns := o.contendersFor(r.target)
 		for run := range o.runs {
 			for _, c := range turns {
@@ -116,7 +118,8 @@ func (r *race) drainAndCheck(ctx context.Context, c contender, f input, byValue 
 		return used, err
 	}
 	defer func() { err = errors.Join(err, db.drop(ctx)) }()
-	if used, err = r.drain(ctx, c, f, db); err != nil {
+	used, err = r.drain(ctx, c, f, db)
+	if err != nil {
 		return used, err
 	}
 	return used, r.eachTable(func(t *table) error {

@@ -31,7 +31,8 @@ func measure(sinkPid, brokerPid int, drain func() error) (usage, error) {
 	elapsed := time.Since(start).Seconds()
 	after, afterErr := readClocks(sinkPid, brokerPid)
 	peakBytes, peakErr := peakRSS(sinkPid)
-	u := usage{elapsed: elapsed, sink: after.sink - before.sink, broker: after.broker - before.broker, idle: after.idle - before.idle, peakMiB: float64(peakBytes >> 20)}
+	u := usage{elapsed: elapsed, sink: after.sink - before.sink, broker: after.broker - before.broker,
+		idle: after.idle - before.idle, peakMiB: float64(peakBytes >> 20)}
 	u.database = max(elapsed*float64(runtime.NumCPU())-u.sink-u.broker-u.idle-(after.bench-before.bench), 0)
 	return u, errors.Join(err, beforeErr, afterErr, peakErr)
 }

@@ -38,7 +38,8 @@ var workloads = []workload{
 }
 
 func changeAnyhow(t *table) []*kgo.Record {
-	switch percent := t.random.IntN(100); {
+	percent := t.random.IntN(100)
+	switch {
 	case percent < 40 || len(t.live) == 0:
 		return []*kgo.Record{t.Create(t.insert())}
 	case percent < 95:
@@ -106,7 +107,8 @@ func (w workload) fill(ctx context.Context, r *rig, o options) (*source, error) 
 			for record := range t.records(w, eventsEach) {
 				if wantsAvro {
 					encoded := encoder.Encode(record)
-					if encoded.Topic = avroTopics[i]; !yield(encoded) {
+					encoded.Topic = avroTopics[i]
+					if !yield(encoded) {
 						return
 					}
 				}

@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
-	if flag.Parse(); *seed == 0 {
+	flag.Parse()
+	if *seed == 0 {
 		*seed = rand.Uint64()
 	}
 	defer chtest.Shutdown()

@@ -20,7 +20,8 @@ import (
 var (
 	lockFor = flag.Duration("lock", 25*time.Second, "how long a table stays locked")
 	// The default timeout takes 45 seconds of the minute, which leaves too few for a busy machine.
-	sessionTimeout = flag.Duration("session", 8*time.Second, "kafka.session_timeout beside a frozen worker or a locked table; 0 keeps the default")
+	sessionTimeout = flag.Duration("session", 8*time.Second,
+		"kafka.session_timeout beside a frozen worker or a locked table; 0 keeps the default")
 )
 
 // newHoldUp returns a scene whose workers have the default settings, but for the flag's.
@@ -72,7 +73,8 @@ func TestFrozenWorkerHoldsUpItsSuccessorForUnderAMinute(t *testing.T) {
 				if c.bulk && !c.trap.sprung.Load() && s.hasWritten(s.accounts) { // A slow worker takes it in several small writes.
 					s.produce(s.accounts, s.accounts.bulk())
 				}
-				if !c.trap.sprung.Load() || (db != nil && !pgtest.Value[bool](t, db, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND "+c.session+")")) {
+				if !c.trap.sprung.Load() || (db != nil &&
+					!pgtest.Value[bool](t, db, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND "+c.session+")")) {
 					return errors.New("the worker has not got that far")
 				}
 				return nil
@@ -83,7 +85,8 @@ func TestFrozenWorkerHoldsUpItsSuccessorForUnderAMinute(t *testing.T) {
 			s.start(s.newWorker())
 			s.catchUp(s.models()...)
 			took := time.Since(began).Round(100 * time.Millisecond)
-			if t.Logf("held up for %s", took); took >= time.Minute {
+			t.Logf("held up for %s", took)
+			if took >= time.Minute {
 				t.Error("that is not under a minute")
 			}
 

@@ -60,7 +60,8 @@ func (l *link) relay(client, server net.Conn) {
 			if bytes.Contains(packet, []byte(private)) {
 				l.writes.Add(1)
 			}
-			switch t, at := l.catch(packet); {
+			t, at := l.catch(packet)
+			switch {
 			case t == nil:
 			case t.losesReply != "":
 				loser.Store(t)
@@ -69,7 +70,8 @@ func (l *link) relay(client, server net.Conn) {
 					send(server, packet[:at])
 					packet = packet[at:]
 				}
-				if t.sprung.Store(true); t.cuts {
+				t.sprung.Store(true)
+				if t.cuts {
 					return false
 				}
 				<-t.released.Done()
@@ -89,7 +91,8 @@ func (l *link) relay(client, server net.Conn) {
 // catch returns the trap, if this packet is the one to spring it, and where its marker is.
 func (l *link) catch(packet []byte) (_ *trap, at int) {
 	if t := l.trap.Load(); t != nil {
-		if at = bytes.Index(packet, []byte(t.marker)); at >= 0 && l.trap.CompareAndSwap(t, nil) {
+		at = bytes.Index(packet, []byte(t.marker))
+		if at >= 0 && l.trap.CompareAndSwap(t, nil) {
 			return t, at
 		}
 	}

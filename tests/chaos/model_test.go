@@ -123,7 +123,8 @@ func (m *model) verify(rows []keyedRow, positions harness.Offsets, rowsRunAhead 
 		switch {
 		case got == want:
 		case rowsRunAhead && slices.ContainsFunc(later, func(s state) bool { return s.row == got }):
-		case !rowsRunAhead && len(later) > 0 && m.mayGoBackFrom(h.partition, later[0].offset+1): // a replay has yet to reach the key's last change
+		// a replay has yet to reach the key's last change
+		case !rowsRunAhead && len(later) > 0 && m.mayGoBackFrom(h.partition, later[0].offset+1):
 		default:
 			faults = append(faults, fmt.Sprintf("%s: key %s has %q, want %q at position %d of partition %d; around there its states are %v",
 				h.nameHarm(got, want), key, got, want, position, h.partition, h.states[max(0, applied-4):min(len(h.states), applied+2)]))

@@ -128,14 +128,16 @@ func (m *movingTable) verify(rows []keyedRow, positions harness.Offsets, rowsRun
 		case slices.ContainsFunc(states[first:], func(s *movingState) bool { return s.mayBeLost }):
 			lost++
 		default:
-			faults = append(faults, fmt.Sprintf("key %s has %q, want %q; its last states are %s", key, got, want, describeStates(states[max(applied-4, 0):])))
+			faults = append(faults,
+				fmt.Sprintf("key %s has %q, want %q; its last states are %s", key, got, want, describeStates(states[max(applied-4, 0):])))
 		}
 	}
 	if faults == nil {
 		return lost, nil
 	}
 	slices.Sort(faults)
-	return lost, fmt.Errorf("%s has %d wrong rows among %d, at %v:\n%s", movingName, len(faults), len(rows), positions, strings.Join(faults[:min(len(faults), 10)], "\n"))
+	return lost, fmt.Errorf("%s has %d wrong rows among %d, at %v:\n%s", movingName, len(faults), len(rows),
+		positions, strings.Join(faults[:min(len(faults), 10)], "\n"))
 }
 
 func describeStates(states []*movingState) (text string) {
@@ -190,7 +192,8 @@ func (s *faultRun) settleMoving() {
 	m.produce(s.scene, m.snapshot())
 	s.catchUpMoving()
 	harness.Command(s.t, s.config, "prune", m.Topic(), "--before", began.Format(time.RFC3339Nano), "--yes").Want(s.t, 0)
-	if _, lost = s.compareMoving(); lost > 0 || isSuspect() {
+	_, lost = s.compareMoving()
+	if lost > 0 || isSuspect() {
 		s.t.Fatalf("after a snapshot and a prune, %s has %d wrong rows or is still suspect", movingName, lost)
 	}
 	m.wholeSince = time.Now()

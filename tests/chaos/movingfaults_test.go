@@ -121,7 +121,8 @@ func compact(f *fault) bool {
 // hasGap reports whether the first partition of the moving table's topic lacks an offset from this one on.
 func (f *fault) hasGap(from int64) bool {
 	topic := f.orders.Topic()
-	client, err := kgo.NewClient(kgo.SeedBrokers(f.broker.Addresses...), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().At(from)}}))
+	client, err := kgo.NewClient(kgo.SeedBrokers(f.broker.Addresses...),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().At(from)}}))
 	must(f.t, err)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(f.t.Context(), time.Second)

@@ -64,7 +64,8 @@ type fault struct {
 }
 
 func newFaultRun(t *testing.T, target target) *faultRun {
-	t.Logf("seed %d; to repeat: go test -count 1 -timeout 0 ./tests/chaos -v -run '^%s$' -seed %[1]d -faults %[3]d", *seed, t.Name(), *faultCount)
+	t.Logf("seed %d; to repeat: go test -count 1 -timeout 0 ./tests/chaos -v -run '^%s$' -seed %[1]d -faults %[3]d",
+		*seed, t.Name(), *faultCount)
 	broker, kafka := harness.NewKafka(t)
 	s := &faultRun{scene: newScene(t, broker, target), kafka: kafka, writesSeen: map[*worker]int64{}, struck: map[string]int{}}
 	s.orders = newMovingTable(s.scene)
@@ -140,7 +141,8 @@ func (s *faultRun) produceTick() {
 	s.produceMixed(changesPerTick)
 	s.orders.produce(s.scene, s.orders.mixed(changesPerTick))
 	for i, m := range s.models() {
-		if m.bursts++; m.bursts%ticksPerBulk == 20+i*ticksPerBulk/2 {
+		m.bursts++
+		if m.bursts%ticksPerBulk == 20+i*ticksPerBulk/2 {
 			s.produce(m, m.bulk())
 		}
 	}
@@ -148,7 +150,8 @@ func (s *faultRun) produceTick() {
 
 // begin starts a fault, unless what it needs is taken.
 func (s *faultRun) begin(f *fault) bool {
-	if len(s.active) == mostAtOnce || slices.ContainsFunc(s.active, func(other *fault) bool { return f.takes != "" && other.takes == f.takes }) {
+	if len(s.active) == mostAtOnce ||
+		slices.ContainsFunc(s.active, func(other *fault) bool { return f.takes != "" && other.takes == f.takes }) {
 		return false
 	}
 	if f.suits != nil {
@@ -188,7 +191,8 @@ func (s *faultRun) giveTurns() (missed []*fault) {
 			continue
 		}
 		f.note("has missed")
-		if f.misses++; f.misses == mostMisses {
+		f.misses++
+		if f.misses == mostMisses {
 			s.t.Fatalf("%q has missed %d times", f.name, mostMisses)
 		}
 		missed, s.missed = append(missed, f), s.missed+1
@@ -226,7 +230,8 @@ func (s *faultRun) report() {
 			records += len(log)
 		}
 	}
-	s.t.Logf("seed %d: %d faults struck and %d missed in %s, over %d records and %d comparisons; losses left %d rows wrong under a suspect mark%s",
+	s.t.Logf("seed %d: %d faults struck and %d missed in %s, over %d records and %d comparisons; "+
+		"losses left %d rows wrong under a suspect mark%s",
 		*seed, total, s.missed, time.Since(s.began).Round(time.Second), records, s.comparisons, s.lostRows, &text)
 }
 

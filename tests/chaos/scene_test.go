@@ -28,7 +28,8 @@ type scene struct {
 
 func newScene(t *testing.T, broker *harness.Broker, target target) *scene {
 	prefix := harness.UniqueName("chaos") + ".public."
-	s := &scene{t: t, broker: broker, target: target, config: harness.NewConfig(broker, target.url.String(), prefix+"*"), reached: harness.Offsets{}}
+	s := &scene{t: t, broker: broker, target: target, config: harness.NewConfig(broker, target.url.String(), prefix+"*"),
+		reached: harness.Offsets{}}
 	s.config["tables"] = "[{topic: " + prefix + "ledger, mode: append}]"
 	newModel := func(table string, appends bool, sequence uint64) *model {
 		broker.CreateTopic(t, prefix+table, partitionsPerTopic)
@@ -82,7 +83,8 @@ func (s *scene) start(w *worker) *worker {
 // checkLog fails on what no transient fault may cause.
 func (s *scene) checkLog(w *worker) {
 	for line := range strings.Lines(w.Log(s.t)) {
-		if strings.Contains(line, movingName) && (strings.Contains(line, "compaction has passed") || strings.Contains(line, "waits for earlier records")) {
+		if strings.Contains(line, movingName) &&
+			(strings.Contains(line, "compaction has passed") || strings.Contains(line, "waits for earlier records")) {
 			continue // the faults of that table call for these
 		}
 		for _, banned := range []string{private, "topic blocked", "partition paused"} {

@@ -29,7 +29,8 @@ func fillSpillDisk(f *fault) bool {
 		return value
 	}
 	spilled, read := metric("tailrace_spilled_bytes_total"), metric("tailrace_records_total")
-	return f.until(func() bool { return metric("tailrace_records_total") > read+changesPerTick }) && metric("tailrace_spilled_bytes_total") == spilled
+	return f.until(func() bool { return metric("tailrace_records_total") > read+changesPerTick }) &&
+		metric("tailrace_spilled_bytes_total") == spilled
 }
 
 // corruptSpill holds up a write, so that the rows after it wait on disk, and spoils those.
@@ -38,7 +39,11 @@ func corruptSpill(f *fault) bool {
 	before := noticed()
 	// A spoilt block may be dropped unread, as at a rebalance, so it can take several.
 	return f.until(func() bool {
-		if noticed() == before && f.springs(&trap{marker: private}, func() bool { f.last(4); return f.spoilSpillFiles() }) {
+		spoilSoon := func() bool {
+			f.last(4)
+			return f.spoilSpillFiles()
+		}
+		if noticed() == before && f.springs(&trap{marker: private}, spoilSoon) {
 			f.last(3)
 		}
 		return noticed() > before

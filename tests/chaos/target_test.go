@@ -82,7 +82,8 @@ func (p postgres) positions(ctx context.Context, group string) (harness.Offsets,
 
 func (p postgres) snapshot(ctx context.Context, group string, m *model) (positions harness.Offsets, rows []keyedRow, err error) {
 	err = pgx.BeginTxFunc(ctx, p.Pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
-		if positions, err = harness.ReadPositionsIn(ctx, tx, group); err != nil {
+		positions, err = harness.ReadPositionsIn(ctx, tx, group)
+		if err != nil {
 			return err
 		}
 		result, _ := tx.Query(ctx, "SELECT "+keyAndRow(m)+" FROM "+m.table) // The rows repeat the error.
@@ -100,7 +101,8 @@ type clickHouse struct {
 
 func clickHouseTarget(t *testing.T, db *chtest.Database) target {
 	const commit = `"next_offset":`
-	return target{reader: clickHouse{db, map[keyedRow]uint64{}}, url: parseURL(t, db.URL), rowsRunAhead: true, commit: commit, success: "HTTP/1.1 200", acknowledged: []string{commit, private}}
+	return target{reader: clickHouse{db, map[keyedRow]uint64{}}, url: parseURL(t, db.URL), rowsRunAhead: true,
+		commit: commit, success: "HTTP/1.1 200", acknowledged: []string{commit, private}}
 }
 
 func ownClickHouse(t *testing.T) target {
@@ -119,7 +121,8 @@ func (c clickHouse) positions(ctx context.Context, group string) (harness.Offset
 const mostVersionRaise = 1 << 20
 
 func (c clickHouse) snapshot(ctx context.Context, group string, m *model) (positions harness.Offsets, rows []keyedRow, err error) {
-	if positions, err = c.positions(ctx, group); err != nil {
+	positions, err = c.positions(ctx, group)
+	if err != nil {
 		return nil, nil, err
 	}
 	text, err := c.Client().Text(ctx, "SELECT _version, "+keyAndRow(m)+" FROM "+m.table+" FINAL")

@@ -58,7 +58,8 @@ func (s *source) mixed(count int) (all []event) {
 	for range count {
 		id := s.pickKey()
 		note, exists := s.notes[id]
-		switch draw := s.random.IntN(10); {
+		draw := s.random.IntN(10)
+		switch {
 		case !exists:
 			all = append(all, s.insert(id))
 		case draw < 2:
@@ -76,7 +77,8 @@ func (s *source) mixed(count int) (all []event) {
 }
 
 func (s *source) pickKey() int64 {
-	switch draw := s.random.IntN(10); {
+	draw := s.random.IntN(10)
+	switch {
 	case draw < 2:
 		return s.random.Int64N(hotKeys)
 	case draw < 7:

@@ -44,7 +44,8 @@ func TestComposePipelineWithoutDocker(t *testing.T) {
 		return key == "name" || key == "topic.prefix" || strings.HasPrefix(key, "database.")
 	}
 	maps.DeleteFunc(settings, isOwn)
-	if maps.DeleteFunc(recommended, isOwn); !maps.Equal(settings, recommended) {
+	maps.DeleteFunc(recommended, isOwn)
+	if !maps.Equal(settings, recommended) {
 		t.Errorf("the guide recommends %v, and the compose file has %v", recommended, settings)
 	}
 

@@ -26,7 +26,8 @@ const migratedTables = `
 	CREATE TABLE "Kinds" (id int PRIMARY KEY, a boolean, b smallint, c bigint, d real, e float8, f numeric(12,2), unbounded numeric,
 		g varchar(20), h bytea, i uuid, j jsonb, k xml, l inet, m bit(3), n mood, o date, p time, q time(3), r timetz,
 		s timestamp, t timestamp(3), u timestamptz, v interval, w integer[], x text[]);
-	INSERT INTO "Kinds" (id, unbounded, o, p, s, u) VALUES (1, 0.30000000000000004, '2024-02-29', '01:02:03', '2024-02-29 01:02', '2024-02-29 01:02+02');
+	INSERT INTO "Kinds" (id, unbounded, o, p, s, u)
+		VALUES (1, 0.30000000000000004, '2024-02-29', '01:02:03', '2024-02-29 01:02', '2024-02-29 01:02+02');
 	CREATE VIEW want_kinds AS TABLE "Kinds"`
 
 const changesAfterTheSink = `

@@ -22,7 +22,8 @@ type notes struct {
 
 func newNotes(t *testing.T, broker *harness.Broker) *notes {
 	t.Helper()
-	table := events.NewTable(harness.UniqueName("made_up")+".public.notes", []string{"id"}, events.BigintColumn("id"), events.TextColumn("body"))
+	table := events.NewTable(harness.UniqueName("made_up")+".public.notes", []string{"id"},
+		events.BigintColumn("id"), events.TextColumn("body"))
 	broker.CreateTopic(t, table.Topic(), notePartitions)
 	n := &notes{table: table, source: pgtest.NewDatabase(t), replica: newPostgres(t).follow(broker, table.Topic())}
 	n.source.Exec(t, table.CreateSQL(table.Name()))

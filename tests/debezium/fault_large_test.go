@@ -20,11 +20,14 @@ func TestLargeValueArrivesAfterAKillInMidWrite(t *testing.T) {
 	const valueBytes, recordLimit = 64 << 20, 96 << 20
 	value := make([]byte, valueBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(value) // it cannot fail
-	table := events.NewTable(harness.UniqueName("large")+".public.blobs", []string{"id"}, events.BigintColumn("id"), events.BytesColumn("body"), events.BigintColumn("n"))
+	table := events.NewTable(harness.UniqueName("large")+".public.blobs", []string{"id"}, events.BigintColumn("id"),
+		events.BytesColumn("body"), events.BigintColumn("n"))
 	broker := harness.Kafka(t)
-	_, createErr := broker.Admin.CreateTopic(t.Context(), 1, -1, map[string]*string{"max.message.bytes": new(strconv.Itoa(recordLimit))}, table.Topic())
+	_, createErr := broker.Admin.CreateTopic(t.Context(), 1, -1,
+		map[string]*string{"max.message.bytes": new(strconv.Itoa(recordLimit))}, table.Topic())
 	broker.EndOffsets(t, table.Topic())
-	produced := broker.Client(t, kgo.ProducerBatchMaxBytes(recordLimit), kgo.ProducerBatchCompression(kgo.NoCompression())).ProduceSync(t.Context(),
+	produced := broker.Client(t, kgo.ProducerBatchMaxBytes(recordLimit),
+		kgo.ProducerBatchCompression(kgo.NoCompression())).ProduceSync(t.Context(),
 		table.Create(events.Row{events.Int(1), events.Bytes(value), events.Int(1)}))
 	if err := errors.Join(createErr, produced.FirstErr()); err != nil {
 		t.Fatal(err)

@@ -104,7 +104,8 @@ func watchOffsets(t *testing.T, r replica) (stop func()) {
 		}
 		for partition, offset := range committed {
 			if offset > stored[partition] {
-				return fmt.Errorf("%s: %v: Kafka's committed offset %d is ahead of the stored position %d", r.kind, partition, offset, stored[partition])
+				return fmt.Errorf("%s: %v: Kafka's committed offset %d is ahead of the stored position %d",
+					r.kind, partition, offset, stored[partition])
 			}
 		}
 		for partition, offset := range previous {

@@ -29,7 +29,8 @@ type articles struct {
 const articleCount = 20
 
 func articlesTable(name string) *events.Table {
-	return events.NewTable("made_up.public."+name, []string{"id"}, events.BigintColumn("id"), events.BigintColumn("edition"), events.TextColumn("body"))
+	return events.NewTable("made_up.public."+name, []string{"id"}, events.BigintColumn("id"),
+		events.BigintColumn("edition"), events.TextColumn("body"))
 }
 
 func newArticles(t *testing.T, server *localch.Server) *articles {
@@ -42,7 +43,8 @@ func newArticles(t *testing.T, server *localch.Server) *articles {
 		" ENGINE = ReplicatedReplacingMergeTree('/tables/"+a.standIn.catalog.Name+"/a,b', 'first', _version, _deleted) ORDER BY id"); err != nil {
 		t.Fatal(err)
 	}
-	a.source.Exec(t, fmt.Sprintf("CREATE TABLE articles AS SELECT id, 0 AS edition, 'body ' || id AS body FROM generate_series(1, %d) id", articleCount))
+	a.source.Exec(t,
+		fmt.Sprintf("CREATE TABLE articles AS SELECT id, 0 AS edition, 'body ' || id AS body FROM generate_series(1, %d) id", articleCount))
 	a.publish(t, 0)
 	return a
 }
@@ -97,7 +99,8 @@ func TestReplicatedTables(t *testing.T) {
 		a.wantSettings(t, a.standIn.insertInto("articles"), "insert_quorum=auto", "insert_quorum_parallel=0")
 		a.wantSettings(t, "`articles` FINAL", "select_sequential_consistency=1")
 		a.wantSettings(t, a.standIn.insertInto(positions), "insert_quorum=auto")
-		got := chtest.Value[string](t, a.standIn.catalog, "SELECT concat(zookeeper_path, ' ', replica_name) FROM system.replicas WHERE database = currentDatabase() AND table = '"+positions+"'")
+		got := chtest.Value[string](t, a.standIn.catalog,
+			"SELECT concat(zookeeper_path, ' ', replica_name) FROM system.replicas WHERE database = currentDatabase() AND table = '"+positions+"'")
 		if want := "/clickhouse/tailrace/east/" + a.standIn.catalog.Name + "/positions first"; got != want {
 			t.Errorf("the positions are replicated as %q, want %q", got, want)
 		}
@@ -161,7 +164,8 @@ func TestReplicatedTables(t *testing.T) {
 		a.standIn.catalog.Exec(t, createPlain)
 		a.drainUntilStopped(t).WaitLog(t, "topic blocked", "drafts", "the positions are replicated and this table is not")
 		if rows, stored := inClickHouse(a.standIn.catalog).count(t, "drafts"), a.stored(t); rows > 0 || stored != articleCount {
-			t.Errorf("the blocked table has %d rows, and the positions have passed %d records, want only the other table's %d", rows, stored, articleCount)
+			t.Errorf("the blocked table has %d rows, and the positions have passed %d records, want only the other table's %d",
+				rows, stored, articleCount)
 		}
 		a.wantEqual(t, a.source, "articles")
 	})

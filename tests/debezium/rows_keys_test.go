@@ -53,8 +53,9 @@ var lostChanges = []struct {
 	mark string
 }{
 	{
-		name:    "deferrable_key",
-		create:  "CREATE TABLE %[1]s (id int, CONSTRAINT %[1]s_key PRIMARY KEY (id) DEFERRABLE); ALTER TABLE %[1]s REPLICA IDENTITY FULL; INSERT INTO %[1]s VALUES (1), (2)",
+		name: "deferrable_key",
+		create: "CREATE TABLE %[1]s (id int, CONSTRAINT %[1]s_key PRIMARY KEY (id) DEFERRABLE); ALTER TABLE %[1]s REPLICA IDENTITY FULL; " +
+			"INSERT INTO %[1]s VALUES (1), (2)",
 		change:  "UPDATE %[1]s SET id = id + 1",
 		arrives: "(3)",
 	},

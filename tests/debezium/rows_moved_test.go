@@ -66,7 +66,8 @@ func TestTablesThatARouterMixes(t *testing.T) {
 	}
 	want := pgtest.NewDatabase(t)
 	want.Exec(t, `CREATE TABLE orders (id int, v text, "__dbz__physicalTableIdentifier" text)`)
-	want.Exec(t, "INSERT INTO orders VALUES (1, 'orders_2', '"+capture.Topic("public.orders_2")+"'), (2, 'orders_2', '"+capture.Topic("public.orders_2")+"'), "+
+	want.Exec(t, "INSERT INTO orders VALUES (1, 'orders_2', '"+capture.Topic("public.orders_2")+
+		"'), (2, 'orders_2', '"+capture.Topic("public.orders_2")+"'), "+
 		"(3, 'after', '"+capture.Topic("public.orders_1")+"')")
 	for _, r := range newReplicas(t, capture.Topic("public.orders")) {
 		r.drainAndCompare(t, want, "orders")

@@ -18,7 +18,8 @@ func createOrders(t *testing.T, source *pgtest.Database, table, identity string)
 	source.Exec(t, fmt.Sprintf(`
 		CREATE TABLE %s (id int PRIMARY KEY, status text NOT NULL DEFAULT 'new', created timestamptz NOT NULL, total int, note text);
 		ALTER TABLE %[1]s REPLICA IDENTITY %[2]s, ALTER note SET STORAGE EXTERNAL;
-		INSERT INTO %[1]s SELECT id, 'paid', '2024-01-15 00:00+00', 0, repeat(md5(id::text), 100) FROM generate_series(1, 20) id`, table, identity))
+		INSERT INTO %[1]s SELECT id, 'paid', '2024-01-15 00:00+00', 0, repeat(md5(id::text), 100) FROM generate_series(1, 20) id`,
+		table, identity))
 }
 
 func laidOutReplica(t *testing.T, topic string) replica {

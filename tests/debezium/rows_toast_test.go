@@ -114,8 +114,10 @@ func TestUnchangedToastValuesAreKept(t *testing.T) {
 		declared map[string]string
 	}{
 		{name: "default"},
-		{"custom placeholder", []string{placeholder + "«the same»", hstoreMap}, harness.Config{"unavailable_value_placeholder": "«the same»"}, nil},
-		{"placeholder in hex", []string{placeholder + "hex:7eff80e2827e"}, harness.Config{"unavailable_value_placeholder": "'hex:7eff80e2827e'"}, nil},
+		{"custom placeholder", []string{placeholder + "«the same»", hstoreMap},
+			harness.Config{"unavailable_value_placeholder": "«the same»"}, nil},
+		{"placeholder in hex", []string{placeholder + "hex:7eff80e2827e"},
+			harness.Config{"unavailable_value_placeholder": "'hex:7eff80e2827e'"}, nil},
 		{"bytes in hex", []string{binaryHex}, nil, map[string]string{"bytes": "hex"}},
 		{"no schemas", []string{noKeySchema, noValueSchema}, nil, encodedAs("base64")},
 		{"flattened", flattening("tombstone"), harness.Config{"events": "rows"}, nil},

@@ -75,21 +75,24 @@ func (s *replicaStandIn) serve(w http.ResponseWriter, r *http.Request, forward h
 	})
 	s.mu.Unlock()
 
-	switch refusing := s.refusing.Load(); {
+	refusing := s.refusing.Load()
+	switch {
 	case replicatedTable.MatchString(sql):
 		return s.create(r.Context(), sql)
 	case strings.HasPrefix(sql, "SYSTEM SYNC REPLICA"):
 		return nil
 	case refusing != nil && strings.HasPrefix(sql, s.insertInto(*refusing)):
 		w.Header().Set("X-ClickHouse-Exception-Code", "285")
-		http.Error(w, "Code: 285. DB::Exception: Number of alive replicas (1) is less than requested quorum (2/2). (TOO_FEW_LIVE_REPLICAS)", http.StatusInternalServerError)
+		http.Error(w, "Code: 285. DB::Exception: Number of alive replicas (1) is less than requested quorum (2/2). (TOO_FEW_LIVE_REPLICAS)",
+			http.StatusInternalServerError)
 		return nil
 	case settings.Has("query"):
 		settings.Set("query", redirected)
 	default:
 		body = []byte(redirected)
 	}
-	r.URL.RawQuery, r.Body, r.ContentLength, r.TransferEncoding = settings.Encode(), io.NopCloser(strings.NewReader(string(body))), int64(len(body)), nil
+	r.URL.RawQuery, r.Body, r.ContentLength, r.TransferEncoding = settings.Encode(),
+		io.NopCloser(strings.NewReader(string(body))), int64(len(body)), nil
 	forward.ServeHTTP(w, r)
 	return nil
 }
@@ -99,7 +102,8 @@ func (s *replicaStandIn) insertInto(table string) string {
 }
 
 // replicatedTable finds the name, the columns, the path with the replica's name, and the rest.
-var replicatedTable = regexp.MustCompile("(?s)^CREATE TABLE (?:IF NOT EXISTS `\\w+`\\.)?`?(\\w+)`? (.*) ENGINE = ReplicatedReplacingMergeTree\\(('.*?', '.*?'), (.*)")
+var replicatedTable = regexp.MustCompile(
+	"(?s)^CREATE TABLE (?:IF NOT EXISTS `\\w+`\\.)?`?(\\w+)`? (.*) ENGINE = ReplicatedReplacingMergeTree\\(('.*?', '.*?'), (.*)")
 
 // create stands in for a CREATE TABLE with a Replicated engine.
 func (s *replicaStandIn) create(ctx context.Context, statement string) error {

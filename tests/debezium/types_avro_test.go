@@ -66,8 +66,9 @@ func TestAvroGivesTheRowsThatJSONDoes(t *testing.T) {
 			for _, batch := range []string{"inserted", "moving", "deleted"} {
 				table.insert(t, source, batch)
 			}
-			source.Exec(t, "UPDATE "+table.name+" SET batch = 'moved' WHERE batch = 'moving'; UPDATE "+table.name+" SET i4 = n WHERE batch = 'moved';"+
-				"DELETE FROM "+table.name+" WHERE batch = 'deleted'")
+			source.Exec(t,
+				"UPDATE "+table.name+" SET batch = 'moved' WHERE batch = 'moving'; UPDATE "+table.name+" SET i4 = n WHERE batch = 'moved';"+
+					"DELETE FROM "+table.name+" WHERE batch = 'deleted'")
 
 			fromJSON := copyJSON()
 			// The converter writes a column's default in place of NULL, whatever it is told.

@@ -63,7 +63,8 @@ func (p pgTable) wantInClickHouse(t *testing.T, mode pgMode, topic string) {
 	p.columns = slices.Clone(p.columns)
 	for i, column := range p.columns {
 		var policy string
-		if p.columns[i], policy = column.inClickHouse(mode); policy != "" {
+		p.columns[i], policy = column.inClickHouse(mode)
+		if policy != "" {
 			rules.add(column.name, "invalid: "+policy)
 		}
 	}
@@ -91,7 +92,8 @@ func (c pgColumn) inClickHouse(mode pgMode) (arriving pgColumn, policy string) {
 	for _, value := range c.values {
 		at := slices.IndexFunc(unheldValues, func(u unheldValue) bool { return u.column == c.name && u.value == value })
 		outline, isOutline := pgOutlines[value]
-		switch text, changed := mode.arrival(c.name, value); {
+		text, changed := mode.arrival(c.name, value)
+		switch {
 		case isOutline:
 			arriving.sqlType, value = "bytea", outline.wellKnownBinary()
 		case changed:
@@ -122,7 +124,8 @@ func TestValuesThatClickHouseCannotHold(t *testing.T) {
 		}
 		for db, value := range map[*pgtest.Database]string{source: u.value, nulled: nullValue, clamped: u.clamped} {
 			if value != unclamped {
-				db.Exec(t, fmt.Sprintf("CREATE EXTENSION IF NOT EXISTS hstore; CREATE TABLE %s (id int PRIMARY KEY, cell %s); INSERT INTO %[1]s VALUES (1, %[3]s)",
+				db.Exec(t, fmt.Sprintf(
+					"CREATE EXTENSION IF NOT EXISTS hstore; CREATE TABLE %s (id int PRIMARY KEY, cell %s); INSERT INTO %[1]s VALUES (1, %[3]s)",
 					tableOf(i), column.sqlType, pgLiteral(value)))
 			}
 		}

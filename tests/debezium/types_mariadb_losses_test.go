@@ -28,7 +28,8 @@ var mariaLosses = []mariaLoss{
 	{"u8", "9223372036854775808", "-9223372036854775808", unless(unsignedPrecise, propagated), allPaths},
 	{"u8", "18446744073709551615", "-1", unless(unsignedPrecise, propagated), allPaths},
 	{"filled", "18446744073709551615", "-1", unless(unsignedPrecise, propagated), allPaths},
-	{"wide", "-12345678901234567890123456789012345.123456789012345678901234567890", "-12345678901234570000000000000000000", under(decimalDouble), allPaths},
+	{"wide", "-12345678901234567890123456789012345.123456789012345678901234567890",
+		"-12345678901234570000000000000000000", under(decimalDouble), allPaths},
 	{"f4", "16777216", "1.67772e+07", always, snapshotRows},
 
 	{"mood", `'a\\b'`, `a\\b`, always, changes},

@@ -78,7 +78,8 @@ var everyMariaType = []mariaColumn{
 	mariaCol("amount", "decimal(12,2)", numbers, "0", "-0.01", "1.28", "-1.29", "9999999999.99", "-9999999999.99"),
 	mariaCol("price", "decimal(5,2) unsigned", numbers, "999.99"),
 	mariaCol("whole", "decimal", numbers, "-9999999999"),
-	mariaCol("wide", "decimal(65,30)", numbers, "0.000000000000000000000000000001", "-12345678901234567890123456789012345.123456789012345678901234567890"),
+	mariaCol("wide", "decimal(65,30)", numbers, "0.000000000000000000000000000001",
+		"-12345678901234567890123456789012345.123456789012345678901234567890"),
 	mariaCol("f4", "float", floats, "0", "0.1", "-3.4e38", "1.5e-38", "16777216"),
 	mariaCol("f4_scaled", "float(7,2)", floats, "0.1", "-12345.67"),
 	mariaCol("f8", "double", floats, "0", "0.30000000000000004", "-1.7976931348623157e308", "5e-324", "1e23"),
@@ -98,7 +99,8 @@ var everyMariaType = []mariaColumn{
 	mariaCol("doc", "json", texts, "'null'", `'{ "b":1,"a":2.50,  "a":"\\u00e9🐟" }'`, `'[]'`),
 	mariaCol("mood", `enum('ok', 'so, so', 'it''s', 'a\\b', '')`, texts, "'ok'", "'so, so'", "'it''s'", `'a\\b'`, "''", "'no label'"),
 	mariaCol("tags", "set('a', 'b c', 'é')", texts, "''", "'a'", "'é,a,b c'"),
-	mariaCol("id", "uuid", texts, "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'", "'123e4567-e89b-12d3-a456-426655440000'", "'ffffffff-ffff-ffff-ffff-ffffffffffff'", "'00000000-0000-0000-0000-000000000000'"),
+	mariaCol("id", "uuid", texts, "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'", "'123e4567-e89b-12d3-a456-426655440000'",
+		"'ffffffff-ffff-ffff-ffff-ffffffffffff'", "'00000000-0000-0000-0000-000000000000'"),
 
 	mariaCol("fixed", "binary(4)", binaries, "x'00ff5c01'", "x'ff'", "''"),
 	mariaCol("bytes", "varbinary(8)", binaries, "''", "x'00'", "x'fbefbeffffff00'"),
@@ -108,13 +110,16 @@ var everyMariaType = []mariaColumn{
 	mariaCol("long_blob", "longblob", binaries, "x'80'"),
 
 	mariaCol("annum", "year", numbers, "1901", "2155", zeroYear),
-	mariaCol("day", "date", moments, "'1970-01-01'", "'1969-12-31'", "'1000-01-01'", "'1582-10-10'", "'9999-12-31'", "'0044-03-15'", "'0000-00-00'", "'2024-00-10'"),
-	mariaCol("moment", "datetime", moments, "'1000-01-01 00:00:00'", "'9999-12-31 23:59:59'", "'2024-03-31 02:30:00'", "'0000-00-00 00:00:00'"),
+	mariaCol("day", "date", moments, "'1970-01-01'", "'1969-12-31'", "'1000-01-01'", "'1582-10-10'",
+		"'9999-12-31'", "'0044-03-15'", "'0000-00-00'", "'2024-00-10'"),
+	mariaCol("moment", "datetime", moments, "'1000-01-01 00:00:00'", "'9999-12-31 23:59:59'",
+		"'2024-03-31 02:30:00'", "'0000-00-00 00:00:00'"),
 	mariaCol("moment_ms", "datetime(3)", moments, "'1969-12-31 23:59:59.999'"),
 	mariaCol("moment_us", "datetime(6)", moments, "'1969-12-31 23:59:59.999999'", "'9999-12-31 23:59:59.999999'"),
 	mariaCol("instant", "timestamp NULL", moments, "'1970-01-01 00:00:01'", "'2038-01-19 03:14:07'", "'0000-00-00 00:00:00'"),
 	mariaCol("instant_us", "timestamp(6) NULL", moments, "'2024-10-27 02:30:00.000001'", "'2024-10-27 02:30:00.12'"),
-	mariaCol("clock", "time", durations, "'00:00:00'", "'23:59:59'", "'24:00:00'", "'838:59:59'", "'-01:02:03'", "'-00:00:01'", "'-838:59:59'"),
+	mariaCol("clock", "time", durations, "'00:00:00'", "'23:59:59'", "'24:00:00'", "'838:59:59'",
+		"'-01:02:03'", "'-00:00:01'", "'-838:59:59'"),
 	mariaCol("clock_ms", "time(3)", durations, "'12:34:56.789'", "'-01:00:00.001'"),
 	mariaCol("clock_us", "time(6)", durations, "'12:34:56.789012'", "'838:59:59.999999'", "'-00:00:00.5'", "'-838:59:59.999999'"),
 
@@ -125,7 +130,8 @@ var everyMariaType = []mariaColumn{
 	mariaCol("spots", "multipoint", shapes, wkt("MULTIPOINT(0 0, 1 2)", 4326)),
 	mariaCol("routes", "multilinestring", shapes, wkt("MULTILINESTRING((0 0, 1 1), (2 2, 3 3))", 0)),
 	mariaCol("areas", "multipolygon", shapes, wkt("MULTIPOLYGON(((0 0, 1 0, 0 1, 0 0)))", 0)),
-	mariaCol("things", "geometrycollection", shapes, wkt("GEOMETRYCOLLECTION(POINT(1 2), LINESTRING(0 0, 1 1))", 4326), wkt("GEOMETRYCOLLECTION EMPTY", 0)),
+	mariaCol("things", "geometrycollection", shapes, wkt("GEOMETRYCOLLECTION(POINT(1 2), LINESTRING(0 0, 1 1))", 4326),
+		wkt("GEOMETRYCOLLECTION EMPTY", 0)),
 }
 
 // zeroYear stops the connector in a snapshot.
@@ -170,7 +176,8 @@ func insertMariaBatch(t *testing.T, db *harness.MariaDB, table, batch string) {
 // read returns the column's canonical text in each row of a table.
 func (c mariaColumn) read(t *testing.T, db *harness.MariaDB, table string) map[pgRowID]string {
 	t.Helper()
-	query := fmt.Sprintf("SELECT batch, n, IFNULL(CONCAT(%s), '%s') FROM %s", fmt.Sprintf(mariaPrinters[c.family], "`"+c.name+"`"), null, table)
+	query := fmt.Sprintf("SELECT batch, n, IFNULL(CONCAT(%s), '%s') FROM %s",
+		fmt.Sprintf(mariaPrinters[c.family], "`"+c.name+"`"), null, table)
 	rows, err := db.DB.QueryContext(t.Context(), query)
 	if err != nil {
 		t.Fatalf("%s: %v", query, err)

@@ -117,9 +117,11 @@ func drainMaria(t *testing.T, config harness.Config, mode pgMode, toDeclare map[
 func wantMariaTypes(t *testing.T, target *pgtest.Database) {
 	t.Helper()
 	for want, columns := range map[string]string{
-		"boolean": "late.flag early.bit1", "smallint": "early.flag early.i1 early.u1 early.i2", "integer": "early.u2 early.u3 early.i4 early.annum",
-		"bigint": "early.u4 early.i8 early.u8", "numeric(65,30)": "early.wide", "real": "early.f4", "double precision": "early.f4_scaled early.f8",
-		"bit(11)": "early.bit11", "text": "early.short early.mood early.tags early.doc", "json": "late.doc", "uuid": "early.id",
+		"boolean": "late.flag early.bit1", "smallint": "early.flag early.i1 early.u1 early.i2",
+		"integer": "early.u2 early.u3 early.i4 early.annum",
+		"bigint":  "early.u4 early.i8 early.u8", "numeric(65,30)": "early.wide", "real": "early.f4",
+		"double precision": "early.f4_scaled early.f8",
+		"bit(11)":          "early.bit11", "text": "early.short early.mood early.tags early.doc", "json": "late.doc", "uuid": "early.id",
 		"bytea": "early.fixed early.long_blob early.shape early.spot", "date": "early.day", "timestamp without time zone": "early.moment",
 		"timestamp with time zone": "early.instant", "interval": "early.clock",
 	} {
@@ -134,7 +136,8 @@ func wantMariaTypes(t *testing.T, target *pgtest.Database) {
 // naturalTypes are those that a user would give a copy's columns, by the column's name or else by its family.
 var (
 	naturalTypes = map[string]string{
-		"flag": "smallint", "i1": "smallint", "u1": "smallint", "u2": "integer", "u4": "bigint", "i8": "bigint", "u8": "numeric(20)", "annum": "smallint",
+		"flag": "smallint", "i1": "smallint", "u1": "smallint", "u2": "integer", "u4": "bigint",
+		"i8": "bigint", "u8": "numeric(20)", "annum": "smallint",
 		"amount": "numeric(12,2)", "f8": "double precision", "bit1": "boolean", "bit11": "bit(11)", "bit64": "bit(64)", "short": "varchar(10)",
 		"doc": "json", "id": "uuid", "day": "date", "instant": "timestamptz(0)", "instant_us": "timestamptz", "moment_ms": "timestamp(3)",
 	}
@@ -149,7 +152,8 @@ func createMariaCopies(t *testing.T, target *pgtest.Database) {
 	for _, column := range everyMariaType {
 		fmt.Fprintf(&columns, "%s %s, ", column.name, cmp.Or(naturalTypes[column.name], naturalFamilyTypes[column.family]))
 	}
-	target.Exec(t, fmt.Sprintf("CREATE TABLE early (batch text, n int, %s PRIMARY KEY (batch, n)); CREATE TABLE late (LIKE early INCLUDING ALL)", &columns))
+	target.Exec(t,
+		fmt.Sprintf("CREATE TABLE early (batch text, n int, %s PRIMARY KEY (batch, n)); CREATE TABLE late (LIKE early INCLUDING ALL)", &columns))
 }
 
 // wantMariaValues checks that each cell of the target is the source's, or else is just what a loss says.

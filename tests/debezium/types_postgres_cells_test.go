@@ -27,14 +27,16 @@ func pgTexts(t *testing.T, db *pgtest.Database, table, expression string) map[pg
 	t.Helper()
 	texts := map[pgRowID]string{}
 	err := pgx.BeginFunc(t.Context(), db.Pool, func(tx pgx.Tx) error {
-		const fixOutput = "SET LOCAL TimeZone = UTC; SET LOCAL DateStyle = ISO, YMD; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3"
+		const fixOutput = "SET LOCAL TimeZone = UTC; SET LOCAL DateStyle = ISO, YMD; SET LOCAL IntervalStyle = postgres; " +
+			"SET LOCAL extra_float_digits = 3"
 		if _, err := tx.Exec(t.Context(), fixOutput); err != nil {
 			return err
 		}
 		var id pgRowID
 		var text string
 		rows, _ := tx.Query(t.Context(), fmt.Sprintf(
-			"SELECT batch, n, CASE num_nulls(v) WHEN 0 THEN concat(v) ELSE $1 END FROM (SELECT batch, n, %s AS v FROM %s) AS cells", expression, table), null)
+			"SELECT batch, n, CASE num_nulls(v) WHEN 0 THEN concat(v) ELSE $1 END FROM (SELECT batch, n, %s AS v FROM %s) AS cells",
+			expression, table), null)
 		_, err := pgx.ForEachRow(rows, []any{&id.batch, &id.n, &text}, func() error {
 			texts[id] = text
 			return nil
@@ -65,7 +67,8 @@ func asSourceType(column, created, source string) string {
 	case source == "money":
 		return column + "::text::numeric::money"
 	case source == "hstore":
-		return fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN (SELECT coalesce(hstore(array_agg(key), array_agg(value)), '') FROM json_each_text(%[1]s::json)) END", column)
+		return fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN (SELECT coalesce(hstore(array_agg(key), array_agg(value)), "+
+			"'') FROM json_each_text(%[1]s::json)) END", column)
 	case source == "hstore[]":
 		return fmt.Sprintf("(SELECT array_agg(%s) FROM unnest(%s) element)", asSourceType("element", "json", "hstore"), column)
 	case created == "text" && source == "numeric":
@@ -97,7 +100,8 @@ func (p pgTable) wantValues(t *testing.T, source, target *pgtest.Database, mode 
 				text = outline.wellKnownBinary()
 			}
 			if got[id] != text {
-				differences[value] = fmt.Sprintf("%s %s, batch %s: %.80q arrived as %.80q, want %.80q", column.name, targetType, id.batch, value, got[id], text)
+				differences[value] = fmt.Sprintf("%s %s, batch %s: %.80q arrived as %.80q, want %.80q",
+					column.name, targetType, id.batch, value, got[id], text)
 			}
 		}
 		if len(differences) > 0 {

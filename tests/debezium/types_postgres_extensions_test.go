@@ -76,7 +76,8 @@ func TestExtensionsAndRareTypesArrive(t *testing.T) {
 	} {
 		t.Run(mode.name, func(t *testing.T) { extensionTypes.wantReplicated(t, mode, newDatabase) })
 	}
-	asText := map[string]string{"composite": "text", "ranges": "text", "query": "text", "lsn": "text", "json_path": "text", "transaction_id": "text"}
+	asText := map[string]string{"composite": "text", "ranges": "text", "query": "text",
+		"lsn": "text", "json_path": "text", "transaction_id": "text"}
 	t.Run("rare types", func(t *testing.T) {
 		rareTypes.wantReplicated(t, pgMode{settings: []string{unknownTypes}, declared: asText}, newDatabase)
 	})

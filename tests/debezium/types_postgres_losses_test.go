@@ -77,4 +77,5 @@ var pgLosses = []pgLoss{
 }
 
 // roundedOutOfRange are the values that decimal.handling.mode=double takes past the ends of their own columns.
-var roundedOutOfRange = []string{"9999999999999999999999999999999999999999.99999999999999999999", "92233720368547758.07", "-92233720368547758.08"}
+var roundedOutOfRange = []string{"9999999999999999999999999999999999999999.99999999999999999999",
+	"92233720368547758.07", "-92233720368547758.08"}

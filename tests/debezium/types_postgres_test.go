@@ -70,7 +70,8 @@ var pgModes = []pgMode{
 	{name: "backlog", settings: []string{onePartition}, backlog: 200}, // enough for COPY
 	{name: "propagated", settings: []string{propagated}, alsoClickHouse: true},
 	{name: "strings", settings: []string{decimalString, timeISO, binaryBase64, intervalString, hstoreMap}, declared: encodedAs("base64")},
-	{name: "structured", settings: []string{decimalString, timeStructured, binaryHex, hstoreMap, propagated}, declared: encodedAs("hex"), alsoClickHouse: true},
+	{name: "structured", settings: []string{decimalString, timeStructured, binaryHex, hstoreMap, propagated},
+		declared: encodedAs("hex"), alsoClickHouse: true},
 	{name: "connect", settings: []string{decimalDouble, timeConnect, binaryURLSafe}, declared: encodedAs("base64url")},
 	{name: "nanoseconds", settings: []string{decimalDouble, timeNanos, intervalString, propagated}},
 	{name: "microseconds", settings: []string{timeMicros, numericJSON, nullToDefault}},
@@ -81,10 +82,12 @@ var pgModes = []pgMode{
 		"clock": "time_us", "clock_ms": "time_ms", "clock_list": "time_us[]", "span": "interval_us",
 		"moment": "timestamp_us", "moment_ms": "timestamp_ms", "moment_list": "timestamp_us[]",
 	}},
-	{name: "no schemas, strings", settings: []string{noKeySchema, noValueSchema, decimalString, timeISO, binaryHex, intervalString, hstoreMap}, declared: map[string]string{
-		"amount": "decimal", "wide": "decimal", "whole": "decimal", "free": "decimal", "cash": "decimal", "priced": "decimal",
-		"amount_list": "decimal[]", "free_list": "decimal[]", "bytes": "hex", "bytes_list": "hex[]", "bit11": "bits(11)", "bits": "bits", "bits9": "bits",
-	}},
+	{name: "no schemas, strings", settings: []string{noKeySchema, noValueSchema, decimalString, timeISO, binaryHex, intervalString, hstoreMap},
+		declared: map[string]string{
+			"amount": "decimal", "wide": "decimal", "whole": "decimal", "free": "decimal", "cash": "decimal", "priced": "decimal",
+			"amount_list": "decimal[]", "free_list": "decimal[]", "bytes": "hex", "bytes_list": "hex[]",
+			"bit11": "bits(11)", "bits": "bits", "bits9": "bits",
+		}},
 }
 
 func TestEveryPostgresTypeArrives(t *testing.T) {

@@ -47,7 +47,8 @@ type Order struct {
 
 var (
 	orderStatuses = []string{"new", "paid", "packed", "shipped", "delivered", "returned"}
-	noteWords     = strings.Fields(`please leave the parcel at back door with reception before noon ring twice fragile gift wrap café "urgent"`)
+	noteWords     = strings.Fields(
+		`please leave the parcel at back door with reception before noon ring twice fragile gift wrap café "urgent"`)
 	firstOrderDay = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 

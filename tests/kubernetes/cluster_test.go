@@ -32,7 +32,8 @@ const kubeconfig = `{apiVersion: v1, kind: Config, current-context: test,
 
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
-	home, err := toolcache.EnsureConda(t.Context(), "kubernetes-"+kubernetesVersion+"-conda", "kubernetes-server="+kubernetesVersion, "etcd=3.4.16")
+	home, err := toolcache.EnsureConda(t.Context(), "kubernetes-"+kubernetesVersion+"-conda",
+		"kubernetes-server="+kubernetesVersion, "etcd=3.4.16")
 	if err != nil {
 		t.Fatalf("install Kubernetes, which takes micromamba: %v", err)
 	}
@@ -141,7 +142,8 @@ type namespace struct {
 
 func (c *cluster) newNamespace(t *testing.T, name string) namespace {
 	t.Helper()
-	must(t, c.send(t, http.MethodPost, "/api/v1/namespaces", "metadata: {name: "+name+", labels: {pod-security.kubernetes.io/enforce: restricted}}"))
+	must(t, c.send(t, http.MethodPost, "/api/v1/namespaces",
+		"metadata: {name: "+name+", labels: {pod-security.kubernetes.io/enforce: restricted}}"))
 	return namespace{c, name}
 }
 

@@ -68,7 +68,8 @@ func exampleReplicates(t *testing.T, ns namespace) {
 	s.waitEqual(t)
 
 	evict := func(pod string) error {
-		return ns.send(t, http.MethodPost, ns.path("api/v1", "pods/"+pod+"/eviction"), "{apiVersion: policy/v1, kind: Eviction, metadata: {name: "+pod+"}}")
+		return ns.send(t, http.MethodPost, ns.path("api/v1", "pods/"+pod+"/eviction"),
+			"{apiVersion: policy/v1, kind: Eviction, metadata: {name: "+pod+"}}")
 	}
 	harness.Eventually(t, func() error { return evict(upgraded[0]) })
 	harness.Eventually(t, func() error { return evict(upgraded[1]) })

@@ -41,7 +41,8 @@ func TestMistakesAreRefused(t *testing.T) {
 		{orders("podDisruptionBudget: {maxUnavailable: 0}"), "maxUnavailable"},
 		{orders("podDisruptionBudget: {maxUnavailable: 0%}"), "maxUnavailable"},
 
-		{"defaults: {config: {tables: [{topic: '*', columns: {ssn: {drop: true}}}]}}", `"customers": its config.tables replaces that of defaults`},
+		{"defaults: {config: {tables: [{topic: '*', columns: {ssn: {drop: true}}}]}}",
+			`"customers": its config.tables replaces that of defaults`},
 		{orders("config: {tables: [{topic: a, columns: {pin_a: {drop: false}, 'pin_*': {drop: true}}}]}"), "Helm forgets which came last"},
 		{orders("config: {tables: [{topic: a, columns: {'a*': {invalid: clamp}, '*b': {invalid: error}}}]}"), "Helm forgets which came last"},
 

@@ -74,7 +74,8 @@ func (n *node) run(t *testing.T, pod tree) string {
 	process := n.start(t, pod)
 	if pod.text("spec restartPolicy") == "Never" {
 		result := process.Result(t)
-		if n.checks = append(n.checks, result); result.Code != 0 {
+		n.checks = append(n.checks, result)
+		if result.Code != 0 {
 			return "{phase: Failed}"
 		}
 		return "{phase: Succeeded}"

@@ -49,12 +49,14 @@ func TestRenders(t *testing.T) {
 			ordersPod + "securityContext runAsNonRoot":                   "true",
 			ordersContainer + "image":                                    "registry.example.com/tailrace:dev",
 			ordersContainer + "volumeMounts 1":                           "{name: secret-database, mountPath: /secrets/database, readOnly: true}",
-			ordersContainer + "securityContext":                          "{allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}",
-			ordersContainer + "resources":                                "{requests: {cpu: 250m, ephemeral-storage: 20736Mi}, limits: {memory: 1Gi, ephemeral-storage: 20736Mi}}",
-			"Job/orders--check spec template metadata labels":            strings.Replace(ordersSelector, "worker", "check", 1),
-			"ServiceMonitor/shop-tailrace":                               "null",
-			"PrometheusRule/shop-tailrace":                               "null",
-			"ScaledObject/orders":                                        "null",
+			ordersContainer + "securityContext": "{allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, " +
+				"capabilities: {drop: [ALL]}}",
+			ordersContainer + "resources": "{requests: {cpu: 250m, ephemeral-storage: 20736Mi}, " +
+				"limits: {memory: 1Gi, ephemeral-storage: 20736Mi}}",
+			"Job/orders--check spec template metadata labels": strings.Replace(ordersSelector, "worker", "check", 1),
+			"ServiceMonitor/shop-tailrace":                    "null",
+			"PrometheusRule/shop-tailrace":                    "null",
+			"ScaledObject/orders":                             "null",
 		}},
 		"false, 0, lists and null override, for one set": {`
 defaults:
@@ -91,8 +93,9 @@ topicSets:
 			customersConfig + "target create":                           "false",
 			ordersConfig + "target create":                              "true",
 			customersConfig + "spill threshold":                         "0",
-			customersConfig + "kafka":                                   "{brokers: [other], group: customers-replica, topics: [shop.crm.customers]}",
-			ordersConfig + "kafka start_from":                           "latest",
+			customersConfig +
+				"kafka": "{brokers: [other], group: customers-replica, topics: [shop.crm.customers]}",
+			ordersConfig + "kafka start_from": "latest",
 		}},
 		"config is unharmed": {`
 topicSets:
@@ -119,21 +122,24 @@ topicSets:
 			ordersConfig + "target password":               `"${file:/secrets/database/password}"`,
 			ordersConfig + "spill":                         "{directory: /spill, threshold: -1, limit: 17179869184}",
 			ordersConfig + "dead_letter limit":             "10000000",
-			ordersConfig + "tables 0 columns":              `{"*_at": {type: timestamp}, "*_id": {type: uuid}, "a.b": {from: $time}, "007": {drop: true}}`,
-			ordersConfig + "tables 0 sql":                  `{delete: "DELETE\tFROM t  \n  WHERE id = :id", upsert: "INSERT INTO t\n---\nVALUES (:id)\n"}`,
+			ordersConfig +
+				"tables 0 columns": `{"*_at": {type: timestamp}, "*_id": {type: uuid}, "a.b": {from: $time}, "007": {drop: true}}`,
+			ordersConfig +
+				"tables 0 sql": `{delete: "DELETE\tFROM t  \n  WHERE id = :id", upsert: "INSERT INTO t\n---\nVALUES (:id)\n"}`,
 		}},
 		"sizes in other units": {`
 topicSets:
   orders: {resources: {limits: {memory: 1.5Gi}, requests: {ephemeral-storage: 30Gi}}, spill: {size: 10G}}
   customers: {resources: {limits: {memory: 1073741824}}, spill: {size: 10737418240, storageClassName: fast}}
 `, expectations{
-			ordersConfig + "memory":                                       "1228MiB",
-			ordersConfig + "spill limit":                                  "7629MiB",
-			ordersContainer + "resources limits ephemeral-storage":        "30720Mi",
-			customersConfig + "memory":                                    "819MiB",
-			customersConfig + "spill limit":                               "8192MiB",
-			customersContainer + "resources limits":                       "{memory: 1073741824, ephemeral-storage: 256Mi}",
-			customersPod + "volumes 2 ephemeral volumeClaimTemplate spec": "{accessModes: [ReadWriteOnce], storageClassName: fast, resources: {requests: {storage: 10737418240}}}",
+			ordersConfig + "memory":                                "1228MiB",
+			ordersConfig + "spill limit":                           "7629MiB",
+			ordersContainer + "resources limits ephemeral-storage": "30720Mi",
+			customersConfig + "memory":                             "819MiB",
+			customersConfig + "spill limit":                        "8192MiB",
+			customersContainer + "resources limits":                "{memory: 1073741824, ephemeral-storage: 256Mi}",
+			customersPod + "volumes 2 ephemeral volumeClaimTemplate spec": "{accessModes: [ReadWriteOnce], storageClassName: fast, " +
+				"resources: {requests: {storage: 10737418240}}}",
 		}},
 		"memory of one's own, or without a limit": {`
 topicSets:
@@ -148,9 +154,10 @@ topicSets:
 			"Deployment/customers":   "null",
 			"Deployment/orders kind": "Deployment",
 		}},
-		"one group name in two Kafka clusters": {"topicSets: {orders: {config: {kafka: {group: customers-replica, brokers: [other]}}}}", expectations{
-			ordersConfig + "kafka group": "customers-replica",
-		}},
+		"one group name in two Kafka clusters": {"topicSets: {orders: {config: {kafka: {group: customers-replica, brokers: [other]}}}}",
+			expectations{
+				ordersConfig + "kafka group": "customers-replica",
+			}},
 		"a set repeats the shared entry that hides": {`
 defaults: {config: {tables: [&hide {topic: "*", columns: {ssn: {drop: true}}}]}}
 topicSets: {customers: {config: {tables: [*hide, {topic: a, name: b}]}}}
@@ -174,7 +181,8 @@ defaults:
 			"Job/orders--check spec template spec serviceAccountName": "ours",
 			"Job/orders--check spec template spec containers 0 args":  "[check, --offline, -c, /etc/tailrace/tailrace.yaml]",
 		}},
-		"KEDA over TLS, without a login": {"topicSets: {orders: {keda: {enabled: true, metadata: {tls: enable}}, config: {kafka: {tls: {enabled: true}}}}}", expectations{
+		"KEDA over TLS, without a login": {"topicSets: {orders: {keda: {enabled: true, metadata: {tls: enable}}, " +
+			"config: {kafka: {tls: {enabled: true}}}}}", expectations{
 			"ScaledObject/orders spec triggers 0 metadata tls": "enable",
 		}},
 		"every option": {everyOption, expectations{
@@ -218,17 +226,20 @@ defaults:
   priorityClassName: system-cluster-critical
   tolerations: [{key: spot, operator: Exists}]
   topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway}]
-  affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {team: data}}}]}}
+  affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname,
+      labelSelector: {matchLabels: {team: data}}}]}}
   extraVolumes: [{name: roots, configMap: {name: roots}}]
   extraVolumeMounts: [{name: roots, mountPath: /roots}]
   initContainers:
-    - {name: proxy, image: registry.example.com/proxy, restartPolicy: Always, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}
+    - {name: proxy, image: registry.example.com/proxy, restartPolicy: Always,
+       securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}
 topicSets:
   orders:
     config: {kafka: {brokers: "a.kafka, b.kafka:9093"}}
     spill: {storageClassName: fast}
     podDisruptionBudget: {maxUnavailable: 25%}
-    keda: {enabled: true, lagThreshold: 5000000, authenticationRef: {name: kafka}, metadata: {tls: enable}, advanced: {restoreToOriginalReplicaCount: true}}
+    keda: {enabled: true, lagThreshold: 5000000, authenticationRef: {name: kafka}, metadata: {tls: enable},
+      advanced: {restoreToOriginalReplicaCount: true}}
 `
 
 func TestManualExamplesRender(t *testing.T) {

@@ -33,7 +33,8 @@ func measure(t testing.TB, samples int) footprint {
 		runtime.ReadMemStats(&memory)
 		files, err := os.ReadDir("/dev/fd")
 		must(t, err)
-		least = footprint{min(least.liveBytes, int64(memory.HeapAlloc)), min(least.goroutines, runtime.NumGoroutine()), min(least.files, len(files))}
+		least = footprint{min(least.liveBytes, int64(memory.HeapAlloc)),
+			min(least.goroutines, runtime.NumGoroutine()), min(least.files, len(files))}
 		<-ticks
 	}
 	return least

@@ -58,7 +58,8 @@ func watchState(t *testing.T, target target, bounds []bound) {
 		if (id+1)%lookEvery == 0 {
 			for _, b := range bounds {
 				size := db.count(b.query)
-				if largest[b.what] = max(largest[b.what], size); size < 1 || size > b.most {
+				largest[b.what] = max(largest[b.what], size)
+				if size < 1 || size > b.most {
 					t.Fatalf("after %d writes: %d %s, want 1 to %d", id+1, size, b.what, b.most)
 				}
 			}

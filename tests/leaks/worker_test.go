@@ -41,7 +41,8 @@ func startWorker(t testing.TB, broker *harness.Broker, db database, l loop) *wor
 	settings["flush.interval"] = "0s"
 	settings["target.connections"] = "1" // or many workers would take more than PostgreSQL allows
 	maps.Copy(settings, l.settings)
-	if w.group = settings.Group(); l.proxied {
+	w.group = settings.Group()
+	if l.proxied {
 		address, err := url.Parse(db.url)
 		must(t, err)
 		w.toKafka, w.toTarget = newKafkaLink(t, broker.Addresses[0]), newLink(t, address.Host, relayAll)

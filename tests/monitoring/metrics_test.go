@@ -121,7 +121,8 @@ func TestProfilingIsOffUnlessAskedFor(t *testing.T) {
 	s.config["http.profiling"] = "true"
 	on := harness.Run(t, s.config)
 	const gzipMagic = "\x1f\x8b"
-	for path, beginning := range map[string]string{"heap": gzipMagic, "profile?seconds=1": gzipMagic, "goroutine?debug=1": "goroutine profile"} {
+	for path, beginning := range map[string]string{"heap": gzipMagic, "profile?seconds=1": gzipMagic,
+		"goroutine?debug=1": "goroutine profile"} {
 		s.wantAnswer(off, "/debug/pprof/"+path, http.StatusNotFound)
 		if body := s.wantAnswer(on, "/debug/pprof/"+path, http.StatusOK); !strings.HasPrefix(body, beginning) {
 			t.Errorf("%s begins with %.20q, want %q", path, body, beginning)

@@ -62,7 +62,8 @@ func (c *clickHouseTable) scan(ctx context.Context, l layout) *cursor {
 	// Unlike the keyword, the setting also suits views and engines that have no FINAL.
 	query := fmt.Sprintf("SELECT %s FROM %s SETTINGS final = 1 FORMAT RowBinary", strings.Join(values, ", "), c.name)
 	var err error
-	if c.output, err = c.client.Open(ctx, query, nil); err != nil {
+	c.output, err = c.client.Open(ctx, query, nil)
+	if err != nil {
 		return &cursor{err: err}
 	}
 	input, current := bufio.NewReader(c.output), make(row, len(values))
@@ -71,7 +72,8 @@ func (c *clickHouseTable) scan(ctx context.Context, l layout) *cursor {
 			return nil, nil
 		}
 		for i := range current {
-			if current[i], err = readNullableString(input); err != nil {
+			current[i], err = readNullableString(input)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -111,7 +113,8 @@ func hexArray(element spelling) spelling {
 			var value []byte
 			if digits, ok := bytes.CutPrefix(field, []byte("x")); ok {
 				var err error
-				if value, err = fromHex(digits); err != nil {
+				value, err = fromHex(digits)
+				if err != nil {
 					return nil, err
 				}
 			}

@@ -55,7 +55,8 @@ func scanRespelled(ctx context.Context, s side, l layout, targetIsMap func(colum
 		respelled := make(row, len(c.row))
 		for i, value := range c.row {
 			var err error
-			if respelled[i], err = spellings[i](slices.Clone(value)); err != nil {
+			respelled[i], err = spellings[i](slices.Clone(value))
+			if err != nil {
 				return &cursor{err: fmt.Errorf("column %q holds %s: %w", l.columns[i], describe(value), err)}
 			}
 		}

@@ -54,7 +54,8 @@ func openPostgres(ctx context.Context, table Table) (side, error) {
 	p := &postgresTable{conn: conn}
 	var typeNames []string
 	var arrays []bool
-	if _, err = conn.Exec(ctx, fixOutput); err == nil {
+	_, err = conn.Exec(ctx, fixOutput)
+	if err == nil {
 		err = conn.QueryRow(ctx, describeTable, table.Name).Scan(&p.quotedName, &p.own.columns, &p.own.keyLength, &typeNames, &arrays)
 	}
 	if err != nil {

@@ -105,7 +105,8 @@ func Compare(ctx context.Context, source, target Table) (rows int64, err error) 
 func merge(l layout, want, got *cursor) (paired int64, m *Mismatch) {
 	m = &Mismatch{}
 	for want.row != nil || got.row != nil {
-		switch order := l.compareKeys(want.row, got.row); {
+		order := l.compareKeys(want.row, got.row)
+		switch {
 		case order < 0:
 			m.Missing++
 			m.note(func() string { return l.describeKey(want.row) + ": missing from the target" })

@@ -27,7 +27,8 @@ func TestDifferencesAreNamed(t *testing.T) {
 	}
 	const keyless = "CREATE TABLE t (a text, b text); INSERT INTO t VALUES "
 	for _, c := range []struct{ name, source, target, want string }{
-		{"NULL against empty", keyed("text", "(1, NULL)"), keyed("text", "(1, '')"), `id="1": column "v" is NULL in the source, "" in the target`},
+		{"NULL against empty", keyed("text", "(1, NULL)"), keyed("text", "(1, '')"),
+			`id="1": column "v" is NULL in the source, "" in the target`},
 		{"last bit of a float", keyed("float8", "(1, 0.3)"), keyed("float8", "(1, 0.30000000000000004)"), `"0.30000000000000004" in the target`},
 		{"scale", keyed("numeric", "(1, 1.0)"), keyed("numeric", "(1, 1.00)"), `"1.0" in the source, "1.00" in the target`},
 		{"padding", keyed("char(3)", "(1, 'a')"), keyed("text", "(1, 'a')"), `"a  " in the source`},

@@ -33,7 +33,8 @@ func TestDockerfileBuildCommand(t *testing.T) {
 		return match[1]
 	}
 	instruction(`USER ([1-9]\d*):[1-9]\d*`)
-	run(t, clone, "env", "TARGETOS="+runtime.GOOS, "TARGETARCH="+runtime.GOARCH, "VERSION="+tag, "sh", "-c", instruction(`RUN (.* make build .*)`))
+	run(t, clone, "env", "TARGETOS="+runtime.GOOS, "TARGETARCH="+runtime.GOARCH, "VERSION="+tag,
+		"sh", "-c", instruction(`RUN (.* make build .*)`))
 	try(t, filepath.Join(clone, instruction(`COPY --from=build /src/(\S+) /usr/local/bin/`)), tag)
 }
 
@@ -50,7 +51,8 @@ func TestComposeFile(t *testing.T) {
 	tools, err := toolcache.EnsureConda(t.Context(), "docker-compose-5.5.1", "docker-compose=5.5.1")
 	must(t, err)
 	var project struct{ Services map[string]service }
-	resolved := run(t, checkout, filepath.Join(tools, "bin/docker-compose"), "--file", "deploy/compose/compose.yaml", "config", "--format", "json")
+	resolved := run(t, checkout, filepath.Join(tools, "bin/docker-compose"), "--file",
+		"deploy/compose/compose.yaml", "config", "--format", "json")
 	must(t, json.Unmarshal([]byte(resolved), &project))
 
 	var configPath string

@@ -41,13 +41,16 @@ func isSigned(login []byte) bool {
 		return false
 	}
 	query := url.Values{"Action": {"kafka-cluster:Connect"}, "X-Amz-Expires": {fields["x-amz-expires"]}}
-	request := &http.Request{Method: http.MethodGet, Header: http.Header{}, URL: &url.URL{Scheme: "kafka", Host: "127.0.0.1", Path: "/", RawQuery: query.Encode()}}
-	signed, _, err := signer.NewSigner().PresignHTTP(context.Background(), awsKeys, request, fmt.Sprintf("%x", sha256.Sum256(nil)), "kafka-cluster", region, at)
+	request := &http.Request{Method: http.MethodGet, Header: http.Header{},
+		URL: &url.URL{Scheme: "kafka", Host: "127.0.0.1", Path: "/", RawQuery: query.Encode()}}
+	signed, _, err := signer.NewSigner().PresignHTTP(context.Background(), awsKeys, request,
+		fmt.Sprintf("%x", sha256.Sum256(nil)), "kafka-cluster", region, at)
 	if err != nil {
 		return false
 	}
 	address, err := url.Parse(signed)
-	return err == nil && address.Query().Get("X-Amz-Signature") == fields["x-amz-signature"] && fields["x-amz-security-token"] == awsKeys.SessionToken
+	return err == nil && address.Query().Get("X-Amz-Signature") == fields["x-amz-signature"] &&
+		fields["x-amz-security-token"] == awsKeys.SessionToken
 }
 
 // msk is the embedded broker over TLS, taking IAM logins as MSK does.
@@ -91,11 +94,13 @@ func newMSK(t *testing.T) *msk {
 
 // scene gives the credential chain static keys, and nowhere else to look.
 func (m *msk) scene(t *testing.T) *scene {
-	s := newScene(t, m.Broker).into(pgtest.NewDatabase(t)).with(harness.Config{"kafka.mechanism": "aws-msk-iam", "kafka.tls": trusting(m.identity)})
+	s := newScene(t, m.Broker).into(pgtest.NewDatabase(t)).with(harness.Config{"kafka.mechanism": "aws-msk-iam",
+		"kafka.tls": trusting(m.identity)})
 	none := filepath.Join(t.TempDir(), "none")
 	s.env = []string{
 		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=" + none, "AWS_SHARED_CREDENTIALS_FILE=" + none, "AWS_REGION=" + region,
-		"AWS_ACCESS_KEY_ID=" + awsKeys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + awsKeys.SecretAccessKey, "AWS_SESSION_TOKEN=" + awsKeys.SessionToken,
+		"AWS_ACCESS_KEY_ID=" + awsKeys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + awsKeys.SecretAccessKey,
+		"AWS_SESSION_TOKEN=" + awsKeys.SessionToken,
 	}
 	return s
 }

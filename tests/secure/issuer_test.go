@@ -57,7 +57,8 @@ func newIssuer(t *testing.T, key *rsa.PrivateKey, lifetime time.Duration) *issue
 }
 
 func (i *issuer) settings(path, secret string) string {
-	return fmt.Sprintf("{token_url: %q, client_id: tailrace, client_secret: %s, scope: read write, audience: kafka, extensions: [logicalCluster=one], tls: %s}",
+	return fmt.Sprintf(
+		"{token_url: %q, client_id: tailrace, client_secret: %s, scope: read write, audience: kafka, extensions: [logicalCluster=one], tls: %s}",
 		i.url+path, secret, trusting(i.identity))
 }
 

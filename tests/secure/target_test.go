@@ -45,20 +45,26 @@ func TestPostgres(t *testing.T) {
 	t.Parallel()
 	server, client := harness.NewIdentity(t), harness.NewIdentity(t)
 	database, port := startPostgres(t, server, client)
-	database.Exec(t, fmt.Sprintf(`CREATE ROLE "app &1" LOGIN SUPERUSER PASSWORD '%s-old'; CREATE ROLE successor LOGIN SUPERUSER PASSWORD '%[1]s-third'`, private))
+	database.Exec(t, fmt.Sprintf(
+		`CREATE ROLE "app &1" LOGIN SUPERUSER PASSWORD '%s-old'; CREATE ROLE successor LOGIN SUPERUSER PASSWORD '%[1]s-third'`, private))
 	address := fmt.Sprintf("postgres://overridden@127.0.0.1:%d/postgres", port)
 	user, secret := newFile(t, "app &1"), newFile(t, private+"-old")
 	s := newScene(t, harness.FakeKafka(t)).into(database).with(harness.Config{
-		"target.url": strconv.Quote(address), "target.username": user.reference(), "target.password": secret.reference(), "target.tls": mutual(server, client),
+		"target.url": strconv.Quote(address), "target.username": user.reference(),
+		"target.password": secret.reference(), "target.tls": mutual(server, client),
 	})
 
 	s.with(harness.Config{"target.password": private}).wantBlock("the database refuses the login", "target.password")
-	s.with(harness.Config{"target.tls": mutual(client, client)}).wantBlock("Tailrace refuses the certificate of the database", "target.tls.ca_file")
+	s.with(harness.Config{"target.tls": mutual(client, client)}).wantBlock("Tailrace refuses the certificate of the database",
+		"target.tls.ca_file")
 	s.with(harness.Config{"target.tls": trusting(server)}).wantBlock("the database refuses the login", "client certificate", "target.tls")
-	s.with(harness.Config{"target.tls": "", "target.url": strconv.Quote(address + "?sslmode=disable")}).wantBlock("the database refuses the login", "no encryption")
-	s.with(harness.Config{"target.tls": "", "target.url": strconv.Quote(address + "?sslmode=verify-ca&sslrootcert=" + client.CertFile)}).wantBlock("Tailrace refuses the certificate of the database")
+	s.with(harness.Config{"target.tls": "", "target.url": strconv.Quote(address + "?sslmode=disable")}).wantBlock(
+		"the database refuses the login", "no encryption")
+	s.with(harness.Config{"target.tls": "", "target.url": strconv.Quote(address + "?sslmode=verify-ca&sslrootcert=" +
+		client.CertFile)}).wantBlock("Tailrace refuses the certificate of the database")
 	plain := pgtest.NewDatabase(t).Pool.Config().ConnConfig
-	s.with(harness.Config{"target.url": fmt.Sprintf("postgres://%s:%d/postgres", plain.Host, plain.Port)}).wantBlock("the database does not speak TLS")
+	s.with(harness.Config{"target.url": fmt.Sprintf("postgres://%s:%d/postgres", plain.Host, plain.Port)}).wantBlock(
+		"the database does not speak TLS")
 
 	settings, trustServer, becomeClient := rotatable(t, server, client)
 	s = s.with(harness.Config{"target.tls": settings})
@@ -107,10 +113,12 @@ func TestClickHouse(t *testing.T) {
 	secret := newFile(t, private+"-old")
 	settings, trustServer, becomeClient := rotatable(t, identity, identity)
 	s := newScene(t, harness.FakeKafka(t)).with(harness.Config{
-		"target.url": proxy.URL + "/default", "target.username": "copier", "target.password": secret.reference(), "target.tls": settings, "flush.interval": "50ms",
+		"target.url": proxy.URL + "/default", "target.username": "copier", "target.password": secret.reference(),
+		"target.tls": settings, "flush.interval": "50ms",
 	})
 	s.table = func() (string, error) {
-		return chhttp.Client(running.URL("default")).Text(t.Context(), "SELECT arrayStringConcat(groupArray(concat(toString(id), ':', name)), ' ') FROM (SELECT * FROM items FINAL ORDER BY id)")
+		return chhttp.Client(running.URL("default")).Text(t.Context(),
+			"SELECT arrayStringConcat(groupArray(concat(toString(id), ':', name)), ' ') FROM (SELECT * FROM items FINAL ORDER BY id)")
 	}
 	s.with(harness.Config{"target.url": fmt.Sprintf("https://127.0.0.1:%d", running.HTTPPort)}).wantBlock("the database does not speak TLS")
 

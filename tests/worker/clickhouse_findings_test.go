@@ -10,7 +10,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
-var clickHouseStatement = regexp.MustCompile(`(ALTER TABLE|CREATE TABLE|CREATE DATABASE|INSERT INTO|EXCHANGE TABLES)( IF NOT EXISTS)? \x60[^;]+;`)
+var clickHouseStatement = regexp.MustCompile(
+	`(ALTER TABLE|CREATE TABLE|CREATE DATABASE|INSERT INTO|EXCHANGE TABLES)( IF NOT EXISTS)? \x60[^;]+;`)
 
 // pasteAll runs each statement of a remedy, apart from those about rights.
 func (s clickHouseScene) pasteAll(remedy string) {
@@ -76,10 +77,13 @@ func TestClickHouseFindingsThatNeedAChoice(t *testing.T) {
 	s := newClickHouseScene(t)
 	s.mapTables("soft, deletes: soft")
 	cases := map[string]struct{ definition, cause, remedy, fix string }{
-		"viewed":   {"VIEW viewed AS SELECT 1 AS id", "View cannot replace", "create the table again", "DROP VIEW viewed"},
-		"keyless":  {"TABLE keyless " + laidOut("name String", "ORDER BY name"), "key has this column, and the table does not", "`key:`", "DROP TABLE keyless"},
-		"mistyped": {"TABLE mistyped " + laidOut("id Int64, name Array(Int8)", "ORDER BY id"), "Array(Int8)", "MODIFY COLUMN", "ALTER TABLE mistyped DROP COLUMN name"},
-		"twins":    {"TABLE twins " + laidOut("id Int64, Name String, NAME String", "ORDER BY id"), "only in letter case", "{name: ", "ALTER TABLE twins DROP COLUMN NAME"},
+		"viewed": {"VIEW viewed AS SELECT 1 AS id", "View cannot replace", "create the table again", "DROP VIEW viewed"},
+		"keyless": {"TABLE keyless " + laidOut("name String", "ORDER BY name"),
+			"key has this column, and the table does not", "`key:`", "DROP TABLE keyless"},
+		"mistyped": {"TABLE mistyped " + laidOut("id Int64, name Array(Int8)", "ORDER BY id"), "Array(Int8)",
+			"MODIFY COLUMN", "ALTER TABLE mistyped DROP COLUMN name"},
+		"twins": {"TABLE twins " + laidOut("id Int64, Name String, NAME String", "ORDER BY id"),
+			"only in letter case", "{name: ", "ALTER TABLE twins DROP COLUMN NAME"},
 		"expiring": {
 			"TABLE expiring " + laidOut("id Int64, name String", "ORDER BY id TTL toDate(id) WHERE _deleted = 1"),
 			"can remove a delete", "remove the rule", "ALTER TABLE expiring REMOVE TTL",
@@ -114,7 +118,8 @@ func TestClickHouseCheckPassesWarningsAndWritesNothing(t *testing.T) {
 	narrow.insert(0, 0, 2)
 	fresh.insert(0, 0, 2)
 
-	harness.Command(t, s.config, "check").Want(t, 0, "will be created", "will be altered", "does not sync", "key is Nullable", "keeps it from being widened")
+	harness.Command(t, s.config, "check").Want(t, 0, "will be created", "will be altered",
+		"does not sync", "key is Nullable", "keeps it from being widened")
 	harness.Command(t, s.config, "setup", "--print").Want(t, 0, "CREATE TABLE", "ADD COLUMN")
 	changing := regexp.MustCompile(`^(CREATE|ALTER|INSERT|DELETE|GRANT)`)
 	equal(t, "the number of writes", len(s.target.gateway.requests(func(r request) bool { return changing.MatchString(r.sql) })), 0)
@@ -130,7 +135,8 @@ func TestClickHouseCheckPassesWarningsAndWritesNothing(t *testing.T) {
 func TestClickHouseRefusedNames(t *testing.T) {
 	s := newClickHouseScene(t)
 	long := strings.Repeat("n", 180)
-	s.produce(s.source(textShape("t", "_row_exists", long+"a", long+"b"), 1).Create(rowOf(1, events.Text("x"), events.Text("a"), events.Text("b"))))
+	s.produce(s.source(textShape("t", "_row_exists", long+"a", long+"b"), 1).Create(rowOf(1,
+		events.Text("x"), events.Text("a"), events.Text("b"))))
 	// The first leaves a row in the second.
 	for _, c := range [][2]string{{strings.Repeat("é", 50), "300 bytes on disk"}, {"tailrace_positions", "keeps its state"}} {
 		s.mapTables(fmt.Sprintf("t, name: %q", c[0]))
@@ -145,7 +151,8 @@ func TestClickHouseRefusedNames(t *testing.T) {
 
 func TestClickHouseDottedArraysTakeTheSuggestedNames(t *testing.T) {
 	o := typedOrigin("postgresql", "a.b []int32", "c.d int32")
-	y := scenario{name: "created", records: []message{o.create(1, `"a.b":[1,2],"c.d":3`)}, blocks: []string{"Nested", `"a_b"`}, settled: []string{"1|{1,2}|3"}}
+	y := scenario{name: "created", records: []message{o.create(1, `"a.b":[1,2],"c.d":3`)},
+		blocks: []string{"Nested", `"a_b"`}, settled: []string{"1|{1,2}|3"}}
 	altered := y
 	altered.name, altered.definition = "altered", laidOut("id Int64", "ORDER BY id")
 	s := newClickHouseScene(t).scenarioSet([]scenario{y, altered})

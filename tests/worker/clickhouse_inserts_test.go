@@ -47,7 +47,8 @@ func TestClickHouseReadsUnchangedCellsInOneQuery(t *testing.T) {
 	set := s.scenarioSet([]scenario{y})
 	readBack := func(r request) bool { return r.reads(s.table(y)) }
 	const rows = 900
-	for n, body := range []func(int) string{func(id int) string { return fmt.Sprintf(`"text %d"`, id) }, func(int) string { return unavailable }} {
+	for n, body := range []func(int) string{func(id int) string { return fmt.Sprintf(`"text %d"`, id) },
+		func(int) string { return unavailable }} {
 		var records []*kgo.Record
 		for id := range rows {
 			record := articles.update(id, fmt.Sprintf(`"body":%s,"n":%d`, body(id), n)).record(y.topic())

@@ -25,7 +25,8 @@ func TestClickHouseColumnsThatEventsLackKeepTheirValues(t *testing.T) {
 	s.drain(0)
 	for _, y := range scenarios {
 		s.target.exec("ALTER TABLE %s UPDATE note = 'mine' WHERE true SETTINGS mutations_sync = 1", y.name)
-		s.send(y, update(0, second), update(1, unchangedBody+`,"n":1`), remove(2), remove(3), articles.create(3, second), articles.create(5, second))
+		s.send(y, update(0, second), update(1, unchangedBody+`,"n":1`), remove(2), remove(3),
+			articles.create(3, second), articles.create(5, second))
 	}
 	for range 2 { // the second time is a replay
 		s.drain(0)

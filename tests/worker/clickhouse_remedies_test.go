@@ -51,7 +51,8 @@ func TestClickHouseColumnOfAnotherKindIsSetAside(t *testing.T) {
 	var scenarios []scenario
 	for name, c := range cases {
 		scenarios = append(scenarios, scenario{
-			name: name, definition: laidOut("id Int64, v "+c.column, "ORDER BY id"), records: []message{typedOrigin("postgresql", "v "+c.kind).create(2, `"v":`+c.sent)},
+			name: name, definition: laidOut("id Int64, v "+c.column, "ORDER BY id"),
+			records: []message{typedOrigin("postgresql", "v "+c.kind).create(2, `"v":`+c.sent)},
 		})
 	}
 	s.produce(s.scenarioSet(scenarios).steps()[0]...)
@@ -65,7 +66,8 @@ func TestClickHouseColumnOfAnotherKindIsSetAside(t *testing.T) {
 	}
 	s.catchUp()
 	for name, c := range cases {
-		equal(t, name, s.target.Text(t, "SELECT if(id = 1, toString(former_v), toString(v)) FROM "+name+" FINAL ORDER BY id FORMAT TSVRaw"), c.stored+"\n"+c.sent)
+		equal(t, name, s.target.Text(t, "SELECT if(id = 1, toString(former_v), toString(v)) FROM "+name+" FINAL ORDER BY id FORMAT TSVRaw"),
+			c.stored+"\n"+c.sent)
 	}
 }
 

@@ -37,7 +37,8 @@ func (s *rightsScene) admit(text string) {
 		s.grants += "<query>" + match[1] + "</query>"
 	}
 	must(s.t, s.server.RestartWithUsers(s.t.Context(), fmt.Sprintf(
-		"<plain><password/><profile>%s</profile><grants>%s</grants><databases><%s>%s</%[3]s></databases></plain>", s.profile, s.grants, s.target.Name, s.filters)))
+		"<plain><password/><profile>%s</profile><grants>%s</grants><databases><%s>%s</%[3]s></databases></plain>",
+		s.profile, s.grants, s.target.Name, s.filters)))
 	address := *s.target.gateway.address
 	address.User = url.User("plain")
 	s.useURL(&address)

@@ -48,7 +48,8 @@ func (h visitHistory) next() []message {
 		return []message{visits.event("d", id, rowJSON(id, old.members()), "null"), visits.tombstone(id)}
 	}
 	now := visit{h.random.IntN(3), h.random.IntN(2), h.random.IntN(2), fmt.Sprint("note ", h.random.Int32())}
-	if h.rows[id] = now; !exists {
+	h.rows[id] = now
+	if !exists {
 		return []message{visits.create(id, now.members())}
 	}
 	return []message{visits.event("u", id, rowJSON(id, old.members()), rowJSON(id, now.members()))}
@@ -64,9 +65,11 @@ func TestClickHouseRowsMoveWithTheirSortingAndPartitionKeys(t *testing.T) {
 		"partitioned":            {"", "PARTITION BY customer ORDER BY id"},
 		"partitioned by a month": {"", "PARTITION BY toYYYYMM(day) ORDER BY id"},
 		"both":                   {"", "PARTITION BY toYYYYMM(day) ORDER BY (customer, id)"},
-		"materialized":           {", month UInt8 MATERIALIZED toMonth(day), odd UInt8 MATERIALIZED month % 2", "PARTITION BY odd ORDER BY (month, id)"},
+		"materialized": {", month UInt8 MATERIALIZED toMonth(day), odd UInt8 MATERIALIZED month % 2",
+			"PARTITION BY odd ORDER BY (month, id)"},
 	} {
-		scenarios = append(scenarios, scenario{name: name, definition: laidOut(visitColumns+c.computed, c.clauses+" SETTINGS allow_nullable_key = 1")})
+		scenarios = append(scenarios,
+			scenario{name: name, definition: laidOut(visitColumns+c.computed, c.clauses+" SETTINGS allow_nullable_key = 1")})
 	}
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -115,7 +118,8 @@ func TestClickHouseNonKeyOrderNeedsBeforeImages(t *testing.T) {
 		{name: "update", records: []message{created, visits.update(1, second.members())}, rows: kept, blocks: []string{"REPLICA IDENTITY FULL"}},
 		{name: "rows", settings: asRows, records: []message{visits.flat(1, first.members())}, blocks: []string{"before"}},
 		{name: "invented values", records: []message{created, visits.event("d", 1, rowJSON(1, visit{}.members()), "null")}},
-		{name: "never there", records: []message{created, visits.event("d", 2, rowJSON(2, second.members()), "null"), visits.tombstone(2)}, rows: kept},
+		{name: "never there",
+			records: []message{created, visits.event("d", 2, rowJSON(2, second.members()), "null"), visits.tombstone(2)}, rows: kept},
 	}
 	for i := range scenarios {
 		scenarios[i].definition = laidOut(visitColumns, "ORDER BY (customer, id) SETTINGS allow_nullable_key = 1")
@@ -132,10 +136,13 @@ func TestClickHouseDeletesLastAsLongAsTheirRows(t *testing.T) {
 	const ttl = "ORDER BY id TTL day + INTERVAL 1 YEAR"
 	s := newClickHouseScene(t).scenarioSet([]scenario{
 		{name: "deleted", definition: laidOut(visitColumns, ttl), records: []message{created, deleted}},
-		{name: "computed", definition: laidOut(visitColumns+", due Date32 MATERIALIZED day + 9", "ORDER BY id TTL due"), records: []message{created, deleted}},
+		{name: "computed", definition: laidOut(visitColumns+", due Date32 MATERIALIZED day + 9", "ORDER BY id TTL due"),
+			records: []message{created, deleted}},
 		{name: "deletes exempt", definition: laidOut(visitColumns, ttl+" WHERE NOT _deleted"), records: []message{created, visits.delete(1)}},
-		{name: "time of writing", definition: laidOut(visitColumns+", seen Date MATERIALIZED today()", "ORDER BY id TTL seen + INTERVAL 1 YEAR"), records: []message{created, visits.delete(1)}},
-		{name: "recompressed", definition: laidOut(visitColumns, ttl+" RECOMPRESS CODEC(ZSTD(1))"), records: []message{created, visits.delete(1)}},
+		{name: "time of writing", definition: laidOut(visitColumns+", seen Date MATERIALIZED today()", "ORDER BY id TTL seen + INTERVAL 1 YEAR"),
+			records: []message{created, visits.delete(1)}},
+		{name: "recompressed", definition: laidOut(visitColumns, ttl+" RECOMPRESS CODEC(ZSTD(1))"),
+			records: []message{created, visits.delete(1)}},
 	})
 	for _, step := range s.steps() {
 		s.produce(step...)

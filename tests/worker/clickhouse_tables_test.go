@@ -27,8 +27,10 @@ const (
 // definition is what follows the name in a table's CREATE statement, as the server has it.
 func (d *clickHouseTarget) definition(table string) string {
 	d.t.Helper()
-	statement := d.Text(d.t, "SELECT create_table_query FROM system.tables WHERE database = currentDatabase() AND name = '"+table+"' FORMAT TSVRaw")
-	return strings.NewReplacer("CREATE TABLE "+d.table(table)+" ", "", "`", "", "ORDER BY (id)", "ORDER BY id", ", index_granularity = 8192", "").Replace(statement)
+	statement := d.Text(d.t,
+		"SELECT create_table_query FROM system.tables WHERE database = currentDatabase() AND name = '"+table+"' FORMAT TSVRaw")
+	return strings.NewReplacer("CREATE TABLE "+d.table(table)+" ", "", "`", "", "ORDER BY (id)",
+		"ORDER BY id", ", index_granularity = 8192", "").Replace(statement)
 }
 
 func TestClickHouseCreatedTable(t *testing.T) {
@@ -62,11 +64,13 @@ func TestClickHouseCreatedTable(t *testing.T) {
 	s.produce(s.source(events.NewTable("shop.sales.lines", []string{"order", "line"}, columns...), 1).Create(row))
 	nested := typedOrigin("postgresql", "tags []string", "grid [][]int32", "counts "+intMap)
 	s.scenarioSet([]scenario{{
-		name: "nested", records: []message{nested.create(1, `"tags":["a",null],"grid":[[1],[]],"counts":{"k":null}`)}, rows: []string{"1|{a,NULL}|{{1},{}}|{'k':NULL}"},
+		name: "nested", records: []message{nested.create(1, `"tags":["a",null],"grid":[[1],[]],"counts":{"k":null}`)},
+		rows: []string{"1|{a,NULL}|{{1},{}}|{'k':NULL}"},
 	}}).together()
 	equal(t, "the table", s.target.definition("lines"), laidOut(want, "ORDER BY (order, line) SETTINGS "+synced))
 	equal(t, "the nested table", s.target.definition("nested"),
-		laidOut("id Int64, tags Array(Nullable(String)), grid Array(Array(Nullable(Int32))), counts Map(String, Nullable(Int32))", "ORDER BY id SETTINGS "+synced))
+		laidOut("id Int64, tags Array(Nullable(String)), grid Array(Array(Nullable(Int32))), counts Map(String, Nullable(Int32))",
+			"ORDER BY id SETTINGS "+synced))
 }
 
 func TestClickHouseCreateWith(t *testing.T) {
@@ -91,7 +95,8 @@ func TestClickHouseCreateWith(t *testing.T) {
 		{name: "unfit engine", settings: `create_with: "ENGINE = MergeTree"`, records: records, blocks: []string{"cannot replace"}},
 	}
 	for name, c := range cases {
-		scenarios = append(scenarios, scenario{name: name, settings: "create_with: " + strconv.Quote(c.clauses), records: records, rows: []string{"1|2"}})
+		scenarios = append(scenarios,
+			scenario{name: name, settings: "create_with: " + strconv.Quote(c.clauses), records: records, rows: []string{"1|2"}})
 	}
 	s.scenarioSet(scenarios).together()
 	for name, c := range cases {
@@ -144,18 +149,27 @@ func TestClickHouseExistingTables(t *testing.T) {
 	const columns = "id Int64, body String, n Int32"
 	clashing := []message{typedOrigin("postgresql", "_version int32").create(1, `"_version":7`)}
 	scenarios := []scenario{
-		{name: "defaults", definition: laidOut("origin String DEFAULT 'here', "+columns+", twice Int64 DEFAULT 2 * n", "ORDER BY id"), records: life, rows: []string{"here|1|a|2|4"}},
-		{name: "computed", definition: laidOut(columns+", shout String MATERIALIZED upper(body), half ALIAS n / 2", "ORDER BY id"), records: life, rows: []string{"1|a|2"}},
-		{name: "computed over the source", definition: laidOut("id Int64, body String, n Int32 MATERIALIZED 9", "ORDER BY id"), records: life, rows: []string{"1|a"}},
-		{name: "narrow key", definition: laidOut("n UInt8, body LowCardinality(String), id UInt16", "ORDER BY id"), records: life, rows: []string{"2|a|1"}},
-		{name: "text key", definition: laidOut("id LowCardinality(String), body FixedString(1), n Int32", "ORDER BY id"), records: life, rows: []string{"1|a|2"}},
-		{name: "nullable key", definition: laidOut("id Nullable(Int64), body Enum8('a' = 5), n Int32", "ORDER BY id SETTINGS allow_nullable_key = 1"), records: life, rows: []string{"1|a|2"}},
+		{name: "defaults", definition: laidOut("origin String DEFAULT 'here', "+columns+", twice Int64 DEFAULT 2 * n", "ORDER BY id"),
+			records: life, rows: []string{"here|1|a|2|4"}},
+		{name: "computed", definition: laidOut(columns+", shout String MATERIALIZED upper(body), half ALIAS n / 2", "ORDER BY id"),
+			records: life, rows: []string{"1|a|2"}},
+		{name: "computed over the source", definition: laidOut("id Int64, body String, n Int32 MATERIALIZED 9", "ORDER BY id"),
+			records: life, rows: []string{"1|a"}},
+		{name: "narrow key", definition: laidOut("n UInt8, body LowCardinality(String), id UInt16", "ORDER BY id"),
+			records: life, rows: []string{"2|a|1"}},
+		{name: "text key", definition: laidOut("id LowCardinality(String), body FixedString(1), n Int32", "ORDER BY id"),
+			records: life, rows: []string{"1|a|2"}},
+		{name: "nullable key", definition: laidOut("id Nullable(Int64), body Enum8('a' = 5), n Int32",
+			"ORDER BY id SETTINGS allow_nullable_key = 1"), records: life, rows: []string{"1|a|2"}},
 		{name: "clash in a new table", records: clashing, blocks: []string{`"column":"_version"`}, settled: []string{"1|7"}},
-		{name: "clash in an old table", definition: laidOut("id Int64", "ORDER BY id"), records: clashing, blocks: []string{`"column":"_version"`}, settled: []string{"1|7"}},
-		{name: "unwritable type", existing: []string{"body Tuple(a String)", "n int"}, records: life, blocks: []string{`"column":"body"`, "MODIFY COLUMN"}},
+		{name: "clash in an old table", definition: laidOut("id Int64", "ORDER BY id"), records: clashing,
+			blocks: []string{`"column":"_version"`}, settled: []string{"1|7"}},
+		{name: "unwritable type", existing: []string{"body Tuple(a String)", "n int"}, records: life,
+			blocks: []string{`"column":"body"`, "MODIFY COLUMN"}},
 	}
 	s := newClickHouseScene(t)
-	s.target.exec("CREATE TABLE renamed (`is gone` UInt8, %s, `v (1)` UInt64) ENGINE = ReplacingMergeTree(`v (1)`, `is gone`) ORDER BY id", columns)
+	s.target.exec("CREATE TABLE renamed (`is gone` UInt8, %s, `v (1)` UInt64) ENGINE = ReplacingMergeTree(`v (1)`, `is gone`) ORDER BY id",
+		columns)
 	s.broker.CreateTopic(t, "shop.public.renamed", 1)
 	set := s.scenarioSet(scenarios)
 	for i, step := range set.steps() {
@@ -198,7 +212,8 @@ func TestClickHouseRefusesADistributedTable(t *testing.T) {
 	nowhere.Away.Store(true)
 	host, port, err := net.SplitHostPort(nowhere.Address)
 	must(t, err)
-	cluster := fmt.Sprintf("<remote_servers><here><shard><replica><host>%s</host><port>%s</port></replica></shard></here></remote_servers>", host, port)
+	cluster := fmt.Sprintf("<remote_servers><here><shard><replica><host>%s</host><port>%s</port></replica></shard></here></remote_servers>",
+		host, port)
 	s := clickHouseSceneOn(t, clickHouseAt(t, chtest.NewDatabaseOn(t, chtest.NewServer(t, localch.Options{Config: cluster}))))
 	i := s.items("items", 1)
 	s.target.create("shard", "name text")
@@ -215,7 +230,8 @@ func TestClickHouseHostileNamesStayNames(t *testing.T) {
 	s := newClickHouseScene(t)
 	const key, name = "i`d) ?", "t`); DROP TABLE victim; -- ?"
 	others := []string{
-		"x` String); DROP TABLE victim; --", "select", "$1", "?", "@p", "{p:String}", "%s", `back\slash`, `q"'`, "a.b", "Ünï ✓", "[0]", "(", "a,b",
+		"x` String); DROP TABLE victim; --", "select", "$1", "?", "@p", "{p:String}", "%s",
+		`back\slash`, `q"'`, "a.b", "Ünï ✓", "[0]", "(", "a,b",
 		" FORMAT CSV", "VALUES", "k0", "tailrace_keys", "NULL", "1",
 	}
 	s.target.create("victim")
@@ -226,7 +242,8 @@ func TestClickHouseHostileNamesStayNames(t *testing.T) {
 
 	columns, whole, partial := []events.Column{events.BigintColumn(key)}, events.Row{}, events.Row{}
 	for _, other := range others {
-		columns, whole, partial = append(columns, events.TextColumn(other).Nullable()), append(whole, events.Text(other)), append(partial, events.Text(placeholderText))
+		columns, whole, partial = append(columns, events.TextColumn(other).Nullable()), append(whole, events.Text(other)),
+			append(partial, events.Text(placeholderText))
 	}
 	row := func(id int64, cells events.Row) events.Row { return slices.Concat(events.Row{events.Int(id)}, cells) }
 	source := events.NewTable("shop.public.hostile", []string{key}, columns[:2]...)
@@ -238,6 +255,7 @@ func TestClickHouseHostileNamesStayNames(t *testing.T) {
 	}
 
 	s.wantRows(table, "1|"+strings.Join(others, "|"))
-	equal(t, "the columns", s.target.Text(t, "SELECT * EXCEPT (_version, _deleted) FROM "+table+" LIMIT 0 FORMAT TSVRawWithNames"), key+"\t"+strings.Join(others, "\t"))
+	equal(t, "the columns", s.target.Text(t, "SELECT * EXCEPT (_version, _deleted) FROM "+table+" LIMIT 0 FORMAT TSVRawWithNames"),
+		key+"\t"+strings.Join(others, "\t"))
 	equal(t, "the victim's existence", s.target.exists("victim"), true)
 }

@@ -85,7 +85,8 @@ func TestClickHouseOverTLS(t *testing.T) {
 			s := newClickHouseScene(t)
 			known := harness.NewIdentity(t)
 			address := newGateway(t, s.target.URL, known.ServerConfig(false)).address
-			if address.Scheme = c.scheme; c.ca != "" {
+			address.Scheme = c.scheme
+			if c.ca != "" {
 				files := map[string]string{"known": known.CertFile, "strange": harness.NewIdentity(t).CertFile, "missing": known.CertFile + ".not"}
 				address.RawQuery = url.Values{"ca_file": {files[c.ca]}}.Encode()
 			}
@@ -94,7 +95,8 @@ func TestClickHouseOverTLS(t *testing.T) {
 			i.insert(0, 0, 5)
 			w := s.run("--drain", "--patience", "20s")
 			w.WantExit(t, c.exitCode)
-			if holds(t, w.Log(t), c.complaint); c.exitCode != 0 {
+			holds(t, w.Log(t), c.complaint)
+			if c.exitCode != 0 {
 				clear(i.want)
 			}
 			i.check()
@@ -131,7 +133,8 @@ func TestClickHouseOverridesAHarmfulProfile(t *testing.T) {
 		{name: "created", records: records, rows: []string{"1|b|NULL", "2|b|NULL"}},
 		{
 			name: "existing", records: records, rows: []string{"1|b|NULL|here", "2|b|NULL|here"},
-			definition: laidOut("id Int64, body String, n Nullable(Int32) DEFAULT 7, origin String DEFAULT 'here'", "ORDER BY id SETTINGS non_replicated_deduplication_window = 100"),
+			definition: laidOut("id Int64, body String, n Nullable(Int32) DEFAULT 7, origin String DEFAULT 'here'",
+				"ORDER BY id SETTINGS non_replicated_deduplication_window = 100"),
 		},
 	})
 	for pair := range slices.Chunk(s.steps(), 2) {
@@ -152,7 +155,8 @@ func TestClickHouseRequestsPinTheirSettings(t *testing.T) {
 	s := newClickHouseScene(t)
 	s.scenarioSet([]scenario{{name: "items", records: []message{articles.create(1, `"body":"a","n":1`)}, rows: []string{"1|a|1"}}}).together()
 	inserts := s.target.gateway.requests(func(r request) bool { return strings.HasPrefix(r.sql, "INSERT") })
-	equal(t, "having inserted rows and positions", slices.ContainsFunc(inserts, s.insertInto(s.target.table("items"))) && slices.ContainsFunc(inserts, s.positionInsert), true)
+	equal(t, "having inserted rows and positions", slices.ContainsFunc(inserts, s.insertInto(s.target.table("items"))) &&
+		slices.ContainsFunc(inserts, s.positionInsert), true)
 	for _, insert := range inserts {
 		for _, name := range []string{
 			"async_insert", "insert_deduplicate", "input_format_null_as_default", "input_format_skip_unknown_fields",

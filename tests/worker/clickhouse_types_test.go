@@ -131,8 +131,9 @@ func TestClickHouseValuesThatDoNotFit(t *testing.T) {
 		{"Map(String, UInt64)", intMap, `{"a":-1}`, "out of range", "{'a':0}"},
 	} {
 		scenarios = append(scenarios, scenario{
-			name: fmt.Sprint("t", n, " ", c.column), existing: []string{"v " + c.column}, records: []message{typedOrigin("postgresql", "v "+c.kind).create(1, `"v":`+c.value)},
-			pauses: []string{`"column":"v"`, c.reason}, settled: []string{"1|" + c.settled},
+			name: fmt.Sprint("t", n, " ", c.column), existing: []string{"v " + c.column},
+			records: []message{typedOrigin("postgresql", "v "+c.kind).create(1, `"v":`+c.value)},
+			pauses:  []string{`"column":"v"`, c.reason}, settled: []string{"1|" + c.settled},
 		})
 	}
 	newClickHouseScene(t).scenarioSet(append(scenarios, scenario{
@@ -143,7 +144,8 @@ func TestClickHouseValuesThatDoNotFit(t *testing.T) {
 		records: []message{typedOrigin("postgresql", "v string").create(1, `"v":"`+private+`"`)}, blocks: []string{`"column":"v"`, "labels"},
 	}, scenario{
 		name: "broken JSON", existing: []string{"v JSON"},
-		records: []message{typedOrigin("postgresql", "v string io.debezium.data.Json").create(1, `"v":"{`+private+`"`)}, pauses: []string{"the server refuses"},
+		records: []message{typedOrigin("postgresql", "v string io.debezium.data.Json").create(1, `"v":"{`+private+`"`)},
+		pauses:  []string{"the server refuses"},
 	})).together()
 }
 

@@ -33,7 +33,8 @@ func (s clickHouseScene) interrupted(kind func(request) bool) (y scenario, w *ha
 	w = s.run()
 	s.catchUp()
 	release = s.target.gateway.holdFirst(kind)
-	s.send(y, articles.update(0, `"body":"second","n":2`), articles.update(1, unchangedBody+`,"n":2`), articles.update(2, unchangedBody+`,"n":2`), articles.delete(3))
+	s.send(y, articles.update(0, `"body":"second","n":2`), articles.update(1, unchangedBody+`,"n":2`),
+		articles.update(2, unchangedBody+`,"n":2`), articles.delete(3))
 	s.waitHeld(1)
 	return y, w, release
 }
@@ -51,7 +52,8 @@ func TestClickHouseFrozenWorkerChangesNothing(t *testing.T) {
 			y, frozen, release := s.interrupted(kind)
 			frozen.Signal(t, syscall.SIGSTOP)
 
-			s.send(y, articles.delete(0), articles.update(1, `"body":"third","n":3`), articles.delete(2), articles.create(3, `"body":"reborn","n":3`))
+			s.send(y, articles.delete(0), articles.update(1, `"body":"third","n":3`), articles.delete(2),
+				articles.create(3, `"body":"reborn","n":3`))
 			successor := s.run()
 			s.catchUp()
 			s.stop(successor)
@@ -122,7 +124,8 @@ func TestClickHouseNewestChangeWins(t *testing.T) {
 			s.target.exec("SYSTEM STOP MERGES items")
 			life := func(id int64) []*kgo.Record {
 				records := []*kgo.Record{
-					i.Read(item(id, "snapshot")), i.Update(item(id, "updated")), i.Delete(item(id, "")), i.Create(item(id, "inserted again")), i.Read(item(id, "second snapshot")),
+					i.Read(item(id, "snapshot")), i.Update(item(id, "updated")), i.Delete(item(id, "")),
+					i.Create(item(id, "inserted again")), i.Read(item(id, "second snapshot")),
 				}
 				for n, record := range records {
 					record.Timestamp = time.UnixMilli(millis[n])
@@ -136,7 +139,8 @@ func TestClickHouseNewestChangeWins(t *testing.T) {
 			s.produce(life(2)[:4]...)
 			s.drain(0)
 			s.wantRows(i.table, "1|second snapshot", "2|inserted again")
-			equal(t, "the rows by version", s.target.Text(t, "SELECT any(if(_deleted, 'deleted', name)) FROM items WHERE id = 1 GROUP BY _version ORDER BY _version"),
+			equal(t, "the rows by version",
+				s.target.Text(t, "SELECT any(if(_deleted, 'deleted', name)) FROM items WHERE id = 1 GROUP BY _version ORDER BY _version"),
 				"snapshot\nupdated\ndeleted\ninserted again\nsecond snapshot")
 		})
 	}

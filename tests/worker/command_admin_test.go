@@ -68,7 +68,8 @@ func TestStatusShowsLagAndBlocks(t *testing.T) {
 	s.command("status").Want(t, exitBlocked, "running workers: 1", "up to date", stuck.Topic()+"[0]@1", "hint:", skip)
 	judge := func(topics map[string]topicStatus) error {
 		f, b := topics[fine.Topic()], topics[stuck.Topic()]
-		got := fmt.Sprint(f.Table, " ", f.State, " ", f.LagRecords, f.LagSeconds, f.Partitions, " ", b.State, " ", b.LagRecords, int(b.LagSeconds/3600), strings.Contains(b.Problem.Remedy, skip))
+		got := fmt.Sprint(f.Table, " ", f.State, " ", f.LagRecords, f.LagSeconds, f.Partitions, " ", b.State,
+			" ", b.LagRecords, int(b.LagSeconds/3600), strings.Contains(b.Problem.Remedy, skip))
 		if want := label("fine") + " up_to_date 0 0 [{0} {4}] blocked 2 1 true"; got != want {
 			return fmt.Errorf("got %s, want %s", got, want)
 		}

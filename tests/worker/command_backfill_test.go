@@ -31,7 +31,8 @@ func (s *scene) wantMarks(parts ...string) {
 			marks = append(marks, line)
 		}
 	}
-	if holds(s.t, strings.Join(marks, ""), parts...); len(marks) != len(parts) {
+	holds(s.t, strings.Join(marks, ""), parts...)
+	if len(marks) != len(parts) {
 		s.t.Errorf("there are %d marks, want %d: %q", len(marks), len(parts), marks)
 	}
 }

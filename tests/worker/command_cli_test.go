@@ -40,7 +40,8 @@ func TestBadUsage(t *testing.T) {
 
 func TestConfigMistakesComeTogether(t *testing.T) {
 	t.Parallel()
-	config := harness.Config{"kafka.gruop": "g", "target.url": "mysql://app:" + private + "@127.0.0.1/db", "flush.interval": "5", "memory": "1MiB"}
+	config := harness.Config{"kafka.gruop": "g", "target.url": "mysql://app:" + private + "@127.0.0.1/db",
+		"flush.interval": "5", "memory": "1MiB"}
 	w := harness.Start(t, []string{"TAILRACE_LOG__LVL=debug"}, "run", "-c", config.Write(t))
 	w.WantExit(t, exitUsage)
 	holds(t, w.Log(t), "kafka.gruop", "kafka.group", "kafka.brokers", "target.url", "flush.interval", "64MiB", "TAILRACE_LOG__LEVEL")

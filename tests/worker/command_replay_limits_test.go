@@ -50,7 +50,8 @@ func TestReplayTakesNoOtherRowOfAKafkaKeyForTheLetters(t *testing.T) {
 	s.config["dead_letter.enabled"] = "true"
 	s.mapTables("items, key: [line]")
 	i, o := s.items("items", 1), typedOrigin("mysql", "line int32", "n int32")
-	s.produce(o.create(1, `"line":1,"n":1`).record(i.Topic()), o.create(1, `"line":2,"n":"two"`).record(i.Topic()), o.create(1, `"line":3,"n":3`).record(i.Topic()))
+	s.produce(o.create(1, `"line":1,"n":1`).record(i.Topic()), o.create(1, `"line":2,"n":"two"`).record(i.Topic()),
+		o.create(1, `"line":3,"n":3`).record(i.Topic()))
 	s.drain(0)
 	s.wantRows(i.table, "1|1|1", "1|3|3")
 	s.command("dlq", "replay").Want(t, exitBlocked, "kept: 1", "[0]@1", "does not fit")
@@ -63,7 +64,8 @@ func TestClickHouseReplaySettlesALetterThatHasMovedItsRow(t *testing.T) {
 	first, moved, last := visit{1, 0, 0, "first"}, visit{1, 0, 1, "moved"}, visit{1, 0, 1, "last"}
 	broken := visits.event("u", 1, rowJSON(1, first.members()), rowJSON(1, moved.members()))
 	broken.value = broken.value[:len(broken.value)-20]
-	for _, m := range []message{visits.create(1, first.members()), broken, visits.event("u", 1, rowJSON(1, moved.members()), rowJSON(1, last.members()))} {
+	for _, m := range []message{visits.create(1, first.members()), broken,
+		visits.event("u", 1, rowJSON(1, moved.members()), rowJSON(1, last.members()))} {
 		s.produce(m.record(y.topic()))
 	}
 	s.drain(0)

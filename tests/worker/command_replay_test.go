@@ -47,7 +47,8 @@ func (s *scene) deadLetterBeforeAnUnchangedCell() *items {
 	i, o := s.items("items", 1), typedOrigin("postgresql", "body string", "name string")
 	s.target.create(i.table, "body text", "name text")
 	s.target.refuse(i.table, "bad")
-	for _, m := range []message{o.create(1, `"body":"old","name":"a"`), o.update(1, `"body":"new","name":"bad"`), o.update(1, unchangedBody+`,"name":"b"`)} {
+	for _, m := range []message{o.create(1, `"body":"old","name":"a"`), o.update(1, `"body":"new","name":"bad"`),
+		o.update(1, unchangedBody+`,"name":"b"`)} {
 		s.produce(m.record(i.Topic()))
 		s.drain(0)
 	}
@@ -294,7 +295,8 @@ func TestPostgresRacingReplaysAppendOnce(t *testing.T) {
 	release := s.target.holdWrites(i.table)
 	twice := []*harness.Worker{s.startReplay(), s.startReplay()}
 	harness.Eventually(t, func() error {
-		if pgtest.Value[int](t, s.target.Database, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") < 2 {
+		if pgtest.Value[int](t, s.target.Database,
+			"SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") < 2 {
 			return errors.New("the replays are not both in their writes")
 		}
 		return nil

@@ -40,7 +40,8 @@ func TestMetrics(t *testing.T) {
 	for name, want := range map[string]float64{"tailrace_build_info": 1, "tailrace_retries_total": 0, "tailrace_partition_stopped": 0} {
 		equal(t, name, s.metric(w, name), want)
 	}
-	for _, name := range []string{"tailrace_flush_bytes_total", "tailrace_flush_duration_seconds_count", "go_goroutines", "process_start_time_seconds"} {
+	for _, name := range []string{"tailrace_flush_bytes_total", "tailrace_flush_duration_seconds_count",
+		"go_goroutines", "process_start_time_seconds"} {
 		equal(t, name+" > 0", s.metric(w, name) > 0, true)
 	}
 	_, metrics := w.Get(t, "/metrics")

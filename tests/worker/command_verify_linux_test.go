@@ -50,7 +50,9 @@ func TestVerifyAmongAMillion(t *testing.T) {
 	t.Logf("verify --repair took %s, with a peak RSS of %d MiB", time.Since(began).Round(100*time.Millisecond), peakBytes>>20)
 	v := verifiedIn(t, w.Result(t).Want(t, 0))[0]
 	equal(t, "what is found", v.found(), "different 0@100000 [name], missing 1@3, should_be_deleted 2@250000")
-	equal(t, "keys, covered rows, all rows and repaired ones", fmt.Sprint(v.Keys, v.CoveredRows, v.TableRows, v.Repaired), "1000000 999999 999999 3")
-	s.target.exec("CREATE VIEW %[1]s_odd AS SELECT id, name FROM %[1]s %[2]s WHERE id IN (13, 400000, 777778) OR name != '%[3]s' || CAST(id AS text)", i.table, either("", "FINAL"), private)
+	equal(t, "keys, covered rows, all rows and repaired ones", fmt.Sprint(v.Keys, v.CoveredRows, v.TableRows, v.Repaired),
+		"1000000 999999 999999 3")
+	s.target.exec("CREATE VIEW %[1]s_odd AS SELECT id, name FROM %[1]s %[2]s WHERE id IN (13, 400000, "+
+		"777778) OR name != '%[3]s' || CAST(id AS text)", i.table, either("", "FINAL"), private)
 	s.wantRows(i.table+"_odd", "13|"+itemName(13), "400000|"+itemName(400000))
 }

@@ -79,7 +79,8 @@ func (s *scene) wantFixed(differences string) {
 
 func (s *scene) tamper(table, assignment, condition string) {
 	s.t.Helper()
-	s.target.exec(either("UPDATE %s SET %s WHERE %s", "ALTER TABLE %s UPDATE %s WHERE %s SETTINGS mutations_sync = 2"), table, assignment, condition)
+	s.target.exec(either("UPDATE %s SET %s WHERE %s", "ALTER TABLE %s UPDATE %s WHERE %s SETTINGS mutations_sync = 2"),
+		table, assignment, condition)
 }
 
 // erase leaves no trace of rows, nor of their deletes.
@@ -112,7 +113,8 @@ func TestVerifyFindsAndRepairs(t *testing.T) {
 	s.command("verify").Want(t, exitBlocked, "no stored position")
 	equal(t, "the state's existence", s.stateExists(), false)
 	s.drain(0)
-	s.command("verify").Want(t, 0, "20 keys judged, from 21 records; they cover 19 of the table's 19 rows (100%)", "reading", "comparing", other.Topic())
+	s.command("verify").Want(t, 0, "20 keys judged, from 21 records; they cover 19 of the table's 19 rows (100%)",
+		"reading", "comparing", other.Topic())
 
 	s.tamper(i.table, "name = NULL", "id = 19")
 	s.erase(i.table, "id = 5")
@@ -148,23 +150,36 @@ func TestVerifyRepairsEveryKindOfTable(t *testing.T) {
 		tamper, erase, insert, found string
 	}{
 		{scenario: scenario{name: "unchanged", records: []message{one, touched}}, erase: "true", found: "missing 0@1"},
-		{scenario: scenario{name: "new column", records: []message{one, two, wider.update(1, unchangedBody+`,"n":2,"m":3`)}}, tamper: "body = 'x'", found: "different 0@1 [body], different 0@2 [body]"},
-		{scenario: scenario{name: "large", records: []message{o.create(1, `"n":1,"body":"`+strings.Repeat(`a\n`, 1<<20)+`"`), touched}}, tamper: "body = body || 'b'", found: "different 0@1 [body]"},
-		{scenario: scenario{name: "truncated", records: []message{one, truncate, two}}, erase: "id = 1", insert: "(id) VALUES (1)", found: "should_be_deleted 0@0"},
-		{scenario: scenario{name: "soft", settings: "deletes: soft", records: []message{one, o.delete(1), o.tombstone(1), o.delete(7)}}, erase: "true", found: "missing 0@2"},
-		{scenario: scenario{name: "unmarked", settings: "deletes: soft", records: []message{one, o.delete(1)}}, tamper: "_deleted = false", found: "should_be_deleted 0@1 [_deleted]"},
-		{scenario: scenario{name: "soft truncate", settings: "deletes: soft", records: []message{one, truncate, two}}, erase: "id = 1", found: "missing 0@0"},
-		{scenario: scenario{name: "ignored", settings: "deletes: ignore", records: []message{one, o.delete(1)}}, erase: "true", found: "missing 0@0"},
-		{scenario: scenario{name: "appended", settings: "mode: append", records: []message{one, two, o.delete(1)}}, erase: "_offset = 0", tamper: "n = 2", found: "missing 0@0, different 0@2 [n]"},
-		{scenario: scenario{name: "hashed", settings: "columns: {body: {hash: 0123456789abcdef0123456789abcdef}, n: {name: count}}", records: []message{one}}, tamper: "body = 'text'", found: "different 0@0 [body]"},
-		{scenario: scenario{name: "schemaless", records: []message{origin{}.create(1, `"body":"text","n":1`)}}, tamper: "n = 5", found: "different 0@0 [n]"},
-		{scenario: scenario{name: "own column", existing: []string{"body text", "n int", "own int DEFAULT 7"}, records: []message{one, two}}, tamper: "n = 5", found: "different 0@0 [n], different 0@1 [n]"},
+		{scenario: scenario{name: "new column", records: []message{one, two, wider.update(1, unchangedBody+`,"n":2,"m":3`)}},
+			tamper: "body = 'x'", found: "different 0@1 [body], different 0@2 [body]"},
+		{scenario: scenario{name: "large", records: []message{o.create(1, `"n":1,"body":"`+strings.Repeat(`a\n`, 1<<20)+`"`), touched}},
+			tamper: "body = body || 'b'", found: "different 0@1 [body]"},
+		{scenario: scenario{name: "truncated", records: []message{one, truncate, two}}, erase: "id = 1",
+			insert: "(id) VALUES (1)", found: "should_be_deleted 0@0"},
+		{scenario: scenario{name: "soft", settings: "deletes: soft", records: []message{one, o.delete(1), o.tombstone(1), o.delete(7)}},
+			erase: "true", found: "missing 0@2"},
+		{scenario: scenario{name: "unmarked", settings: "deletes: soft", records: []message{one, o.delete(1)}},
+			tamper: "_deleted = false", found: "should_be_deleted 0@1 [_deleted]"},
+		{scenario: scenario{name: "soft truncate", settings: "deletes: soft", records: []message{one, truncate, two}},
+			erase: "id = 1", found: "missing 0@0"},
+		{scenario: scenario{name: "ignored", settings: "deletes: ignore", records: []message{one, o.delete(1)}},
+			erase: "true", found: "missing 0@0"},
+		{scenario: scenario{name: "appended", settings: "mode: append", records: []message{one, two, o.delete(1)}},
+			erase: "_offset = 0", tamper: "n = 2", found: "missing 0@0, different 0@2 [n]"},
+		{scenario: scenario{name: "hashed", settings: "columns: {body: {hash: 0123456789abcdef0123456789abcdef}, n: {name: count}}",
+			records: []message{one}}, tamper: "body = 'text'", found: "different 0@0 [body]"},
+		{scenario: scenario{name: "schemaless", records: []message{origin{}.create(1, `"body":"text","n":1`)}},
+			tamper: "n = 5", found: "different 0@0 [n]"},
+		{scenario: scenario{name: "own column", existing: []string{"body text", "n int", "own int DEFAULT 7"}, records: []message{one, two}},
+			tamper: "n = 5", found: "different 0@0 [n], different 0@1 [n]"},
 		{
-			scenario: scenario{name: "key change", settings: "key: [id]", records: []message{keyless.create(1, `"n":1,"body":"a"`), keyless.event("u", 2, rowJSON(1, `"n":1,"body":"a"`), rowJSON(2, `"n":1,"body":"a"`))}},
+			scenario: scenario{name: "key change", settings: "key: [id]", records: []message{keyless.create(1, `"n":1,"body":"a"`),
+				keyless.event("u", 2, rowJSON(1, `"n":1,"body":"a"`), rowJSON(2, `"n":1,"body":"a"`))}},
 			erase: "id = 1", insert: "(id) VALUES (1)", found: "should_be_deleted 0@1",
 		},
 		{
-			scenario:  scenario{name: "json", existing: []string{"v " + either("json", "JSON")}, records: []message{typedOrigin("postgresql", "v string io.debezium.data.Json").create(1, `"v":"{\"b\":1,\"a\":2}"`)}},
+			scenario: scenario{name: "json", existing: []string{"v " + either("json", "JSON")},
+				records: []message{typedOrigin("postgresql", "v string io.debezium.data.Json").create(1, `"v":"{\"b\":1,\"a\":2}"`)}},
 			tamper: `v = '{"b":1,"a":3}'`, found: "different 0@0 [v]",
 		},
 	}
@@ -215,9 +230,11 @@ func TestVerifyJudgesOnlyWhatTheLogTells(t *testing.T) {
 
 	s.tamper(i.table, "name = 'unknown'", "id != 2")
 	v := s.verify(0, "--repair")
-	equal(t, "keys, unjudged keys, unreadable records, covered rows and all rows", fmt.Sprint(v.Keys, v.Unjudged, v.Unreadable, v.CoveredRows, v.TableRows), "2 1 1 2 4")
+	equal(t, "keys, unjudged keys, unreadable records, covered rows and all rows",
+		fmt.Sprint(v.Keys, v.Unjudged, v.Unreadable, v.CoveredRows, v.TableRows), "2 1 1 2 4")
 	s.erase(i.table, "id IN (0, 2)")
-	s.command("verify", "--repair").Want(t, exitDiffers, "@2: missing; repaired", "@4: missing; not repaired", "only as unchanged", "[0]@5", "could not be repaired: 1")
+	s.command("verify", "--repair").Want(t, exitDiffers, "@2: missing; repaired", "@4: missing; not repaired",
+		"only as unchanged", "[0]@5", "could not be repaired: 1")
 	s.wantRows(i.table, "1|unknown", "2|"+itemName(2), "3|unknown")
 }
 
@@ -347,7 +364,8 @@ func TestVerifyNeedsNoRoomForTheWholeTopic(t *testing.T) {
 	s.loseHalfOfMoreThanFits(i, 2000)
 	result := s.command("verify", "--json", "--repair").Want(t, 0)
 	v := verifiedIn(t, result)[0]
-	equal(t, "keys, missing rows, repaired rows and listed ones", fmt.Sprint(v.Keys, v.Missing, v.Repaired, len(v.Differences)), "2000 1000 1000 100")
+	equal(t, "keys, missing rows, repaired rows and listed ones",
+		fmt.Sprint(v.Keys, v.Missing, v.Repaired, len(v.Differences)), "2000 1000 1000 100")
 	equal(t, "whether the log was read again", strings.Count(result.Stderr, "reading") > 2, true)
 	i.check()
 }
@@ -356,7 +374,8 @@ func TestPostgresVerifyKeylessAppendAndOwnStatements(t *testing.T) {
 	t.Parallel()
 	s := newSceneOn(t, newPostgres(t))
 	i, own := s.items("items", 1), s.items("own", 1)
-	s.target.exec("CREATE TABLE items (id bigint, name text, _op text, _topic text, _partition int, _offset bigint); CREATE TABLE seen (id bigint)")
+	s.target.exec(
+		"CREATE TABLE items (id bigint, name text, _op text, _topic text, _partition int, _offset bigint); CREATE TABLE seen (id bigint)")
 	s.config["tables"] = `[{topic: '*', mode: append}, {topic: '*.own', sql: {upsert: "INSERT INTO seen VALUES (:id)"}}]`
 	i.insert(0, 0, 3)
 	own.insert(0, 0, 1)

@@ -41,7 +41,8 @@ func deadLettersTable() string { return either("tailrace.dead_letters", "tailrac
 // deadLetterCells returns some columns of every dead letter, joined by "|", in the order of their records.
 func (s *scene) deadLetterCells(columns string) []string {
 	s.t.Helper()
-	s.target.exec("CREATE VIEW letter_cells AS SELECT %s FROM %s %s ORDER BY topic, partition, record_offset", columns, deadLettersTable(), either("", "FINAL"))
+	s.target.exec("CREATE VIEW letter_cells AS SELECT %s FROM %s %s ORDER BY topic, partition, record_offset",
+		columns, deadLettersTable(), either("", "FINAL"))
 	defer s.target.exec("DROP VIEW letter_cells")
 	return s.target.rows("letter_cells")
 }
@@ -89,14 +90,16 @@ func TestTwoBadRecordsAmongTenThousand(t *testing.T) {
 	s.wantDeadLetters("0@3000", "0@7000")
 	s.waitMetric(w, 2, "tailrace_dead_letters_total", `table="`+label("items")+`"`)
 	holds(t, s.waitEvent(w, "dead letter", `"offset":7000`, `"column":"name"`)["remedy"], "stale", "tailrace dlq replay "+i.Topic())
-	s.command("dlq", "list", i.Topic()).Want(t, 0, i.Topic()+"[0]@3000", "cannot be decoded", "change the row at the source", i.Topic()+"[0]@7000", "CHECK constraint")
+	s.command("dlq", "list", i.Topic()).Want(t, 0, i.Topic()+"[0]@3000", "cannot be decoded",
+		"change the row at the source", i.Topic()+"[0]@7000", "CHECK constraint")
 	lacks(t, s.command("dlq", "list", "shop.public.other").Want(t, 0, "no dead letters").Stdout, "@")
 	s.command("status", "--json").Want(t, 0, `"dead_letters": 2`)
 	s.command("status").Want(t, 0, "DEAD LETTERS", "tailrace dlq list")
 
 	equal(t, "what the letters keep", strings.Join(s.deadLetterCells(inHex("key")+", "+inHex("value")), "\n"),
 		fmt.Sprintf("%x|%x\n%x|%x", truncated.Key, truncated.Value, refused.Key, refused.Value))
-	headers := s.deadLetterCells(either(`encode(header_keys[1], 'hex') a, encode(header_values[1], 'hex') b, length(header_keys[2]) c, header_values[2] d`,
+	headers := s.deadLetterCells(either(
+		`encode(header_keys[1], 'hex') a, encode(header_values[1], 'hex') b, length(header_keys[2]) c, header_values[2] d`,
 		`lower(hex(header_keys[1])) a, lower(hex(header_values[1])) b, length(header_keys[2]) c, header_values[2] d`))
 	equal(t, "the headers", headers[0], hex.EncodeToString([]byte("trace"))+"|00ff|0|NULL")
 }
@@ -298,7 +301,8 @@ func TestLargeRecordIsKeptWhole(t *testing.T) {
 	record.Key, record.Value = nil, record.Value[:20<<20]
 	s.produceLarge(record)
 	s.drain(0)
-	equal(t, "the key and the value's digest", s.deadLetterCells("key, " + either("encode(sha256(value), 'hex')", "lower(hex(SHA256(value)))"))[0],
+	equal(t, "the key and the value's digest",
+		s.deadLetterCells("key, " + either("encode(sha256(value), 'hex')", "lower(hex(SHA256(value)))"))[0],
 		fmt.Sprintf("NULL|%x", sha256.Sum256(record.Value)))
 }
 

@@ -37,7 +37,8 @@ func TestLagIsTrueWhileTheTargetIsDown(t *testing.T) {
 		return nil
 	})
 	s.waitLag(first, 0, 0)
-	if at, _ := first.Metric(t, "tailrace_last_commit_timestamp_seconds", `partition="0"`); int64(at) < now.Unix() || int64(at) > time.Now().Unix() {
+	if at, _ := first.Metric(t, "tailrace_last_commit_timestamp_seconds", `partition="0"`); int64(at) < now.Unix() ||
+		int64(at) > time.Now().Unix() {
 		t.Errorf("the last commit was at %v, and the test began at %d", at, now.Unix())
 	}
 

@@ -68,7 +68,8 @@ func TestAnotherTableNameBlocks(t *testing.T) {
 		i.table = s.target.table(name)
 		s.config["tables"] = fmt.Sprintf("[{topic: '*.items', name: %s}]", i.table)
 		problem := s.blocked(i.Topic(), "earlier rows went to", "tailrace offsets")
-		if statements = pastable.FindAllString(problem, -1); len(statements) != 2 {
+		statements = pastable.FindAllString(problem, -1)
+		if len(statements) != 2 {
 			t.Fatalf("want two statements in: %s", problem)
 		}
 		return statements

@@ -21,7 +21,8 @@ func (s *scene) stallable() *atomic.Bool {
 				<-s.t.Context().Done()
 				return
 			}
-			if _, _ = client.Write(buffer[:n]); err != nil {
+			_, _ = client.Write(buffer[:n])
+			if err != nil {
 				return
 			}
 		}

@@ -28,9 +28,11 @@ func largeText(unit string) (text, quoted string) {
 func (s *scene) produceLarge(records ...*kgo.Record) {
 	s.t.Helper()
 	const limit = 1 << 30
-	_, err := s.broker.Admin.AlterTopicConfigs(s.t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new(strconv.Itoa(limit))}}, s.topics...)
+	_, err := s.broker.Admin.AlterTopicConfigs(s.t.Context(),
+		[]kadm.AlterConfig{{Name: "max.message.bytes", Value: new(strconv.Itoa(limit))}}, s.topics...)
 	must(s.t, err)
-	producer := s.broker.Client(s.t, kgo.ProducerBatchMaxBytes(limit-1<<20), kgo.BrokerMaxWriteBytes(limit), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ManualFlushing())
+	producer := s.broker.Client(s.t, kgo.ProducerBatchMaxBytes(limit-1<<20), kgo.BrokerMaxWriteBytes(limit),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ManualFlushing())
 	first := kgo.AbortingFirstErrPromise(producer)
 	for _, record := range records {
 		producer.Produce(s.t.Context(), record, first.Promise())
@@ -43,7 +45,8 @@ func (s *scene) produceLarge(records ...*kgo.Record) {
 func (s scenarioSet) runLarge(apart bool) {
 	var all []*kgo.Record
 	for _, step := range s.steps() {
-		if all = append(all, step...); apart {
+		all = append(all, step...)
+		if apart {
 			s.produceLarge(all...)
 			s.run("--drain").Wait(s.t)
 			all = nil
@@ -67,10 +70,13 @@ func largeScenarios() []scenario {
 		{name: "plain", records: one("string", plainJSON), rows: []string{"1|" + plain}},
 		{name: "bytes", records: one("bytes", encoded), rows: []string{"1|" + binary}},
 		{name: "json", records: one("string io.debezium.data.Json", documentJSON), rows: []string{"1|" + document}},
-		{name: "declared", settings: "columns: {v: {type: base64}}", records: []message{origin{}.create(1, `"v":`+encoded)}, rows: []string{"1|" + binary}},
+		{name: "declared", settings: "columns: {v: {type: base64}}", records: []message{origin{}.create(1, `"v":`+encoded)},
+			rows: []string{"1|" + binary}},
 		{name: "no schema", records: []message{origin{}.create(1, `"v":`+escapedJSON)}, rows: []string{"1|" + escaped}},
-		{name: "kept", records: []message{written, o.update(1, unchangedBody+`,"n":2`), o.create(2, `"body":"","n":null`)}, rows: []string{"1|" + escaped + "|2", "2||NULL"}},
-		{name: "soft delete", settings: "deletes: soft", records: []message{written, o.delete(1)}, rows: []string{"1|" + escaped + "|1" + either("|t", "")}},
+		{name: "kept", records: []message{written, o.update(1, unchangedBody+`,"n":2`), o.create(2, `"body":"","n":null`)},
+			rows: []string{"1|" + escaped + "|2", "2||NULL"}},
+		{name: "soft delete", settings: "deletes: soft", records: []message{written, o.delete(1)},
+			rows: []string{"1|" + escaped + "|1" + either("|t", "")}},
 		{
 			name: "beside an unchanged cell", rows: []string{"1|" + escaped + "|" + plain, "2|x|" + escaped},
 			records: []message{
@@ -82,8 +88,10 @@ func largeScenarios() []scenario {
 		{name: "broken base64", records: one("bytes", encoded[:len(encoded)-9]+`!!!!!!!!"`), pauses: []string{"no valid bytes"}},
 		{name: "half a character", records: one("string", escapedJSON[:len(escapedJSON)-7]+`"`), pauses: []string{"not valid UTF-8"}},
 		{name: "nul", postgresOnly: true, records: one("string", `"\u0000`+escapedJSON[1:]), pauses: []string{"NUL"}},
-		{name: "too long", postgresOnly: true, existing: []string{"v varchar(2)"}, settings: "columns: {v: {invalid: clamp}}", records: one("string", escapedJSON), rows: []string{`1|0"`}},
-		{name: "refused", postgresOnly: true, existing: []string{"v jsonb"}, records: one("string io.debezium.data.Json", escapedJSON), pauses: []string{`"column":"v"`, "SQLSTATE 22P02"}},
+		{name: "too long", postgresOnly: true, existing: []string{"v varchar(2)"}, settings: "columns: {v: {invalid: clamp}}",
+			records: one("string", escapedJSON), rows: []string{`1|0"`}},
+		{name: "refused", postgresOnly: true, existing: []string{"v jsonb"}, records: one("string io.debezium.data.Json", escapedJSON),
+			pauses: []string{`"column":"v"`, "SQLSTATE 22P02"}},
 	}
 }
 
@@ -102,7 +110,8 @@ func TestLargeAvroValue(t *testing.T) {
 	s := newScene(t)
 	a := s.avroItems(nil)
 	text, quoted := largeText(`"é`)
-	s.produceLarge(a.record(`{"id":1}`, `{"before":null,"after":{"Value":{"id":1,"name":{"string":`+quoted+`}}},"source":{"snapshot":null},"op":"c"}`))
+	s.produceLarge(a.record(`{"id":1}`,
+		`{"before":null,"after":{"Value":{"id":1,"name":{"string":`+quoted+`}}},"source":{"snapshot":null},"op":"c"}`))
 	s.drain(0)
 	s.wantRows(a.table, "1|"+text)
 }
@@ -110,7 +119,8 @@ func TestLargeAvroValue(t *testing.T) {
 func TestUpdatesDoNotEachCopyALargeValue(t *testing.T) {
 	const updates = 300
 	text, quoted := largeText("-")
-	y := scenario{name: "hot", records: []message{articles.create(1, `"n":0,"body":`+quoted)}, rows: []string{fmt.Sprintf("1|%s|%d", text, updates)}}
+	y := scenario{name: "hot", records: []message{articles.create(1, `"n":0,"body":`+quoted)},
+		rows: []string{fmt.Sprintf("1|%s|%d", text, updates)}}
 	for n := range updates {
 		y.records = append(y.records, articles.update(1, fmt.Sprintf(`%s,"n":%d`, unchangedBody, n+1)))
 	}
@@ -137,9 +147,12 @@ func TestPostgresLargeValuesAsParameters(t *testing.T) {
 	row := func(id, n int) message { return o.update(id, fmt.Sprintf(`"body":%s,"n":%d`, quoted, n)) }
 	s.target.exec("CREATE TABLE own (id bigint, body text, n int)")
 	set := s.scenarioSet([]scenario{
-		{name: "upsert", existing: []string{"body text", "n int"}, records: []message{row(1, 1), o.create(2, `"body":null,"n":2`), row(3, 3)}, rows: []string{"1|" + text + "|1", "2|NULL|2", "3|" + text + "|3"}},
-		{name: "identity", existing: []string{"body text", "n int GENERATED ALWAYS AS IDENTITY"}, records: []message{row(1, 1), row(1, 2)}, rows: []string{"1|" + text + "|2"}},
-		{name: "own", settings: `deletes: ignore, sql: {upsert: "INSERT INTO own VALUES (:id, :body, :n)"}`, records: []message{o.create(1, `"n":null,"body":`+quoted)}, rows: []string{"1|" + text + "|NULL"}},
+		{name: "upsert", existing: []string{"body text", "n int"}, records: []message{row(1, 1), o.create(2, `"body":null,"n":2`), row(3, 3)},
+			rows: []string{"1|" + text + "|1", "2|NULL|2", "3|" + text + "|3"}},
+		{name: "identity", existing: []string{"body text", "n int GENERATED ALWAYS AS IDENTITY"},
+			records: []message{row(1, 1), row(1, 2)}, rows: []string{"1|" + text + "|2"}},
+		{name: "own", settings: `deletes: ignore, sql: {upsert: "INSERT INTO own VALUES (:id, :body, :n)"}`,
+			records: []message{o.create(1, `"n":null,"body":`+quoted)}, rows: []string{"1|" + text + "|NULL"}},
 	})
 	role := s.asSetUpRole()
 	s.target.exec("GRANT ALL ON own TO %s", role)

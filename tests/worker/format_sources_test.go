@@ -32,7 +32,8 @@ func TestSQLServerAndOracleTypes(t *testing.T) {
 		{"sqlserver", "datetime", "int64" + time + "Timestamp", "253402300799997", "timestamp without time zone", "9999-12-31 23:59:59.997"},
 		{"sqlserver", "datetime2", "int64" + time + "NanoTimestamp", "-1000", "timestamp without time zone", "1969-12-31 23:59:59.999999"},
 		{"sqlserver", "connect time", "int32 org.apache.kafka.connect.data.Time", "1", "time without time zone", "00:00:00.001"},
-		{"sqlserver", "datetimeoffset", "string" + time + "ZonedTimestamp", `"2024-01-02T03:04:05.1234560+14:00"`, "timestamp with time zone", "2024-01-01 13:04:05.123456+00"},
+		{"sqlserver", "datetimeoffset", "string" + time + "ZonedTimestamp", `"2024-01-02T03:04:05.1234560+14:00"`,
+			"timestamp with time zone", "2024-01-01 13:04:05.123456+00"},
 		{"sqlserver", "xml", "string io.debezium.data.Xml", `"<a/>b"`, "xml", "<a/>b"},
 		{"sqlserver", "nvarchar", "string" + propagated + "type=NVARCHAR" + propagated + "length=2", `"ä "`, "character varying(2)", "ä "},
 		{"sqlserver", "nvarchar max", "string" + propagated + "type=NVARCHAR" + propagated + "length=1073741823", `"a"`, "text", "a"},
@@ -45,7 +46,8 @@ func TestSQLServerAndOracleTypes(t *testing.T) {
 		{"oracle", "binary float", "float", `"-Infinity"`, "real", "-Infinity"},
 		{"oracle", "date", "int64" + time + "Timestamp", "-62167219200000", "timestamp without time zone", "0001-01-01 00:00:00 BC"},
 		{"oracle", "timestamp", "int64" + time + "MicroTimestamp", "1", "timestamp without time zone", "1970-01-01 00:00:00.000001"},
-		{"oracle", "zoned", "string" + time + "ZonedTimestamp", `"2024-01-02T03:04:05.000000000-03:30"`, "timestamp with time zone", "2024-01-02 06:34:05+00"},
+		{"oracle", "zoned", "string" + time + "ZonedTimestamp", `"2024-01-02T03:04:05.000000000-03:30"`,
+			"timestamp with time zone", "2024-01-02 06:34:05+00"},
 		{"oracle", "iso", "string" + time + "IsoTimestamp", `"2024-01-02T03:04:05.6Z"`, "timestamp without time zone", "2024-01-02 03:04:05.6"},
 		{"oracle", "duration", "int64" + time + "MicroDuration", "-90000000001", "interval", "-25:00:00.000001"},
 		{"oracle", "interval", "string" + time + "Interval", `"P-3Y-6M0DT0H0M-0.5S"`, "interval", "-3 years -6 mons -00:00:00.5"},
@@ -60,8 +62,9 @@ func TestSQLServerAndOracleTypes(t *testing.T) {
 	}
 	runTogether(t, append(scenarios, []scenario{
 		{
-			name: "seventh digit", existing: either(nil, []string{"v timestamp"}), records: []message{typedOrigin("sqlserver", "v int64"+time+"NanoTimestamp").create(1, `"v":1900`)},
-			pauses: []string{"would be rounded"}, settled: []string{"1|1970-01-01 00:00:00.000001"},
+			name: "seventh digit", existing: either(nil, []string{"v timestamp"}),
+			records: []message{typedOrigin("sqlserver", "v int64"+time+"NanoTimestamp").create(1, `"v":1900`)},
+			pauses:  []string{"would be rounded"}, settled: []string{"1|1970-01-01 00:00:00.000001"},
 		},
 		{
 			name: "infinity as a date", postgresOnly: true, existing: []string{"v date"}, rows: []string{"1|infinity"},
@@ -87,13 +90,15 @@ func TestUnknownLogicalNameWarnsOnce(t *testing.T) {
 
 func TestEvolve(t *testing.T) {
 	t.Parallel()
-	narrow, wide, renamed := typedOrigin("postgresql", "a string"), typedOrigin("postgresql", "a string", "b int32"), typedOrigin("postgresql", "b int32")
+	narrow, wide, renamed := typedOrigin("postgresql", "a string"), typedOrigin("postgresql", "a string", "b int32"),
+		typedOrigin("postgresql", "b int32")
 	grows := []message{narrow.create(1, `"a":"x"`), wide.create(2, `"a":"y","b":2`)}
 	t.Run("on", func(t *testing.T) {
 		runScenarios(t, []scenario{
 			{name: "added", records: grows, rows: []string{"1|x|NULL", "2|y|2"}, columns: "id bigint, a text, b integer"},
 			{name: "dropped", records: []message{grows[1], narrow.update(2, `"a":"z"`)}, rows: []string{"2|z|2"}},
-			{name: "renamed", records: []message{grows[0], renamed.create(2, `"b":2`)}, rows: []string{"1|x"}, blocks: []string{"may be a new name", "ADD COLUMN"}},
+			{name: "renamed", records: []message{grows[0], renamed.create(2, `"b":2`)}, rows: []string{"1|x"},
+				blocks: []string{"may be a new name", "ADD COLUMN"}},
 		})
 	})
 	t.Run("off", func(t *testing.T) {

@@ -31,7 +31,8 @@ func (s *scene) everythingStored() (dump string) {
 	s.t.Helper()
 	switch d := s.target.(type) {
 	case *postgresTarget:
-		must(s.t, d.Pool.QueryRow(s.t.Context(), `SELECT string_agg(query_to_xml(format('TABLE %I.%I', schemaname, tablename), true, false, '')::text, '')
+		must(s.t, d.Pool.QueryRow(s.t.Context(),
+			`SELECT string_agg(query_to_xml(format('TABLE %I.%I', schemaname, tablename), true, false, '')::text, '')
 			FROM pg_tables WHERE schemaname NOT IN ('pg_catalog', 'information_schema') AND schemaname NOT LIKE 'pg\_temp%'`).Scan(&dump))
 	case *clickHouseTarget:
 		for table := range strings.FieldsSeq(d.Text(s.t, "SHOW TABLES")) {
@@ -45,7 +46,8 @@ func (s *scene) everythingStored() (dump string) {
 func TestHiddenValuesAppearNowhere(t *testing.T) {
 	s := newScene(t)
 	s.mapTables("*, columns: {'card_*': {drop: true}, email: "+hashing+", note: "+hashing+"}",
-		"plain, columns: {doc: {from: $row, invalid: set_null}}", "soft, deletes: soft", "log, mode: append, columns: {note: {invalid: set_null}}",
+		"plain, columns: {doc: {from: $row, invalid: set_null}}", "soft, deletes: soft",
+		"log, mode: append, columns: {note: {invalid: set_null}}",
 		"listed, include: [id, 'to*']")
 	ann, bob := private+"ann", private+"bob"
 	for _, name := range []string{"plain", "soft", "log", "listed"} {
@@ -65,7 +67,8 @@ func TestHiddenValuesAppearNowhere(t *testing.T) {
 
 	a, b := hashed(ann), hashed(bob)
 	s.wantRows(s.target.table("plain"), `1|`+a+`|NULL|Oslo|`+
-		either(`{"id": 1, "note": null, "town": "Oslo", "EMail": "`+a+`"}`, `{"id":1,"EMail":"`+a+`","note":null,"town":"Oslo"}`), "2|NULL|"+a+"|Oslo|NULL")
+		either(`{"id": 1, "note": null, "town": "Oslo", "EMail": "`+a+`"}`, `{"id":1,"EMail":"`+a+`","note":null,"town":"Oslo"}`),
+		"2|NULL|"+a+"|Oslo|NULL")
 	s.wantSelected("soft", `id, "EMail", note, _deleted::int AS gone`, "1|"+a+"|NULL|0", "2|NULL|"+a+"|1")
 	s.wantSelected("log", `id, "EMail", note`, "1|"+a+"|NULL", "2|"+b+"|"+a, "2|NULL|NULL")
 	s.wantRows(s.target.table("listed"), "1|Oslo", "2|Oslo")
@@ -76,7 +79,8 @@ func TestHashedKeysJoinAcrossTypesAndEncodings(t *testing.T) {
 	s := newScene(t)
 	s.mapTables("*, columns: {id: "+hashing+"}", "flat, events: rows")
 	avro := s.avroItems(nil)
-	s.produce(avro.event("c", 7, `"name":null`), avro.event("c", 8, `"name":null`), avro.event("c", 9, `"name":null`), avro.event("d", 8, `"name":null`))
+	s.produce(avro.event("c", 7, `"name":null`), avro.event("c", 8, `"name":null`),
+		avro.event("c", 9, `"name":null`), avro.event("d", 8, `"name":null`))
 	last := []*kgo.Record{avro.record(`{"id":9}`, "")}
 
 	for name, c := range map[string]struct {
@@ -215,7 +219,8 @@ func TestHashesWithoutSchemasIgnoreTheTable(t *testing.T) {
 		})
 	}
 	scenarios = append(scenarios, scenario{
-		name: "mixed", settings: asRows + ", columns: {v: " + hashing + "}", rows: []string{"1|" + hashed(`{"a":1}`), "2|" + hashed("ann"), "3|" + hashed("7.5")},
+		name: "mixed", settings: asRows + ", columns: {v: " + hashing + "}",
+		rows:    []string{"1|" + hashed(`{"a":1}`), "2|" + hashed("ann"), "3|" + hashed("7.5")},
 		records: []message{bare.flat(1, `"v":{"a":1}`), bare.flat(2, `"v":"ann"`), bare.flat(3, `"v":7.50`)},
 	})
 	runScenarios(t, scenarios)

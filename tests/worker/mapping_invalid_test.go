@@ -44,7 +44,8 @@ func TestInvalidValues(t *testing.T) {
 		nulled.name, nulled.settings = c.name+" set_null", "columns: {v: {invalid: set_null}}"
 		nulled.rows, nulled.pauses = []string{"1|NULL|1", "2|NULL|2", "3|NULL|3"}, nil
 		clamped.name, clamped.settings = c.name+" clamp", `columns: {"*": {invalid: clamp}}`
-		if refused.settled = nulled.rows; c.clamped != cannot {
+		refused.settled = nulled.rows
+		if c.clamped != cannot {
 			clamped.rows, clamped.pauses = []string{"1|NULL|1", "2|" + c.clamped + "|2", "3|NULL|3"}, nil
 			refused.settled = clamped.rows
 		}
@@ -62,8 +63,10 @@ func TestInvalidValues(t *testing.T) {
 	}
 	runTogether(t, append(scenarios, []scenario{
 		{
-			name: "later entry wins", settings: `columns: {"*": {invalid: set_null}, b: {invalid: error}}`, existing: []string{"a varchar(1)", "b varchar(1)"},
-			records: []message{o.create(1, `"a":"xx","b":"y"`), o.create(2, `"a":"x","b":"yy"`)}, rows: []string{"1|NULL|y"}, pauses: []string{`"column":"b"`},
+			name: "later entry wins", settings: `columns: {"*": {invalid: set_null}, b: {invalid: error}}`,
+			existing: []string{"a varchar(1)", "b varchar(1)"},
+			records:  []message{o.create(1, `"a":"xx","b":"y"`), o.create(2, `"a":"x","b":"yy"`)},
+			rows:     []string{"1|NULL|y"}, pauses: []string{`"column":"b"`},
 		},
 		{
 			name: "not null", settings: "columns: {a: {invalid: set_null}}", existing: []string{"a varchar(1) NOT NULL", "b text"},

@@ -52,7 +52,8 @@ func (s *scene) applier(oneByOne bool) func(...*kgo.Record) {
 
 func TestDeletesSetting(t *testing.T) {
 	inEachBatching(t, func(s *scene, apply func(...*kgo.Record)) {
-		s.mapTables("hard, deletes: hard", "soft, deletes: soft, columns: {op: {from: $op}}", "ignored, deletes: ignore", "log, deletes: ignore, mode: append")
+		s.mapTables("hard, deletes: hard", "soft, deletes: soft, columns: {op: {from: $op}}",
+			"ignored, deletes: ignore", "log, deletes: ignore, mode: append")
 		tables := []*items{s.items("hard", 1), s.items("soft", 1), s.items("ignored", 1), s.items("log", 1)}
 		var records []*kgo.Record
 		for _, i := range tables {
@@ -111,7 +112,8 @@ func TestAddedColumns(t *testing.T) {
 		"part: {from: $partition}, place: {from: $offset}, version: {from: $version}, doc: {from: $row}}")
 	i := s.items("items", 2)
 	sent := time.Now().Truncate(time.Millisecond)
-	records := []*kgo.Record{i.Create(item(1, "old")), i.Update(item(1, `a "b"`)), i.Read(events.Row{events.Int(2), events.Null()}), i.Create(item(3, "")), i.Delete(item(3, ""))}
+	records := []*kgo.Record{i.Create(item(1, "old")), i.Update(item(1, `a "b"`)), i.Read(events.Row{events.Int(2), events.Null()}),
+		i.Create(item(3, "")), i.Delete(item(3, ""))}
 	for n, record := range records {
 		record.Partition, record.Timestamp = 1, sent
 		record.Value = sourceMicros.ReplaceAll(record.Value, fmt.Appendf(nil, `${1}170000000012345%d`, n))
@@ -175,10 +177,13 @@ func TestMappingsThatCannotWorkBlock(t *testing.T) {
 		equal(t, name+" exists", s.target.exists(tables[name].table), false)
 	}
 
-	s.mapTables("renamed, columns: {name: {name: id_2}}", "added, columns: {op: {from: $op}}", "marker, deletes: soft, columns: {name: {name: source_deleted}}",
-		"appended, mode: append, columns: {at: {from: $time, name: source_op}}", "dropped, columns: {id: "+hashing+"}", "excluded, include: [id, name]")
+	s.mapTables("renamed, columns: {name: {name: id_2}}", "added, columns: {op: {from: $op}}",
+		"marker, deletes: soft, columns: {name: {name: source_deleted}}",
+		"appended, mode: append, columns: {at: {from: $time, name: source_op}}",
+		"dropped, columns: {id: "+hashing+"}", "excluded, include: [id, name]")
 	s.drain(0)
-	for name, column := range map[string]string{"renamed": "id_2", "added": "name", "marker": "source_deleted", "appended": "name", "dropped": "name", "excluded": "name"} {
+	for name, column := range map[string]string{"renamed": "id_2", "added": "name", "marker": "source_deleted",
+		"appended": "name", "dropped": "name", "excluded": "name"} {
 		s.wantSelected(name, column, itemName(0))
 	}
 }
@@ -192,7 +197,8 @@ func TestMappingWithoutSchemas(t *testing.T) {
 			records: []message{bare.create(1, `"born":1`), bare.create(2, `"born":2`), bare.update(1, `"born":null`)},
 		},
 		{
-			name: "created", settings: "columns: {id: {name: code}, born: {name: day}}", columns: "code bigint, day bigint", rows: []string{"2|NULL"},
+			name: "created", settings: "columns: {id: {name: code}, born: {name: day}}",
+			columns: "code bigint, day bigint", rows: []string{"2|NULL"},
 			records: []message{bare.create(1, `"born":1`), bare.create(2, `"born":2`), bare.tombstone(1), bare.update(2, `"born":null`)},
 		},
 		{
@@ -226,8 +232,10 @@ func TestClickHouseMappedColumnsPlaceRows(t *testing.T) {
 	life := []message{o.create(1, `"name":"a"`), o.event("u", 1, rowJSON(1, `"name":"a"`), rowJSON(1, `"name":"b"`))}
 	const order = "create_with: 'ORDER BY (place, id) SETTINGS allow_nullable_key = 1', "
 	newClickHouseScene(t).scenarioSet([]scenario{
-		{name: "hashed", settings: order + "columns: {name: {name: place, hash: " + pepper + "}}", records: life, rows: []string{"1|" + hashed("b")}},
-		{name: "added", settings: order + "columns: {place: {from: $offset}}", records: life, blocks: []string{`"column":"place"`, "uses an added column"}},
+		{name: "hashed", settings: order + "columns: {name: {name: place, hash: " + pepper + "}}",
+			records: life, rows: []string{"1|" + hashed("b")}},
+		{name: "added", settings: order + "columns: {place: {from: $offset}}", records: life,
+			blocks: []string{`"column":"place"`, "uses an added column"}},
 	}).withRestarts()
 }
 
@@ -235,16 +243,19 @@ func TestClickHouseMappedColumnsPlaceRows(t *testing.T) {
 func TestColumnsInAnotherCaseWithoutSchemas(t *testing.T) {
 	var bare origin
 	runScenarios(t, []scenario{
-		{name: "nulled", existing: []string{"name text"}, records: []message{bare.create(1, `"Name":"a"`), bare.update(1, `"Name":null`)}, rows: []string{"1|NULL"}},
+		{name: "nulled", existing: []string{"name text"}, records: []message{bare.create(1, `"Name":"a"`), bare.update(1, `"Name":null`)},
+			rows: []string{"1|NULL"}},
 		{name: "guided", existing: []string{"born date"}, records: []message{bare.create(1, `"Born":1`)}, rows: []string{"1|1970-01-02"}},
-		{name: "rivals", existing: []string{"born date"}, records: []message{bare.create(1, `"Born":5,"born":1`)}, rows: []string{"1|1970-01-02|5"}},
+		{name: "rivals", existing: []string{"born date"}, records: []message{bare.create(1, `"Born":5,"born":1`)},
+			rows: []string{"1|1970-01-02|5"}},
 	})
 }
 
 func TestAppendedDeletesHaveNoArrays(t *testing.T) {
 	o, none := typedOrigin("postgresql", "tags []string"), either("NULL", "{}")
 	runTogether(t, []scenario{{
-		name: "log", settings: "mode: append", records: []message{o.create(1, `"tags":["a"]`), o.delete(1), o.withoutKey().event("t", 0, "null", "null")},
-		rows: []string{"1|{a}|c|shop.public.log|0|0", "1|" + none + "|d|shop.public.log|0|1", "NULL|" + none + "|t|shop.public.log|0|2"},
+		name: "log", settings: "mode: append",
+		records: []message{o.create(1, `"tags":["a"]`), o.delete(1), o.withoutKey().event("t", 0, "null", "null")},
+		rows:    []string{"1|{a}|c|shop.public.log|0|0", "1|" + none + "|d|shop.public.log|0|1", "NULL|" + none + "|t|shop.public.log|0|2"},
 	}})
 }

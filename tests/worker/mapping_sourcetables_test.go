@@ -24,7 +24,8 @@ func TestSecondSourceTableBlocks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			all := s.items("all", 1)
-			colours, sizes := sourceTable("colours", events.TextColumn("name").Nullable()), sourceTable("sizes", events.TextColumn(column).Nullable())
+			colours, sizes := sourceTable("colours", events.TextColumn("name").Nullable()),
+				sourceTable("sizes", events.TextColumn(column).Nullable())
 			s.produce(all.into(colours.Create(item(1, "red"))))
 			s.drain(0)
 			s.produce(all.into(sizes.Create(item(1, "large"))))
@@ -52,7 +53,8 @@ func TestTruncateOfOneRoutedTableKeepsTheOthers(t *testing.T) {
 	s := newScene(t)
 	orders := s.items("orders", 1).Topic()
 	one, two := sourceTable("orders_1", events.TextColumn("name").Nullable()), sourceTable("orders_2", events.TextColumn("name").Nullable())
-	s.produce(one.Route(orders, one.Create(item(1, "one"))), two.Route(orders, two.Create(item(1, "two"))), one.Route(orders, one.Create(item(2, "one"))))
+	s.produce(one.Route(orders, one.Create(item(1, "one"))), two.Route(orders, two.Create(item(1, "two"))),
+		one.Route(orders, one.Create(item(2, "one"))))
 	s.drain(0)
 	s.produce(one.Route(orders, one.Truncate()), one.Route(orders, one.Create(item(3, "after"))))
 	s.drain(0)

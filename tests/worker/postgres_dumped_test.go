@@ -34,9 +34,11 @@ func TestPostgresChangesSpareTheTablesThatInherit(t *testing.T) {
 // Unless told otherwise, Debezium gives each partition a topic.
 func TestPostgresPartitionWithItsOwnTopicIsAlteredThroughItsRoot(t *testing.T) {
 	s := newPostgresScene(t)
-	s.target.exec(`CREATE TABLE whole (id bigint PRIMARY KEY, name text NOT NULL, n integer) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF whole DEFAULT`)
+	s.target.exec(`CREATE TABLE whole (id bigint PRIMARY KEY, name text NOT NULL, n integer) PARTITION BY LIST (id);
+		CREATE TABLE part PARTITION OF whole DEFAULT`)
 	part := s.source(shapeOf("part", events.TextColumn("name").Nullable(), events.BigintColumn("n"), events.TextColumn("more")), 1)
-	s.produce(part.Create(rowOf(1, events.Null(), events.Int(1), events.Text("x"))), part.Create(rowOf(2, events.Null(), events.Int(1<<40), events.Text("y"))))
+	s.produce(part.Create(rowOf(1, events.Null(), events.Int(1), events.Text("x"))),
+		part.Create(rowOf(2, events.Null(), events.Int(1<<40), events.Text("y"))))
 	s.drain(0)
 	s.wantRows("whole", "1|NULL|1|x", "2|NULL|1099511627776|y")
 }
@@ -107,7 +109,8 @@ func TestPostgresErrorOfATriggerShowsNoValue(t *testing.T) {
 	s.config["target.triggers"] = "fire"
 	i := s.items("items", 1)
 	s.target.create("items", "name text")
-	s.target.exec(`CREATE FUNCTION route() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'TABLE ' || quote_ident(NEW.name); RETURN NEW; END $$;
+	s.target.exec(
+		`CREATE FUNCTION route() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'TABLE ' || quote_ident(NEW.name); RETURN NEW; END $$;
 		CREATE TRIGGER route BEFORE INSERT ON items FOR EACH ROW EXECUTE FUNCTION route()`)
 	i.insert(0, 0, 1)
 	holds(t, s.drain(exitBlocked), "42P01")
@@ -119,7 +122,8 @@ func TestPostgresRestoredDumpCatchesUp(t *testing.T) {
 	i := s.items("items", 1)
 	i.insert(0, 0, 3)
 	s.drain(0)
-	programs, err := localpg.Find(t.Context(), pgtest.Value[int](t, s.target.Database, "SELECT current_setting('server_version_num')::int / 10000"))
+	programs, err := localpg.Find(t.Context(),
+		pgtest.Value[int](t, s.target.Database, "SELECT current_setting('server_version_num')::int / 10000"))
 	must(t, err)
 	dump, err := programs.Command(t.Context(), "pg_dump", "--clean", s.target.URL).Output()
 	must(t, err)

@@ -34,7 +34,8 @@ func TestPostgresRunsInAProgramOnItsPool(t *testing.T) {
 	before := session()
 
 	var written int64
-	options := connector.Options{Pool: pool, Drain: true, Logger: slog.New(slog.DiscardHandler), Progress: func(p connector.Progress) { written = p.Written }}
+	options := connector.Options{Pool: pool, Drain: true, Logger: slog.New(slog.DiscardHandler),
+		Progress: func(p connector.Progress) { written = p.Written }}
 	must(t, connector.Run(t.Context(), config, options))
 	i.check()
 	equal(t, "the changes written", written, 3005)

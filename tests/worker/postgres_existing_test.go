@@ -22,10 +22,12 @@ func link(id, ref int64) events.Row {
 	return events.Row{events.Int(id), events.Int(ref)}
 }
 
-const shoutTrigger = `CREATE OR REPLACE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.name := upper(NEW.name); RETURN NEW; END $$;
+const shoutTrigger = `CREATE OR REPLACE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql
+		AS $$ BEGIN NEW.name := upper(NEW.name); RETURN NEW; END $$;
 	CREATE TRIGGER shout BEFORE INSERT OR UPDATE ON %s FOR EACH ROW EXECUTE FUNCTION shout()`
 
-const cycleOfKeys = `CREATE TABLE teams (id bigint PRIMARY KEY, ref bigint); CREATE TABLE people (id bigint PRIMARY KEY, ref bigint REFERENCES teams);
+const cycleOfKeys = `CREATE TABLE teams (id bigint PRIMARY KEY, ref bigint);
+	CREATE TABLE people (id bigint PRIMARY KEY, ref bigint REFERENCES teams);
 	ALTER TABLE teams ADD FOREIGN KEY (ref) REFERENCES people`
 
 func TestPostgresSkippedTriggersAndForeignKeys(t *testing.T) {
@@ -37,7 +39,8 @@ func TestPostgresSkippedTriggersAndForeignKeys(t *testing.T) {
 		s.target.exec(shoutTrigger, table)
 	}
 	s.target.exec("ALTER TABLE always ENABLE ALWAYS TRIGGER shout; " + cycleOfKeys)
-	s.produce(i.Create(item(1, "quiet")), always.Create(item(1, "loud")), teams.Create(link(1, 7)), people.Create(link(7, 1)), people.Create(link(8, 2)))
+	s.produce(i.Create(item(1, "quiet")), always.Create(item(1, "loud")), teams.Create(link(1, 7)),
+		people.Create(link(7, 1)), people.Create(link(8, 2)))
 	harness.Command(t, s.config, "check").Want(t, 0, `fire in spite of`)
 	s.drain(0)
 	s.wantRows(i.table, "1|quiet")
@@ -83,13 +86,15 @@ func TestPostgresFiredDeletesSpareTheRowsThatStay(t *testing.T) {
 	tree, parents := s.links("tree"), s.links("parents")
 	s.target.create("tree", "ref bigint REFERENCES tree ON DELETE CASCADE")
 	s.target.create("parents", "ref bigint", "own text DEFAULT 'default'")
-	s.produce(tree.Create(link(1, 0)), tree.Create(link(2, 1)), tree.Create(link(3, 0)), parents.Create(link(1, 0)), parents.Create(link(2, 0)))
+	s.produce(tree.Create(link(1, 0)), tree.Create(link(2, 1)), tree.Create(link(3, 0)),
+		parents.Create(link(1, 0)), parents.Create(link(2, 0)))
 	s.drain(0)
 	s.target.create("children", "ref bigint REFERENCES parents ON DELETE CASCADE")
 	s.target.exec("INSERT INTO children VALUES (1, 1), (2, 2); UPDATE parents SET own = 'by hand'")
 	harness.Command(t, s.config, "check").Want(t, 0, "a delete cascades", "children_ref_fkey")
 
-	s.produce(tree.Update(link(2, 3)), tree.Delete(link(1, 0)), parents.Delete(link(1, 0)), parents.Create(link(1, 5)), parents.Delete(link(2, 0)))
+	s.produce(tree.Update(link(2, 3)), tree.Delete(link(1, 0)), parents.Delete(link(1, 0)),
+		parents.Create(link(1, 5)), parents.Delete(link(2, 0)))
 	s.drain(0)
 	s.wantRows("tree", "2|3", "3|NULL")
 	s.wantRows("parents", "1|5|default")
@@ -99,7 +104,8 @@ func TestPostgresFiredDeletesSpareTheRowsThatStay(t *testing.T) {
 func TestPostgresTriggerMadeWhileRunningBlocks(t *testing.T) {
 	s := newPostgresScene(t)
 	plain, parted := s.items("plain", 1), s.items("parted", 1)
-	s.target.exec("CREATE TABLE parted (id bigint PRIMARY KEY, name text) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF parted DEFAULT")
+	s.target.exec(
+		"CREATE TABLE parted (id bigint PRIMARY KEY, name text) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF parted DEFAULT")
 	plain.insert(0, 0, 1)
 	parted.insert(0, 0, 1)
 	s.run()
@@ -231,7 +237,8 @@ func TestPostgresSwapCutInTwoConverges(t *testing.T) {
 func TestPostgresClashBetweenPartitionsDropsNoRow(t *testing.T) {
 	s := newPostgresScene(t)
 	i := s.items("items", 2)
-	s.target.create(i.table, "name text CONSTRAINT one_name UNIQUE", "own serial CONSTRAINT own_number UNIQUE", "CONSTRAINT with_key UNIQUE (name, id)")
+	s.target.create(i.table, "name text CONSTRAINT one_name UNIQUE", "own serial CONSTRAINT own_number UNIQUE",
+		"CONSTRAINT with_key UNIQUE (name, id)")
 	produce := func(partition int32, record *kgo.Record) {
 		record.Partition = partition
 		s.produce(record)

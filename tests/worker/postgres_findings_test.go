@@ -54,7 +54,8 @@ func TestPostgresTableFindingsBlockUntilMended(t *testing.T) {
 		"nullable":   {"(id bigint UNIQUE, name text)", "allows NULL", "SET NOT NULL"},
 		"required":   {"(id bigint PRIMARY KEY, name text, extra text NOT NULL)", "the events lack it", "DROP NOT NULL"},
 		"two_faults": {"(id bigint, name text)", "allows NULL", "CREATE UNIQUE INDEX"},
-		"invalid": {`(id bigint NOT NULL, name text) PARTITION BY HASH (id); CREATE TABLE part PARTITION OF invalid FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+		"invalid": {`(id bigint NOT NULL, name text) PARTITION BY HASH (id);
+			CREATE TABLE part PARTITION OF invalid FOR VALUES WITH (MODULUS 1, REMAINDER 0);
 			CREATE UNIQUE INDEX ON ONLY invalid (id)`, "is invalid", "DROP INDEX"},
 		"appended": {"(id bigint PRIMARY KEY, name text)", "would refuse a row's second change", "DROP CONSTRAINT"},
 	}
@@ -85,11 +86,15 @@ func TestPostgresTableFindingsBlockUntilMended(t *testing.T) {
 func TestPostgresFindingsThatNeedAChoice(t *testing.T) {
 	s := newPostgresScene(t)
 	cases := map[string]struct{ table, cause, remedy, fix string }{
-		"keyless":  {"TABLE keyless (name text)", "key has this column, and the table does not", "ADD COLUMN", "ALTER TABLE keyless ADD id bigint PRIMARY KEY"},
-		"mistyped": {"TABLE mistyped (id bigint PRIMARY KEY, name bytea)", "cannot go into bytea", "base64", "ALTER TABLE mistyped ALTER name TYPE text"},
-		"twins":    {`TABLE twins (id bigint PRIMARY KEY, "Name" text, "NAME" text)`, "only in letter case", "{name: ", `ALTER TABLE twins DROP "NAME"; ALTER TABLE twins RENAME "Name" TO name`},
-		"viewed":   {"VIEW viewed AS SELECT 1 AS id", "no table", "`name:`", "DROP VIEW viewed"},
-		"split":    {"TABLE split (id bigint NOT NULL, name text) PARTITION BY LIST (lower(name))", "while it is partitioned by", "`key:`", "DROP TABLE split"},
+		"keyless": {"TABLE keyless (name text)", "key has this column, and the table does not",
+			"ADD COLUMN", "ALTER TABLE keyless ADD id bigint PRIMARY KEY"},
+		"mistyped": {"TABLE mistyped (id bigint PRIMARY KEY, name bytea)", "cannot go into bytea",
+			"base64", "ALTER TABLE mistyped ALTER name TYPE text"},
+		"twins": {`TABLE twins (id bigint PRIMARY KEY, "Name" text, "NAME" text)`, "only in letter case",
+			"{name: ", `ALTER TABLE twins DROP "NAME"; ALTER TABLE twins RENAME "Name" TO name`},
+		"viewed": {"VIEW viewed AS SELECT 1 AS id", "no table", "`name:`", "DROP VIEW viewed"},
+		"split": {"TABLE split (id bigint NOT NULL, name text) PARTITION BY LIST (lower(name))",
+			"while it is partitioned by", "`key:`", "DROP TABLE split"},
 	}
 	all := map[string]*items{}
 	for name, c := range cases {
@@ -114,10 +119,12 @@ func TestPostgresFindingsThatNeedAChoice(t *testing.T) {
 func TestPostgresCheckPassesWarningsAndWritesNothing(t *testing.T) {
 	s := newPostgresScene(t)
 	s.target.exec(`CREATE DOMAIN small AS integer;
-		CREATE TABLE held (id bigint PRIMARY KEY, viewed integer, typed small, used integer, twice bigint GENERATED ALWAYS AS (used * 2) STORED, free integer DEFAULT 1);
+		CREATE TABLE held (id bigint PRIMARY KEY, viewed integer, typed small, used integer,
+			twice bigint GENERATED ALWAYS AS (used * 2) STORED, free integer DEFAULT 1);
 		CREATE VIEW holder AS SELECT viewed FROM held`)
 	one := events.Int(1)
-	held := s.source(shapeOf("held", events.BigintColumn("viewed"), events.BigintColumn("typed"), events.BigintColumn("used"), events.BigintColumn("free")), 1)
+	held := s.source(shapeOf("held", events.BigintColumn("viewed"), events.BigintColumn("typed"),
+		events.BigintColumn("used"), events.BigintColumn("free")), 1)
 	s.produce(held.Create(rowOf(1, one, one, one, events.Int(math.MaxInt64))))
 	fresh := s.items("fresh", 1)
 	fresh.insert(0, 0, 1)
@@ -133,7 +140,8 @@ func TestPostgresCheckPassesWarningsAndWritesNothing(t *testing.T) {
 func TestPostgresRoleWithoutRightsIsLedToThem(t *testing.T) {
 	s := newPostgresScene(t)
 	role := s.asPlainRole()
-	s.target.exec("CREATE SCHEMA shut; CREATE TABLE shut.t (id bigint PRIMARY KEY, name text); CREATE TABLE owned (id bigint PRIMARY KEY); GRANT ALL ON shut.t, owned TO %q", role)
+	s.target.exec("CREATE SCHEMA shut; CREATE TABLE shut.t (id bigint PRIMARY KEY, name text); "+
+		"CREATE TABLE owned (id bigint PRIMARY KEY); GRANT ALL ON shut.t, owned TO %q", role)
 	s.config["tables"] = "[{topic: shop.public.shut, name: shut.t}, {topic: shop.public.unmade, name: elsewhere.t}]"
 	shut, owned, unmade := s.items("shut", 1), s.items("owned", 1), s.items("unmade", 1)
 	shut.table, unmade.table = "shut.t", "elsewhere.t"
@@ -141,11 +149,13 @@ func TestPostgresRoleWithoutRightsIsLedToThem(t *testing.T) {
 		i.insert(0, 0, 2)
 	}
 	harness.Command(t, s.config, "check").Want(t, exitBlocked,
-		"the state is missing", "tailrace setup", "may not use the schema", "GRANT USAGE", "does not own the table", "ADD COLUMN", "may not create it", "CREATE SCHEMA")
+		"the state is missing", "tailrace setup", "may not use the schema", "GRANT USAGE", "does not own the table",
+		"ADD COLUMN", "may not create it", "CREATE SCHEMA")
 
 	w := s.run()
 	s.applyAll(s.remedyFor(w, "the state is missing"))
-	for name, cause := range map[string]string{"shut": "may not use the schema", "owned": "does not own the table", "unmade": "the table does not exist"} {
+	for name, cause := range map[string]string{"shut": "may not use the schema",
+		"owned": "does not own the table", "unmade": "the table does not exist"} {
 		s.applyAll(s.problemOf(w, name, cause))
 	}
 	s.catchUp()
@@ -229,7 +239,8 @@ func TestPostgresRefusedNamesTakeTheSuggestedOnes(t *testing.T) {
 	s.drain(0)
 	s.wantRows("t", "1|a|b|c")
 
-	for name, cause := range map[string]string{"tailrace.feeders": "its own state", "pg_temp.t": "pg_", strings.Repeat("n", 64): "longer than"} {
+	for name, cause := range map[string]string{"tailrace.feeders": "its own state",
+		"pg_temp.t": "pg_", strings.Repeat("n", 64): "longer than"} {
 		s.config["tables"] = fmt.Sprintf("[{topic: shop.public.t, name: %s}]", name)
 		report := harness.Command(t, withSetting(s.config, "kafka.group", "other"), "check").Want(t, exitBlocked, cause, "`name:`")
 		equal(t, "whether it says to empty "+name, strings.Contains(report.Stdout, "empty the table"), false)
@@ -299,7 +310,8 @@ func TestPostgresStateLeavesAUsersTableAlone(t *testing.T) {
 	w.WantExit(t, exitBlocked)
 	holds(t, w.Log(t), "somebody else's table")
 
-	harness.Command(t, withSetting(s.config, "target.state_schema", "pg_state"), "check").Want(t, 2, "target.state_schema", "do not start with pg_")
+	harness.Command(t, withSetting(s.config, "target.state_schema", "pg_state"), "check").Want(t,
+		2, "target.state_schema", "do not start with pg_")
 
 	s.config["target.state_schema"] = `"Odd \" one"`
 	s.drain(0)

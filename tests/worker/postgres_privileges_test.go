@@ -41,14 +41,19 @@ func (s postgresScene) pasteFirstWay(p harness.Partition, cause string) {
 func TestPostgresWriteFindingsBlockUntilMended(t *testing.T) {
 	s := newPostgresScene(t)
 	cases := map[string]struct{ harm, cause, remedy string }{
-		"unread":    {"REVOKE SELECT ON unread FROM $role", "lacks the privilege SELECT on", `GRANT SELECT ON "public"."unread"`},
-		"unfilled":  {"REVOKE INSERT ON unfilled FROM $role", "lacks the privilege INSERT on", `GRANT INSERT ON "public"."unfilled"`},
-		"frozen":    {"REVOKE UPDATE, DELETE ON frozen FROM $role", "lacks the privilege UPDATE, DELETE on", `GRANT UPDATE, DELETE ON "public"."frozen"`},
-		"by_column": {"REVOKE UPDATE ON by_column FROM $role; GRANT UPDATE (id) ON by_column TO $role", "lacks the privilege UPDATE on", `GRANT UPDATE ON "public"."by_column"`},
-		"numbered":  {"ALTER TABLE numbered ADD n serial", "USAGE on the sequence", "GRANT USAGE ON SEQUENCE public.numbered_n_seq"},
-		"secured":   {"ALTER TABLE secured ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON secured USING (id > 1)", "row security", "DISABLE ROW LEVEL SECURITY"},
-		"triggered": {"CREATE TRIGGER same BEFORE UPDATE ON triggered FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()", `("same"), and target.triggers is not set`, "`triggers: skip`"},
-		"referring": {"ALTER TABLE referring ADD CONSTRAINT up FOREIGN KEY (id) REFERENCES referring", `("up"), and target.triggers is not set`, "`triggers: fire`"},
+		"unread":   {"REVOKE SELECT ON unread FROM $role", "lacks the privilege SELECT on", `GRANT SELECT ON "public"."unread"`},
+		"unfilled": {"REVOKE INSERT ON unfilled FROM $role", "lacks the privilege INSERT on", `GRANT INSERT ON "public"."unfilled"`},
+		"frozen": {"REVOKE UPDATE, DELETE ON frozen FROM $role", "lacks the privilege UPDATE, DELETE on",
+			`GRANT UPDATE, DELETE ON "public"."frozen"`},
+		"by_column": {"REVOKE UPDATE ON by_column FROM $role; GRANT UPDATE (id) ON by_column TO $role",
+			"lacks the privilege UPDATE on", `GRANT UPDATE ON "public"."by_column"`},
+		"numbered": {"ALTER TABLE numbered ADD n serial", "USAGE on the sequence", "GRANT USAGE ON SEQUENCE public.numbered_n_seq"},
+		"secured": {"ALTER TABLE secured ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON secured USING (id > 1)",
+			"row security", "DISABLE ROW LEVEL SECURITY"},
+		"triggered": {"CREATE TRIGGER same BEFORE UPDATE ON triggered FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+			`("same"), and target.triggers is not set`, "`triggers: skip`"},
+		"referring": {"ALTER TABLE referring ADD CONSTRAINT up FOREIGN KEY (id) REFERENCES referring",
+			`("up"), and target.triggers is not set`, "`triggers: fire`"},
 		// Rights on the written columns are enough.
 		"allowed": {harm: "REVOKE INSERT, UPDATE ON allowed FROM $role; GRANT INSERT (id, name), UPDATE (name) ON allowed TO $role"},
 	}
@@ -108,7 +113,8 @@ func TestPostgresRoleWithoutTEMPWritesLargeBatches(t *testing.T) {
 	i.insert(0, 0, writePaths["copy"])
 	role := s.asSetUpRole()
 	equal(t, "having the right to TEMP or CREATE", pgtest.Value[bool](t, s.target.Database,
-		"SELECT has_database_privilege($1::text::regrole, current_database(), 'TEMP, CREATE') OR has_schema_privilege($1::text::regrole, 'public', 'CREATE')", role), false)
+		"SELECT has_database_privilege($1::text::regrole, current_database(), 'TEMP, "+
+			"CREATE') OR has_schema_privilege($1::text::regrole, 'public', 'CREATE')", role), false)
 	s.drain(0)
 	i.check()
 }
@@ -177,8 +183,10 @@ func TestPostgresThroughPgBouncer(t *testing.T) {
 	// Whoever gets one of the pooler's sessions next finds it as it was.
 	client := pgtest.Connect(t, pooler.URL+"&default_query_exec_mode=exec")
 	for range 6 {
-		equal(t, "the session", pgtest.Value[string](t, client, `SELECT concat_ws(' ', current_setting('session_replication_role'), current_setting('enable_seqscan'),
-			current_setting('search_path'), (SELECT count(*) FROM pg_prepared_statements), to_regclass('tailrace_staging'))`), `origin on "$user", public 0`)
+		equal(t, "the session",
+			pgtest.Value[string](t, client, `SELECT concat_ws(' ', current_setting('session_replication_role'), current_setting('enable_seqscan'),
+			current_setting('search_path'), (SELECT count(*) FROM pg_prepared_statements), to_regclass('tailrace_staging'))`),
+			`origin on "$user", public 0`)
 	}
 }
 
@@ -206,7 +214,8 @@ func TestPostgresOwnStatementsAreLedToTheirGrants(t *testing.T) {
 	s := newPostgresScene(t)
 	s.target.exec(`CREATE SCHEMA shut; CREATE TABLE shut.totals (id bigint PRIMARY KEY, name text); CREATE TABLE totals (id bigint);
 		CREATE TABLE "The Rates" (rate int); INSERT INTO "The Rates" VALUES (10); CREATE TABLE steps (n serial, id bigint)`)
-	s.mapTables(ownSQL("items", `INSERT INTO shut.totals SELECT :id * rate, :name FROM "The Rates" ON CONFLICT (id) DO UPDATE SET name = excluded.name;
+	s.mapTables(ownSQL("items",
+		`INSERT INTO shut.totals SELECT :id * rate, :name FROM "The Rates" ON CONFLICT (id) DO UPDATE SET name = excluded.name;
 		INSERT INTO steps (id) VALUES (:id)`, "DELETE FROM shut.totals WHERE id = :id * 10"))
 	i := s.items("items", 1)
 	i.insert(0, 1, 3)
@@ -230,5 +239,6 @@ func TestPostgresOwnStatementsAreLedToTheirGrants(t *testing.T) {
 	s.catchUp()
 	s.wantRows("shut.totals", "20|"+itemName(2))
 	equal(t, "having a needless right", pgtest.Value[bool](t, s.target.Database,
-		`SELECT has_table_privilege($1::text::regrole, 'totals', 'SELECT') OR has_table_privilege($1::text::regrole, '"The Rates"', 'INSERT, UPDATE')`, role), false)
+		`SELECT has_table_privilege($1::text::regrole, 'totals', 'SELECT')
+			OR has_table_privilege($1::text::regrole, '"The Rates"', 'INSERT, UPDATE')`, role), false)
 }

@@ -23,7 +23,8 @@ func TestPostgresPrintedSetupIsAllThatARoleNeeds(t *testing.T) {
 	role := s.asPlainRole()
 
 	harness.Command(t, s.config, "setup").Want(t, exitBlocked, "refuses `CREATE SCHEMA", "permission denied", "as a user who may")
-	harness.Command(t, owner, "setup", "--role", "nobody").Want(t, exitBlocked, "refuses `GRANT USAGE", `role "nobody" does not exist`, "correct --role")
+	harness.Command(t, owner, "setup", "--role", "nobody").Want(t, exitBlocked, "refuses `GRANT USAGE",
+		`role "nobody" does not exist`, "correct --role")
 	printed := harness.Command(t, owner, "setup", "--print", "--role", role).Want(t, 0, "(\n\tconsumer_group").Stdout
 	equal(t, "something having been created", s.target.exists("sales.shared") || s.target.exists("ledger.positions"), false)
 	s.wantColumns("narrow", "id bigint, n integer")

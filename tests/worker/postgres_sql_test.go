@@ -17,17 +17,20 @@ func ownSQL(name, upsert, remove string) string {
 func TestPostgresOwnStatementsRunInOrder(t *testing.T) {
 	inEachBatchingOnPostgres(t, func(s postgresScene, apply func(...*kgo.Record)) {
 		table := s.source(events.NewTable("shop.public.t", []string{"id"},
-			events.TextColumn("Full Name").Nullable(), events.DecimalColumn("price", 6, 2), events.TextColumn("tags").Array(), events.BigintColumn("id")), 1)
+			events.TextColumn("Full Name").Nullable(), events.DecimalColumn("price", 6, 2),
+			events.TextColumn("tags").Array(), events.BigintColumn("id")), 1)
 		s.target.exec(`CREATE TABLE steps (n serial, step text);
 			CREATE PROCEDURE forget(id bigint) LANGUAGE sql AS $$ INSERT INTO steps (step) VALUES ('forget ' || id) $$`)
 		s.mapTables(ownSQL("t",
-			`INSERT INTO steps (step) VALUES (concat_ws(' ', :id, coalesce(:"Full Name", 'nobody'), :price * 2, (:tags)[1:1])); -- not :this; nor that
+			`INSERT INTO steps (step) VALUES (concat_ws(' ', :id, coalesce(:"Full Name", 'nobody'),
+				:price * 2, (:tags)[1:1])); -- not :this; nor that
 			 INSERT INTO steps (step) VALUES (':id; ' || :id::text)`, "CALL forget(:id)"))
 		row := func(id int64, name events.Value) events.Row {
 			return events.Row{name, events.Decimal(150), events.Raw(`["x","y"]`), events.Int(id)}
 		}
 		hostile := events.Text("'); DROP TABLE steps; --")
-		apply(table.Create(row(1, hostile)), table.Update(row(1, events.Null())), table.Delete(row(1, hostile)), table.Create(row(1, events.Text(""))))
+		apply(table.Create(row(1, hostile)), table.Update(row(1, events.Null())),
+			table.Delete(row(1, hostile)), table.Create(row(1, events.Text(""))))
 		apply(table.Tombstone(row(2, hostile)))
 		s.wantRows("steps", "1|1 '); DROP TABLE steps; -- 3.00 {x}", "2|:id; 1", "3|1 nobody 3.00 {x}", "4|:id; 1",
 			"5|forget 1", "6|1  3.00 {x}", "7|:id; 1", "8|forget 2")
@@ -91,7 +94,8 @@ func TestPostgresOwnStatementsAreChecked(t *testing.T) {
 	late := s.items("late", 1)
 	late.insert(0, 0, 2)
 	s.mapTables(ownSQL("late", "INSERT INTO later VALUES (:id, :name)", fine))
-	harness.Command(t, s.config, "check").Want(t, exitBlocked, `sql.upsert: the server refuses the statement: relation "later" does not exist`, "correct the statement")
+	harness.Command(t, s.config, "check").Want(t, exitBlocked, `sql.upsert: the server refuses the statement: relation "later" does not exist`,
+		"correct the statement")
 	w := s.run()
 	w.WaitLog(t, "the server refuses the statement")
 	s.target.create("later", "name text")

@@ -95,7 +95,8 @@ func TestPostgresTypes(t *testing.T) {
 			s.drain(0)
 
 			source := newPostgres(t)
-			source.exec("CREATE SCHEMA sales; %s; INSERT INTO sales.all_types VALUES (0); INSERT INTO sales.all_types SELECT generate_series(1, %d), %s",
+			source.exec("CREATE SCHEMA sales; %s; INSERT INTO sales.all_types VALUES (0); "+
+				"INSERT INTO sales.all_types SELECT generate_series(1, %d), %s",
 				table.CreateSQL(table.Name()), rows, strings.Join(literals, ", "))
 			must(t, harness.Compare(t, source.Database, s.target.Database, "sales.all_types"))
 
@@ -117,7 +118,8 @@ func TestPostgresCreatedTableHasTheSourcesColumnsAndKey(t *testing.T) {
 	s.produce(lines.Create(events.Row{events.Int(1), events.Null(), events.Int(2)}))
 	s.drain(0)
 	s.target.exec(`CREATE VIEW layout AS
-		SELECT format('%%s %%s %%s', attname, atttypid::regtype, attnum) FROM pg_attribute WHERE attrelid = '"Sales"."Lines"'::regclass AND attnum > 0
+		SELECT format('%%s %%s %%s', attname, atttypid::regtype, attnum) FROM pg_attribute
+			WHERE attrelid = '"Sales"."Lines"'::regclass AND attnum > 0
 		UNION ALL SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = '"Sales"."Lines"'::regclass AND contype <> 'n'`)
 	s.wantRows("layout", "line integer 1", "Note text 2", "order bigint 3", `PRIMARY KEY ("order", line)`)
 }
@@ -125,7 +127,8 @@ func TestPostgresCreatedTableHasTheSourcesColumnsAndKey(t *testing.T) {
 func TestPostgresExistingTableKeepsItsOwnLayout(t *testing.T) {
 	s := newPostgresScene(t)
 	i := s.items("items", 1)
-	s.target.exec("CREATE TABLE items (origin text NOT NULL DEFAULT 'default', name varchar(10), id numeric PRIMARY KEY, shout text GENERATED ALWAYS AS (upper(name)) STORED)")
+	s.target.exec("CREATE TABLE items (origin text NOT NULL DEFAULT 'default', name varchar(10), id numeric PRIMARY KEY, " +
+		"shout text GENERATED ALWAYS AS (upper(name)) STORED)")
 	s.produce(i.Create(item(1, "a")), i.Create(item(2, "b")), i.Create(item(3, "c")))
 	s.drain(0)
 	s.target.exec("UPDATE items SET origin = 'by hand' WHERE id = 2")
@@ -144,21 +147,25 @@ func TestPostgresValueThatWouldChangeIsRefused(t *testing.T) {
 		fits, misfit events.Value
 		stored       string
 	}{
-		"cut":      {events.TextColumn("v"), "varchar(3)", events.Text("ééé"), events.Text(private), "ééé"},
-		"trimmed":  {events.TextColumn("v"), "varchar(3)", events.Text("ab "), events.Text("abc "), "ab "},
-		"nul":      {events.TextColumn("v"), "text", events.Text("a"), events.Text(private + "\x00"), "a"},
-		"rounded":  {events.VariableDecimalColumn("v"), "numeric(5,2)", events.VariableDecimal(big.NewInt(1230), 3), events.VariableDecimal(big.NewInt(1239), 3), "1.23"},
-		"overflow": {events.VariableDecimalColumn("v"), "numeric(5,2)", events.VariableDecimal(big.NewInt(999), 0), events.VariableDecimal(big.NewInt(1000), 0), "999.00"},
+		"cut":     {events.TextColumn("v"), "varchar(3)", events.Text("ééé"), events.Text(private), "ééé"},
+		"trimmed": {events.TextColumn("v"), "varchar(3)", events.Text("ab "), events.Text("abc "), "ab "},
+		"nul":     {events.TextColumn("v"), "text", events.Text("a"), events.Text(private + "\x00"), "a"},
+		"rounded": {events.VariableDecimalColumn("v"), "numeric(5,2)", events.VariableDecimal(big.NewInt(1230), 3),
+			events.VariableDecimal(big.NewInt(1239), 3), "1.23"},
+		"overflow": {events.VariableDecimalColumn("v"), "numeric(5,2)", events.VariableDecimal(big.NewInt(999), 0),
+			events.VariableDecimal(big.NewInt(1000), 0), "999.00"},
 		"wrapped":  {events.BigintColumn("v"), "integer", events.Int(math.MaxInt32), events.Int(math.MaxInt32 + 1), "2147483647"},
 		"narrowed": {events.DoubleColumn("v"), "real", events.Double(0.5), events.Double(0.123456789012), "0.5"},
-		"coarse":   {events.TimestampColumn("v"), "timestamp(0)", events.Timestamp(second), events.Timestamp(second.Add(time.Microsecond)), "2026-01-02 03:04:05"},
+		"coarse": {events.TimestampColumn("v"), "timestamp(0)", events.Timestamp(second),
+			events.Timestamp(second.Add(time.Microsecond)), "2026-01-02 03:04:05"},
 		"required": {events.TextColumn("v").Nullable(), "text NOT NULL DEFAULT 'guess'", events.Text("a"), events.Null(), "a"},
 	}
 	for name, c := range cases {
 		table := s.source(events.NewTable("shop.public."+name, []string{"id"}, events.BigintColumn("id"), c.source), 1)
 		s.target.create(name, "v "+c.target)
 		// The last record would hide the misfit, were values checked after folding.
-		s.produce(table.Create(events.Row{events.Int(1), c.fits}), table.Create(events.Row{events.Int(2), c.misfit}), table.Update(events.Row{events.Int(2), c.fits}))
+		s.produce(table.Create(events.Row{events.Int(1), c.fits}), table.Create(events.Row{events.Int(2), c.misfit}),
+			table.Update(events.Row{events.Int(2), c.fits}))
 	}
 	errors := strings.Split(finalError(t, s.drain(exitBlocked)), "\n")
 	for name, c := range cases {
@@ -244,7 +251,8 @@ func TestPostgresWritePathsLeaveNoSessionState(t *testing.T) {
 			s.catchUp()
 			i.check()
 			s.wantRows("sessions", map[string]string{"unnest": "f|0", "copy": "t|0"}[path])
-			equal(t, "the number of temporary tables", pgtest.Value[int](t, s.target.Database, "SELECT count(*) FROM pg_class WHERE relpersistence = 't'"), 0)
+			equal(t, "the number of temporary tables",
+				pgtest.Value[int](t, s.target.Database, "SELECT count(*) FROM pg_class WHERE relpersistence = 't'"), 0)
 		})
 	}
 }

@@ -59,7 +59,8 @@ func TestEvolveAddsAndNeverDrops(t *testing.T) {
 
 func TestEvolveWidensKnownTypes(t *testing.T) {
 	s := newScene(t)
-	narrow := s.source(shapeOf("t", events.IntegerColumn("n"), events.DecimalColumn("d", 5, 2), events.RealColumn("f"), events.MilliTimestampColumn("at")), 1)
+	narrow := s.source(shapeOf("t", events.IntegerColumn("n"), events.DecimalColumn("d", 5, 2),
+		events.RealColumn("f"), events.MilliTimestampColumn("at")), 1)
 	wide := shapeOf("t", events.BigintColumn("n"), events.DecimalColumn("d", 6, 4), events.DoubleColumn("f"), events.TimestampColumn("at"))
 	s.produce(
 		narrow.Create(rowOf(1, events.Int(7), events.Decimal(99999), events.Real(0.5), events.Int(1001))),
@@ -103,7 +104,8 @@ func TestEvolveRelaxesNotNullOnlyWhenItMust(t *testing.T) {
 	s := newScene(t)
 	s.target.create(s.target.table("t"), "nulled text NOT NULL", "kept text NOT NULL", "gone text NOT NULL")
 	whole, x := s.source(textShape("t", "nulled", "kept", "gone"), 1), events.Text("x")
-	s.produce(whole.Create(rowOf(1, x, x, x)), whole.Create(rowOf(2, events.Null(), x, x)), textShape("t", "nulled", "kept").Create(rowOf(3, x, x)))
+	s.produce(whole.Create(rowOf(1, x, x, x)), whole.Create(rowOf(2, events.Null(), x, x)),
+		textShape("t", "nulled", "kept").Create(rowOf(3, x, x)))
 	s.drain(0)
 	s.wantRows(s.target.table("t"), "1|x|x|x", "2|NULL|x|x", "3|x|x|NULL")
 
@@ -120,7 +122,8 @@ func TestEvolveAsksAboutARename(t *testing.T) {
 	s := newScene(t)
 	ways := []string{"mapped", "renamed", "added"}
 	for _, name := range ways {
-		s.produce(s.source(textShape(name, "old"), 1).Create(rowOf(1, events.Text("x"))), textShape(name, "new").Create(rowOf(2, events.Text("y"))))
+		s.produce(s.source(textShape(name, "old"), 1).Create(rowOf(1, events.Text("x"))),
+			textShape(name, "new").Create(rowOf(2, events.Text("y"))))
 	}
 	w := s.run()
 	remedies := map[string]string{}
@@ -304,7 +307,8 @@ func TestPostgresRacingWorkersOnlyWiden(t *testing.T) {
 		small := shapeOf("t", events.DecimalColumn("d", round+1, round+1)).Create(rowOf(int64(rounds+round), events.Decimal(1)))
 		large.Partition, small.Partition = 0, 1
 		records = append(records, large, small)
-		want = append(want, fmt.Sprintf("%d|%.*f", round, rounds, math.Pow10(round)), fmt.Sprintf("%d|%.*f", rounds+round, rounds, math.Pow10(-round-1)))
+		want = append(want, fmt.Sprintf("%d|%.*f", round, rounds, math.Pow10(round)),
+			fmt.Sprintf("%d|%.*f", rounds+round, rounds, math.Pow10(-round-1)))
 	}
 	s.produce(records...)
 	s.catchUp()

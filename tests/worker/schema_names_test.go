@@ -39,7 +39,8 @@ func TestHostileNamesStayNames(t *testing.T) {
 			}
 			return row
 		}
-		s.produce(old.Create(row(1, "a", "b", "c", "d")), old.Truncate(), old.Create(row(2, "'); --", "b", "c", "d")), old.Create(row(3, "a", "b", "c", "d")),
+		s.produce(old.Create(row(1, "a", "b", "c", "d")), old.Truncate(), old.Create(row(2, "'); --", "b", "c", "d")),
+			old.Create(row(3, "a", "b", "c", "d")),
 			grown.Update(row(2, "__debezium_unavailable_value", "B", "C", "D", "E")), grown.Delete(row(3, "", "", "", "", "")))
 	}
 	s.drain(exitBlocked)

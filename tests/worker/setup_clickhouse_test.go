@@ -171,8 +171,10 @@ func (d *clickHouseTarget) rows(table string) (rows []string) {
 	if !d.exists(table) {
 		return nil
 	}
-	lines := strings.Split(d.Text(d.t, "SELECT * EXCEPT (_version, _deleted) FROM "+table+` SETTINGS final = 1, format_tsv_null_representation = 'NULL',
-		bool_true_representation = 't', bool_false_representation = 'f', output_format_decimal_trailing_zeros = 1 FORMAT TSVWithNamesAndTypes`), "\n")
+	lines := strings.Split(d.Text(d.t,
+		"SELECT * EXCEPT (_version, _deleted) FROM "+table+` SETTINGS final = 1, format_tsv_null_representation = 'NULL',
+		bool_true_representation = 't', bool_false_representation = 'f', output_format_decimal_trailing_zeros = 1 FORMAT TSVWithNamesAndTypes`),
+		"\n")
 	types := strings.Split(lines[1], "\t")
 	for _, line := range lines[2:] {
 		cells := strings.Split(line, "\t")
@@ -182,7 +184,9 @@ func (d *clickHouseTarget) rows(table string) (rows []string) {
 				cell = trailingZeros.ReplaceAllString(cell, "$1")
 			}
 			if strings.HasPrefix(types[i], "Array") {
-				cell = arrayMarks.Replace(quotedElement.ReplaceAllStringFunc(cell, func(element string) string { return textOrHex(strings.Trim(element, "'")) }))
+				cell = arrayMarks.Replace(quotedElement.ReplaceAllStringFunc(cell, func(element string) string {
+					return textOrHex(strings.Trim(element, "'"))
+				}))
 			}
 			cells[i] = textOrHex(cell)
 		}
@@ -203,7 +207,8 @@ func (d *clickHouseTarget) positions(group string) harness.Offsets {
 
 func (d *clickHouseTarget) problem(p harness.Partition) string {
 	d.t.Helper()
-	return d.Text(d.t, fmt.Sprintf("SELECT max(problem) FROM tailrace_positions FINAL WHERE topic = '%s' AND partition = %d FORMAT TSVRaw", p.Topic, p.Number))
+	return d.Text(d.t,
+		fmt.Sprintf("SELECT max(problem) FROM tailrace_positions FINAL WHERE topic = '%s' AND partition = %d FORMAT TSVRaw", p.Topic, p.Number))
 }
 
 // clickHouseWithProfile is a database on a server of its own, whose default profile has these elements.

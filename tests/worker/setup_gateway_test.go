@@ -59,7 +59,8 @@ func (p *bufferPool) Put(buffer []byte) { p.pool.Put(&buffer) }
 // newGateway speaks TLS unless secure is nil.
 func newGateway(t *testing.T, database string, secure *tls.Config) *gateway {
 	g, silent := &gateway{t: t, address: parseURL(t, database)}, log.New(io.Discard, "", 0)
-	upstream := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: strings.Replace(g.address.Scheme, "clickhouse", "http", 1), Host: g.address.Host})
+	upstream := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: strings.Replace(g.address.Scheme, "clickhouse", "http", 1),
+		Host: g.address.Host})
 	upstream.Transport, upstream.ErrorLog = &http.Transport{DisableKeepAlives: true}, silent
 	upstream.BufferPool = &copyBuffers
 	upstream.ModifyResponse = func(response *http.Response) error {

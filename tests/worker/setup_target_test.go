@@ -101,7 +101,8 @@ func (s *scene) paste(remedy string) {
 func (s *scene) waitProblem(p harness.Partition, present bool) (problem string) {
 	s.t.Helper()
 	harness.Eventually(s.t, func() error {
-		if problem = s.target.problem(p); (problem != "") != present {
+		problem = s.target.problem(p)
+		if (problem != "") != present {
 			return fmt.Errorf("the problem of %v is %q", p, problem)
 		}
 		return nil

@@ -59,7 +59,8 @@ func TestTruncatedLogBlocksUntilAccepted(t *testing.T) {
 	i.insert(0, 0, 5)
 	s.drain(0)
 	// This is how it looks when a broker has lost four records that were applied.
-	s.target.exec(either("UPDATE %s SET next_offset = 9", "INSERT INTO %s SELECT * REPLACE (9 AS next_offset) FROM %[1]s FINAL"), s.positionsTable())
+	s.target.exec(either("UPDATE %s SET next_offset = 9", "INSERT INTO %s SELECT * REPLACE (9 AS next_offset) FROM %[1]s FINAL"),
+		s.positionsTable())
 	i.insert(0, 5, 7)
 
 	w := s.run()

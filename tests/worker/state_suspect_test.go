@@ -225,7 +225,8 @@ func TestCompactionThatCanHaveCostSomethingBlocks(t *testing.T) {
 func TestFirstLoadOfACompactedTopicDoesNotBlock(t *testing.T) {
 	s := newScene(t)
 	i, compact := s.compacted("1")
-	compact(i.Create(item(3, "kept")), i.Create(item(2, "old")), i.Create(item(1, "deleted")), i.Tombstone(item(1, "")), i.Update(item(2, "new")))
+	compact(i.Create(item(3, "kept")), i.Create(item(2, "old")), i.Create(item(1, "deleted")),
+		i.Tombstone(item(1, "")), i.Update(item(2, "new")))
 	s.drain(0)
 	s.wantRows(i.table, "2|new", "3|kept", "9|last")
 	s.wantNoMark()

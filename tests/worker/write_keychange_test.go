@@ -59,7 +59,8 @@ func TestKeyChangeDoesNotInheritFromADeletedRow(t *testing.T) {
 			for table, change := range map[*items][]*kgo.Record{
 				i: i.UpdateKey(item(2, ""), item(1, placeholderText)), bare: bare.ChangeKey(item(2, ""), item(1, placeholderText)),
 			} {
-				s.produce(slices.Concat([]*kgo.Record{table.Create(item(1, "deleted")), table.Create(item(2, "moved")), table.Delete(item(1, ""))}, change)...)
+				s.produce(slices.Concat([]*kgo.Record{table.Create(item(1, "deleted")), table.Create(item(2, "moved")),
+					table.Delete(item(1, ""))}, change)...)
 			}
 			// Without the headers, nothing says where the value is.
 			holds(t, finalError(t, s.drain(exitBlocked)), bare.Topic()+"[0]@5", "no row to take it from")
@@ -95,7 +96,8 @@ func TestRewindOverAKeyChangeKeepsItsValue(t *testing.T) {
 	s := newScene(t)
 	i := s.items("items", 1)
 	first, later := i.createAt(1, time.Now().Add(-time.Hour)), time.Now().Add(-time.Minute)
-	s.produce(slices.Concat([]*kgo.Record{first}, i.UpdateKey(item(1, ""), item(2, placeholderText)), []*kgo.Record{i.Create(item(1, "new"))})...)
+	s.produce(slices.Concat([]*kgo.Record{first}, i.UpdateKey(item(1, ""), item(2, placeholderText)),
+		[]*kgo.Record{i.Create(item(1, "new"))})...)
 	s.drain(0)
 	s.target.exec("DELETE FROM %s WHERE kind = 'old_row'", either("tailrace.notes", "tailrace_notes"))
 

@@ -91,7 +91,8 @@ func TestKeysKeepTheirOrderWhenPartitionsAreAdded(t *testing.T) {
 		name     string
 		from, to int
 		place    partitioner
-	}{{"Kafka's", 2, 4, kafkasPartitioner}, {"Kafka's", 2, 3, kafkasPartitioner}, {"Kafka's", 3, 4, kafkasPartitioner}, {"another", 2, 3, crcPartitioner}} {
+	}{{"Kafka's", 2, 4, kafkasPartitioner}, {"Kafka's", 2, 3, kafkasPartitioner},
+		{"Kafka's", 3, 4, kafkasPartitioner}, {"another", 2, 3, crcPartitioner}} {
 		t.Run(fmt.Sprintf("%s partitioner from %d to %d", c.name, c.from, c.to), func(t *testing.T) {
 			s := newScene(t)
 			p := s.placed(c.from, c.place)
@@ -211,7 +212,8 @@ func TestLatePartitionDoesNotOutrankAMovedKey(t *testing.T) {
 	narrow := i.Altered([]string{"id"}, events.IntegerColumn("id"), events.TextColumn("name").Nullable())
 	s.target.create(i.table, "name text")
 	first, old := placeAt(0, 9, narrow.Create(item(1, "first"))), placeAt(1, 8, narrow.Create(item(2, "old")))
-	between, moved, ahead := placeAt(0, 7, i.Create(item(3, "between"))), placeAt(0, 6, i.Update(item(2, "new"))), placeAt(2, 1, i.Create(item(4, "ahead")))
+	between, moved, ahead := placeAt(0, 7, i.Create(item(3, "between"))), placeAt(0, 6, i.Update(item(2, "new"))),
+		placeAt(2, 1, i.Create(item(4, "ahead")))
 	for _, step := range [][]*kgo.Record{{first, between, ahead}, {old}, {moved}} {
 		s.produce(step...)
 		s.drain(0)

@@ -11,7 +11,8 @@ func TestTruncatesApplyInOrder(t *testing.T) {
 	inEachBatching(t, func(s *scene, apply func(...*kgo.Record)) {
 		s.mapTables("ignored, truncate: ignore", "log, mode: append", "soft, deletes: soft")
 		i, ignored, log, soft := s.items("items", 1), s.items("ignored", 1), s.items("log", 1), s.items("soft", 1)
-		records := []*kgo.Record{i.Truncate(), i.Create(item(1, "first life")), i.Create(item(2, "gone")), i.Truncate(), i.Truncate(), i.Create(item(1, "second life"))}
+		records := []*kgo.Record{i.Truncate(), i.Create(item(1, "first life")), i.Create(item(2, "gone")),
+			i.Truncate(), i.Truncate(), i.Create(item(1, "second life"))}
 		for _, other := range []*items{ignored, log, soft} {
 			records = append(records, other.Create(item(1, "before")), other.Truncate(), other.Create(item(2, "after")))
 		}
@@ -35,7 +36,8 @@ func (s *scene) readAgain() {
 func TestTruncateIsReplayed(t *testing.T) {
 	s := newScene(t)
 	i := s.items("items", 1)
-	s.produce(i.Create(item(1, "gone")), i.Create(item(2, "first life")), i.Truncate(), i.Create(item(2, "second life")), i.Create(item(3, "after")))
+	s.produce(i.Create(item(1, "gone")), i.Create(item(2, "first life")), i.Truncate(),
+		i.Create(item(2, "second life")), i.Create(item(3, "after")))
 	s.drain(0)
 	s.wantRows(i.table, "2|second life", "3|after")
 

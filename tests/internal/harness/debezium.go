@@ -68,7 +68,8 @@ func (c *Capture) WaitCaughtUp(t testing.TB) {
 // dropSlot drops what would keep the database from being dropped.
 func (c *Capture) dropSlot(t testing.TB) {
 	Eventually(t, func() error {
-		_, err := c.source.Pool.Exec(context.Background(), "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", c.Prefix)
+		_, err := c.source.Pool.Exec(context.Background(),
+			"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", c.Prefix)
 		return err
 	})
 }

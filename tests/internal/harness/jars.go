@@ -75,7 +75,8 @@ func (j Jars) plugIn(ctx context.Context, plugins string) error {
 	// One more jar announces the converter, which Connect could otherwise find only by scanning every class.
 	var jar bytes.Buffer
 	archive := zip.NewWriter(&jar)
-	if err := archive.AddFS(fstest.MapFS{"META-INF/services/org.apache.kafka.connect.storage.Converter": {Data: []byte(j.converter)}}); err != nil {
+	services := fstest.MapFS{"META-INF/services/org.apache.kafka.connect.storage.Converter": {Data: []byte(j.converter)}}
+	if err := archive.AddFS(services); err != nil {
 		return err
 	}
 	if err := archive.Close(); err != nil {

@@ -43,7 +43,8 @@ func StartKafka(ctx context.Context, options KafkaOptions) (*KafkaServer, error)
 		jvm.flags = append(slices.Clip(jvm.flags), "-D"+name+"="+value)
 	}
 	s := &KafkaServer{jvm: jvm, Listeners: map[string]string{}}
-	if err = s.format(ctx, options); err == nil {
+	err = s.format(ctx, options)
+	if err == nil {
 		err = s.serve(ctx)
 	}
 	if err != nil {

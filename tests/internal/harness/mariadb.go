@@ -34,7 +34,8 @@ func NewMariaDB(t testing.TB) *MariaDB {
 	dir, err := subprocess.NewDir("tailrace-mariadb")
 	Must(t, err)
 	t.Cleanup(func() { Must(t, dir.Remove()) })
-	installer, err := dir.StartLogged(programs.command(programs.installer, dir.Path, "--auth-root-authentication-method=normal", "--skip-test-db", "--force"), "KILL")
+	installer, err := dir.StartLogged(programs.command(programs.installer, dir.Path,
+		"--auth-root-authentication-method=normal", "--skip-test-db", "--force"), "KILL")
 	Must(t, err)
 	if err := installer.Wait(); err != nil {
 		t.Fatal(dir.WithLog(fmt.Errorf("mariadb-install-db: %w", err)))
@@ -78,7 +79,8 @@ type mariaDBPrograms struct {
 }
 
 func (p mariaDBPrograms) command(program, dir string, args ...string) *exec.Cmd {
-	common := []string{"--no-defaults", "--basedir=" + p.base, "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir, "--innodb-log-file-size=16M"}
+	common := []string{"--no-defaults", "--basedir=" + p.base, "--datadir=" + filepath.Join(dir, "data"),
+		"--tmpdir=" + dir, "--innodb-log-file-size=16M"}
 	if os.Geteuid() == 0 && program == p.server { // It runs as root only when told to.
 		common = append(common, "--user=root")
 	}
@@ -90,7 +92,8 @@ func (p mariaDBPrograms) command(program, dir string, args ...string) *exec.Cmd 
 // findMariaDB takes the machine's own server, or else unpacks Debian's into the cache.
 func findMariaDB(ctx context.Context) (mariaDBPrograms, error) {
 	if installer, err := exec.LookPath("mariadb-install-db"); err == nil {
-		if installer, err = filepath.EvalSymlinks(installer); err == nil {
+		installer, err = filepath.EvalSymlinks(installer)
+		if err == nil {
 			if programs, ok := mariaDBUnder(filepath.Dir(filepath.Dir(installer))); ok {
 				return programs, nil
 			}

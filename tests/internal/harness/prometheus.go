@@ -38,7 +38,8 @@ func NewPrometheus(t testing.TB, scraped, rulesPath string) *Prometheus {
 	program := prometheusProgram(t, "prometheus")
 	address, err := freeAddress()
 	Must(t, err)
-	process, err := dir.StartLogged(exec.Command(program, "--config.file=prometheus.yaml", "--storage.tsdb.path=data", "--web.listen-address="+address), "KILL")
+	process, err := dir.StartLogged(exec.Command(program, "--config.file=prometheus.yaml",
+		"--storage.tsdb.path=data", "--web.listen-address="+address), "KILL")
 	Must(t, err)
 	p := &Prometheus{address}
 	Must(t, dir.Await(t.Context(), process, func(ctx context.Context) error {

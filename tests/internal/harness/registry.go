@@ -65,7 +65,8 @@ func StartRegistry(secure *tls.Config) *Registry {
 	r := &Registry{}
 	server := httptest.NewUnstartedServer(r.guard(r.routes()))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // Tests fail handshakes on purpose.
-	if server.TLS = secure; secure != nil {
+	server.TLS = secure
+	if secure != nil {
 		server.StartTLS()
 	} else {
 		server.Start()
@@ -85,7 +86,8 @@ func (r *Registry) ApicurioURL(version string) string { return r.URL + "/apis/re
 func (r *Registry) Register(subject, text string, references ...*Schema) *Schema {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	added := &Schema{Subject: subject, Text: text, Version: 1, ID: 1, GlobalID: len(r.schemas) + 1, GUID: md5.Sum([]byte(text)), references: references}
+	added := &Schema{Subject: subject, Text: text, Version: 1, ID: 1, GlobalID: len(r.schemas) + 1,
+		GUID: md5.Sum([]byte(text)), references: references}
 	for _, s := range r.schemas {
 		if s.Subject == subject && s.Text == text {
 			return s

@@ -51,7 +51,8 @@ func ReadPositionsIn(ctx context.Context, tx pgx.Tx, group string) (Offsets, err
 // ReadClickHousePositions returns the positions that a group has stored in a ClickHouse database.
 func ReadClickHousePositions(ctx context.Context, target *chtest.Database, group string) (Offsets, error) {
 	positions := Offsets{}
-	text, err := target.Client().Text(ctx, "SELECT topic, partition, next_offset FROM tailrace_positions FINAL WHERE consumer_group = '"+group+"'")
+	text, err := target.Client().Text(ctx,
+		"SELECT topic, partition, next_offset FROM tailrace_positions FINAL WHERE consumer_group = '"+group+"'")
 	if err != nil && strings.Contains(err.Error(), "UNKNOWN_TABLE") {
 		return positions, nil
 	}

@@ -35,10 +35,12 @@ func Shutdown() {
 var shared *localch.Server
 
 var sharedURL = sync.OnceValues(func() (address string, err error) {
-	if address = os.Getenv("TAILRACE_TEST_CLICKHOUSE"); address != "" {
+	address = os.Getenv("TAILRACE_TEST_CLICKHOUSE")
+	if address != "" {
 		return address, nil
 	}
-	if shared, err = start(localch.Options{}); err != nil {
+	shared, err = start(localch.Options{})
+	if err != nil {
 		return "", err
 	}
 	return shared.URL("default"), nil

@@ -118,10 +118,12 @@ func (s *Server) RestartWithUsers(ctx context.Context, users string) error {
 func (s *Server) Close() error { return s.dir.Remove() }
 
 func (s *Server) create(ctx context.Context) (err error) {
-	if s.HTTPPort, err = subprocess.FreePort(); err != nil {
+	s.HTTPPort, err = subprocess.FreePort()
+	if err != nil {
 		return err
 	}
-	if s.NativePort, err = subprocess.FreePort(); err != nil {
+	s.NativePort, err = subprocess.FreePort()
+	if err != nil {
 		return err
 	}
 	config := fmt.Sprintf(serverConfig, s.dir.Path, s.HTTPPort, s.NativePort, s.options.Config)

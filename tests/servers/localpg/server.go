@@ -89,7 +89,8 @@ func (s *Server) Close() error { return s.dir.Remove() }
 
 func (s *Server) create(ctx context.Context) (err error) {
 	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root.
-		if s.owner, err = nobody(); err != nil {
+		s.owner, err = nobody()
+		if err != nil {
 			return err
 		}
 		if err := os.Chown(s.dir.Path, int(s.owner.Uid), int(s.owner.Gid)); err != nil {
@@ -103,7 +104,8 @@ func (s *Server) create(ctx context.Context) (err error) {
 	if err := initdb.Wait(); err != nil {
 		return s.dir.WithLog(fmt.Errorf("initdb: %w", err))
 	}
-	if s.Port, err = subprocess.FreePort(); err != nil {
+	s.Port, err = subprocess.FreePort()
+	if err != nil {
 		return err
 	}
 	return s.serve(ctx)

@@ -38,10 +38,12 @@ func Main(m *testing.M) {
 var shared *localpg.Server
 
 var sharedURL = sync.OnceValues(func() (address string, err error) {
-	if address = os.Getenv("TAILRACE_TEST_POSTGRES"); address != "" {
+	address = os.Getenv("TAILRACE_TEST_POSTGRES")
+	if address != "" {
 		return address, nil
 	}
-	if shared, err = start(nil); err != nil {
+	shared, err = start(nil)
+	if err != nil {
 		return "", err
 	}
 	return shared.URL("postgres"), nil

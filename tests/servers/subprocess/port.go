@@ -21,7 +21,8 @@ var reservations struct {
 func FreePort() (port int, err error) {
 	for range 100 {
 		port = firstPort + rand.IntN(portCount)
-		if err = reserve(fmt.Sprintf("127.0.0.1:%d", port)); err == nil {
+		err = reserve(fmt.Sprintf("127.0.0.1:%d", port))
+		if err == nil {
 			return port, nil
 		}
 	}
