@@ -31,7 +31,7 @@ when a server could not be asked.`,
 				if err := printReport(); err != nil {
 					return err
 				}
-				return verdictOf(report)
+				return errorOfReport(report)
 			})
 		},
 	}

@@ -15,10 +15,10 @@ import (
 )
 
 func dlqCommand(configPath *string) *cobra.Command {
-	return groupCommand("dlq", "List and replay dead letters", listLettersCommand(configPath), replayCommand(configPath))
+	return groupCommand("dlq", "List and replay dead letters", listDeadLettersCommand(configPath), replayCommand(configPath))
 }
 
-func listLettersCommand(configPath *string) *cobra.Command {
+func listDeadLettersCommand(configPath *string) *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "list [TOPIC]",
@@ -32,10 +32,10 @@ func listLettersCommand(configPath *string) *cobra.Command {
 					return "", err
 				case asJSON:
 					return "", writeJSON(command.OutOrStdout(), list)
-				case len(list.Letters) == 0:
+				case len(list.DeadLetters) == 0:
 					return "no dead letters\n", nil
 				}
-				return describeLetters(list.Letters) + fmt.Sprintf("dead letters: %d\n", len(list.Letters)), nil
+				return describeDeadLetters(list.DeadLetters) + fmt.Sprintf("dead letters: %d\n", len(list.DeadLetters)), nil
 			})
 		},
 	}
@@ -61,7 +61,7 @@ Exit codes are 0 when no letter is left, 10 when some are kept, and 12 when a se
 				case asJSON:
 					err = writeJSON(command.OutOrStdout(), outcome)
 				default:
-					_, err = fmt.Fprintf(command.OutOrStdout(), "%ssettled: %d, kept: %d\n", describeLetters(outcome.Kept), outcome.Settled, len(outcome.Kept))
+					_, err = fmt.Fprintf(command.OutOrStdout(), "%ssettled: %d, kept: %d\n", describeDeadLetters(outcome.Kept), outcome.Settled, len(outcome.Kept))
 				}
 				if err == nil && len(outcome.Kept) > 0 {
 					return exit.Mark(fmt.Errorf("dead letters that are kept: %d\nhint:  follow their remedies; docs/dead-letters.md says how to discard one", len(outcome.Kept)), exit.ErrBlocked)
@@ -74,14 +74,14 @@ Exit codes are 0 when no letter is left, 10 when some are kept, and 12 when a se
 	return command
 }
 
-func describeLetters(list []deadletter.Letter) string {
+func describeDeadLetters(list []deadletter.DeadLetter) string {
 	var text strings.Builder
 	for _, l := range list {
 		cause := l.Cause
 		if l.Column != "" {
 			cause = fmt.Sprintf("column %q: %s", l.Column, cause)
 		}
-		fmt.Fprintf(&text, "%s[%d]@%d, table %s, %s\n%s\n\n", l.Topic, l.Partition, l.Offset, l.Table, l.BuriedAt.Format(time.RFC3339),
+		fmt.Fprintf(&text, "%s[%d]@%d, table %s, %s\n%s\n\n", l.Topic, l.Partition, l.Offset, l.Table, l.StoredAt.Format(time.RFC3339),
 			report.Problem{Cause: cause, Remedy: l.Remedy})
 	}
 	return text.String()

@@ -20,14 +20,14 @@ const (
 
 func main() {
 	var configPath string
-	understood := false
+	parsed := false
 	root := &cobra.Command{
 		Use:           "tailrace",
 		Short:         "Keep database tables equal to their source, by applying Debezium's change events from Kafka",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		// This runs once the command line has been parsed, so any earlier error is one of usage.
-		PersistentPreRun: func(*cobra.Command, []string) { understood = true },
+		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
 	}
 	root.PersistentFlags().StringVarP(&configPath, "config", "c", "tailrace.yaml", "the config `file`")
 	root.AddCommand(runCommand(&configPath), checkCommand(&configPath), setupCommand(&configPath), statusCommand(&configPath),
@@ -39,7 +39,7 @@ func main() {
 	if err == nil {
 		return
 	}
-	if !understood {
+	if !parsed {
 		fmt.Fprintf(os.Stderr, "error: %v\nhint:  see %s --help\n", err, command.CommandPath())
 		os.Exit(exitUsage)
 	}

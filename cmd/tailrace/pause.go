@@ -13,7 +13,7 @@ func pauseCommand(configPath *string) *cobra.Command {
 		Use:   "pause TOPIC",
 		Short: "Stop writing a topic, in every worker and across restarts, until it is resumed",
 		Args:  cobra.ExactArgs(1),
-		RunE:  switchOf(configPath, admin.Operator.Pause, "is paused", "was paused already"),
+		RunE:  runPause(configPath, admin.Operator.Pause, "is paused", "was paused already"),
 	}
 }
 
@@ -22,11 +22,11 @@ func resumeCommand(configPath *string) *cobra.Command {
 		Use:   "resume TOPIC",
 		Short: "Let a paused topic go on",
 		Args:  cobra.ExactArgs(1),
-		RunE:  switchOf(configPath, admin.Operator.Resume, "is resumed", "was not paused"),
+		RunE:  runPause(configPath, admin.Operator.Resume, "is resumed", "was not paused"),
 	}
 }
 
-func switchOf(configPath *string, set func(admin.Operator, context.Context, string, string) (bool, error), done, unneeded string) func(*cobra.Command, []string) error {
+func runPause(configPath *string, set func(admin.Operator, context.Context, string, string) (bool, error), done, unneeded string) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
 		return runShort(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 			changed, err := set(o, ctx, arguments[0], admin.ByCommand)

@@ -12,8 +12,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// verdictOf tells "could not check" from "found a problem".
-func verdictOf(report *preflight.Report) error {
+// errorOfReport tells "could not check" from "found a problem".
+func errorOfReport(report *preflight.Report) error {
 	if len(report.Outages) > 0 {
 		return exit.Mark(fmt.Errorf("could not ask %w\nhint:  see that the server is up, and check its address in the config", errors.Join(report.Outages...)), exit.ErrUnreachable)
 	}
@@ -49,7 +49,7 @@ func writeReport(out io.Writer, report *preflight.Report, conclusion string) err
 		fmt.Fprintf(&text, "%s -> %s -> %s\n", topic.Name, topic.Route.Table, describeStart(topic))
 		writeFindings(&text, "  ", topic.Findings)
 	}
-	if verdictOf(report) == nil {
+	if errorOfReport(report) == nil {
 		fmt.Fprintln(&text, "ok:", conclusion)
 	}
 	_, err := io.WriteString(out, text.String())
@@ -104,7 +104,7 @@ func writeReportJSON(out io.Writer, report *preflight.Report) error {
 		Outages  []string      `json:"outages"`
 		Findings []findingJSON `json:"findings"`
 		Topics   []topicJSON   `json:"topics"`
-	}{verdictOf(report) == nil, outages, findingsJSON(report.Findings), topics})
+	}{errorOfReport(report) == nil, outages, findingsJSON(report.Findings), topics})
 }
 
 func writeJSON[T any](out io.Writer, value T) error {

@@ -36,13 +36,13 @@ to run again, as after a change of the source's schema.`,
 				defer cancel()
 				statements, report := o.Checker.Setup(ctx, role)
 				conclusion := "nothing was run"
-				if verdictOf(report) == nil {
+				if errorOfReport(report) == nil {
 					if _, err := io.WriteString(command.OutOrStdout(), strings.Join(append(statements, ""), ";\n")); err != nil {
 						return err
 					}
 					if !printOnly {
 						conclusion = "the statements have been run; next, run `tailrace check` as the workers' role"
-						report.Note("the target", o.Clients.Target.Catalog.RunScript(ctx, statements))
+						report.AddError("the target", o.Clients.Target.Catalog.RunScript(ctx, statements))
 					}
 				}
 				return concludeSetup(command.ErrOrStderr(), report, conclusion)
@@ -60,7 +60,7 @@ func concludeSetup(out io.Writer, report *preflight.Report, conclusion string) e
 	for _, topic := range report.Topics {
 		writeFindings(&text, topic.Name+": ", topic.Findings)
 	}
-	verdict := verdictOf(report)
+	verdict := errorOfReport(report)
 	if verdict == nil {
 		fmt.Fprintln(&text, "ok:", conclusion)
 	}

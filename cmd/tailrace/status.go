@@ -52,27 +52,27 @@ func describeGroup(group *report.Group) string {
 	fmt.Fprintf(&text, "group %s, running workers: %d\n\n", group.Group, group.Workers)
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "TABLE\tTOPIC\tSTATE\tLAG\tAGE\tDEAD LETTERS") // a Builder takes all that it is given
-	hasLetters := false
+	hasDeadLetters := false
 	for _, topic := range group.Topics {
 		age := time.Duration(topic.LagSeconds * float64(time.Second)).Round(time.Second)
-		letters := "?"
+		deadLetters := "?"
 		if count := topic.DeadLetters; count != nil {
-			letters, hasLetters = fmt.Sprint(*count), hasLetters || *count > 0
+			deadLetters, hasDeadLetters = fmt.Sprint(*count), hasDeadLetters || *count > 0
 		}
 		state := strings.ReplaceAll(topic.State, "_", " ")
 		if len(topic.Suspect) > 0 {
 			state += ", suspect"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", topic.Table, topic.Topic, state, topic.LagRecords, age, letters)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", topic.Table, topic.Topic, state, topic.LagRecords, age, deadLetters)
 	}
-	if _ = table.Flush(); hasLetters {
+	if _ = table.Flush(); hasDeadLetters {
 		text.WriteString("\nrows with dead letters may be missing or stale: see `tailrace dlq list`\n")
 	}
 	for _, topic := range group.Topics {
-		var told []report.Problem
+		var printed []report.Problem
 		for _, partition := range append([]report.Partition{{Problem: topic.Problem}}, topic.Partitions...) {
-			if problem := partition.Problem; problem != nil && !slices.Contains(told, *problem) {
-				told = append(told, *problem)
+			if problem := partition.Problem; problem != nil && !slices.Contains(printed, *problem) {
+				printed = append(printed, *problem)
 				if text.WriteString("\n"); !strings.HasPrefix(problem.Cause, topic.Topic) {
 					text.WriteString(topic.Topic + ": ")
 				}

@@ -42,7 +42,7 @@ or is blocked, and 12 when a server could not be asked.`,
 				if err != nil {
 					return err
 				}
-				return failureOfVerified(report, repair)
+				return errorOfVerified(report, repair)
 			})
 		},
 	}
@@ -63,10 +63,10 @@ func printProgress(out io.Writer) func(verify.Progress) {
 	}
 }
 
-func failureOfVerified(report *verify.Report, repaired bool) error {
-	var wrong, suspect, unverified, letters int64
+func errorOfVerified(report *verify.Report, repaired bool) error {
+	var wrong, suspect, unverified, deadLetters int64
 	for _, topic := range report.Topics {
-		letters += topic.DeadLetters
+		deadLetters += topic.DeadLetters
 		wrong += topic.Wrong() - topic.Repaired
 		switch topic.Verdict {
 		case verify.Suspect:
@@ -78,7 +78,7 @@ func failureOfVerified(report *verify.Report, repaired bool) error {
 	switch {
 	case wrong > 0 && repaired:
 		return fmt.Errorf("rows that could not be repaired: %d", wrong)
-	case wrong > 0 && letters > 0:
+	case wrong > 0 && deadLetters > 0:
 		return fmt.Errorf("rows that differ: %d\nhint:  mend what `tailrace dlq list` shows, and run `tailrace dlq replay`; `tailrace verify --repair` mends any others", wrong)
 	case wrong > 0:
 		return fmt.Errorf("rows that differ: %d\nhint:  `tailrace verify --repair` mends them; a record that `offsets skip` has dropped is among them, and would be written", wrong)
@@ -97,14 +97,14 @@ func describeVerified(report *verify.Report) string {
 		if t.Problem != nil {
 			fmt.Fprintln(&text, indent("cannot be verified: "+t.Problem.String()))
 		}
-		for _, doubt := range t.Suspect {
-			fmt.Fprintln(&text, indent("suspect: "+doubt.String()))
+		for _, problem := range t.Suspect {
+			fmt.Fprintln(&text, indent("suspect: "+problem.String()))
 		}
 		if t.Problem == nil || t.Keys > 0 {
 			fmt.Fprintf(&text, "  %d keys judged, from %d records; they cover %d of the table's %d rows%s\n", t.Keys, t.Records, t.CoveredRows, t.TableRows, percent(t.CoveredRows, t.TableRows))
 		}
-		if t.Unjudged > 0 {
-			fmt.Fprintf(&text, "  %d keys not judged\n", t.Unjudged)
+		if t.SkippedKeys > 0 {
+			fmt.Fprintf(&text, "  %d keys not judged\n", t.SkippedKeys)
 		}
 		if t.Unapplied > 0 && t.Problem == nil {
 			fmt.Fprintf(&text, "  %d records beyond the stored positions not compared\n", t.Unapplied)

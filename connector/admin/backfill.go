@@ -32,7 +32,7 @@ func (o Operator) Backfill(ctx context.Context, topic, name string, text *string
 	}
 	earlier, backfill := given[column.Name], notes.Backfill{Unknown: text == nil && column.NotNull}
 	if text != nil {
-		value, fits := column.Read(*text)
+		value, fits := column.ParseValue(*text)
 		if !fits {
 			return "", exit.Refuse(fmt.Sprintf("--value is not exactly a value of the column's type, %s", column.Type.Type()),
 				"spell it as PostgreSQL does, and an array as JSON; if no text will do, give --null and take a new snapshot")
@@ -48,7 +48,7 @@ func (o Operator) Backfill(ctx context.Context, topic, name string, text *string
 			return "", err
 		}
 	}
-	return o.settleBackfill(ctx, route, column.Name, backfill)
+	return o.storeBackfill(ctx, route, column.Name, backfill)
 }
 
 func (o Operator) findAdded(ctx context.Context, topic, name string) (*preflight.AddedColumn, error) {
@@ -84,16 +84,16 @@ func (o Operator) fill(ctx context.Context, column *preflight.AddedColumn, value
 	switch {
 	case err != nil:
 		return exit.Failure("the target", err)
-	case state.Default != "" && state.HasValue && !state.HasBlank && !column.Written && !spells(state.Default, value):
+	case state.Default != "" && state.HasValue && !state.HasBlank && !column.Written && !isLiteralOf(state.Default, value):
 		return exit.Refuse("the table's own default has filled the older rows already", "drop the column here, and run this again")
 	case earlier.Unknown && column.Written && state.HasBlank && !state.Nullable:
-		return cannotTellRows(route.Topic, errors.New("older rows have a zero in place of NULL, and so may the rows of newer events"))
+		return refuseAmbiguousRows(route.Topic, errors.New("older rows have a zero in place of NULL, and so may the rows of newer events"))
 	}
 	return o.whileFenced(ctx, route, func() error { return o.update(ctx, column.Name, route, fill) })
 }
 
-// spells reports whether a default is plainly the value, as after a backfill that was cut short.
-func spells(expression, value string) bool {
+// isLiteralOf reports whether a default is plainly the value, as after a backfill that was cut short.
+func isLiteralOf(expression, value string) bool {
 	return expression == value || strings.Contains(expression, "'"+value+"'")
 }
 
@@ -106,11 +106,11 @@ func (o Operator) update(ctx context.Context, name string, route writer.Route, f
 	fill.Zeros = !column.Written && !column.Shared
 	if !fill.Zeros && !column.NotNull {
 		if column.Shared {
-			return cannotTellRows(route.Topic, errors.New("other topics feed the table, and their events may have left the column NULL"))
+			return refuseAmbiguousRows(route.Topic, errors.New("other topics feed the table, and their events may have left the column NULL"))
 		}
 		err := column.ExceptNulls(ctx, &fill)
 		if errors.Is(err, preflight.ErrNullsUnknown) {
-			return cannotTellRows(route.Topic, err)
+			return refuseAmbiguousRows(route.Topic, err)
 		}
 		if err != nil {
 			return exit.Failure("Kafka", err)
@@ -119,7 +119,7 @@ func (o Operator) update(ctx context.Context, name string, route writer.Route, f
 	return exit.Failure("the target", o.Checker.Fill(ctx, route.Table, fill))
 }
 
-func cannotTellRows(topic string, cause error) error {
+func refuseAmbiguousRows(topic string, cause error) error {
 	return exit.Refuse(cause.Error(), "give --null, which leaves the rows as they are, and "+change.SnapshotRemedy(topic))
 }
 
@@ -163,8 +163,8 @@ func (o Operator) fence(ctx context.Context, route writer.Route) error {
 	return exit.Failure("the target", err)
 }
 
-// settleBackfill marks the table first if NULL is not the source's value, so that no worker goes on without the mark.
-func (o Operator) settleBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) (string, error) {
+// storeBackfill marks the table first if NULL is not the source's value, so that no worker goes on without the mark.
+func (o Operator) storeBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) (string, error) {
 	mark := preflight.MissingBackfill(route.Topic, column)
 	if backfill.Unknown {
 		if _, err := o.Clients.Notes.Mark(ctx, route.Topic, time.Now(), mark); err != nil {

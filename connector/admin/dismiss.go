@@ -10,11 +10,11 @@ import (
 
 // Dismiss clears a topic's suspect marks, and returns them.
 func (o Operator) Dismiss(ctx context.Context, name string) ([]notes.Mark, error) {
-	survey, err := o.Checker.Inspect(ctx, name)
+	inspection, err := o.Checker.Inspect(ctx, name)
 	if err != nil {
 		return nil, exit.Failure("Kafka or the target", err)
 	}
-	if mark, deleted := survey.Deleted[name]; deleted {
+	if mark, deleted := inspection.Deleted[name]; deleted {
 		if _, err := o.Clients.Notes.Mark(ctx, name, time.Now(), mark.Suspicion); err != nil {
 			return nil, exit.Failure("the target", err)
 		}

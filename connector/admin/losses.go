@@ -97,7 +97,7 @@ func (o Operator) acceptCompaction(ctx context.Context, topic *preflight.Topic, 
 	if !blocked && !isEmpty {
 		return nil
 	}
-	return o.Clients.Notes.PutCompactions(ctx, preflight.HarmlessSoFar(topic))
+	return o.Clients.Notes.PutCompactions(ctx, preflight.HarmlessCompactions(topic))
 }
 
 func (o Operator) noteAccept(ctx context.Context, topic *preflight.Topic) error {

@@ -18,22 +18,22 @@ type Destination struct {
 	Time             time.Time
 }
 
-// survey returns a topic with what is wrong with its logs and its table.
-func (o Operator) survey(ctx context.Context, name string) (*preflight.Topic, error) {
+// inspectTopic returns a topic with what is wrong with its logs and its table.
+func (o Operator) inspectTopic(ctx context.Context, name string) (*preflight.Topic, error) {
 	if _, err := o.findTopic(ctx, name); err != nil {
 		return nil, err
 	}
-	survey, err := o.Checker.Inspect(ctx, name)
+	inspection, err := o.Checker.Inspect(ctx, name)
 	if err != nil {
 		return nil, exit.Failure("a server", err)
 	}
-	topic := survey.Topics[name]
+	topic := inspection.Topics[name]
 	return topic, exit.Failure("a server", topic.Outage())
 }
 
 // Reset moves every partition of a topic, and accepts its log and its table as they are.
 func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Move, error) {
-	topic, err := o.survey(ctx, name)
+	topic, err := o.inspectTopic(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -59,19 +59,19 @@ func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Mov
 	if err := o.noteReset(ctx, topic, destinations); err != nil {
 		return nil, exit.Failure("the target", err)
 	}
-	return o.amend(ctx, name, func(stored states) (states, error) {
-		amended := goneStates(stored, topic)
+	return o.updatePositions(ctx, name, func(stored states) (states, error) {
+		updated := goneStates(stored, topic)
 		for number, offset := range destinations {
 			log := topic.Kafka.Logs[number]
 			state, started := stored[number]
 			if broken := topic.Breaks[number]; started && broken.Kind != offsets.Recreated {
-				state.Position = goOn(state.Position, log, broken).MovedTo(offset)
+				state.Position = nearestPosition(state.Position, log, broken).MovedTo(offset)
 			} else {
 				state.Position = log.Succeeding(state.Position, offset)
 			}
-			amended[number] = accepted(state, topic, stored, number)
+			updated[number] = accepted(state, topic, stored, number)
 		}
-		return amended, nil
+		return updated, nil
 	})
 }
 
@@ -88,7 +88,7 @@ func goneStates(stored states, topic *preflight.Topic) states {
 
 // Accept lets a topic go on from the nearest records that its changed log has, and into the table that there is.
 func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
-	topic, err := o.survey(ctx, name)
+	topic, err := o.inspectTopic(ctx, name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -101,8 +101,8 @@ func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 	if err := o.noteAccept(ctx, topic); err != nil {
 		return nil, exit.Failure("the target", err)
 	}
-	return o.amend(ctx, name, func(stored states) (states, error) {
-		amended := goneStates(stored, topic)
+	return o.updatePositions(ctx, name, func(stored states) (states, error) {
+		updated := goneStates(stored, topic)
 		for index, log := range topic.Kafka.Logs {
 			number := int32(index)
 			state, started := stored[number]
@@ -112,15 +112,15 @@ func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 			if state.Position.Generation != topic.Positions[number].Generation {
 				return nil, exit.Refuse("another command has changed the topic's positions meanwhile", "see `tailrace status`, and run this again if it is still needed")
 			}
-			state.Position = goOn(state.Position, log, topic.Breaks[number])
-			amended[number] = accepted(state, topic, stored, number)
+			state.Position = nearestPosition(state.Position, log, topic.Breaks[number])
+			updated[number] = accepted(state, topic, stored, number)
 		}
-		return amended, nil
+		return updated, nil
 	})
 }
 
-// goOn returns the nearest position that a log has.
-func goOn(position offsets.Position, log offsets.Log, broken preflight.Break) offsets.Position {
+// nearestPosition returns the nearest position that a log has.
+func nearestPosition(position offsets.Position, log offsets.Log, broken preflight.Break) offsets.Position {
 	switch broken.Kind {
 	case offsets.Recreated, offsets.Truncated:
 		return log.Succeeding(position, broken.NearestOffset)

@@ -66,24 +66,24 @@ func notStarted(topic string) error {
 		"check its name with `tailrace status`; if it is right, start a worker, or choose where it starts with `tailrace offsets reset "+topic+" --to earliest`")
 }
 
-// amend stores what decide makes of a topic's states, and says how their offsets have moved.
-func (o Operator) amend(ctx context.Context, topic string, decide func(states) (states, error)) (moves []Move, err error) {
+// updatePositions stores what decide makes of a topic's states, and says how their offsets have moved.
+func (o Operator) updatePositions(ctx context.Context, topic string, decide func(states) (states, error)) (moves []Move, err error) {
 	// An attempt can lose the race for a lock that a worker holds while its table is locked.
 	for range 3 {
 		err = o.Clients.Target.Positions.Update(ctx, topic, func(stored states) (states, error) {
-			amended, err := decide(maps.Clone(stored))
+			updated, err := decide(maps.Clone(stored))
 			moves = nil
-			for _, number := range slices.Sorted(maps.Keys(amended)) {
-				move := Move{Partition: offsets.Partition{Topic: topic, Number: number}, From: -1, To: amended[number].Position.NextOffset}
+			for _, number := range slices.Sorted(maps.Keys(updated)) {
+				move := Move{Partition: offsets.Partition{Topic: topic, Number: number}, From: -1, To: updated[number].Position.NextOffset}
 				if before, started := stored[number]; started {
 					move.From = before.Position.NextOffset
 				}
-				if amended[number].Gone {
+				if updated[number].Gone {
 					move.To = -1
 				}
 				moves = append(moves, move)
 			}
-			return amended, err
+			return updated, err
 		})
 		if errors.Is(err, exit.ErrConfig) {
 			return nil, err

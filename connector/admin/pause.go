@@ -30,7 +30,7 @@ func (o Operator) setPaused(ctx context.Context, topic, paused string, applies f
 	} else if len(stored) == 0 {
 		return false, notStarted(topic)
 	}
-	moves, err := o.amend(ctx, topic, func(stored states) (states, error) {
+	moves, err := o.updatePositions(ctx, topic, func(stored states) (states, error) {
 		maps.DeleteFunc(stored, func(_ int32, state writer.Stored) bool { return !applies(state.Paused) })
 		for number, state := range stored {
 			state.Paused = paused

@@ -12,8 +12,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// arrivalPatience is how long a skip waits for a worker that has told of a record to write those before it.
-const arrivalPatience = 5 * time.Second
+// skipTimeout is how long a skip waits for a worker that has told of a record to write those before it.
+const skipTimeout = 5 * time.Second
 
 // Skip passes over one record, and never over another. It does nothing if the position is past the record.
 func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) ([]Move, error) {
@@ -24,7 +24,7 @@ func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) 
 	if int(id.Number) >= len(topic.Logs) || offset >= topic.StableOffsets[id.Number] {
 		return nil, exit.Refuse(fmt.Sprintf("there is no record %s@%d", id, offset), "copy the command from the error")
 	}
-	for deadline := time.Now().Add(arrivalPatience); ; time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(skipTimeout); ; time.Sleep(200 * time.Millisecond) {
 		stored, err := o.readStates(ctx, id.Topic)
 		state, started := stored[id.Number]
 		switch position := state.Position; {
@@ -45,7 +45,7 @@ func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) 
 			if err := o.noteSkip(ctx, id, state.Position.TopicID, offset); err != nil {
 				return nil, err
 			}
-			return o.passOver(ctx, id, state.Position, offset)
+			return o.movePast(ctx, id, state.Position, offset)
 		}
 		if time.Now().After(deadline) {
 			return nil, exit.Refuse(fmt.Sprintf("%s@%d comes before that record, and has not been applied", id, next),
@@ -66,8 +66,8 @@ func (o Operator) nextRecord(ctx context.Context, id offsets.Partition, between 
 	return next, exit.Failure("Kafka", err)
 }
 
-func (o Operator) passOver(ctx context.Context, id offsets.Partition, from offsets.Position, offset int64) ([]Move, error) {
-	return o.amend(ctx, id.Topic, func(stored states) (states, error) {
+func (o Operator) movePast(ctx context.Context, id offsets.Partition, from offsets.Position, offset int64) ([]Move, error) {
+	return o.updatePositions(ctx, id.Topic, func(stored states) (states, error) {
 		state := stored[id.Number]
 		switch position := state.Position; {
 		case position.NextOffset > offset:

@@ -17,7 +17,7 @@ import (
 
 // Status returns how every topic of the group stands, from the stored state and from Kafka.
 func (o Operator) Status(ctx context.Context) (*report.Group, error) {
-	survey, err := o.Checker.Inspect(ctx)
+	inspection, err := o.Checker.Inspect(ctx)
 	if err != nil {
 		return nil, exit.Failure("Kafka or the target", err)
 	}
@@ -25,38 +25,38 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	if group.Workers, err = o.Clients.Kafka.Members(ctx); err != nil {
 		return nil, exit.Failure("Kafka", err)
 	}
-	waitingSince, err := o.oldestWaiting(ctx, survey)
+	waitingSince, err := o.oldestWaiting(ctx, inspection)
 	if err != nil {
 		return nil, exit.Failure("Kafka", err)
 	}
-	letters, err := o.Clients.Target.DeadLetters.Count(ctx)
+	deadLetters, err := o.Clients.Target.DeadLetters.Count(ctx)
 	if err != nil && change.Lasting(err) == nil { // a block is among every topic's findings
 		return nil, exit.Failure("the target", err)
 	}
-	for _, name := range slices.Sorted(maps.Keys(survey.Topics)) {
-		topic := survey.Topics[name]
+	for _, name := range slices.Sorted(maps.Keys(inspection.Topics)) {
+		topic := inspection.Topics[name]
 		if err := topic.Outage(); err != nil {
 			return nil, exit.Failure("about "+name, err)
 		}
-		described := describe(topic, survey, waitingSince)
+		described := describe(topic, inspection, waitingSince)
 		if err == nil {
-			described.DeadLetters = new(letters[name])
+			described.DeadLetters = new(deadLetters[name])
 		}
 		group.Topics = append(group.Topics, described)
 	}
-	for _, name := range slices.Sorted(maps.Keys(survey.Deleted)) {
+	for _, name := range slices.Sorted(maps.Keys(inspection.Deleted)) {
 		group.Topics = append(group.Topics, report.Topic{
-			Topic: name, Table: o.Clients.Config.TableOf(name).String(), State: report.Deleted, DeadLetters: new(letters[name]),
-			Suspect: preflight.DescribeMarks(name, []notes.Mark{survey.Deleted[name]}), Partitions: []report.Partition{},
+			Topic: name, Table: o.Clients.Config.TableOf(name).String(), State: report.Deleted, DeadLetters: new(deadLetters[name]),
+			Suspect: preflight.DescribeMarks(name, []notes.Mark{inspection.Deleted[name]}), Partitions: []report.Partition{},
 		})
 	}
 	return group, nil
 }
 
 // oldestWaiting returns the timestamp of each partition's next record.
-func (o Operator) oldestWaiting(ctx context.Context, survey *preflight.Inspection) (map[offsets.Partition]time.Time, error) {
+func (o Operator) oldestWaiting(ctx context.Context, inspection *preflight.Inspection) (map[offsets.Partition]time.Time, error) {
 	ranges := map[offsets.Partition]kafka.Range{}
-	for _, topic := range survey.Topics {
+	for _, topic := range inspection.Topics {
 		for number, position := range topic.Positions {
 			if broken, isBroken := topic.Breaks[number]; isBroken {
 				position.NextOffset = broken.NearestOffset
@@ -67,14 +67,14 @@ func (o Operator) oldestWaiting(ctx context.Context, survey *preflight.Inspectio
 	return o.Clients.Kafka.FirstTimestamps(ctx, ranges)
 }
 
-func describe(topic *preflight.Topic, survey *preflight.Inspection, waitingSince map[offsets.Partition]time.Time) report.Topic {
+func describe(topic *preflight.Topic, inspection *preflight.Inspection, waitingSince map[offsets.Partition]time.Time) report.Topic {
 	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String(), Suspect: preflight.DescribeMarks(topic.Name, topic.Marks)}
 	// What the survey finds holds whether or not a worker has told of it.
 	found := report.ProblemOf(topic.Findings.Err())
 	onlyPaused := topic.Paused && len(topic.Findings.Of(change.Block)) == 1 // retention, for one, runs on during a pause
 	for number := range int32(topic.Route.Partitions) {
 		id, log := offsets.Partition{Topic: topic.Name, Number: number}, topic.Kafka.Logs[number]
-		stored := survey.Stored[id]
+		stored := inspection.Stored[id]
 		next := log.StartOffset
 		if broken, isBroken := topic.Breaks[number]; isBroken {
 			next = broken.NearestOffset

@@ -15,13 +15,13 @@ import (
 // binder fills structs from values, going on past each mistake so that all of them are reported together.
 // Wherever its methods take a prefix, that is the path of the struct in messages: "" or, say, "tables[2].".
 type binder struct {
-	report
+	mistakes
 	variables map[string]string
 }
 
 func newBinder(environ []string) *binder {
 	b := &binder{
-		report:    report{origins: map[string]string{}, failed: map[string]bool{}},
+		mistakes:  mistakes{origins: map[string]string{}, failed: map[string]bool{}},
 		variables: map[string]string{},
 	}
 	for _, pair := range environ {

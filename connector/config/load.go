@@ -75,7 +75,7 @@ func load(path string, text []byte, environ []string, system fs.FS) (*Config, er
 	if given["target.table"].absent() && c.Target.IsClickHouse() {
 		c.Target.Table = "{table}"
 	}
-	c.validate(&b.report)
+	c.validate(&b.mistakes)
 	if err := b.err(path); err != nil {
 		return nil, err
 	}

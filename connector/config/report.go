@@ -8,15 +8,15 @@ import (
 
 const maxMistakesShown = 100
 
-// report gathers mistakes, each as "key (origin): cause; remedy".
-type report struct {
-	mistakes []string
-	origins  map[string]string // where each key was written
-	failed   map[string]bool
+// mistakes gathers mistakes, each as "key (origin): cause; remedy".
+type mistakes struct {
+	list    []string
+	origins map[string]string // where each key was written
+	failed  map[string]bool
 }
 
 // add notes a key's first mistake. Later ones only follow from it.
-func (r *report) add(key, problem string) {
+func (r *mistakes) add(key, problem string) {
 	if !r.failed[key] {
 		r.addAt(r.origins[key], key, problem)
 	}
@@ -24,37 +24,37 @@ func (r *report) add(key, problem string) {
 }
 
 // given reports whether a key was written, even with no value.
-func (r *report) given(key string) bool { return r.origins[key] != "" }
+func (r *mistakes) given(key string) bool { return r.origins[key] != "" }
 
-func (r *report) check(key string, err error) {
+func (r *mistakes) check(key string, err error) {
 	if err != nil {
 		r.add(key, err.Error())
 	}
 }
 
-func (r *report) require(key string, ok bool, problem string) {
+func (r *mistakes) require(key string, ok bool, problem string) {
 	if !ok {
 		r.add(key, problem)
 	}
 }
 
-func (r *report) addAt(origin, key, problem string) {
+func (r *mistakes) addAt(origin, key, problem string) {
 	place := key + origin
 	if key != "" && origin != "" {
 		place = fmt.Sprintf("%s (%s)", key, origin)
 	}
-	r.mistakes = append(r.mistakes, place+": "+problem)
+	r.list = append(r.list, place+": "+problem)
 }
 
-func (r *report) err(path string) error {
+func (r *mistakes) err(path string) error {
 	title := strings.TrimSpace("config " + path)
-	switch count := len(r.mistakes); count {
+	switch count := len(r.list); count {
 	case 0:
 		return nil
 	case 1:
-		return fmt.Errorf("%s: %s", title, r.mistakes[0])
+		return fmt.Errorf("%s: %s", title, r.list[0])
 	default:
-		shown := r.mistakes[:min(count, maxMistakesShown)]
+		shown := r.list[:min(count, maxMistakesShown)]
 		if len(shown) < count {
 			shown = append(shown, fmt.Sprintf("and %d more", count-len(shown)))
 		}

@@ -28,7 +28,7 @@ type TLS struct {
 // Files returns the same, for those who connect.
 func (t TLS) Files() tlsfiles.Files { return tlsfiles.Files(t) }
 
-func (t TLS) validate(r *report, prefix string) {
+func (t TLS) validate(r *mistakes, prefix string) {
 	r.require(prefix+"key_file", (t.CertFile == "") == (t.KeyFile == ""), "cert_file and key_file go together; give both or neither")
 }
 
@@ -63,7 +63,7 @@ func (k Kafka) UsesTLS() bool {
 	return k.TLS.Enabled != nil && *k.TLS.Enabled || k.TLS.Files() != tlsfiles.Files{} || k.Mechanism == AWSMSKIAM
 }
 
-func (k *Kafka) validateSecurity(r *report) {
+func (k *Kafka) validateSecurity(r *mistakes) {
 	TLS(k.TLS.Files()).validate(r, "kafka.tls.")
 	r.require("kafka.tls.enabled", k.TLS.Enabled == nil || *k.TLS.Enabled == k.UsesTLS(),
 		"is false, but the files under kafka.tls, and aws-msk-iam, need TLS; remove one or the other")
@@ -88,7 +88,7 @@ func (k *Kafka) validateSecurity(r *report) {
 // saslExtension is the grammar of RFC 7628, section 3.1.
 var saslExtension = regexp.MustCompile(`^[A-Za-z]+=[ -~]+$`)
 
-func (o OAuth) validate(r *report) {
+func (o OAuth) validate(r *mistakes) {
 	address, err := url.Parse(o.TokenURL)
 	usable := err == nil && (address.Scheme == "http" || address.Scheme == "https") && address.Host != "" && address.User == nil
 	r.require("kafka.oauth.token_url", usable, "oauthbearer needs the token endpoint's address, with no password in it; write one such as https://login.example.com/oauth2/token")
@@ -103,7 +103,7 @@ func (o OAuth) validate(r *report) {
 }
 
 // validateTLS refuses a URL that says something else than target.tls does, so that neither is silently ignored.
-func (t *Target) validateTLS(r *report) {
+func (t *Target) validateTLS(r *mistakes) {
 	if t.TLS.validate(r, "target.tls."); t.TLS == (TLS{}) {
 		return
 	}

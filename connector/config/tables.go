@@ -9,7 +9,7 @@ import (
 )
 
 // validateTables checks each entry by itself, and then as it is once the entries that cover it are merged in.
-func (c *Config) validateTables(r *report) {
+func (c *Config) validateTables(r *mistakes) {
 	for i := range c.Tables {
 		c.Tables[i].validate(r, fmt.Sprintf("tables[%d].", i), c.Target.IsClickHouse())
 	}
@@ -19,7 +19,7 @@ func (c *Config) validateTables(r *report) {
 	}
 }
 
-func (t *Table) validate(r *report, prefix string, onClickHouse bool) {
+func (t *Table) validate(r *mistakes, prefix string, onClickHouse bool) {
 	r.check(prefix+"topic", checkTopicPattern(t.Topic))
 	if t.Name != "" {
 		r.check(prefix+"name", checkTableName(t.Name))
@@ -41,7 +41,7 @@ func (t *Table) validate(r *report, prefix string, onClickHouse bool) {
 	}
 }
 
-func (c *Column) validate(r *report, prefix string) {
+func (c *Column) validate(r *mistakes, prefix string) {
 	r.require(prefix+"name", c.Name == "" || !isGlob(c.Pattern), "cannot rename a glob; give the column's own name")
 	r.check(prefix+"name", checkName(c.Name))
 	if c.Type != "" {
@@ -64,7 +64,7 @@ func (c *Column) validate(r *report, prefix string) {
 }
 
 // validateMerged blames an entry only for the keys that it gives itself.
-func (t Table) validateMerged(r *report, prefix string, entry Table) {
+func (t Table) validateMerged(r *mistakes, prefix string, entry Table) {
 	appends, gives := t.Mode == "append", func(keys ...string) (string, bool) {
 		at := slices.IndexFunc(keys, func(key string) bool { return r.given(prefix + key) })
 		return prefix + keys[max(at, 0)], at >= 0
@@ -90,7 +90,7 @@ func (t Table) validateMerged(r *report, prefix string, entry Table) {
 	}
 }
 
-func (t Table) validateKey(r *report, key string) {
+func (t Table) validateKey(r *mistakes, key string) {
 	fromSource := false
 	for _, name := range t.Key {
 		column := t.Column(name)

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 )
 
-func (c *Config) validate(r *report) {
+func (c *Config) validate(r *mistakes) {
 	c.Kafka.validate(r)
 	c.Kafka.validateSecurity(r)
 	c.SchemaRegistry.validate(r)
@@ -30,7 +30,7 @@ func (c *Config) validate(r *report) {
 		"not an address; write HOST:PORT, such as "+DefaultListen+", or :9464 for all interfaces")
 }
 
-func (k *Kafka) validate(r *report) {
+func (k *Kafka) validate(r *mistakes) {
 	for i, broker := range k.Brokers {
 		r.require(fmt.Sprintf("kafka.brokers[%d]", i), isBroker(broker),
 			"not a broker's address; write one HOST:PORT with no scheme, such as localhost:9092")
@@ -58,7 +58,7 @@ func (k *Kafka) validate(r *report) {
 		"out of range; write from 1s to 1h, within what the brokers allow (usually 6s to 30m)")
 }
 
-func (s *SchemaRegistry) validate(r *report) {
+func (s *SchemaRegistry) validate(r *mistakes) {
 	if !s.URL.IsSet() {
 		r.require("schema_registry.url", !s.Username.IsSet() && !s.Password.IsSet() && !s.Token.IsSet() && s.TLS == TLS{} && s.PrefixID == "",
 			"required with the registry's other keys; write one such as http://localhost:8081")
@@ -75,7 +75,7 @@ func (s *SchemaRegistry) validate(r *report) {
 	s.TLS.validate(r, "schema_registry.tls.")
 }
 
-func (t *Target) validate(r *report) {
+func (t *Target) validate(r *mistakes) {
 	r.check("target.url", t.checkURL())
 	r.check("target.table", checkTableName(t.Table))
 	r.check("target.state_schema", checkName(t.StateSchema))

@@ -12,8 +12,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Letter is a dead letter as the commands print it, without its record's bytes.
-type Letter struct {
+// DeadLetter is a dead letter as the commands print it, without its record's bytes.
+type DeadLetter struct {
 	Topic     string    `json:"topic"`
 	Partition int32     `json:"partition"`
 	Offset    int64     `json:"offset"`
@@ -22,30 +22,30 @@ type Letter struct {
 	Cause     string    `json:"cause"`
 	Remedy    string    `json:"remedy"`
 	Withheld  string    `json:"withheld,omitempty"`
-	BuriedAt  time.Time `json:"buried_at"`
+	StoredAt  time.Time `json:"buried_at"`
 }
 
 // unreadableRemedy is for a record that no setting would make readable.
 const unreadableRemedy = "change the row at the source, and replay; if that keeps the letter, set the table right and discard the letter"
 
-func describe(l writer.DeadLetter) Letter {
-	return Letter{
+func describe(l writer.DeadLetter) DeadLetter {
+	return DeadLetter{
 		Topic: l.Partition.Topic, Partition: l.Partition.Number, Offset: l.Offset, Table: l.Table,
-		Column: l.Column, Cause: l.Cause, Remedy: cmp.Or(l.Remedy, unreadableRemedy), Withheld: l.Withheld, BuriedAt: l.StoredAt.UTC(),
+		Column: l.Column, Cause: l.Cause, Remedy: cmp.Or(l.Remedy, unreadableRemedy), Withheld: l.Withheld, StoredAt: l.StoredAt.UTC(),
 	}
 }
 
 // Listing is what `dlq list` shows.
 type Listing struct {
-	Letters []Letter `json:"letters"`
+	DeadLetters []DeadLetter `json:"letters"`
 }
 
 // List returns a topic's letters, or all if it is empty. It does not need Kafka.
 func List(ctx context.Context, o admin.Operator, topic string) (Listing, error) {
 	stored, err := read(ctx, o, topic)
-	listing := Listing{Letters: make([]Letter, len(stored))}
-	for i, letter := range stored {
-		listing.Letters[i] = describe(letter)
+	listing := Listing{DeadLetters: make([]DeadLetter, len(stored))}
+	for i, deadLetter := range stored {
+		listing.DeadLetters[i] = describe(deadLetter)
 	}
 	return listing, err
 }

@@ -19,23 +19,23 @@ import (
 type Outcome struct {
 	Settled int `json:"settled"`
 	// Kept have the faults that keep them now, in place of those that made them.
-	Kept []Letter `json:"kept"`
+	Kept []DeadLetter `json:"kept"`
 }
 
 // Replay settles what it can of a topic's letters, or of all if the topic is empty. A letter is removed only after its
 // row has been seen to be right, and writing that again changes nothing, so a replay can be cut short or run twice.
 func Replay(ctx context.Context, o admin.Operator, topic string) (Outcome, error) {
-	outcome := Outcome{Kept: []Letter{}}
+	outcome := Outcome{Kept: []DeadLetter{}}
 	stored, err := read(ctx, o, topic)
 	if err != nil {
 		return outcome, err
 	}
 	byTopic := map[string][]writer.DeadLetter{}
-	for _, letter := range stored {
-		byTopic[letter.Partition.Topic] = append(byTopic[letter.Partition.Topic], letter)
+	for _, deadLetter := range stored {
+		byTopic[deadLetter.Partition.Topic] = append(byTopic[deadLetter.Partition.Topic], deadLetter)
 	}
 	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
-		for some := range slices.Chunk(byTopic[topic], verify.LettersPerPass) {
+		for some := range slices.Chunk(byTopic[topic], verify.DeadLettersPerPass) {
 			if err := outcome.settle(ctx, o, topic, some); err != nil && ctx.Err() != nil {
 				return outcome, errInterrupted
 			} else if err != nil {
@@ -51,23 +51,23 @@ var (
 	errUnwanted    = change.Blocking("kafka.topics no longer asks for the topic", "ask for it again, or discard the letter")
 )
 
-func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic string, letters []writer.DeadLetter) error {
+func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic string, deadLetters []writer.DeadLetter) error {
 	var (
 		failures map[writer.DeadLetterID]error
 		block    error = errUnwanted
 	)
 	if o.Clients.Config.Kafka.Wants(topic) {
-		failures, block = verify.Rewrite(ctx, o, topic, letters)
+		failures, block = verify.Replay(ctx, o, topic, deadLetters)
 	}
 	if block != nil && change.Lasting(block) == nil {
 		return exit.Failure("Kafka or the target", block)
 	}
 	var settled []writer.DeadLetterID
-	for _, letter := range letters {
-		if failure := cmp.Or(block, failures[letter.DeadLetterID]); failure != nil {
-			outcome.keep(letter, failure)
+	for _, deadLetter := range deadLetters {
+		if failure := cmp.Or(block, failures[deadLetter.DeadLetterID]); failure != nil {
+			outcome.keep(deadLetter, failure)
 		} else {
-			settled = append(settled, letter.DeadLetterID)
+			settled = append(settled, deadLetter.DeadLetterID)
 		}
 	}
 	if len(settled) == 0 {
@@ -79,8 +79,8 @@ func (outcome *Outcome) settle(ctx context.Context, o admin.Operator, topic stri
 	return exit.Failure("the target", o.Clients.Target.DeadLetters.Remove(ctx, settled))
 }
 
-func (outcome *Outcome) keep(letter writer.DeadLetter, failure error) {
+func (outcome *Outcome) keep(deadLetter writer.DeadLetter, failure error) {
 	fault, _ := errors.AsType[*change.Fault](intake.AsFault(failure))
-	letter.Column, letter.Cause, letter.Remedy = fault.Column, fault.Cause, fault.Remedy
-	outcome.Kept = append(outcome.Kept, describe(letter))
+	deadLetter.Column, deadLetter.Cause, deadLetter.Remedy = fault.Column, fault.Cause, fault.Remedy
+	outcome.Kept = append(outcome.Kept, describe(deadLetter))
 }

@@ -42,14 +42,14 @@ func (p *Checker) FindAdded(ctx context.Context, topic, name string) (*AddedColu
 		return nil, err
 	}
 	t := s.Topics[topic]
-	if t.passing != nil {
-		return nil, t.passing
+	if t.outage != nil {
+		return nil, t.outage
 	}
 	samples, err := p.sample(ctx, s.Topics, nextRecords, newestRecords)
 	if err != nil {
 		return nil, err
 	}
-	f, h, err := p.readPast(ctx, t.Route)
+	w, h, err := p.readWritersAndHistory(ctx, t.Route)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (p *Checker) FindAdded(ctx context.Context, topic, name string) (*AddedColu
 		if at < 0 {
 			continue
 		}
-		c := &AddedColumn{Column: r.columns.Newest[at], Topic: t, Shared: len(f.others) > 0, checker: p, shape: seen.shape}
+		c := &AddedColumn{Column: r.columns.Newest[at], Topic: t, Shared: len(w.others) > 0, checker: p, shape: seen.shape}
 		source := cmp.Or(seen.shape.Columns[at].Unhashed, &seen.shape.Columns[at])
 		c.Type, c.NotNull, c.InKey = notes.TypeOf(&source.Type), source.Type.NotNull, r.isKey(c.Name)
 		c.Spelling, c.Written = tableColumnsOf(t.Columns).spelling(c.Name), findColumn(slices.Concat(h.Newest, h.Gone), c.Name) != nil
@@ -71,8 +71,8 @@ func (p *Checker) FindAdded(ctx context.Context, topic, name string) (*AddedColu
 	return nil, nil
 }
 
-// Read returns a person's text as the target is to have it, or false if it is not exactly a value of the source's type.
-func (c *AddedColumn) Read(text string) (string, bool) {
+// ParseValue returns a person's text as the target is to have it, or false if it is not exactly a value of the source's type.
+func (c *AddedColumn) ParseValue(text string) (string, bool) {
 	t := c.Type.Type()
 	cell, readable := textform.ParseValue(t, text)
 	check, _ := fit.Compile(*t, bounded(*t))

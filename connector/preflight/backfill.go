@@ -95,7 +95,7 @@ func (r *review) reviewMissing(ctx context.Context, column notes.Column, value *
 			"if it did: "+backfillCommand(r.route.Topic, column.Name, "--value TEXT"))
 	default:
 		r.unfilled = append(r.unfilled, column)
-		r.decide(column, true)
+		r.applyBackfillSetting(column, true)
 	}
 	return err
 }
@@ -121,12 +121,12 @@ func (r *review) reviewExisting(ctx context.Context, column notes.Column, value 
 			return err
 		}
 	}
-	r.decide(column, !lacksValues && state.Default == "")
+	r.applyBackfillSetting(column, !lacksValues && state.Default == "")
 	return nil
 }
 
-// decide follows the setting. A worker only ever sets a default: an update could meet the NULL of another worker's event.
-func (r *review) decide(column notes.Column, defaultSuffices bool) {
+// applyBackfillSetting follows the setting. A worker only ever sets a default: an update could meet the NULL of another worker's event.
+func (r *review) applyBackfillSetting(column notes.Column, defaultSuffices bool) {
 	topic, setting := r.route.Topic, r.clients.Config.TableFor(r.route.Topic).Backfill
 	switch {
 	case setting == "none":
@@ -245,8 +245,8 @@ func storedText(table config.Table, column notes.Column, value change.Cell) stri
 	return string(textform.Append(nil, t, &value))
 }
 
-// isStandIn reports whether a default is what Debezium puts in place of now() or of a random UUID.
-func isStandIn(column *change.Column) bool {
+// isPlaceholderDefault reports whether a default is what Debezium puts in place of now() or of a random UUID.
+func isPlaceholderDefault(column *change.Column) bool {
 	switch value := column.Default; column.Type.Kind {
 	case change.Date, change.Time, change.TimeTZ, change.Timestamp, change.TimestampTZ:
 		return value.State == change.Value && value.Int == 0 && value.Nanos == 0

@@ -46,18 +46,18 @@ func (p *Checker) Bind(ctx context.Context, route writer.Route, shape *change.Sh
 
 // BindAt prepares for writing a record's shape, unless the probe finds a block.
 func (p *Checker) BindAt(ctx context.Context, route writer.Route, shape *change.Shape, seen SeenAt) (*Bound, error) {
-	r, f, err := p.openReview(ctx, route, shape, seen)
+	r, w, err := p.openReview(ctx, route, shape, seen)
 	if err != nil {
 		return nil, err
 	}
-	unmatched, err := p.judgeHiding(ctx, route.Topic, shape)
+	unmatched, err := p.checkHidingRules(ctx, route.Topic, shape)
 	if err != nil {
 		return nil, err
 	}
-	if err := slices.Concat(p.judgeFeeders(route, f), unmatched).Err(); err != nil {
+	if err := slices.Concat(p.checkWriters(route, w), unmatched).Err(); err != nil {
 		return nil, err
 	}
-	if err := r.keepHidden(ctx); err != nil {
+	if err := r.enforceHidden(ctx); err != nil {
 		return nil, err
 	}
 	if err := r.prepareColumns(ctx); err != nil {
@@ -70,18 +70,18 @@ func (p *Checker) BindAt(ctx context.Context, route writer.Route, shape *change.
 	if err := p.noteBoundTable(ctx, route); err != nil {
 		return nil, err
 	}
-	if err := r.remember(ctx, f); err != nil {
+	if err := r.storeResults(ctx, w); err != nil {
 		return nil, err
 	}
 	// Only now can a worker that has begun to hide a column see that it must fence this one.
-	if _, err := r.judgeHidden(ctx); err != nil {
+	if _, err := r.checkHidden(ctx); err != nil {
 		return nil, err
 	}
 	return r.bound(table), r.findings.Err()
 }
 
-// keepHidden stores what the config hides or shows again, and blocks what it would expose.
-func (r *review) keepHidden(ctx context.Context) error {
+// enforceHidden stores what the config hides or shows again, and blocks what it would expose.
+func (r *review) enforceHidden(ctx context.Context) error {
 	if !r.history.stored && r.history.Newest != nil && r.clients.Config.TableFor(r.route.Topic).Hides() {
 		// An earlier release has written the table, and only the log still knows what that one hid.
 		if err := r.checker.HideColumns(ctx, []string{r.route.Topic}); err != nil {
@@ -91,7 +91,7 @@ func (r *review) keepHidden(ctx context.Context) error {
 	if err := r.checker.hide(ctx, r.route, r.shape.SourceNames); err != nil {
 		return err
 	}
-	shown, err := r.judgeHidden(ctx)
+	shown, err := r.checkHidden(ctx)
 	if err := cmp.Or(err, r.findings.Err()); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (r *review) prepareColumns(ctx context.Context) error {
 	if r.route.Withheld == nil {
 		return nil
 	}
-	findings, err := r.probe(ctx)
+	findings, err := r.checkWithTarget(ctx)
 	if err := cmp.Or(err, findings.Err()); err != nil {
 		return err
 	}
@@ -127,8 +127,8 @@ func (r *review) prepareColumns(ctx context.Context) error {
 	return nil
 }
 
-// remember stores the history last, since the evidence for the rest is in how the shape differs from it.
-func (r *review) remember(ctx context.Context, f feeders) error {
+// storeResults stores the history last, since the evidence for the rest is in how the shape differs from it.
+func (r *review) storeResults(ctx context.Context, w tableWriters) error {
 	since := time.Now()
 	if r.seen.Millis > 0 {
 		since = time.UnixMilli(r.seen.Millis)
@@ -149,9 +149,9 @@ func (r *review) remember(ctx context.Context, f feeders) error {
 			return err
 		}
 	}
-	f.follow(r)
-	if !f.stored {
-		if err := r.clients.Target.Sources.Record(ctx, r.route.Table, f.own); err != nil {
+	w.update(r)
+	if !w.stored {
+		if err := r.clients.Target.Sources.Record(ctx, r.route.Table, w.own); err != nil {
 			return err
 		}
 	}

@@ -31,13 +31,13 @@ func (r *Report) Blocks() int {
 
 // ask puts one question to a server, and reports whether it was answered.
 func (r *Report) ask(ctx context.Context, server string, question func(context.Context) error) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return r.Note(server, question(ctx))
+	return r.AddError(server, question(ctx))
 }
 
-// Note takes a fault as a block, and any other error as an outage. It reports whether there was neither.
-func (r *Report) Note(server string, err error) bool {
+// AddError takes a fault as a block, and any other error as an outage. It reports whether there was neither.
+func (r *Report) AddError(server string, err error) bool {
 	if fault, ok := faultIn(err); ok {
 		r.Findings = r.Findings.With(fault.Finding())
 	} else if err != nil {
@@ -49,15 +49,15 @@ func (r *Report) Note(server string, err error) bool {
 // Check probes every topic that the config asks for. It writes nothing.
 func (p *Checker) Check(ctx context.Context) *Report {
 	r := &Report{}
-	s, ok := p.surveyAll(ctx, r)
+	s, ok := p.inspectAll(ctx, r)
 	if !ok {
 		return r
 	}
-	r.Findings = r.Findings.With(p.warnOfStrays(maps.Keys(s.all))...)
+	r.Findings = r.Findings.With(p.warnOfRulesWithoutTopic(maps.Keys(s.all))...)
 	samples, err := p.sample(ctx, s.Topics, nextRecords, newestRecords)
-	if r.Note("reading records", err) {
+	if r.AddError("reading records", err) {
 		s.searchesTables = true
-		s.probeTables(ctx, samples)
+		s.checkTables(ctx, samples)
 		for name, t := range s.Topics {
 			t.Findings = t.Findings.With(samples[name].findings...)
 		}
@@ -74,13 +74,13 @@ func (p *Checker) Check(ctx context.Context) *Report {
 
 func (r *Report) collect(s *Inspection) {
 	r.Topics = sorted(s.Topics)
-	if at := slices.IndexFunc(r.Topics, func(t *Topic) bool { return t.passing != nil }); at >= 0 {
-		r.Note(r.Topics[at].Name, r.Topics[at].passing)
+	if at := slices.IndexFunc(r.Topics, func(t *Topic) bool { return t.outage != nil }); at >= 0 {
+		r.AddError(r.Topics[at].Name, r.Topics[at].outage)
 	}
 }
 
-// surveyAll asks every server, even if another has failed, and reports whether topics can be looked at further.
-func (p *Checker) surveyAll(ctx context.Context, r *Report) (*Inspection, bool) {
+// inspectAll asks every server, even if another has failed, and reports whether topics can be looked at further.
+func (p *Checker) inspectAll(ctx context.Context, r *Report) (*Inspection, bool) {
 	s := p.newInspection()
 	hasTarget := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
 		r.Findings, err = p.Clients.Target.Catalog.CheckState(ctx)
@@ -101,18 +101,18 @@ func (p *Checker) surveyAll(ctx context.Context, r *Report) (*Inspection, bool) 
 		r.ask(ctx, "the schema registry", p.Clients.Registry.Ping)
 	}
 	if missing := kafka.Missing(p.Clients.Config.Kafka, s.all); hasKafka && missing != nil {
-		r.Note("Kafka", missing)
+		r.AddError("Kafka", missing)
 	}
 	if !hasTarget || !hasKafka || len(r.Outages) > 0 {
 		return s, false
 	}
-	names := s.takeAllAsFirst()
+	names := s.assumeStartNow()
 	if !knowsPositions {
 		s.list(names)
 		s.findTables(ctx)
 		return s, true
 	}
-	if !r.Note("Kafka", s.inspect(ctx, names)) {
+	if !r.AddError("Kafka", s.inspect(ctx, names)) {
 		return s, false
 	}
 	// A running worker may have started a topic, and written rows, since the positions were read.
@@ -138,50 +138,50 @@ func (p *Checker) CheckIdle(ctx context.Context, topics []string) (map[string]*T
 	if err != nil {
 		return nil, err
 	}
-	s.probeTables(ctx, samples)
+	s.checkTables(ctx, samples)
 	return s.Topics, nil
 }
 
-func (s *Inspection) probeTables(ctx context.Context, samples map[string]*sample) {
+func (s *Inspection) checkTables(ctx context.Context, samples map[string]*sample) {
 	all := slices.Collect(maps.Keys(s.all))
 	s.checker.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
 		switch sample := samples[t.Name]; {
 		case t.Route.Partitions == 0:
-		case sample.feedsNoTable(t.Name, all):
+		case sample.isSideTopic(t.Name, all):
 			t.Findings = change.Findings{{Cause: "the topic is one of Debezium's that have no rows, and feeds no table"}}
 		default:
-			return s.probeTable(ctx, t, sample)
+			return s.checkTable(ctx, t, sample)
 		}
 		return nil
 	})
 }
 
-// probeTable finds what binding each of the sample's shapes would.
-func (s *Inspection) probeTable(ctx context.Context, t *Topic, sample *sample) error {
+// checkTable finds what binding each of the sample's shapes would.
+func (s *Inspection) checkTable(ctx context.Context, t *Topic, sample *sample) error {
 	p, route := s.checker, t.Route
-	f, err := p.readFeeders(ctx, route)
+	w, err := p.readWriters(ctx, route)
 	if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
 		return err
 	}
-	t.Findings = t.Findings.With(p.judgeFeeders(route, f)...)
+	t.Findings = t.Findings.With(p.checkWriters(route, w)...)
 	if err := p.checkSourceTables(ctx, t, sample.sourceTables); err != nil {
 		return err
 	}
 	if sample.truncates {
-		t.note(p.judgeSharedTruncate(route, f))
+		t.addError(p.checkSharedTruncate(route, w))
 	}
 	if len(sample.shapes) == 0 {
 		t.Findings = t.Findings.With(change.Finding{Cause: "no record shows the source's columns, so they are not compared with the table's"})
-		return s.probeShape(ctx, t, route, nil)
+		return s.checkShape(ctx, t, route, nil)
 	}
-	return s.foresee(ctx, t, f, sample.shapes)
+	return s.previewShapes(ctx, t, w, sample.shapes)
 }
 
-func (s *Inspection) probeShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Shape) error {
+func (s *Inspection) checkShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Shape) error {
 	findings, err := s.clients.Target.Catalog.Check(ctx, route, shape)
 	if findings.Err() != nil && route.UpsertSQL == "" {
 		// The table's probe names every missing privilege, that to read it among them.
-		t.Findings = slices.DeleteFunc(t.Findings, func(f change.Finding) bool { return f == t.unread })
+		t.Findings = slices.DeleteFunc(t.Findings, func(finding change.Finding) bool { return finding == t.readBlock })
 	}
 	if t.Findings = t.Findings.With(findings...); change.ReasonOf(err) == change.TableVanished {
 		return Vanished(t.Name)

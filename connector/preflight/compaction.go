@@ -71,7 +71,7 @@ func compacted(id offsets.Partition, known notes.Compaction) *change.Fault {
 	return change.Blocking(
 		fmt.Sprintf("compaction has passed the position: records of partition %d from offset %d on are gone, which can have cost %s",
 			id.Number, known.CompactedFrom, known.Loss),
-		goOnWithout(id.Topic))
+		acceptLossRemedy(id.Topic))
 }
 
 // The ways in which a gap can leave a deleted row although it was in the log before the table had any.
@@ -111,8 +111,8 @@ func (s *Inspection) readCompactions(ctx context.Context) error {
 	return err
 }
 
-// HarmlessSoFar returns the notes which say that compaction of all that a topic now has is no loss.
-func HarmlessSoFar(t *Topic) map[offsets.Partition]notes.Compaction {
+// HarmlessCompactions returns the notes which say that compaction of all that a topic now has is no loss.
+func HarmlessCompactions(t *Topic) map[offsets.Partition]notes.Compaction {
 	all := map[offsets.Partition]notes.Compaction{}
 	for id, log := range t.logs() {
 		all[id] = notes.Compaction{TopicID: log.TopicID, HarmlessBefore: log.EndOffset, HarmlessAt: time.Now()}

@@ -30,9 +30,9 @@ func findHidden(hidden map[string]notes.Hidden, column notes.Column) (note notes
 	return note, false
 }
 
-// judgeHidden blocks a shape that would write in the clear what is hidden, and gives the route its hidden columns. It
+// checkHidden blocks a shape that would write in the clear what is hidden, and gives the route its hidden columns. It
 // returns the notes of the columns that a setting shows again.
-func (r *review) judgeHidden(ctx context.Context) (shown map[string]notes.Hidden, err error) {
+func (r *review) checkHidden(ctx context.Context) (shown map[string]notes.Hidden, err error) {
 	hidden, err := r.checker.readHidden(ctx, r.route)
 	if err != nil {
 		return nil, err
@@ -45,23 +45,23 @@ func (r *review) judgeHidden(ctx context.Context) (shown map[string]notes.Hidden
 		}
 		switch explicit := table.Shows(column.Source, note.How); {
 		case column.Hashed:
-			err = errors.Join(err, r.judgeHash(ctx, table, column, hidden.own[column.Source]))
+			err = errors.Join(err, r.checkHash(ctx, table, column, hidden.own[column.Source]))
 		case note.How == "" || note.How == notes.Shown || (explicit && !own):
 		case explicit && r.checker.mayChange(note):
 			shown[column.Source] = notes.Hidden{How: notes.Shown, Since: time.Now(), Column: column.Name}
-			err = errors.Join(err, r.judgeRekeying(ctx, column, note.How == notes.Hashed))
+			err = errors.Join(err, r.checkKeyHashing(ctx, column, note.How == notes.Hashed))
 		default:
 			r.add(change.Block, column.Source, "a worker has hidden this column, and this config would write it in the clear",
 				"restart with the config that hides it  or, to show it from now on, restart with "+change.ColumnSetting(column.Source, "drop: false"))
 		}
 	}
-	r.judgeRenamedHidden(table, hidden)
+	r.checkRenamedHidden(table, hidden)
 	r.listHidden(table, hidden)
 	return shown, err
 }
 
-func (r *review) judgeHash(ctx context.Context, table config.Table, column notes.Column, note notes.Hidden) error {
-	if note.Sample != "" && note.Sample != sampleOf(table.PepperOf(column.Source)) {
+func (r *review) checkHash(ctx context.Context, table config.Table, column notes.Column, note notes.Hidden) error {
+	if note.Sample != "" && note.Sample != fingerprintOf(table.PepperOf(column.Source)) {
 		hasRows, err := r.clients.Target.Catalog.HasRows(ctx, r.route.Table)
 		if hasRows || !r.checker.mayChange(note) {
 			r.add(change.Block, column.Source, "the table's hashes were made with another secret, so new ones would not match them",
@@ -75,10 +75,10 @@ func (r *review) judgeHash(ctx context.Context, table config.Table, column notes
 	}
 	hashes := writer.HiddenColumn{Name: r.table.spelling(column.Name), Hashed: true}
 	erase, err := r.clients.Target.Columns.EraseScript(ctx, r.route.Table, hashes)
-	return errors.Join(err, r.judgeRekeying(ctx, column, erase != nil))
+	return errors.Join(err, r.checkKeyHashing(ctx, column, erase != nil))
 }
 
-func (r *review) judgeRekeying(ctx context.Context, column notes.Column, changes bool) error {
+func (r *review) checkKeyHashing(ctx context.Context, column notes.Column, changes bool) error {
 	if !changes || !r.isKey(column.Name) {
 		return nil
 	}
@@ -90,8 +90,8 @@ func (r *review) judgeRekeying(ctx context.Context, column notes.Column, changes
 	return err
 }
 
-// judgeRenamedHidden blocks events that have lost a hidden column and gained one in the clear, or put one in its place.
-func (r *review) judgeRenamedHidden(table config.Table, hidden hiddenColumns) {
+// checkRenamedHidden blocks events that have lost a hidden column and gained one in the clear, or put one in its place.
+func (r *review) checkRenamedHidden(table config.Table, hidden hiddenColumns) {
 	// After ForgetColumns, no shape counts as older, and only the names and their first record are known.
 	isForgotten := r.history.Newest == nil
 	if r.older || r.shape.KeyOnly || (isForgotten && (r.history.Sources == nil || r.seen.mayPrecede(r.history.Columns))) {
@@ -136,7 +136,7 @@ func (r *review) listHidden(table config.Table, hidden hiddenColumns) {
 // othersWrite reports whether another feeder of the table fills a column with more than this topic leaves there. Another
 // group's config is unknown, so its columns count as written in the clear.
 func (r *review) othersWrite(column writer.HiddenColumn) bool {
-	return slices.ContainsFunc(r.otherFeeders, func(other writer.TableSource) bool {
+	return slices.ContainsFunc(r.otherWriters, func(other writer.TableSource) bool {
 		at := change.IndexOfName(other.Columns, column.Name)
 		if at < 0 || other.Group != r.clients.Config.Kafka.Group {
 			return at >= 0
@@ -152,17 +152,17 @@ func (r *review) othersWrite(column writer.HiddenColumn) bool {
 	})
 }
 
-// searchPatience bounds the search for values in the clear, which reads the whole of a table that has none.
-const searchPatience = patience / 2
+// searchTimeout bounds the search for values in the clear, which reads the whole of a table that has none.
+const searchTimeout = callTimeout / 2
 
-// findLeftovers warns of what the table holds from before its columns were hidden.
-func (r *review) findLeftovers(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, searchPatience)
+// findClearValues warns of what the table holds from before its columns were hidden.
+func (r *review) findClearValues(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
 	for _, column := range r.route.Hidden {
 		statements, err := r.clients.Target.Columns.EraseScript(ctx, r.route.Table, column)
 		if ctx.Err() != nil {
-			cause := fmt.Sprintf("no value in the clear was found in %s, and the rest of the table was not searched", searchPatience)
+			cause := fmt.Sprintf("no value in the clear was found in %s, and the rest of the table was not searched", searchTimeout)
 			r.add(change.Note, column.Name, cause, "")
 			return nil
 		}
@@ -185,12 +185,12 @@ func (p *Checker) HasHidden(ctx context.Context, route writer.Route) (bool, erro
 	return len(hidden.others) > 0, err
 }
 
-// Guard is for a command that writes rows without binding. It blocks a shape that would expose a hidden column, and
+// CheckExposure is for a command that writes rows without binding. It blocks a shape that would expose a hidden column, and
 // returns the route to write it by. It writes nothing.
-func (p *Checker) Guard(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Route, error) {
+func (p *Checker) CheckExposure(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Route, error) {
 	r, _, err := p.openReview(ctx, route, shape, SeenAt{Partition: anyPartition})
 	if err == nil {
-		_, err = r.judgeHidden(ctx)
+		_, err = r.checkHidden(ctx)
 	}
 	if err != nil {
 		return route, err

@@ -9,38 +9,38 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// foresee finds what binding each of a sample's shapes would, and what the table holds although it is hidden.
-func (s *Inspection) foresee(ctx context.Context, t *Topic, f feeders, shapes []seenShape) error {
+// previewShapes finds what binding each of a sample's shapes would, and what the table holds although it is hidden.
+func (s *Inspection) previewShapes(ctx context.Context, t *Topic, w tableWriters, shapes []seenShape) error {
 	p, route := s.checker, t.Route
-	h, err := p.readHistory(ctx, route, f.own)
+	h, err := p.readHistory(ctx, route, w.own)
 	if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
 		return err
 	}
 	for i, seen := range shapes {
-		route.Former = f.own.Columns
-		r, err := p.preview(ctx, t, route, seen, f, h, i > 0)
+		route.Former = w.own.Columns
+		r, err := p.preview(ctx, t, route, seen, w, h, i > 0)
 		if err != nil {
 			return err
 		}
 		if s.searchesTables && i == len(shapes)-1 {
-			if err := r.findLeftovers(ctx); err != nil {
+			if err := r.findClearValues(ctx); err != nil {
 				return err
 			}
 		}
-		if err := s.probeShape(ctx, t, r.route, seen.shape); err != nil {
+		if err := s.checkShape(ctx, t, r.route, seen.shape); err != nil {
 			return err
 		}
-		unmatched, err := p.judgeHiding(ctx, t.Name, seen.shape)
+		unmatched, err := p.checkHidingRules(ctx, t.Name, seen.shape)
 		if err != nil {
 			return err
 		}
-		t.Findings = t.Findings.With(slices.Concat(unmatched, seen.shape.Risks, r.beside(t.Findings))...)
+		t.Findings = t.Findings.With(slices.Concat(unmatched, seen.shape.Risks, r.ownFindings(t.Findings))...)
 		for _, mark := range r.marks {
 			t.Findings = t.Findings.With(change.Finding{
 				Severity: change.Warning, Column: mark.Column, Cause: "the table will be marked suspect: " + mark.Cause, Remedy: mark.Remedy,
 			})
 		}
-		f.follow(r)
+		w.update(r)
 		h = history{r.next(), h.stored}
 	}
 	return nil
@@ -48,11 +48,11 @@ func (s *Inspection) foresee(ctx context.Context, t *Topic, f feeders, shapes []
 
 // preview reviews a sampled shape, as far as the user's rights allow. The table's probe tells of those that are missing.
 func (p *Checker) preview(
-	ctx context.Context, t *Topic, route writer.Route, seen seenShape, f feeders, h history, olderPending bool,
+	ctx context.Context, t *Topic, route writer.Route, seen seenShape, w tableWriters, h history, olderPending bool,
 ) (*review, error) {
 	r := p.newReview(route, seen.shape, SeenAt{Partition: anyPartition, Millis: offsets.MillisOf(seen.version), Event: change.NoEvent}, h)
-	r.table, r.otherFeeders, r.foreseeing, r.olderPending = tableColumnsOf(t.Columns), f.others, true, olderPending
-	_, err := r.judgeHidden(ctx)
+	r.table, r.otherWriters, r.isPreview, r.olderPending = tableColumnsOf(t.Columns), w.others, true, olderPending
+	_, err := r.checkHidden(ctx)
 	if err == nil {
 		err = r.run(ctx)
 	}

@@ -37,7 +37,7 @@ func (p *Checker) readHidden(ctx context.Context, route writer.Route) (hiddenCol
 
 func (p *Checker) mayChange(note notes.Hidden) bool { return note.Since.Before(p.hiding.startedAt) }
 
-func sampleOf(pepper []byte) string {
+func fingerprintOf(pepper []byte) string {
 	const digits = 8
 	return decode.Hash(&change.Type{Kind: change.Text}, change.Cell{Bytes: []byte("tailrace")}, pepper)[:digits]
 }
@@ -71,10 +71,10 @@ func (p *Checker) HideColumns(ctx context.Context, topics []string) (err error) 
 			sources = append(sources, seen.shape.SourceNames...)
 		}
 		t.Findings = nil // a topic that is paused or blocked may go on under another worker
-		if t.passing != nil {
+		if t.outage != nil {
 			return nil
 		}
-		_, h, err := p.readPast(ctx, t.Route)
+		_, h, err := p.readWritersAndHistory(ctx, t.Route)
 		if err != nil {
 			return err
 		}
@@ -130,7 +130,7 @@ func (p *Checker) nextNote(ctx context.Context, route writer.Route, source strin
 	}
 	note.Column = cmp.Or(table.Column(source).Name, known.Column, source)
 	if note.How == notes.Hashed {
-		note.Column, note.Sample = cmp.Or(table.Column(source).Name, source), sampleOf(table.PepperOf(source))
+		note.Column, note.Sample = cmp.Or(table.Column(source).Name, source), fingerprintOf(table.PepperOf(source))
 	}
 	if !p.mayChange(known) || (note.How == known.How && note.Sample == known.Sample && note.Column == known.Column) {
 		return known, known.Unfenced, nil
@@ -155,11 +155,11 @@ func (p *Checker) storeHidden(ctx context.Context, route writer.Route, bySource 
 
 // fenceExposers stops the workers that may be bound to write the columns otherwise, and notes in changed that it has.
 func (p *Checker) fenceExposers(ctx context.Context, route writer.Route, changed map[string]notes.Hidden, before hiddenColumns) error {
-	f, h, err := p.readPast(ctx, route)
+	w, h, err := p.readWritersAndHistory(ctx, route)
 	if err != nil {
 		return err
 	}
-	needed, written := len(f.others) > 0 || (!h.stored && h.Newest != nil), slices.Concat(h.Newest, h.Gone)
+	needed, written := len(w.others) > 0 || (!h.stored && h.Newest != nil), slices.Concat(h.Newest, h.Gone)
 	var token int64
 	for source, note := range changed {
 		for _, column := range written {
@@ -199,7 +199,7 @@ func (p *Checker) fenceExposers(ctx context.Context, route writer.Route, changed
 // Fence has the group's workers drop what they hold for a table, and bind again. No write of theirs lands after it, but
 // for an insert that a versioned target has already begun.
 func (p *Checker) Fence(ctx context.Context, route writer.Route, token int64) error {
-	f, err := p.readFeeders(ctx, route)
+	w, err := p.readWriters(ctx, route)
 	if err != nil {
 		return err
 	}
@@ -207,12 +207,12 @@ func (p *Checker) Fence(ctx context.Context, route writer.Route, token int64) er
 	if p.Clients.Target.Traits.Versioned && refusal == nil {
 		return nil
 	}
-	for _, feeder := range append(f.others, f.own) {
-		if feeder.Group != f.own.Group {
+	for _, each := range append(w.others, w.own) {
+		if each.Group != w.own.Group {
 			continue
 		}
 		unchanged := func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil }
-		if err := p.Clients.Target.Positions.Update(ctx, feeder.Topic, unchanged); err != nil {
+		if err := p.Clients.Target.Positions.Update(ctx, each.Topic, unchanged); err != nil {
 			return err
 		}
 	}

@@ -14,9 +14,9 @@ import (
 // searchAgainAfter keeps the topics that one rule blocks from each reading all the others.
 const searchAgainAfter = 5 * time.Second
 
-// hiding has the drops and hashes that no column has matched yet. Such a rule is most likely misspelt, or its column
+// hidingState has the drops and hashes that no column has matched yet. Such a rule is most likely misspelt, or its column
 // renamed, and then what it was to hide would be written in the clear.
-type hiding struct {
+type hidingState struct {
 	mu         sync.Mutex
 	unmatched  []config.HidingRule
 	searchedAt time.Time
@@ -31,14 +31,14 @@ type hiding struct {
 	logsRead map[string]bool
 }
 
-func newHiding(settings *config.Config) hiding {
-	return hiding{
+func newHidingState(settings *config.Config) hidingState {
+	return hidingState{
 		unmatched: settings.HidingRules(), startedAt: time.Now(), storing: map[string]*sync.Mutex{},
 		logTurn: make(chan struct{}, 1), logsRead: map[string]bool{},
 	}
 }
 
-func (h *hiding) lockOf(topic string) *sync.Mutex {
+func (h *hidingState) lockOf(topic string) *sync.Mutex {
 	h.storingMu.Lock()
 	defer h.storingMu.Unlock()
 	if h.storing[topic] == nil {
@@ -47,19 +47,19 @@ func (h *hiding) lockOf(topic string) *sync.Mutex {
 	return h.storing[topic]
 }
 
-func (h *hiding) saw(topic string, shape *change.Shape) {
+func (h *hidingState) saw(topic string, shape *change.Shape) {
 	h.unmatched = slices.DeleteFunc(h.unmatched, func(rule config.HidingRule) bool {
 		return rule.Covers(topic) && slices.ContainsFunc(shape.SourceNames, rule.Matches)
 	})
 }
 
-func (h *hiding) covers(topic string) bool {
+func (h *hidingState) covers(topic string) bool {
 	return slices.ContainsFunc(h.unmatched, func(rule config.HidingRule) bool { return rule.Covers(topic) })
 }
 
-// judgeHiding blocks a topic for each of its rules that matches no column of any topic that the rule is for.
-func (p *Checker) judgeHiding(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
-	if findings, err = p.judgeStrays(ctx, topic, shape); err != nil || len(findings) > 0 {
+// checkHidingRules blocks a topic for each of its rules that matches no column of any topic that the rule is for.
+func (p *Checker) checkHidingRules(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
+	if findings, err = p.checkRulesWithoutTopic(ctx, topic, shape); err != nil || len(findings) > 0 {
 		return findings, err
 	}
 	h := &p.hiding

@@ -39,14 +39,14 @@ type history struct {
 	stored bool
 }
 
-// readPast returns who feeds a route's table, and what its topic's events have been like.
-func (p *Checker) readPast(ctx context.Context, route writer.Route) (feeders, history, error) {
-	f, err := p.readFeeders(ctx, route)
+// readWritersAndHistory returns who feeds a route's table, and what its topic's events have been like.
+func (p *Checker) readWritersAndHistory(ctx context.Context, route writer.Route) (tableWriters, history, error) {
+	w, err := p.readWriters(ctx, route)
 	if err != nil {
-		return f, history{}, err
+		return w, history{}, err
 	}
-	h, err := p.readHistory(ctx, route, f.own)
-	return f, h, err
+	h, err := p.readHistory(ctx, route, w.own)
+	return w, h, err
 }
 
 // readHistory takes that of another group if this one has none, since it describes the same rows.
@@ -91,7 +91,7 @@ func (p *Checker) columnsOf(topic string, shape *change.Shape, seen SeenAt) note
 		if !source.Inferred {
 			column.Type = notes.TypeOf(&source.Type)
 		}
-		if source.Default != nil && !isStandIn(source) {
+		if source.Default != nil && !isPlaceholderDefault(source) {
 			column.Default = new(storedText(table, column, *source.Default))
 		}
 		columns.Newest = append(columns.Newest, column)

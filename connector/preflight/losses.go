@@ -43,7 +43,7 @@ func (s *Inspection) noteStarts(ctx context.Context) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if isFirstLoad {
-			maps.Copy(firstLoads, HarmlessSoFar(t))
+			maps.Copy(firstLoads, HarmlessCompactions(t))
 		}
 		return err
 	})

@@ -32,8 +32,8 @@ func replacesRows(route writer.Route) bool {
 	return route.Mode != change.AppendMode && route.UpsertSQL == ""
 }
 
-// judgePartitions blocks a topic whose table is a partition of another topic's, or has such a partition.
-func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
+// checkPartitions blocks a topic whose table is a partition of another topic's, or has such a partition.
+func (p *Checker) checkPartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
 	catalog := p.Clients.Target.Relations
 	if catalog == nil || len(t.Columns) == 0 || !replacesRows(t.Route) {
 		return nil
@@ -42,11 +42,11 @@ func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsB
 	if err != nil {
 		return err
 	}
-	above, err := p.topicsFeeding(ctx, parents, byTable)
+	above, err := p.topicsWriting(ctx, parents, byTable)
 	if err != nil {
 		return err
 	}
-	below, err := p.topicsFeeding(ctx, partitions, byTable)
+	below, err := p.topicsWriting(ctx, partitions, byTable)
 	if err != nil {
 		return err
 	}
@@ -56,22 +56,22 @@ func (p *Checker) judgePartitions(ctx context.Context, t *Topic, byTable topicsB
 	case len(below) > 0:
 		return overlapping([]string{t.Name}, below)
 	}
-	return p.judgeOtherGroups(ctx, t.Route, parents)
+	return p.checkOtherGroups(ctx, t.Route, parents)
 }
 
-// topicsFeeding returns the config's topics that write to any of the tables.
-func (p *Checker) topicsFeeding(ctx context.Context, tables []writer.Name, byTable topicsByTable) (topics []string, err error) {
+// topicsWriting returns the config's topics that write to any of the tables.
+func (p *Checker) topicsWriting(ctx context.Context, tables []writer.Name, byTable topicsByTable) (topics []string, err error) {
 	for _, table := range tables {
 		label := p.Clients.Target.Traits.Label(table)
 		for _, topic := range byTable[strings.ToLower(label)] {
-			fed := p.Clients.Config.TableOf(topic)
-			if p.Clients.Target.Traits.Label(fed) != label {
-				fed, err = p.Clients.Target.Catalog.Resolve(ctx, fed)
+			configured := p.Clients.Config.TableOf(topic)
+			if p.Clients.Target.Traits.Label(configured) != label {
+				configured, err = p.Clients.Target.Catalog.Resolve(ctx, configured)
 			}
 			if err != nil {
 				return nil, err
 			}
-			if p.Clients.Target.Traits.Label(fed) == label {
+			if p.Clients.Target.Traits.Label(configured) == label {
 				topics = append(topics, topic)
 			}
 		}
@@ -79,11 +79,11 @@ func (p *Checker) topicsFeeding(ctx context.Context, tables []writer.Name, byTab
 	return topics, nil
 }
 
-// judgeOtherGroups blocks a partition's topic while another group writes through a parent.
-func (p *Checker) judgeOtherGroups(ctx context.Context, route writer.Route, parents []writer.Name) error {
+// checkOtherGroups blocks a partition's topic while another group writes through a parent.
+func (p *Checker) checkOtherGroups(ctx context.Context, route writer.Route, parents []writer.Name) error {
 	for _, parent := range parents {
 		route.Table = parent
-		others, err := p.OtherFeeders(ctx, route)
+		others, err := p.OtherWriters(ctx, route)
 		if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
 			return err
 		}

@@ -18,22 +18,22 @@ func (p *Checker) EstimateOffsets(ctx context.Context, topics map[string]*kafka.
 	if err != nil {
 		return nil, err
 	}
-	presumed := map[offsets.Partition]int64{}
+	estimated := map[offsets.Partition]int64{}
 	for name, topic := range topics {
 		if topic.Err != nil {
 			continue
 		}
 		for id, log := range (&Topic{Name: name, Kafka: topic}).logs() {
 			if offset, ok := committed[id]; ok {
-				presumed[id] = offset
+				estimated[id] = offset
 			} else if offset, ok := inherited[id]; ok {
-				presumed[id] = offset
+				estimated[id] = offset
 			} else if len(committed) == 0 && p.Clients.Config.Kafka.StartFrom == startLatest {
-				presumed[id] = log.EndOffset
+				estimated[id] = log.EndOffset
 			} else {
-				presumed[id] = log.StartOffset
+				estimated[id] = log.StartOffset
 			}
 		}
 	}
-	return presumed, nil
+	return estimated, nil
 }

@@ -59,12 +59,12 @@ type Checker struct {
 	Clients *clients.Clients
 	// Log hears of the suspect marks that are raised.
 	Log      *slog.Logger
-	hiding   hiding
+	hiding   hidingState
 	unstored unstoredSourceTables
 }
 
 func New(s *clients.Clients) *Checker {
-	return &Checker{Clients: s, Log: slog.New(slog.DiscardHandler), hiding: newHiding(s.Config)}
+	return &Checker{Clients: s, Log: slog.New(slog.DiscardHandler), hiding: newHidingState(s.Config)}
 }
 
 // Topic is all that has been found out about one topic.
@@ -88,11 +88,11 @@ type Topic struct {
 	// Compactions say what compaction has removed, by partition.
 	Compactions map[int32]notes.Compaction
 
-	passing error
+	outage error
 	// foundEmpty says that a first start has seen no row in the table.
 	foundEmpty bool
-	// unread is the block, if any, that kept a first start from seeing whether the table has rows.
-	unread change.Finding
+	// readBlock is the block, if any, that kept a first start from seeing whether the table has rows.
+	readBlock change.Finding
 }
 
 // Break is how a log has changed under its position, and the nearest offset that it has.
@@ -109,21 +109,21 @@ func (t *Topic) Err() error {
 		}
 		return fault
 	}
-	return t.passing
+	return t.outage
 }
 
 // Outage returns the outage, if any, that has kept the probe from finishing.
-func (t *Topic) Outage() error { return t.passing }
+func (t *Topic) Outage() error { return t.outage }
 
-// note takes a fault as a block, and any other error as passing. It reports whether there was neither.
-func (t *Topic) note(err error) bool {
+// addError takes a fault as a block, and any other error as passing. It reports whether there was neither.
+func (t *Topic) addError(err error) bool {
 	if change.ReasonOf(err) == change.TableVanished {
 		err = Vanished(t.Name)
 	}
 	if fault, ok := faultIn(err); ok {
 		t.Findings = t.Findings.With(fault.Finding())
 	} else if err != nil {
-		t.passing = err
+		t.outage = err
 	}
 	return err == nil
 }
@@ -161,10 +161,10 @@ func (p *Checker) forEach(ctx context.Context, topics map[string]*Topic, look fu
 	defer giveUp(nil)
 	for _, topic := range topics {
 		group.Go(func() error {
-			if topic.note(context.Cause(ctx)) {
-				lookContext, cancel := context.WithTimeout(ctx, patience)
+			if topic.addError(context.Cause(ctx)) {
+				lookContext, cancel := context.WithTimeout(ctx, callTimeout)
 				defer cancel()
-				if err := look(lookContext, topic); !topic.note(err) && errors.Is(lookContext.Err(), context.DeadlineExceeded) {
+				if err := look(lookContext, topic); !topic.addError(err) && errors.Is(lookContext.Err(), context.DeadlineExceeded) {
 					giveUp(err)
 				}
 			}

@@ -13,7 +13,7 @@ import (
 // ForgetColumns is for a table that is filled anew. Each change of columns in its log is then judged again, as it was the
 // first time. The names at the source are kept, since they show that a hidden column has been renamed.
 func (p *Checker) ForgetColumns(ctx context.Context, route writer.Route) error {
-	_, h, err := p.readPast(ctx, route)
+	_, h, err := p.readWritersAndHistory(ctx, route)
 	if err != nil || h.Newest == nil {
 		return err
 	}
@@ -32,11 +32,11 @@ func (p *Checker) ForgetColumns(ctx context.Context, route writer.Route) error {
 func (r *review) findPassedSwap() {
 	forward := *r
 	forward.history, forward.columns, forward.older = history{Columns: r.columns}, r.history.Columns, false
-	swap := forward.swap()
+	swap := forward.detectSwap()
 	// A table has the second name once its operator has said that the column was only dropped.
-	if swap == nil || r.foreseeing || r.table.spelling("former_"+swap.Successor) != "" {
+	if swap == nil || r.isPreview || r.table.spelling("former_"+swap.Successor) != "" {
 		return
 	}
-	r.suspect(replacedColumn, swap.Column,
+	r.addMark(replacedColumn, swap.Column,
 		fmt.Sprintf("%q may have taken its name, and records from before that are written now, with the former column's values", swap.Successor))
 }

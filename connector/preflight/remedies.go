@@ -49,11 +49,11 @@ func changedLog(partition offsets.Partition, kind offsets.Break, position offset
 	case offsets.Expired:
 		return change.Blocking(
 			fmt.Sprintf("retention has passed the position: offsets %d to %d of partition %d are gone", position.NextOffset, log.StartOffset-1, partition.Number),
-			goOnWithout(partition.Topic))
+			acceptLossRemedy(partition.Topic))
 	}
 	return nil
 }
 
-func goOnWithout(topic string) string {
+func acceptLossRemedy(topic string) string {
 	return "to go on without them, with the table suspect until a new snapshot: " + acceptCommand(topic)
 }

@@ -30,10 +30,10 @@ type review struct {
 	columns notes.Columns
 	older   bool
 	table   tableColumns
-	// otherFeeders share the table.
-	otherFeeders []writer.TableSource
-	// foreseeing is for `check` and `setup`, which cannot wait. olderPending says that they have met an older shape.
-	foreseeing, olderPending bool
+	// otherWriters share the table.
+	otherWriters []writer.TableSource
+	// isPreview is for `check` and `setup`, which cannot wait. olderPending says that they have met an older shape.
+	isPreview, olderPending bool
 
 	findings  change.Findings
 	marks     []change.Suspicion
@@ -50,16 +50,16 @@ func (p *Checker) newReview(route writer.Route, shape *change.Shape, seen SeenAt
 	return r
 }
 
-func (p *Checker) openReview(ctx context.Context, route writer.Route, shape *change.Shape, seen SeenAt) (*review, feeders, error) {
-	f, h, err := p.readPast(ctx, route)
+func (p *Checker) openReview(ctx context.Context, route writer.Route, shape *change.Shape, seen SeenAt) (*review, tableWriters, error) {
+	w, h, err := p.readWritersAndHistory(ctx, route)
 	if err != nil {
-		return nil, f, err
+		return nil, w, err
 	}
-	route.Former = f.own.Columns
+	route.Former = w.own.Columns
 	r := p.newReview(route, shape, seen, h)
-	r.otherFeeders = f.others
+	r.otherWriters = w.others
 	r.table, err = p.readTableColumns(ctx, route.Table)
-	return r, f, err
+	return r, w, err
 }
 
 // followsSource is false where a shape says nothing of the source's columns, or where no row stands for one of the source's.
@@ -97,15 +97,15 @@ func (r *review) lost() []notes.Column {
 	return r.history.lost(r.columns)
 }
 
-// probe returns what the target finds, and then what the review has.
-func (r *review) probe(ctx context.Context) (change.Findings, error) {
+// checkWithTarget returns what the target finds, and then what the review has.
+func (r *review) checkWithTarget(ctx context.Context) (change.Findings, error) {
 	found, err := r.clients.Target.Catalog.Check(ctx, r.route, r.shape)
-	return append(found, r.beside(found)...), err
+	return append(found, r.ownFindings(found)...), err
 }
 
-// beside returns the findings to add to the target's. A column that may be another under a new name is not asked about
+// ownFindings returns the findings to add to the target's. A column that may be another under a new name is not asked about
 // as a new one.
-func (r *review) beside(found change.Findings) change.Findings {
+func (r *review) ownFindings(found change.Findings) change.Findings {
 	return slices.DeleteFunc(slices.Clone(r.findings), func(finding change.Finding) bool {
 		return slices.Contains(r.route.Withheld, finding.Column) &&
 			slices.ContainsFunc(found.Of(change.Block), func(block change.Finding) bool { return block.Column == finding.Column })
@@ -138,7 +138,7 @@ func (r *review) hasOlderRows(ctx context.Context) (bool, error) {
 // awaitOlder returns [ErrEarly] while records with other columns, from before the shape's, are on their way. It returns
 // true if there are some that cannot be waited for.
 func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
-	if r.foreseeing || !r.seen.datesShape() {
+	if r.isPreview || !r.seen.datesShape() {
 		return r.olderPending, nil
 	}
 	s := r.checker.newInspection()

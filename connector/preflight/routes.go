@@ -21,12 +21,12 @@ func (s *Inspection) findTables(ctx context.Context) {
 	}
 	byTable := s.checker.groupByTable(topics)
 	s.checker.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
-		t.note(s.judgeRivals(t, routed[t.Route.Table], topics))
+		t.addError(s.checkCollisions(t, routed[t.Route.Table], topics))
 		if err := s.describe(ctx, t, routed); err != nil {
 			return err
 		}
-		t.note(s.checker.judgePartitions(ctx, t, byTable))
-		err := s.judgeTable(t)
+		t.addError(s.checker.checkPartitions(ctx, t, byTable))
+		err := s.checkSameTable(t)
 		t.LostTable = err != nil
 		return err
 	})
@@ -47,16 +47,16 @@ func (s *Inspection) describe(ctx context.Context, t *Topic, routed map[writer.N
 	return err
 }
 
-// judgeRivals blocks topics that a pattern happens to send to one table, where their rows would replace each other. A
+// checkCollisions blocks topics that a pattern happens to send to one table, where their rows would replace each other. A
 // newcomer does not stop the topic that is there already.
-func (s *Inspection) judgeRivals(t *Topic, rivals, all []string) error {
-	if len(rivals) < 2 || s.formerTable(t).Table != "" {
+func (s *Inspection) checkCollisions(t *Topic, colliding, all []string) error {
+	if len(colliding) < 2 || s.formerTable(t).Table != "" {
 		return nil
 	}
-	rivals = slices.DeleteFunc(slices.Clone(rivals), func(rival string) bool { return looksLikeSideTopic(rival, all) })
+	colliding = slices.DeleteFunc(slices.Clone(colliding), func(other string) bool { return looksLikeSideTopic(other, all) })
 	isPatterned := func(topic string) bool { return !s.clients.Config.NamesTable(topic) }
-	if len(rivals) > 1 && slices.Contains(rivals, t.Name) && slices.ContainsFunc(rivals, isPatterned) {
-		return change.Blocking(fmt.Sprintf("the topics %q would all feed this table", rivals),
+	if len(colliding) > 1 && slices.Contains(colliding, t.Name) && slices.ContainsFunc(colliding, isPatterned) {
+		return change.Blocking(fmt.Sprintf("the topics %q would all feed this table", colliding),
 			"give each a `name` of its own under tables or, if they are meant to share the table, give all of them its name")
 	}
 	return nil
@@ -72,8 +72,8 @@ func (s *Inspection) formerTable(t *Topic) writer.Stored {
 	return writer.Stored{}
 }
 
-// judgeTable blocks a topic whose position says nothing about the table that it now feeds.
-func (s *Inspection) judgeTable(t *Topic) error {
+// checkSameTable blocks a topic whose position says nothing about the table that it now feeds.
+func (s *Inspection) checkSameTable(t *Topic) error {
 	switch former := s.formerTable(t); {
 	case former.Table == "":
 	case former.Table != s.clients.Target.Traits.Label(t.Route.Table):
@@ -84,8 +84,8 @@ func (s *Inspection) judgeTable(t *Topic) error {
 	return nil
 }
 
-// feedsNoTable reports whether a topic is one of Debezium's side topics: by its records or, if they do not tell, by its name.
-func (s *sample) feedsNoTable(topic string, all []string) bool {
+// isSideTopic reports whether a topic is one of Debezium's side topics: by its records or, if they do not tell, by its name.
+func (s *sample) isSideTopic(topic string, all []string) bool {
 	return s.records == s.skipped && (s.notices > 0 || looksLikeSideTopic(topic, all))
 }
 

@@ -108,12 +108,12 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 	s.records++
 	err := intake.DecodeWaiting(ctx, s.streams[record.Partition], record, version, c)
 	fault, isFault := faultIn(err)
-	buried := false
+	isDeadLetter := false
 	switch {
 	case err != nil && !isFault:
 		return fmt.Errorf("the schema registry: %w", err)
 	case isFault && fault.Class == change.BadRecord && p.Clients.Config.DeadLetter.Enabled:
-		buried = true
+		isDeadLetter = true
 	case isFault && fault.Class == change.BadRecord:
 		fault.Remedy = WithSkip(fault.Remedy, kafka.PartitionOf(record), record.Offset)
 	case isFault:
@@ -133,16 +133,16 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 		s.sourceTables = append(s.sourceTables, SourceTableOf(c))
 	}
 	if fault != nil && pending {
-		s.note(record, fault, buried)
+		s.addFault(record, fault, isDeadLetter)
 	}
 	return nil
 }
 
-// note keeps the first fault that stops the topic, and the first that makes a dead letter.
-func (s *sample) note(record *kgo.Record, fault *change.Fault, buried bool) {
+// addFault keeps the first fault that stops the topic, and the first that makes a dead letter.
+func (s *sample) addFault(record *kgo.Record, fault *change.Fault, isDeadLetter bool) {
 	finding := fault.Finding()
 	finding.Cause = fmt.Sprintf("%s@%d: %s", kafka.PartitionOf(record), record.Offset, fault.Cause)
-	if buried {
+	if isDeadLetter {
 		finding.Severity, finding.Cause = change.Warning, finding.Cause+"; the record will become a dead letter"
 	}
 	if len(s.findings.Of(finding.Severity)) == 0 {

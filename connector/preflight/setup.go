@@ -35,7 +35,7 @@ func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 	s.list(names)
 	s.findTables(ctx)
 	samples, err := p.sample(ctx, s.Topics, newestRecords)
-	if !r.Note("reading records", err) {
+	if !r.AddError("reading records", err) {
 		return nil, r
 	}
 	var (
@@ -43,22 +43,22 @@ func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 		fills []string
 	)
 	for _, t := range sorted(s.Topics) {
-		if sample := samples[t.Name]; !sample.feedsNoTable(t.Name, names) {
+		if sample := samples[t.Name]; !sample.isSideTopic(t.Name, names) {
 			plan, filling, err := p.plan(ctx, t, sample)
-			if t.note(err) {
+			if t.addError(err) {
 				plans, fills = append(plans, plan), append(fills, filling...)
 			}
 		}
 	}
 	r.collect(s)
 	statements, err := p.Clients.Target.Catalog.SetupScript(ctx, plans, role)
-	r.Note("the target", err)
+	r.AddError("the target", err)
 	return append(statements, fills...), r
 }
 
 // plan also returns the statements that give older rows their values.
 func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writer.Plan, fills []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	plan = writer.Plan{Route: t.Route, Shape: sample.newest.shape}
 	if plan.Shape == nil {
@@ -69,12 +69,12 @@ func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writ
 		}
 		return plan, nil, nil
 	}
-	f, h, err := p.readPast(ctx, t.Route)
+	w, h, err := p.readWritersAndHistory(ctx, t.Route)
 	if _, mayLackGrants := faultIn(err); err != nil && !mayLackGrants {
 		return plan, nil, err
 	}
-	plan.Route.Former = f.own.Columns
-	r, err := p.preview(ctx, t, plan.Route, sample.newest, f, h, false)
+	plan.Route.Former = w.own.Columns
+	r, err := p.preview(ctx, t, plan.Route, sample.newest, w, h, false)
 	if err != nil {
 		return plan, nil, err
 	}
@@ -96,7 +96,7 @@ func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writ
 		}
 		t.Findings = t.Findings.With(block)
 	}
-	unmatched, err := p.judgeHiding(ctx, t.Name, plan.Shape)
+	unmatched, err := p.checkHidingRules(ctx, t.Name, plan.Shape)
 	t.Findings = t.Findings.With(unmatched...)
 	return plan, fills, err
 }

@@ -45,10 +45,10 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	if err != nil {
 		return err
 	}
-	if judged, err := notes.Snapshots.Of(ctx, p.Clients.Notes, route.Topic, start.Position); err != nil || len(judged) > 0 {
+	if handled, err := notes.Snapshots.Of(ctx, p.Clients.Notes, route.Topic, start.Position); err != nil || len(handled) > 0 {
 		return err
 	}
-	around, err := p.lookAround(ctx, start, stored)
+	around, err := p.readAround(ctx, start, stored)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (p *Checker) hasOwnRows(ctx context.Context, route writer.Route, stored map
 			return true, nil
 		}
 	}
-	others, err := p.OtherFeeders(ctx, route)
+	others, err := p.OtherWriters(ctx, route)
 	return len(others) == 0, err
 }
 
@@ -116,8 +116,8 @@ func snapshotOverRows(start SnapshotStart, began time.Time) change.Suspicion {
 	}
 }
 
-// surroundings are what the records around the topic's positions show of a snapshot.
-type surroundings struct {
+// snapshotContext are what the records around the topic's positions show of a snapshot.
+type snapshotContext struct {
 	topicID uuid.UUID
 	// began is the earliest timestamp among its records, and firsts has the earliest offsets.
 	began  time.Time
@@ -130,7 +130,7 @@ type surroundings struct {
 	mayBeCut bool
 }
 
-func (s *surroundings) addOwn(record *kgo.Record) {
+func (s *snapshotContext) addOwn(record *kgo.Record) {
 	if first, known := s.firsts[record.Partition]; !known || record.Offset < first {
 		s.firsts[record.Partition] = record.Offset
 	}
@@ -139,8 +139,8 @@ func (s *surroundings) addOwn(record *kgo.Record) {
 	}
 }
 
-func (p *Checker) lookAround(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (surroundings, error) {
-	found, name := surroundings{began: start.At, firsts: map[int32]int64{start.Partition.Number: start.Offset}}, start.Route.Topic
+func (p *Checker) readAround(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (snapshotContext, error) {
+	found, name := snapshotContext{began: start.At, firsts: map[int32]int64{start.Partition.Number: start.Offset}}, start.Route.Topic
 	if start.isAtBeginning() {
 		return found, nil
 	}

@@ -71,7 +71,7 @@ func (p *Checker) AdmitSourceTable(ctx context.Context, topic string, id SourceT
 	if own.Topic = topic; own.Body.KeyColumn == "" {
 		id = id.WithAnyKey()
 	}
-	if fault := p.judgeSourceTable(topic, known, own); fault != nil {
+	if fault := p.sourceTableConflict(topic, known, own); fault != nil {
 		return id, fault
 	}
 	if !isNew {
@@ -87,7 +87,7 @@ func (p *Checker) AdmitSourceTable(ctx context.Context, topic string, id SourceT
 	if known, err = p.readSourceTables(ctx, topic); err != nil {
 		return id, err
 	}
-	if fault := p.judgeSourceTable(topic, known, own); fault != nil {
+	if fault := p.sourceTableConflict(topic, known, own); fault != nil {
 		return id, cmp.Or(notes.SourceTables.Remove(ctx, p.Clients.Notes, topic, own.Name), error(fault))
 	}
 	return id, nil
@@ -116,13 +116,13 @@ func withSourceTable(known []sourceTableNote, id SourceTableID) (own sourceTable
 	return own, known[at].Body != own.Body
 }
 
-// judgeSourceTable holds a table against those that came before it.
-func (p *Checker) judgeSourceTable(topic string, known []sourceTableNote, own sourceTableNote) *change.Fault {
+// sourceTableConflict holds a table against those that came before it.
+func (p *Checker) sourceTableConflict(topic string, known []sourceTableNote, own sourceTableNote) *change.Fault {
 	for _, other := range known {
 		if (other.Name == own.Name && other.Body == own.Body) || p.Clients.Config.TableFor(topic).SourceTables == "merge" {
 			break
 		}
-		if other.Name != own.Name && !keyTellsApart(own.Body, other.Body) {
+		if other.Name != own.Name && !keyDistinguishes(own.Body, other.Body) {
 			return change.Blocking(
 				fmt.Sprintf("the topic carries the source tables %q and %q, and its key does not tell them apart, so their rows could replace each other", other.Name, own.Name),
 				"if they never share a key, as with the shards or partitions of one table or a table that was renamed, set `source_tables: merge` in the topic's entry under tables"+
@@ -132,7 +132,7 @@ func (p *Checker) judgeSourceTable(topic string, known []sourceTableNote, own so
 	return nil
 }
 
-func keyTellsApart(a, b notes.SourceTable) bool {
+func keyDistinguishes(a, b notes.SourceTable) bool {
 	return a.KeyColumn != "" && a.KeyColumn == b.KeyColumn && a.KeyValue != b.KeyValue
 }
 
@@ -147,8 +147,8 @@ func (p *Checker) checkSourceTables(ctx context.Context, t *Topic, sampled []Sou
 	}
 	for _, id := range sampled {
 		own, isNew := withSourceTable(known, id)
-		if fault := p.judgeSourceTable(t.Name, known, own); fault != nil {
-			t.note(fault)
+		if fault := p.sourceTableConflict(t.Name, known, own); fault != nil {
+			t.addError(fault)
 			break
 		}
 		if isNew {

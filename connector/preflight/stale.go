@@ -20,7 +20,7 @@ const (
 	replacedColumn change.SuspicionKind = "replaced_column"
 )
 
-func (r *review) suspect(kind change.SuspicionKind, column, cause string) {
+func (r *review) addMark(kind change.SuspicionKind, column, cause string) {
 	r.marks = append(r.marks, change.Suspicion{Kind: kind, Column: column, Cause: cause, Remedy: change.SnapshotRemedy(r.route.Topic)})
 }
 
@@ -29,7 +29,7 @@ func (r *review) findStaleValues(ctx context.Context) error {
 	if !r.seen.datesShape() {
 		return nil
 	}
-	known, swap := len(r.marks), r.swap()
+	known, swap := len(r.marks), r.detectSwap()
 	for _, column := range r.columns.Newest {
 		if newest := findColumn(r.history.Newest, column.Name); newest != nil && (swap == nil || swap.Column != column.Name) {
 			r.compareTypes(*newest, column)
@@ -59,10 +59,10 @@ func (r *review) compareTypes(from, to notes.Column) {
 	if from.Type != nil && to.Type != nil && !keepsValues(from.Type.Type(), to.Type.Type()) {
 		cause := fmt.Sprintf("its type at the source has changed from %s to %s, which may have changed older rows without an event",
 			describeType(from.Type.Type()), describeType(to.Type.Type()))
-		r.suspect(changedType, to.Name, cause)
+		r.addMark(changedType, to.Name, cause)
 	}
 	if !r.older && r.history.stored && from.Hashed != to.Hashed {
-		r.suspect(changedHiding, to.Name, "the config has begun or ceased to hash it, and older rows have it as it was before")
+		r.addMark(changedHiding, to.Name, "the config has begun or ceased to hash it, and older rows have it as it was before")
 	}
 }
 
@@ -77,7 +77,7 @@ func (r *review) compareOrder() {
 		if at := change.IndexOfName(rest, column.Name); at >= 0 {
 			rest = rest[at+1:]
 		} else if findColumn(r.history.Newest, column.Name) != nil && !r.isKey(column.Name) {
-			r.suspect(replacedColumn, column.Name, "it has moved among the source's columns, as one does that is dropped and added again, "+
+			r.addMark(replacedColumn, column.Name, "it has moved among the source's columns, as one does that is dropped and added again, "+
 				"or that trades names with another, and then older rows have another column's values")
 			return
 		}
@@ -89,9 +89,9 @@ func (r *review) compareNames(ctx context.Context) error {
 	for _, column := range without(r.columns.Newest, r.history.Newest) {
 		switch {
 		case hasName(r.history.Dropped, column.Source):
-			r.suspect(changedHiding, column.Name, "the config has ceased to leave it out, and older rows lack its values")
+			r.addMark(changedHiding, column.Name, "the config has ceased to leave it out, and older rows lack its values")
 		case streamed && r.hasReturned(column) && !r.mayBeRenamed():
-			r.suspect(replacedColumn, column.Name, "the events lacked it and have it again, so older rows may have a dropped column's values")
+			r.addMark(replacedColumn, column.Name, "the events lacked it and have it again, so older rows may have a dropped column's values")
 		}
 	}
 	for _, column := range r.lost() {

@@ -75,7 +75,7 @@ func (s *Inspection) storeStarts(ctx context.Context) (err error) {
 func (s *Inspection) noteRefusals() {
 	for t, refusal := range s.refusals {
 		if len(s.unstarted(t.Name)) > 0 {
-			t.note(refusal)
+			t.addError(refusal)
 		}
 	}
 }
@@ -150,7 +150,7 @@ func (s *Inspection) chooseFor(ctx context.Context, t *Topic, inherited map[offs
 		switch hasRows, err := s.clients.Target.Catalog.HasRows(ctx, t.Route.Table); {
 		case err != nil:
 			if fault, ok := faultIn(err); ok {
-				t.unread = fault.Finding()
+				t.readBlock = fault.Finding()
 			}
 			return nil, err
 		case hasRows:

@@ -11,14 +11,14 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// strays keeps the rules that are for none of the topics. Such a rule's topic is misspelt, or has yet to appear.
-func strays(rules []config.HidingRule, topics iter.Seq[string]) []config.HidingRule {
+// rulesWithoutTopic keeps the rules that are for none of the topics. Such a rule's topic is misspelt, or has yet to appear.
+func rulesWithoutTopic(rules []config.HidingRule, topics iter.Seq[string]) []config.HidingRule {
 	names := slices.Collect(topics)
 	return slices.DeleteFunc(rules, func(rule config.HidingRule) bool { return slices.ContainsFunc(names, rule.Covers) })
 }
 
-func (p *Checker) warnOfStrays(topics iter.Seq[string]) (findings change.Findings) {
-	for _, rule := range strays(p.Clients.Config.HidingRules(), topics) {
+func (p *Checker) warnOfRulesWithoutTopic(topics iter.Seq[string]) (findings change.Findings) {
+	for _, rule := range rulesWithoutTopic(p.Clients.Config.HidingRules(), topics) {
 		findings = append(findings, change.Finding{
 			Severity: change.Warning, Cause: rule.Key + " is for no topic that is consumed, so it hides nothing", Remedy: "unless the topic has yet to appear, correct the entry's `topic`",
 		})
@@ -26,8 +26,8 @@ func (p *Checker) warnOfStrays(topics iter.Seq[string]) (findings change.Finding
 	return findings
 }
 
-// judgeStrays blocks a topic that would write in the clear a column which a stray rule names.
-func (p *Checker) judgeStrays(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
+// checkRulesWithoutTopic blocks a topic that would write in the clear a column which a stray rule names.
+func (p *Checker) checkRulesWithoutTopic(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
 	table := p.Clients.Config.TableFor(topic)
 	exposed := slices.DeleteFunc(slices.Clone(shape.SourceNames), func(name string) bool { return !table.Exposes(name) })
 	rules := slices.DeleteFunc(p.Clients.Config.HidingRules(), func(rule config.HidingRule) bool { return !slices.ContainsFunc(exposed, rule.Matches) })
@@ -38,7 +38,7 @@ func (p *Checker) judgeStrays(ctx context.Context, topic string, shape *change.S
 	if err != nil {
 		return nil, err
 	}
-	for _, rule := range strays(rules, maps.Keys(topics)) {
+	for _, rule := range rulesWithoutTopic(rules, maps.Keys(topics)) {
 		name := exposed[slices.IndexFunc(exposed, rule.Matches)]
 		findings = append(findings, change.Finding{
 			Severity: change.Block, Column: name, Cause: fmt.Sprintf("%s is for no topic that is consumed, and may be meant for this column", rule.Key),

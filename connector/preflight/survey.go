@@ -14,8 +14,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// patience is how long a server may take over one topic, or over one question about all of them.
-const patience = 20 * time.Second
+// callTimeout is how long a server may take over one topic, or over one question about all of them.
+const callTimeout = 20 * time.Second
 
 // Inspection says where topics stand, and whether their logs can be read on from there.
 type Inspection struct {
@@ -63,11 +63,11 @@ func (p *Checker) LoadTopics(ctx context.Context, topics []string, atStart map[s
 	if err := s.storeStarts(ctx); err != nil {
 		return s, err
 	}
-	p.forEach(ctx, s.Topics, s.renewNote)
+	p.forEach(ctx, s.Topics, s.refreshWriterNote)
 	if err := s.markReplacedTables(ctx); err != nil {
 		return s, err
 	}
-	return s, s.markTwinSnapshots(ctx)
+	return s, s.markDuplicateSnapshots(ctx)
 }
 
 // Inspect surveys some topics or, if none is named, all that the config asks for. It writes nothing.
@@ -76,7 +76,7 @@ func (p *Checker) Inspect(ctx context.Context, topics ...string) (*Inspection, e
 	if err := s.read(ctx); err != nil {
 		return nil, err
 	}
-	all := s.takeAllAsFirst()
+	all := s.assumeStartNow()
 	if len(topics) == 0 {
 		topics = slices.Concat(all, p.Clients.Config.Kafka.NamedTopics()) // one that is named and missing is a block
 	}
@@ -88,8 +88,8 @@ func (p *Checker) Inspect(ctx context.Context, topics ...string) (*Inspection, e
 	return s, s.readMarks(ctx)
 }
 
-// takeAllAsFirst has the survey see topics as a worker would that started now, and returns their names.
-func (s *Inspection) takeAllAsFirst() []string {
+// assumeStartNow has the survey see topics as a worker would that started now, and returns their names.
+func (s *Inspection) assumeStartNow() []string {
 	s.atStart = map[string]bool{}
 	for name := range s.all {
 		s.atStart[name] = true
@@ -124,16 +124,16 @@ func (s *Inspection) list(names []string) {
 	for _, name := range names {
 		t := &Topic{Name: name, Kafka: s.all[name], Positions: map[int32]offsets.Position{}}
 		if t.Kafka == nil {
-			t.note(change.Blocking("the topic does not exist", "create it, or remove it from kafka.topics"))
+			t.addError(change.Blocking("the topic does not exist", "create it, or remove it from kafka.topics"))
 		} else {
-			t.note(t.Kafka.Err)
+			t.addError(t.Kafka.Err)
 		}
 		for id := range t.logs() {
 			if stored, ok := s.Stored[id]; ok {
 				t.Positions[id.Number], t.Start = stored.Position, startStored
 				if stored.Paused != "" && !t.Paused {
 					t.Paused = true
-					t.note(paused(name, stored.Paused))
+					t.addError(paused(name, stored.Paused))
 				}
 			}
 		}
@@ -171,7 +171,7 @@ func (s *Inspection) checkLogs(ctx context.Context) error {
 				continue
 			}
 			if t.Breaks[number] = broken; len(t.Breaks) == 1 {
-				t.note(fault)
+				t.addError(fault)
 			}
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // findSwap looks for a column that the source has dropped, and whose name it has given to another. The events then only
 // lack that other one, while the right values are in its column of the table.
 func (r *review) findSwap(ctx context.Context) error {
-	swap := r.swap()
+	swap := r.detectSwap()
 	if swap == nil || r.table.spelling(swap.Successor) == "" {
 		return nil
 	}
@@ -27,7 +27,7 @@ func (r *review) findSwap(ctx context.Context) error {
 // noteSwap keeps a repair from writing the former column's values over its successor's. A role that may not store that
 // stores no history of columns either, and without one a repair does not go by such records.
 func (r *review) noteSwap(ctx context.Context, at time.Time) error {
-	swap := r.swap()
+	swap := r.detectSwap()
 	if swap == nil {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (r *review) noteSwap(ctx context.Context, at time.Time) error {
 	return err
 }
 
-func (r *review) swap() *writer.Swap {
+func (r *review) detectSwap() *writer.Swap {
 	before, now := namesOf(r.history.Newest), namesOf(r.columns.Newest)
 	for _, successor := range r.lost() {
 		for at, column := range r.columns.Newest {
@@ -109,14 +109,14 @@ func isNamedAfter(name, original string) bool {
 // that Debezium sends again all look like that, so it does not block.
 func (r *review) suspectSwap(lost notes.Column) (suspected bool) {
 	at := change.IndexOfName(namesOf(r.history.Newest), lost.Name)
-	if !lost.Gained || lost.Type == nil || at < 1 || r.swap() != nil {
+	if !lost.Gained || lost.Type == nil || at < 1 || r.detectSwap() != nil {
 		return false
 	}
 	neighbour := findColumn(r.columns.Newest, r.history.Newest[at-1].Name)
 	if neighbour == nil || r.isKey(neighbour.Name) || !sameType(neighbour.Type, lost.Type) {
 		return false
 	}
-	r.suspect(replacedColumn, neighbour.Name, fmt.Sprintf("the events have lost %q, which was added behind it with the same type; "+
+	r.addMark(replacedColumn, neighbour.Name, fmt.Sprintf("the events have lost %q, which was added behind it with the same type; "+
 		"if that has taken this column's name, older rows have their right values there", lost.Name))
 	return true
 }

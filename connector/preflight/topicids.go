@@ -21,14 +21,14 @@ func (s *Inspection) adoptTopicIDs(ctx context.Context, names []string) error {
 	}
 	for name := range lacking {
 		err := s.clients.Target.Positions.Update(ctx, name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) {
-			amended := map[int32]writer.Stored{}
+			updated := map[int32]writer.Stored{}
 			for number, state := range stored {
 				if state.Position.TopicID == [16]byte{} {
 					state.Position.TopicID = s.all[name].Logs[0].TopicID
-					amended[number] = state
+					updated[number] = state
 				}
 			}
-			return amended, nil
+			return updated, nil
 		})
 		if err != nil {
 			return err

@@ -40,11 +40,11 @@ func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTa
 	if fault := JudgeTruncate(route, move.Partition, offset); fault != nil {
 		return writer.Truncate{}, fault
 	}
-	f, err := p.readFeeders(ctx, route)
+	w, err := p.readWriters(ctx, route)
 	if err != nil {
 		return writer.Truncate{}, err
 	}
-	if err := p.judgeSharedTruncate(route, f); err != nil {
+	if err := p.checkSharedTruncate(route, w); err != nil {
 		return writer.Truncate{}, err
 	}
 	only, known, err := p.rowsOfSourceTable(ctx, route, sourceTable)
@@ -57,7 +57,7 @@ func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTa
 			"delete that table's rows, if there are any, and then, "+WithSkip("", move.Partition, offset))
 	}
 	if route.Mode == change.SoftDeleteMode { // marking a row may write it again
-		if route, err = p.Guard(ctx, route, &change.Shape{KeyOnly: true}); err != nil {
+		if route, err = p.CheckExposure(ctx, route, &change.Shape{KeyOnly: true}); err != nil {
 			return writer.Truncate{}, err
 		}
 	}
@@ -73,7 +73,7 @@ func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, nam
 	at := slices.IndexFunc(tables, func(note sourceTableNote) bool { return note.Name == name })
 	if at >= 0 && tables[at].Body.KeyColumn != "" {
 		own := tables[at]
-		mixed := slices.ContainsFunc(tables, func(other sourceTableNote) bool { return other.Name != name && !keyTellsApart(own.Body, other.Body) })
+		mixed := slices.ContainsFunc(tables, func(other sourceTableNote) bool { return other.Name != name && !keyDistinguishes(own.Body, other.Body) })
 		if len(tables) > 1 || own.Body.KeyColumn == routerKeyColumn {
 			return writer.RowsWith{Column: own.Body.KeyColumn, Text: own.Body.KeyValue}, !mixed, nil
 		}
@@ -89,11 +89,11 @@ func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, nam
 	return only, !isRouted && !merges, err
 }
 
-func (p *Checker) judgeSharedTruncate(route writer.Route, f feeders) error {
-	if len(f.others) == 0 {
+func (p *Checker) checkSharedTruncate(route writer.Route, w tableWriters) error {
+	if len(w.others) == 0 {
 		return nil
 	}
 	return change.Blocking(
-		fmt.Sprintf("the source has truncated the table, which other topics feed too, such as %s of the group %q", f.others[0].Topic, f.others[0].Group),
-		"delete this source's rows, and "+ignoreTruncates+p.orForget(route, f.others[0]))
+		fmt.Sprintf("the source has truncated the table, which other topics feed too, such as %s of the group %q", w.others[0].Topic, w.others[0].Group),
+		"delete this source's rows, and "+ignoreTruncates+p.orForget(route, w.others[0]))
 }

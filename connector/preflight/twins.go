@@ -29,8 +29,8 @@ type namePair struct{ parent, partition string }
 // rowDigest stands for a row's columns and values.
 type rowDigest [sha256.Size]byte
 
-// markTwinSnapshots compares each pair of topics once, as soon as both have records.
-func (s *Inspection) markTwinSnapshots(ctx context.Context) error {
+// markDuplicateSnapshots compares each pair of topics once, as soon as both have records.
+func (s *Inspection) markDuplicateSnapshots(ctx context.Context) error {
 	pairs, err := s.uncomparedPairs(ctx)
 	if err != nil || len(pairs) == 0 {
 		return err
@@ -48,7 +48,7 @@ func (s *Inspection) markTwinSnapshots(ctx context.Context) error {
 		for _, topic := range []string{pair.parent, pair.partition} {
 			err := s.checker.Suspect(ctx, topic, time.Now(), pair.suspicion())
 			if _, mayNotStore := faultIn(err); mayNotStore && s.Topics[topic] != nil {
-				s.Topics[topic].note(err)
+				s.Topics[topic].addError(err)
 			} else if err != nil && !mayNotStore {
 				return err
 			}

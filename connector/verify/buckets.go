@@ -11,31 +11,31 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// share is the keys whose hashes lie in a range. A log is read once for each share.
-type share struct{ first, last uint64 }
+// keyRange is the keys whose hashes lie in a range. A log is read once for each share.
+type keyRange struct{ first, last uint64 }
 
 var (
-	everyKey  = share{0, math.MaxUint64}
-	shareSeed = maphash.MakeSeed()
-	errNoRoom = change.Blocking("the topic's rows do not fit the spill folder, even a small share of them at a time",
+	allKeys          = keyRange{0, math.MaxUint64}
+	keyRangeSeed     = maphash.MakeSeed()
+	errSpillTooSmall = change.Blocking("the topic's rows do not fit the spill folder, even a small share of them at a time",
 		"raise spill.limit, and see that spill.threshold is not -1")
 )
 
-func (s share) has(key []byte) bool {
-	hash := maphash.Bytes(shareSeed, key)
+func (s keyRange) has(key []byte) bool {
+	hash := maphash.Bytes(keyRangeSeed, key)
 	return s.first <= hash && hash <= s.last
 }
 
 // split returns shares that should each fit twice, given how much of the log has filled the room.
-func (s share) split(total, read int64) (parts []share, err error) {
+func (s keyRange) split(total, read int64) (parts []keyRange, err error) {
 	const mostReadings = 1024
 	count := uint64(2*total/max(read, 1) + 1)
 	width := (s.last - s.first) / count
 	if width < math.MaxUint64/mostReadings {
-		return nil, errNoRoom
+		return nil, errSpillTooSmall
 	}
 	for i := range count {
-		parts = append(parts, share{s.first + i*width, s.first + (i+1)*width - 1})
+		parts = append(parts, keyRange{s.first + i*width, s.first + (i+1)*width - 1})
 	}
 	parts[count-1].last = s.last
 	return parts, nil
@@ -82,12 +82,12 @@ const (
 	truncatedAtWord
 	recordKeyWord
 	formatWord
-	marksWord
+	softDeleteWord
 	startsAnewWord
 	headWords
 )
 
-func wordOf(flag bool) uint64 {
+func boolWord(flag bool) uint64 {
 	if flag {
 		return 1
 	}
@@ -101,7 +101,7 @@ func (b *buckets) add(s *state) error {
 	for _, word := range [headWords]uint64{
 		uint64(len(s.Key)), uint64(len(s.Row)), uint64(len(s.source.Commit)), uint64(len(s.source.Change)), uint64(len(s.sourceTable)),
 		uint64(s.binding.number), uint64(s.Partition), uint64(s.Offset), uint64(s.millis),
-		s.version, s.truncatedAt, s.recordKey, s.basisFormat, wordOf(s.SoftDelete), wordOf(s.startsAnew),
+		s.version, s.truncatedAt, s.recordKey, s.oldestKeyFormat, boolWord(s.SoftDelete), boolWord(s.startsAnew),
 	} {
 		head = binary.AppendUvarint(head, word)
 	}
@@ -172,13 +172,14 @@ func (b *buckets) decode(words [headWords]uint64, body []byte) state {
 	for i := range parts {
 		parts[i], body = body[:words[i]], body[words[i]:]
 	}
-	at, marks := moment{Record{int32(words[partitionWord]), int64(words[offsetWord])}, int64(words[millisWord])}, words[marksWord] == 1
+	at := timedRecord{recordID{int32(words[partitionWord]), int64(words[offsetWord])}, int64(words[millisWord])}
+	softDelete := words[softDeleteWord] == 1
 	return state{
-		Step:   chunk.Step{Key: parts[keySizeWord], Row: parts[rowSizeWord], SoftDelete: marks},
-		source: change.SourcePosition{Commit: string(parts[commitSizeWord]), Change: string(parts[changeSizeWord])},
-		moment: at, basis: at, basisFormat: words[formatWord], binding: b.topic.bindings[words[bindingWord]],
+		Step:        chunk.Step{Key: parts[keySizeWord], Row: parts[rowSizeWord], SoftDelete: softDelete},
+		source:      change.SourcePosition{Commit: string(parts[commitSizeWord]), Change: string(parts[changeSizeWord])},
+		timedRecord: at, oldest: at, oldestKeyFormat: words[formatWord], binding: b.topic.bindings[words[bindingWord]],
 		version: words[versionWord], truncatedAt: words[truncatedAtWord], recordKey: words[recordKeyWord],
-		sourceTable: string(parts[sourceTableSizeWord]), startsAnew: words[startsAnewWord] == 1, optional: marks,
+		sourceTable: string(parts[sourceTableSizeWord]), startsAnew: words[startsAnewWord] == 1, rowOptional: softDelete,
 	}
 }
 

@@ -14,7 +14,7 @@ func (t *topic) compare(ctx context.Context, states []*state) error {
 	if err := t.widen(ctx, states); err != nil {
 		return err
 	}
-	for b, group := range groups(states, func(s *state) *binding { return s.binding }) {
+	for b, group := range groupBy(states, func(s *state) *binding { return s.binding }) {
 		if err := b.compare(ctx, group); err != nil {
 			return err
 		}
@@ -29,13 +29,13 @@ func (b *binding) compare(ctx context.Context, states []*state) error {
 		steps[i] = s.Step
 	}
 	var found []writer.Found
-	err := retry(ctx, func(ctx context.Context) (err error) {
+	err := retryOutage(ctx, func(ctx context.Context) (err error) {
 		found, err = b.table.Compare(ctx, steps)
 		return err
 	})
 	switch {
 	case change.ClassOf(err) == change.BadRecord && len(states) == 1:
-		states[0].doubt = err
+		states[0].skipReason = err
 		return nil
 	case change.ClassOf(err) == change.BadRecord:
 		if err := b.compare(ctx, states[:len(states)/2]); err != nil {
@@ -47,7 +47,7 @@ func (b *binding) compare(ctx context.Context, states []*state) error {
 	}
 	for i, s := range states {
 		s.found = found[i]
-		s.found.Differing = slices.DeleteFunc(s.found.Differing, func(column int) bool { return slices.Contains(b.unrepeatable, column) })
+		s.found.Differing = slices.DeleteFunc(s.found.Differing, func(column int) bool { return slices.Contains(b.versionColumns, column) })
 	}
 	return nil
 }

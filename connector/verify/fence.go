@@ -17,21 +17,21 @@ const (
 	rowsPerWrite = 5000
 )
 
-// versioned is an entry and the version that it is to be written with.
-type versioned struct {
+// versionedEntry is an entry and the version that it is to be written with.
+type versionedEntry struct {
 	*chunk.Entry
 	version uint64
 }
 
 // writeFenced leaves the positions where they are. A target that compares positions refuses the write if a worker has
 // gone on in any partition, since a key can move to any. One that has versions lets every later record win.
-func (w *watch) writeFenced(ctx context.Context, b *binding, partition int32, entries []versioned) error {
+func (t *tracker) writeFenced(ctx context.Context, b *binding, partition int32, entries []versionedEntry) error {
 	open := func(number int32) *chunk.Chunk {
-		return chunk.New(offsets.Partition{Topic: w.topic.name, Number: number}, w.now[number], spill.NewStore("", 0))
+		return chunk.New(offsets.Partition{Topic: t.topic.name, Number: number}, t.now[number], spill.NewStore("", 0))
 	}
 	chunks := []*chunk.Chunk{open(partition)}
-	for number := range w.now {
-		if number != partition && !w.topic.clients.Target.Traits.Versioned && w.topic.route.Mode != change.AppendMode {
+	for number := range t.now {
+		if number != partition && !t.topic.clients.Target.Traits.Versioned && t.topic.route.Mode != change.AppendMode {
 			chunks = append(chunks, open(number))
 		}
 	}
@@ -46,7 +46,7 @@ func (w *watch) writeFenced(ctx context.Context, b *binding, partition int32, en
 			return err
 		}
 	}
-	chunks[0].To = w.now[partition]
+	chunks[0].To = t.now[partition]
 	rows := writer.Rows{Table: b.table, Chunks: chunks}
-	return w.topic.clients.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{rows}, Moves: writer.MovesOf(chunks)})
+	return t.topic.clients.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{rows}, Moves: writer.MovesOf(chunks)})
 }

@@ -22,7 +22,7 @@ type earlierParts struct {
 	// cells are those of the columns that the state lacks, in the order of their names.
 	cells []earlierCell
 	// first is the record that the parts begin with. If isDelete, there is nothing before them.
-	first    Record
+	first    recordID
 	exist    bool
 	isDelete bool
 	// hasGap says that some record between them could not be taken in.
@@ -34,7 +34,7 @@ type earlierCell struct {
 	binding *binding
 	index   int
 	field   chunk.Field
-	basis   moment
+	oldest  timedRecord
 }
 
 func (c earlierCell) column() change.Column { return c.binding.shape.Columns[c.index] }
@@ -53,20 +53,20 @@ func partsBefore(next, earlier *state) earlierParts {
 	case !next.binding.isPartial && !next.SoftDelete, next.deleted():
 		return earlierParts{}
 	case next.Partition != earlier.Partition, next.startsAnew && !earlier.deleted():
-		return earlierParts{first: next.Record, exist: true, hasGap: true}
+		return earlierParts{first: next.recordID, exist: true, hasGap: true}
 	case earlier.deleted():
-		return earlierParts{first: earlier.Record, exist: true, isDelete: true}
+		return earlierParts{first: earlier.recordID, exist: true, isDelete: true}
 	}
 	parts := earlier.before
 	if !parts.exist {
-		parts.first, parts.exist = earlier.Record, true
+		parts.first, parts.exist = earlier.recordID, true
 	}
 	if next.SoftDelete || next.binding == earlier.binding { // the state keeps its shape
 		return parts
 	}
 	for index, field := range earlier.fields() {
 		if !field.IsUnchanged() && !next.hasOwn(earlier.binding.shape.Columns[index].Name) {
-			parts.cells = append(parts.cells, earlierCell{earlier.binding, index, bytes.Clone(field), earlier.basis})
+			parts.cells = append(parts.cells, earlierCell{earlier.binding, index, bytes.Clone(field), earlier.oldest})
 		}
 	}
 	parts.cells = slices.DeleteFunc(parts.cells, func(c earlierCell) bool { return next.hasOwn(c.column().Name) })
@@ -88,14 +88,14 @@ func (t *topic) widen(ctx context.Context, states []*state) error {
 			return err
 		}
 		if wide.fault != nil {
-			s.doubt = wide.fault
+			s.skipReason = wide.fault
 			continue
 		}
 		var fields []chunk.Field
 		for _, cell := range cells {
 			fields = append(fields, cell.field)
-			if cell.basis.Offset < s.basis.Offset {
-				s.basis = cell.basis
+			if cell.oldest.Offset < s.oldest.Offset {
+				s.oldest = cell.oldest
 			}
 		}
 		s.Row = slices.Concat(slices.Insert(s.fields(), endOfRow(s.binding.shape), fields...)...)
@@ -135,17 +135,17 @@ func (t *topic) widenedBinding(ctx context.Context, narrow *binding, cells []ear
 
 // hasAllParts reports whether a partial row that the table lacks can be made from its state. Had the key had a row before
 // a record that was never applied, the table would have that.
-func (w *watch) hasAllParts(s *state) bool {
-	first := s.Record
+func (t *tracker) hasAllParts(s *state) bool {
+	first := s.recordID
 	if s.before.exist {
 		first = s.before.first
 	}
-	isLogWhole := len(w.trail.expired) == 0 && len(w.trail.holes) == 0
-	return !s.before.hasGap && !s.rival.exists && (s.before.isDelete || isLogWhole || w.topic.unapplied[first])
+	isLogWhole := len(t.cursor.expired) == 0 && len(t.cursor.gaps) == 0
+	return !s.before.hasGap && !s.elsewhere.exists && (s.before.isDelete || isLogWhole || t.topic.unapplied[first])
 }
 
 // accountsFor reports whether a state tells what has become of each column that a claim's record writes.
-func (s *state) accountsFor(c *claim) bool {
+func (s *state) accountsFor(c *replayItem) bool {
 	deletedSince := s.before.isDelete && s.before.first.Partition == c.Partition.Number && s.before.first.Offset > c.Offset
 	if !s.binding.isPartial || s.deleted() || deletedSince {
 		return true

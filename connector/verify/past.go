@@ -11,12 +11,12 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// past is what the target remembers of a topic, and the log does not show.
-type past struct {
-	// cuts have set the table apart from the records before them.
-	cuts []notes.HistoryEntry
+// history is what the target remembers of a topic, and the log does not show.
+type history struct {
+	// cutoffs have set the table apart from the records before them.
+	cutoffs []notes.HistoryEntry
 	// skipped are the records that `offsets skip` has passed over.
-	skipped    []Record
+	skipped    []recordID
 	keyFormats []notes.Note[notes.KeyFormat]
 	// marks include the dismissed ones.
 	marks []notes.Mark
@@ -24,7 +24,7 @@ type past struct {
 	columns notes.Columns
 }
 
-func (t *topic) readPast(ctx context.Context) (p past, err error) {
+func (t *topic) readHistory(ctx context.Context) (p history, err error) {
 	columns, err := notes.ColumnHistory.Of(ctx, t.clients.Notes, t.name) // first, since a swap is stored before these change
 	if err != nil {
 		return p, err
@@ -32,19 +32,19 @@ func (t *topic) readPast(ctx context.Context) (p past, err error) {
 	if len(columns) > 0 {
 		p.columns = columns[0].Body
 	}
-	history, err := t.clients.Notes.History(ctx, t.name)
+	entries, err := t.clients.Notes.History(ctx, t.name)
 	if err != nil {
 		return p, err
 	}
-	for _, entry := range history {
+	for _, entry := range entries {
 		switch {
 		case !(offsets.Position{TopicID: entry.TopicID}).InTopic(t.logs[0].TopicID):
 		case entry.Action == notes.Skip:
 			for number, offset := range entry.Offsets {
-				p.skipped = append(p.skipped, Record{number, offset})
+				p.skipped = append(p.skipped, recordID{number, offset})
 			}
 		default:
-			p.cuts = append(p.cuts, entry)
+			p.cutoffs = append(p.cutoffs, entry)
 		}
 	}
 	p.addUnnotedRewinds(t.stored)
@@ -57,43 +57,43 @@ func (t *topic) readPast(ctx context.Context) (p past, err error) {
 }
 
 // addUnnotedRewinds is for the resets of a release that kept no history. A position tells only where it stood before.
-func (p *past) addUnnotedRewinds(stored positions) {
-	if slices.ContainsFunc(p.cuts, func(cut notes.HistoryEntry) bool { return cut.Action == notes.Reset }) {
+func (p *history) addUnnotedRewinds(stored positions) {
+	if slices.ContainsFunc(p.cutoffs, func(cutoff notes.HistoryEntry) bool { return cutoff.Action == notes.Reset }) {
 		return
 	}
 	rewind := notes.HistoryEntry{Action: notes.Reset, Offsets: map[int32]int64{}}
 	for number, position := range stored {
 		rewind.Offsets[number] = position.FloorOffset
 	}
-	p.cuts = append(p.cuts, rewind)
+	p.cutoffs = append(p.cutoffs, rewind)
 }
 
 const ignoredTruncate = "a truncate that was not applied"
 
-var cutNames = map[notes.Action]string{
+var cutoffNames = map[notes.Action]string{
 	notes.Reset: "`offsets reset`", notes.Gap: "`offsets accept`", notes.Truncate: ignoredTruncate, notes.Prune: "a prune",
 	notes.Snapshot: "a snapshot", notes.Swap: "one column took another's name",
 }
 
-func errBefore(cut string) error {
-	return change.Blocking("the key's record is from before "+cut+", so it says nothing of the row", snapshotAgain)
+func errOlderThan(cutoff string) error {
+	return change.Blocking("the key's record is from before "+cutoff+", so it says nothing of the row", snapshotAgain)
 }
 
-// overrules says what has been done to the table since a state's basis, or returns nil.
-func (p *past) overrules(s *state) error {
-	for _, cut := range slices.Backward(p.cuts) {
-		if cut.Column != "" && s.kind() != Missing && !s.differsIn(cut.Column) {
+// whyOutdated says what has been done to the table since a state's basis, or returns nil.
+func (p *history) whyOutdated(s *state) error {
+	for _, cutoff := range slices.Backward(p.cutoffs) {
+		if cutoff.Column != "" && s.kind() != Missing && !s.differsIn(cutoff.Column) {
 			continue
 		}
-		offset, named := cut.Offsets[s.basis.Partition]
-		if (named && s.basis.Offset < offset) || (!named && s.basis.millis <= cut.At.UnixMilli()) {
-			return errBefore(cmp.Or(cutNames[cut.Action], string(cut.Action)))
+		offset, named := cutoff.Offsets[s.oldest.Partition]
+		if (named && s.oldest.Offset < offset) || (!named && s.oldest.millis <= cutoff.At.UnixMilli()) {
+			return errOlderThan(cmp.Or(cutoffNames[cutoff.Action], string(cutoff.Action)))
 		}
 	}
 	// The remedy of a mark on a column is to set its values right, which the old records know nothing of.
 	for _, mark := range p.marks {
-		if s.basis.millis <= mark.Since.UnixMilli() && s.differsIn(mark.Column) {
-			return errBefore("its column became suspect")
+		if s.oldest.millis <= mark.Since.UnixMilli() && s.differsIn(mark.Column) {
+			return errOlderThan("its column became suspect")
 		}
 	}
 	return nil
@@ -103,16 +103,16 @@ func hasColumn(columns []notes.Column, name string) bool {
 	return slices.ContainsFunc(columns, func(c notes.Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
-// explainsLack reports whether workers have seen the source lose all of a shape's columns that the table lacks. They
+// explainsMissing reports whether workers have seen the source lose all of a shape's columns that the table lacks. They
 // have then noted any that took another's name.
-func (p *past) explainsLack(b *binding) bool {
-	return !slices.ContainsFunc(b.lacked, func(name string) bool {
+func (p *history) explainsMissing(b *binding) bool {
+	return !slices.ContainsFunc(b.missing, func(name string) bool {
 		return !hasColumn(p.columns.Gone, name) || hasColumn(p.columns.Newest, name)
 	})
 }
 
-func (p *past) hasOtherKeyFormatSince(s *state) bool {
+func (p *history) hasOtherKeyFormatSince(s *state) bool {
 	return slices.ContainsFunc(p.keyFormats, func(note notes.Note[notes.KeyFormat]) bool {
-		return note.Body.Format != s.basisFormat && note.Body.Millis >= s.basis.millis
+		return note.Body.Format != s.oldestKeyFormat && note.Body.Millis >= s.oldest.millis
 	})
 }

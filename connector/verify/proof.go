@@ -28,27 +28,27 @@ var (
 
 // isUnexplained reports whether a doubt is about a difference that will stay, and that nothing which was done to the
 // table accounts for.
-func isUnexplained(doubt error) bool {
-	return slices.Contains([]error{errUnordered, errExpired, errCompacted, errOtherKeys, errRenamed}, doubt)
+func isUnexplained(reason error) bool {
+	return slices.Contains([]error{errUnordered, errExpired, errCompacted, errOtherKeys, errRenamed}, reason)
 }
 
-// unproven says why the log does not prove that a state which differs is its key's newest, or returns nil.
-func (w *watch) unproven(s *state) error {
-	if err := w.topic.past.overrules(s); err != nil || w.topic.route.Mode == change.AppendMode {
+// whyUnproven says why the log does not prove that a state which differs is its key's newest, or returns nil.
+func (t *tracker) whyUnproven(s *state) error {
+	if err := t.topic.history.whyOutdated(s); err != nil || t.topic.route.Mode == change.AppendMode {
 		return err
 	}
 	switch {
-	case w.trail.ignoredTruncates.mayFollow(s.basis):
-		return errBefore(ignoredTruncate)
-	case s.isContested():
+	case t.cursor.ignoredTruncates.mayFollow(s.oldest):
+		return errOlderThan(ignoredTruncate)
+	case s.isOrderUncertain():
 		return errUnordered
-	case w.trail.expired.mayFollow(s.basis):
+	case t.cursor.expired.mayFollow(s.oldest):
 		return errExpired
-	case w.trail.unexplained.otherMayFollow(s):
+	case t.cursor.unexplained.otherMayFollow(s):
 		return errOtherKeys
-	case w.trail.holes.mayFollow(s.basis) && !w.survivesCompaction(s):
+	case t.cursor.gaps.mayFollow(s.oldest) && !t.survivesCompaction(s):
 		return errCompacted
-	case (s.kind() == Different || s.kind() == Missing) && (!w.topic.past.explainsLack(s.binding) || w.trail.lacking.mayFollow(s.basis)):
+	case (s.kind() == Different || s.kind() == Missing) && (!t.topic.history.explainsMissing(s.binding) || t.cursor.missingColumns.mayFollow(s.oldest)):
 		return errRenamed
 	}
 	return nil
@@ -56,25 +56,25 @@ func (w *watch) unproven(s *state) error {
 
 // survivesCompaction reports whether a later record of the key would have left a trace. Compaction keeps the last record
 // of each key's bytes in each partition, unless that is a tombstone.
-func (w *watch) survivesCompaction(s *state) bool {
-	furthest := w.scout
-	if furthest.distanceTo(w.trail.at) > 0 {
-		furthest = w.trail
+func (t *tracker) survivesCompaction(s *state) bool {
+	furthest := t.ahead
+	if furthest.distanceTo(t.cursor.at) > 0 {
+		furthest = t.cursor
 	}
 	if s.binding.source.KeyedByRow {
 		return false // a record may have been replaced by one of another row
 	}
 	// Had a worker applied a tombstone, the row would be gone.
-	hardDeletes := w.topic.route.Mode != change.SoftDeleteMode && !w.topic.route.IgnoreDeletes
-	if hardDeletes && s.found.Rows > 0 && s.basis == s.moment && !furthest.hasHoleBeyond(w.now) {
+	hardDeletes := t.topic.route.Mode != change.SoftDeleteMode && !t.topic.route.IgnoreDeletes
+	if hardDeletes && s.found.Rows > 0 && s.oldest == s.timedRecord && !furthest.hasGapBeyond(t.now) {
 		return true
 	}
-	return !w.topic.past.hasOtherKeyFormatSince(s) && furthest.keysHaveStayed(s)
+	return !t.topic.history.hasOtherKeyFormatSince(s) && furthest.keysHaveStayed(s)
 }
 
-func (r *trail) hasHoleBeyond(stored positions) bool {
-	for number, hole := range r.holes {
-		if hole.Offset >= stored[number].NextOffset {
+func (r *logCursor) hasGapBeyond(stored positions) bool {
+	for number, gap := range r.gaps {
+		if gap.Offset >= stored[number].NextOffset {
 			return true
 		}
 	}
@@ -82,9 +82,9 @@ func (r *trail) hasHoleBeyond(stored positions) bool {
 }
 
 // keysHaveStayed reports whether all keys have kept their bytes and their partitions since a state's basis.
-func (r *trail) keysHaveStayed(s *state) bool {
-	for _, hole := range r.holes {
-		if hole.millis == unknownMillis {
+func (r *logCursor) keysHaveStayed(s *state) bool {
+	for _, gap := range r.gaps {
+		if gap.millis == unknownMillis {
 			return false
 		}
 	}
@@ -96,45 +96,45 @@ func (r *trail) keysHaveStayed(s *state) bool {
 	}
 	// Partitions are added at the end. The basis itself must be in its place too.
 	newest, exists := r.first[int32(len(r.at)-1)]
-	fromBasis := moment{Record{s.basis.Partition, s.basis.Offset - 1}, s.basis.millis}
-	return exists && newest.millis <= s.basis.millis && !r.misplaced.mayFollow(fromBasis)
+	fromOldest := timedRecord{recordID{s.oldest.Partition, s.oldest.Offset - 1}, s.oldest.millis}
+	return exists && newest.millis <= s.oldest.millis && !r.misplaced.mayFollow(fromOldest)
 }
 
-// prove gives a doubt to each state whose difference has no proof.
-func (w *watch) prove(ctx context.Context, states []*state) error {
-	var outlasting []*state
-	for _, s := range keep(states, (*state).differs) {
-		s.doubt = w.unproven(s)
-		hole, found := w.trail.holes[s.basis.Partition]
-		if s.doubt == nil && found && hole.Offset > s.basis.Offset && w.topic.route.Mode != change.AppendMode {
-			outlasting = append(outlasting, s)
+// skipUnproven gives a doubt to each state whose difference has no proof.
+func (t *tracker) skipUnproven(ctx context.Context, states []*state) error {
+	var beforeGap []*state
+	for _, s := range filter(states, (*state).differs) {
+		s.skipReason = t.whyUnproven(s)
+		gap, found := t.cursor.gaps[s.oldest.Partition]
+		if s.skipReason == nil && found && gap.Offset > s.oldest.Offset && t.topic.route.Mode != change.AppendMode {
+			beforeGap = append(beforeGap, s)
 		}
 	}
-	if len(outlasting) == 0 {
+	if len(beforeGap) == 0 {
 		return nil
 	}
-	return retry(ctx, func(ctx context.Context) error { return w.requireInLog(ctx, outlasting) })
+	return retryOutage(ctx, func(ctx context.Context) error { return t.requireInLog(ctx, beforeGap) })
 }
 
 // requireInLog reads the states' records again. Compaction removes a key's oldest records first, so one that it has
 // removed since it was read may have taken later ones along, which had yet to be read.
-func (w *watch) requireInLog(ctx context.Context, states []*state) error {
-	now, err := w.topic.describeAgain(ctx)
+func (t *tracker) requireInLog(ctx context.Context, states []*state) error {
+	now, err := t.topic.describeInKafka(ctx)
 	if err != nil {
 		return err
 	}
-	unseen := groups(states, func(s *state) Record { return s.basis.Record })
+	unseen := groupBy(states, func(s *state) recordID { return s.oldest.recordID })
 	ranges := map[offsets.Partition]kafka.Range{}
-	for number, group := range groups(states, func(s *state) int32 { return s.basis.Partition }) {
+	for number, group := range groupBy(states, func(s *state) int32 { return s.oldest.Partition }) {
 		wanted := make([]int64, len(group))
 		for i, s := range group {
-			wanted[i] = s.basis.Offset
+			wanted[i] = s.oldest.Offset
 		}
 		from := max(slices.Min(wanted), now.Logs[number].StartOffset)
-		ranges[offsets.Partition{Topic: w.topic.name, Number: number}] = kafka.Range{From: from, To: slices.Max(wanted) + 1}
+		ranges[offsets.Partition{Topic: t.topic.name, Number: number}] = kafka.Range{From: from, To: slices.Max(wanted) + 1}
 	}
-	err = w.topic.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
-		delete(unseen, Record{record.Partition, record.Offset})
+	err = t.topic.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+		delete(unseen, recordID{record.Partition, record.Offset})
 		return true, nil
 	})
 	if err != nil {
@@ -142,7 +142,7 @@ func (w *watch) requireInLog(ctx context.Context, states []*state) error {
 	}
 	for _, group := range unseen {
 		for _, s := range group {
-			s.doubt = errCompacted
+			s.skipReason = errCompacted
 		}
 	}
 	return nil

@@ -54,7 +54,7 @@ func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned
 	if err != nil {
 		return result, err
 	}
-	err = untilSteady(func() error {
+	err = restartIfStale(func() error {
 		t, err := openTopic(ctx, o, options.Topic)
 		if err != nil {
 			return err
@@ -87,7 +87,7 @@ type pruning struct {
 	// binding is that of the last row since then.
 	binding *binding
 	// stale have yet to be deleted.
-	stale pile
+	stale stateList
 	// evidence has the latest timestamp of the records since the time that give each suspicion.
 	evidence map[change.Suspicion]time.Time
 }
@@ -101,16 +101,16 @@ func (p *pruning) run(ctx context.Context) error {
 		return err
 	}
 	if p.options.Delete {
-		if err := retry(ctx, p.announce); err != nil {
+		if err := retryOutage(ctx, p.recordPrune); err != nil {
 			return err
 		}
 	}
-	for shares := []share{everyKey}; len(shares) > 0; shares = shares[1:] {
-		err := p.pruneShare(ctx, shares[0])
+	for ranges := []keyRange{allKeys}; len(ranges) > 0; ranges = ranges[1:] {
+		err := p.pruneRange(ctx, ranges[0])
 		if errors.Is(err, spill.ErrFull) {
-			var smaller []share
-			smaller, err = shares[0].split(1, 1)
-			shares = append(shares, smaller...)
+			var smaller []keyRange
+			smaller, err = ranges[0].split(1, 1)
+			ranges = append(ranges, smaller...)
 		}
 		if err != nil {
 			return err
@@ -119,11 +119,11 @@ func (p *pruning) run(ctx context.Context) error {
 	if !p.options.Delete {
 		return nil
 	}
-	return retry(ctx, func(ctx context.Context) error { return p.clearMarks(ctx, snapshot) })
+	return retryOutage(ctx, func(ctx context.Context) error { return p.clearMarks(ctx, snapshot) })
 }
 
 // clearMarks first dates each mark by its latest evidence, since a worker stores only the first.
-func (p *pruning) clearMarks(ctx context.Context, snapshot span) error {
+func (p *pruning) clearMarks(ctx context.Context, snapshot snapshotSpan) error {
 	standing, err := p.topic.clients.Notes.Marks(ctx, p.topic.name)
 	if err != nil {
 		return err
@@ -136,7 +136,7 @@ func (p *pruning) clearMarks(ctx context.Context, snapshot span) error {
 			return err
 		}
 	}
-	if p.result.Cleared, err = p.topic.clients.Notes.Clear(ctx, p.topic.name, snapshot.mends); err != nil {
+	if p.result.Cleared, err = p.topic.clients.Notes.Clear(ctx, p.topic.name, snapshot.resolves); err != nil {
 		return err
 	}
 	standing, err = p.topic.clients.Notes.Marks(ctx, p.topic.name)
@@ -151,7 +151,7 @@ func (p *pruning) refuseRoute() error {
 		return exit.Refuse("the topic is in append mode, so its table is meant to keep every record", noNeed)
 	case p.topic.route.IgnoreDeletes:
 		return exit.Refuse("the topic has `deletes: ignore`, so its table is meant to keep the rows that the source has deleted", noNeed)
-	case p.topic.hasOtherFeeders:
+	case p.topic.hasOtherWriters:
 		return exit.Refuse("other topics or groups feed the table too, and their rows are in none of this topic's records", byHand(p.topic.name))
 	case len(p.topic.columns) == 0:
 		return exit.Refuse("the table does not exist", "see `tailrace status`")
@@ -161,8 +161,8 @@ func (p *pruning) refuseRoute() error {
 
 // ends returns how far the log can be read now.
 func (p *pruning) ends(ctx context.Context) (ends map[int32]int64, err error) {
-	err = retry(ctx, func(ctx context.Context) error {
-		found, err := p.topic.describeAgain(ctx)
+	err = retryOutage(ctx, func(ctx context.Context) error {
+		found, err := p.topic.describeInKafka(ctx)
 		if err != nil {
 			return err
 		}
@@ -176,10 +176,10 @@ func (p *pruning) ends(ctx context.Context) (ends map[int32]int64, err error) {
 }
 
 // findSnapshot reads the log since the time, and refuses unless that has a whole snapshot which workers have applied.
-func (p *pruning) findSnapshot(ctx context.Context) (whole span, err error) {
-	var carried []notes.Note[notes.SourceTable]
-	err = retry(ctx, func(ctx context.Context) (err error) {
-		if carried, err = notes.SourceTables.Of(ctx, p.topic.clients.Notes, p.topic.name); err == nil {
+func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err error) {
+	var sourceTables []notes.Note[notes.SourceTable]
+	err = retryOutage(ctx, func(ctx context.Context) (err error) {
+		if sourceTables, err = notes.SourceTables.Of(ctx, p.topic.clients.Notes, p.topic.name); err == nil {
 			p.from, err = p.topic.clients.Kafka.OffsetsAt(ctx, p.topic.name, p.options.Before)
 		}
 		return err
@@ -214,10 +214,10 @@ func (p *pruning) findSnapshot(ctx context.Context) (whole span, err error) {
 	if err := p.refuseExpired(found); err != nil {
 		return whole, err
 	}
-	if whole, err = found.whole(carried); err != nil {
+	if whole, err = found.whole(sourceTables); err != nil {
 		return whole, err
 	}
-	return whole, retry(ctx, func(ctx context.Context) error { return p.refuseUnapplied(ctx, found) })
+	return whole, retryOutage(ctx, func(ctx context.Context) error { return p.refuseUnapplied(ctx, found) })
 }
 
 // takeShape refuses records whose keys cannot be held against each other.
@@ -266,13 +266,13 @@ func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
 		return err
 	}
 	stored := writer.OfTopic(all, p.topic.name)
-	clashes := slices.ContainsFunc(slices.Collect(maps.Values(stored)), func(s writer.Stored) bool {
+	hasConflict := slices.ContainsFunc(slices.Collect(maps.Values(stored)), func(s writer.Stored) bool {
 		return strings.Contains(s.Problem, uniqueViolation)
 	})
 	for _, number := range slices.Sorted(maps.Keys(p.from)) {
 		next := stored[number].Position.NextOffset
 		last, hasRows := found.lastRows[number]
-		if next < p.from[number] || (hasRows && next <= last && !clashes) {
+		if next < p.from[number] || (hasRows && next <= last && !hasConflict) {
 			return exit.Refuse(fmt.Sprintf("the position of partition %d has not passed the snapshot", number),
 				"let a worker catch up; `tailrace status` shows where it stands")
 		}
@@ -280,9 +280,9 @@ func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
 	return nil
 }
 
-// announce stores the prune before any row goes, so that no repair brings one back. The new generation fences a repair
+// recordPrune stores the prune before any row goes, so that no repair brings one back. The new generation fences a repair
 // that is under way.
-func (p *pruning) announce(ctx context.Context) error {
+func (p *pruning) recordPrune(ctx context.Context) error {
 	entry := notes.HistoryEntry{Action: notes.Prune, At: p.options.Before, TopicID: p.topic.logs[0].TopicID, Offsets: p.from}
 	if err := p.topic.clients.Notes.Record(ctx, p.topic.name, entry); err != nil {
 		return err

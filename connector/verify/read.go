@@ -20,10 +20,10 @@ const maxUnreadableKeys = 200_000
 
 // reader turns records into states.
 type reader struct {
-	topic   *topic
-	trail   *trail
-	streams map[int32]*decode.Stream
-	placer  kgo.TopicPartitioner
+	topic       *topic
+	cursor      *logCursor
+	streams     map[int32]*decode.Stream
+	partitioner kgo.TopicPartitioner
 	// sources has the last source position that each partition has had, which stands in for a tombstone's.
 	sources     map[int32]change.SourcePosition
 	sourceTable lastSourceTable
@@ -43,74 +43,74 @@ func (l *lastSourceTable) of(o *change.Origin) string {
 	return l.name
 }
 
-func (t *topic) newReader(trail *trail) *reader {
+func (t *topic) newReader(cursor *logCursor) *reader {
 	return &reader{
-		topic: t, trail: trail, streams: map[int32]*decode.Stream{}, sources: map[int32]change.SourcePosition{},
-		placer: kgo.StickyKeyPartitioner(nil).ForTopic(t.name),
+		topic: t, cursor: cursor, streams: map[int32]*decode.Stream{}, sources: map[int32]change.SourcePosition{},
+		partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(t.name),
 	}
 }
 
-func (t *topic) rangesTo(trail *trail, ends positions) map[offsets.Partition]kafka.Range {
+func (t *topic) rangesTo(cursor *logCursor, ends positions) map[offsets.Partition]kafka.Range {
 	ranges := map[offsets.Partition]kafka.Range{}
 	for number, end := range ends {
-		ranges[offsets.Partition{Topic: t.name, Number: number}] = kafka.Range{From: trail.at[number].NextOffset, To: end.NextOffset}
+		ranges[offsets.Partition{Topic: t.name, Number: number}] = kafka.Range{From: cursor.at[number].NextOffset, To: end.NextOffset}
 	}
 	return ranges
 }
 
 // read takes a trail on to the ends, and shows visit the state in which each record leaves a key. That is valid only
 // during the call.
-func (t *topic) read(ctx context.Context, trail *trail, ends positions, visit func(*state) error) error {
-	r, ranges := t.newReader(trail), t.rangesTo(trail, ends)
+func (t *topic) read(ctx context.Context, cursor *logCursor, ends positions, visit func(*state) error) error {
+	r, ranges := t.newReader(cursor), t.rangesTo(cursor, ends)
 	if err := t.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) { return true, r.take(ctx, record, visit) }); err != nil {
 		return err
 	}
 	for number, end := range ends { // the last offsets may be a hole
-		trail.skipTo(number, end.NextOffset)
+		cursor.skipTo(number, end.NextOffset)
 	}
 	return nil
 }
 
 func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state) error) error {
-	trail := r.trail
-	reached := trail.pass(record)
+	cursor := r.cursor
+	reached := cursor.advance(record)
 	if record.Attrs.IsControl() {
 		return nil
 	}
-	trail.records++
-	version := trail.at[record.Partition].LastVersion
+	cursor.records++
+	version := cursor.at[record.Partition].LastVersion
 	b, fault, err := r.encode(ctx, record, version)
 	switch c := &r.change; {
 	case err != nil:
 		return err
 	case fault != nil:
-		return r.passOver(ctx, record, reached, fault)
+		return r.noteUnreadable(ctx, record, reached, fault)
 	case c.Op == change.Truncate && len(r.topic.logs) == 1:
-		trail.truncatedAt[c.Origin.SourceTable()] = version
+		cursor.truncatedAt[c.Origin.SourceTable()] = version
 	case c.Op == change.Truncate:
-		trail.unorderedTruncates[record.Partition] = reached
+		cursor.unorderedTruncates[record.Partition] = reached
 	case c.Op == change.Skip && c.Event == change.Truncated:
-		trail.ignoredTruncates[record.Partition] = reached
+		cursor.ignoredTruncates[record.Partition] = reached
 	}
 	if b == nil {
 		return nil
 	}
-	trail.formats.add(r.change.Origin.KeyFormat, reached)
-	if len(r.topic.logs) > 1 && (record.Key == nil || r.placer.Partition(record, len(r.topic.logs)) != int(record.Partition)) {
-		trail.misplaced[record.Partition] = reached
+	cursor.formats.add(r.change.Origin.KeyFormat, reached)
+	if len(r.topic.logs) > 1 && (record.Key == nil || r.partitioner.Partition(record, len(r.topic.logs)) != int(record.Partition)) {
+		cursor.misplaced[record.Partition] = reached
 	}
-	if !r.topic.past.explainsLack(b) && !r.topic.unapplied[reached.Record] && r.change.Op == change.Upsert && !r.change.SoftDelete {
-		trail.lacking[record.Partition] = reached
+	if !r.topic.history.explainsMissing(b) && !r.topic.unapplied[reached.recordID] && r.change.Op == change.Upsert && !r.change.SoftDelete {
+		cursor.missingColumns[record.Partition] = reached
 	}
 	left := r.stateOf(record, b, version)
-	unreadable, follows := trail.unreadable[left.recordKey]
+	unreadable, follows := cursor.unreadable[left.recordKey]
 	if follows && unreadable.Partition == record.Partition && record.Key != nil {
-		delete(trail.unreadable, left.recordKey)
+		delete(cursor.unreadable, left.recordKey)
 	}
 	left.startsAnew = left.startsAnew || follows
 	for _, step := range r.stepsOf(b) {
 		r.state = left
-		r.state.Step, r.state.optional = step, step.SoftDelete
+		r.state.Step, r.state.rowOptional = step, step.SoftDelete
 		if err := visit(&r.state); err != nil {
 			return err
 		}
@@ -120,15 +120,15 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 
 // stateOf returns what the steps of the record that has just been encoded have in common.
 func (r *reader) stateOf(record *kgo.Record, b *binding, version uint64) state {
-	c, at := &r.change, moment{Record{record.Partition, record.Offset}, record.Timestamp.UnixMilli()}
+	c, at := &r.change, timedRecord{recordID{record.Partition, record.Offset}, record.Timestamp.UnixMilli()}
 	if len(r.topic.logs) > 1 && c.Event != change.Tombstoned {
 		r.sources[record.Partition] = r.streams[record.Partition].SourcePosition()
 	}
 	sourceTable := r.sourceTable.of(&c.Origin)
 	return state{
-		moment: at, basis: at, basisFormat: c.Origin.KeyFormat, binding: b, version: version, recordKey: hashKey(record),
-		sourceTable: sourceTable, source: r.sources[record.Partition], truncatedAt: r.trail.lastTruncate(sourceTable),
-		startsAnew: c.Event == change.Inserted || c.Origin.KeyChange == change.NewKeyHalf, movesAway: c.Origin.KeyChange == change.OldKeyHalf,
+		timedRecord: at, oldest: at, oldestKeyFormat: c.Origin.KeyFormat, binding: b, version: version, recordKey: hashKey(record),
+		sourceTable: sourceTable, source: r.sources[record.Partition], truncatedAt: r.cursor.lastTruncate(sourceTable),
+		startsAnew: c.Event == change.Inserted || c.Origin.KeyChange == change.NewKeyHalf, isOldKey: c.Origin.KeyChange == change.OldKeyHalf,
 	}
 }
 
@@ -180,18 +180,18 @@ func (r *reader) encodeKey(ctx context.Context, record *kgo.Record) (*binding, e
 	return b, nil
 }
 
-func (r *reader) passOver(ctx context.Context, record *kgo.Record, reached moment, fault *change.Fault) error {
-	trail := r.trail
-	if trail.unreadableCount++; trail.firstUnreadable == nil {
-		trail.firstUnreadable = change.Blocking(fmt.Sprintf("%s@%d: %v", kafka.PartitionOf(record), record.Offset, fault), fault.Remedy)
+func (r *reader) noteUnreadable(ctx context.Context, record *kgo.Record, reached timedRecord, fault *change.Fault) error {
+	cursor := r.cursor
+	if cursor.unreadableCount++; cursor.firstUnreadable == nil {
+		cursor.firstUnreadable = change.Blocking(fmt.Sprintf("%s@%d: %v", kafka.PartitionOf(record), record.Offset, fault), fault.Remedy)
 	}
 	if r.topic.route.Mode == change.AppendMode {
 		return nil // no other record is about its row
 	}
-	if trail.unreadable[hashKey(record)] = (Record{record.Partition, record.Offset}); len(trail.unreadable) > maxUnreadableKeys {
-		return change.Blocking("too many records cannot be read; the first is "+trail.firstUnreadable.Cause, trail.firstUnreadable.Remedy)
+	if cursor.unreadable[hashKey(record)] = (recordID{record.Partition, record.Offset}); len(cursor.unreadable) > maxUnreadableKeys {
+		return change.Blocking("too many records cannot be read; the first is "+cursor.firstUnreadable.Cause, cursor.firstUnreadable.Remedy)
 	}
-	if r.topic.unapplied[reached.Record] {
+	if r.topic.unapplied[reached.recordID] {
 		return nil
 	}
 	if r.change.Origin.KeyFormat == 0 {
@@ -199,6 +199,6 @@ func (r *reader) passOver(ctx context.Context, record *kgo.Record, reached momen
 			return err
 		}
 	}
-	trail.unexplained.add(r.change.Origin.KeyFormat, reached)
+	cursor.unexplained.add(r.change.Origin.KeyFormat, reached)
 	return nil
 }

@@ -10,11 +10,11 @@ import (
 )
 
 // repair writes states whose differences have just been confirmed, and compares them again.
-func (w *watch) repair(ctx context.Context, states []*state) error {
-	left, err := w.writeCaughtUp(ctx, states)
+func (t *tracker) repair(ctx context.Context, states []*state) error {
+	left, err := t.writeCaughtUp(ctx, states)
 	if err == nil && len(left) > 0 {
-		err = w.topic.operator.WhilePaused(ctx, w.topic.name, byRepair, func() (err error) {
-			left, err = w.writeCaughtUp(ctx, left)
+		err = t.topic.operator.WhilePaused(ctx, t.topic.name, byRepair, func() (err error) {
+			left, err = t.writeCaughtUp(ctx, left)
 			return err
 		})
 	}
@@ -22,24 +22,24 @@ func (w *watch) repair(ctx context.Context, states []*state) error {
 		return err
 	}
 	for _, s := range left {
-		s.failure = errUnsettled
+		s.writeError = errStillChanging
 	}
-	if err := w.topic.compare(ctx, states); err != nil {
+	if err := t.topic.compare(ctx, states); err != nil {
 		return err
 	}
-	return w.confirm(ctx, states)
+	return t.confirm(ctx, states)
 }
 
 // writeCaughtUp returns the states that have lost every race with a worker.
-func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, error) {
+func (t *tracker) writeCaughtUp(ctx context.Context, states []*state) ([]*state, error) {
 	for attempt := 0; attempt < 2 && len(states) > 0; attempt++ {
-		if _, err := w.catchUp(ctx); err != nil {
+		if _, err := t.catchUp(ctx); err != nil {
 			return nil, err
 		}
-		if err := w.topic.widen(ctx, states); err != nil {
+		if err := t.topic.widen(ctx, states); err != nil {
 			return nil, err
 		}
-		if err := w.prove(ctx, states); err != nil {
+		if err := t.skipUnproven(ctx, states); err != nil {
 			return nil, err
 		}
 		type destination struct {
@@ -47,9 +47,9 @@ func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, e
 			partition int32
 		}
 		var writable []*state
-		for _, s := range keep(states, func(s *state) bool { return s.doubt == nil }) {
-			s.failure = w.obstacle(s)
-			if s.failure == nil {
+		for _, s := range filter(states, func(s *state) bool { return s.skipReason == nil }) {
+			s.writeError = t.whyUnwritable(s)
+			if s.writeError == nil {
 				writable = append(writable, s)
 			}
 		}
@@ -57,10 +57,10 @@ func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, e
 		states = nil
 		// Deletes come first, since they free unique values.
 		for _, deletes := range []bool{true, false} {
-			some := keep(writable, func(s *state) bool { return s.deleted() == deletes })
-			for _, group := range groups(some, func(s *state) destination { return destination{s.binding, s.Partition} }) {
+			some := filter(writable, func(s *state) bool { return s.deleted() == deletes })
+			for _, group := range groupBy(some, func(s *state) destination { return destination{s.binding, s.Partition} }) {
 				for part := range slices.Chunk(group, rowsPerWrite) {
-					if err := w.write(ctx, part); change.ReasonOf(err) == change.Stale {
+					if err := t.write(ctx, part); change.ReasonOf(err) == change.Stale {
 						states = append(states, part...)
 					} else if err != nil {
 						return nil, err
@@ -72,15 +72,15 @@ func (w *watch) writeCaughtUp(ctx context.Context, states []*state) ([]*state, e
 	return states, nil
 }
 
-// obstacle says why a state must not be written, or returns nil.
-func (w *watch) obstacle(s *state) error {
-	if w.isPending(s) || (!s.differs() && w.unproven(s) != nil) {
-		return errUnsettled
+// whyUnwritable says why a state must not be written, or returns nil.
+func (t *tracker) whyUnwritable(s *state) error {
+	if t.isPending(s) || (!s.differs() && t.whyUnproven(s) != nil) {
+		return errStillChanging
 	}
-	if s.startsAnew && w.topic.route.IgnoreDeletes && s.found.Rows > 0 && s.IsPartial() {
+	if s.startsAnew && t.topic.route.IgnoreDeletes && s.found.Rows > 0 && s.IsPartial() {
 		return errFormerRow
 	}
-	if s.kind() == Missing && s.binding.isPartial && !w.hasAllParts(s) {
+	if s.kind() == Missing && s.binding.isPartial && !t.hasAllParts(s) {
 		return errLostParts
 	}
 	return nil
@@ -89,44 +89,44 @@ func (w *watch) obstacle(s *state) error {
 var errFormerRow = change.Blocking("the record leaves a value out as unchanged, and the stored one may be a deleted row's", snapshotAgain)
 
 // write finds by bisection the states that the target refuses, and leaves the reason with them.
-func (w *watch) write(ctx context.Context, states []*state) error {
-	err := retry(ctx, func(ctx context.Context) error { return w.writeTogether(ctx, states) })
+func (t *tracker) write(ctx context.Context, states []*state) error {
+	err := retryOutage(ctx, func(ctx context.Context) error { return t.writeTogether(ctx, states) })
 	fault := change.Lasting(err)
 	switch {
 	case err == nil || isOutage(err) || change.ReasonOf(err) == change.Stale:
 		return err
 	case len(states) > 1 && (fault == nil || fault.Class == change.BadRecord || fault.Reason == change.ConstraintConflict):
-		if err := w.write(ctx, states[:len(states)/2]); err != nil {
+		if err := t.write(ctx, states[:len(states)/2]); err != nil {
 			return err
 		}
-		return w.write(ctx, states[len(states)/2:])
+		return t.write(ctx, states[len(states)/2:])
 	case change.ReasonOf(err) == change.MissingRows:
 		if err = states[0].nullUnchanged(); err == nil {
-			return w.write(ctx, states)
+			return t.write(ctx, states)
 		}
 	case fault != nil && fault.Class == change.BadRecord && states[0].nullRefused(fault.Column):
-		return w.write(ctx, states)
+		return t.write(ctx, states)
 	}
 	for _, s := range states {
-		s.failure = err
+		s.writeError = err
 	}
 	return nil
 }
 
 // writeTogether writes as if from the last record that was applied.
-func (w *watch) writeTogether(ctx context.Context, states []*state) error {
-	b, position := states[0].binding, w.now[states[0].Partition]
+func (t *tracker) writeTogether(ctx context.Context, states []*state) error {
+	b, position := states[0].binding, t.now[states[0].Partition]
 	version := max(position.LastVersion, position.FloorVersion) // no record of these keys is left for a rewind to replay
-	var entries []versioned
+	var entries []versionedEntry
 	for _, s := range states {
-		if s.deleted() || (b.shape.Mode == change.AppendMode && !w.topic.clients.Target.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
-			entries = append(entries, versioned{chunk.TombstoneOf(s.Key), version})
+		if s.deleted() || (b.shape.Mode == change.AppendMode && !t.topic.clients.Target.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
+			entries = append(entries, versionedEntry{chunk.TombstoneOf(s.Key), version})
 		}
 		if !s.deleted() {
-			entries = append(entries, versioned{chunk.EntryOf(s.Step), version})
+			entries = append(entries, versionedEntry{chunk.EntryOf(s.Step), version})
 		}
 	}
-	return w.writeFenced(ctx, b, states[0].Partition, entries)
+	return t.writeFenced(ctx, b, states[0].Partition, entries)
 }
 
 func (b *binding) takesNull(column int) bool {
@@ -137,11 +137,11 @@ func (b *binding) takesNull(column int) bool {
 func (s *state) nullUnchanged() error {
 	fields := s.fields()
 	if !s.IsPartial() {
-		return errUnsettled
+		return errStillChanging
 	}
 	for i, field := range fields {
 		if field.IsUnchanged() && !s.binding.takesNull(i) {
-			return orphanFault(&s.binding.shape.Columns[i])
+			return errValueNotInLog(&s.binding.shape.Columns[i])
 		} else if field.IsUnchanged() {
 			fields[i] = chunk.NullField
 		}
@@ -163,10 +163,10 @@ func (s *state) nullRefused(column string) bool {
 var errNoEffect = change.Blocking("the row was written and still differs",
 	"look for a trigger or a TTL that changes it or, on ClickHouse, for a row of the key with a higher version than any record's")
 
-// unmended says why a key's row is not known to be right after a repair, or returns nil.
-func (s *state) unmended() error {
-	if s.doubt == nil && !s.differs() {
+// repairError says why a key's row is not known to be right after a repair, or returns nil.
+func (s *state) repairError() error {
+	if s.skipReason == nil && !s.differs() {
 		return nil
 	}
-	return cmp.Or(s.failure, s.doubt, error(errNoEffect))
+	return cmp.Or(s.writeError, s.skipReason, error(errNoEffect))
 }

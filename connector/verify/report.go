@@ -11,8 +11,8 @@ import (
 
 // Report is what `verify --json` prints. It holds no value of any row.
 type Report struct {
-	Group  string   `json:"group"`
-	Topics []*Topic `json:"topics"`
+	Group  string         `json:"group"`
+	Topics []*TopicReport `json:"topics"`
 }
 
 // Verdict sums a topic up.
@@ -29,8 +29,8 @@ const (
 	Unverified Verdict = "unverified"
 )
 
-// Topic is how a topic compares with its table.
-type Topic struct {
+// TopicReport is how a topic compares with its table.
+type TopicReport struct {
 	Topic   string          `json:"topic"`
 	Table   string          `json:"table"`
 	Verdict Verdict         `json:"verdict"`
@@ -46,7 +46,7 @@ type Topic struct {
 	DeadLetters int64 `json:"dead_letters,omitempty"`
 	// Keys have been judged. CoveredRows of them have a row among the TableRows.
 	Keys        int64 `json:"keys"`
-	Unjudged    int64 `json:"unjudged_keys"`
+	SkippedKeys int64 `json:"unjudged_keys"`
 	CoveredRows int64 `json:"covered_rows"`
 	TableRows   int64 `json:"table_rows"`
 
@@ -98,9 +98,9 @@ func (s *state) difference() Difference {
 }
 
 // Wrong is the number of keys that were found to differ.
-func (t *Topic) Wrong() int64 { return t.Missing + t.Different + t.ShouldBeDeleted + t.Doubled }
+func (t *TopicReport) Wrong() int64 { return t.Missing + t.Different + t.ShouldBeDeleted + t.Doubled }
 
-func (t *Topic) add(d Difference) {
+func (t *TopicReport) add(d Difference) {
 	switch d.Kind {
 	case Missing:
 		t.Missing++
@@ -115,47 +115,47 @@ func (t *Topic) add(d Difference) {
 		t.Repaired++
 	}
 	at, _ := slices.BinarySearchFunc(t.Differences, d, func(a, b Difference) int {
-		return cmp.Or(cmp.Compare(wordOf(a.Repaired), wordOf(b.Repaired)), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
+		return cmp.Or(cmp.Compare(boolWord(a.Repaired), boolWord(b.Repaired)), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
 	})
 	t.Differences = slices.Insert(t.Differences, at, d)
 	t.Differences = t.Differences[:min(len(t.Differences), maxDifferences)]
 }
 
 // count takes each key once, when all is known of it.
-func (t *Topic) count(s *state) {
-	if s.doubt != nil {
-		t.Unjudged++
-		if isUnexplained(s.doubt) {
+func (t *TopicReport) count(s *state) {
+	if s.skipReason != nil {
+		t.SkippedKeys++
+		if isUnexplained(s.skipReason) {
 			t.unexplained++
 		}
-		t.note("some keys were not judged: " + s.doubt.Error())
+		t.note("some keys were not judged: " + s.skipReason.Error())
 		return
 	}
 	t.Keys++
 	t.CoveredRows += int64(s.found.Rows)
-	if s.binding.lacked != nil && !s.deleted() {
-		t.note(fmt.Sprintf("the table lacks the columns %q, which the newest records of some keys have", s.binding.lacked))
+	if s.binding.missing != nil && !s.deleted() {
+		t.note(fmt.Sprintf("the table lacks the columns %q, which the newest records of some keys have", s.binding.missing))
 	}
 }
 
-// explain says which differences are known to come from dead letters.
-func (t *Topic) explain(letters []writer.DeadLetter) {
-	if t.DeadLetters = int64(len(letters)); len(letters) == 0 {
+// noteDeadLetters says which differences are known to come from dead letters.
+func (t *TopicReport) noteDeadLetters(deadLetters []writer.DeadLetter) {
+	if t.DeadLetters = int64(len(deadLetters)); len(deadLetters) == 0 {
 		return
 	}
 	for i, d := range t.Differences {
-		t.Differences[i].DeadLetter = slices.ContainsFunc(letters, func(l writer.DeadLetter) bool { return l.Partition.Number == d.Partition && l.Offset == d.Offset })
+		t.Differences[i].DeadLetter = slices.ContainsFunc(deadLetters, func(l writer.DeadLetter) bool { return l.Partition.Number == d.Partition && l.Offset == d.Offset })
 	}
-	t.note(fmt.Sprintf("the topic has %d dead letters, whose rows may be missing or stale until `tailrace dlq replay %s` settles them", len(letters), t.Topic))
+	t.note(fmt.Sprintf("the topic has %d dead letters, whose rows may be missing or stale until `tailrace dlq replay %s` settles them", len(deadLetters), t.Topic))
 }
 
-func (t *Topic) note(text string) {
+func (t *TopicReport) note(text string) {
 	if len(t.Notes) < maxNotes && !slices.Contains(t.Notes, text) {
 		t.Notes = append(t.Notes, text)
 	}
 }
 
-func (t *Topic) conclude(skipped bool) {
+func (t *TopicReport) conclude(skipped bool) {
 	// Workers may have deleted rows before they were counted.
 	t.CoveredRows = min(t.CoveredRows, t.TableRows)
 	switch {

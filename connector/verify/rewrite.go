@@ -16,20 +16,20 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// LettersPerPass bounds the rows that are in memory at once. Each pass reads the topic.
-const LettersPerPass = 10_000
+// DeadLettersPerPass bounds the rows that are in memory at once. Each pass reads the topic.
+const DeadLettersPerPass = 10_000
 
-// Rewrite sees to it that the table has the newest state, up to the stored positions, of the keys that the records of
+// Replay sees to it that the table has the newest state, up to the stored positions, of the keys that the records of
 // some dead letters change. It returns a fault for each letter for which it could not. Its error holds for them all.
-func Rewrite(ctx context.Context, o admin.Operator, topic string, letters []writer.DeadLetter) (failures map[writer.DeadLetterID]error, err error) {
-	var claims []*claim
-	err = untilSteady(func() error {
+func Replay(ctx context.Context, o admin.Operator, topic string, deadLetters []writer.DeadLetter) (failures map[writer.DeadLetterID]error, err error) {
+	var items []*replayItem
+	err = restartIfStale(func() error {
 		t, err := openTopic(ctx, o, topic)
 		if err != nil {
 			return err
 		}
-		claims = claimsOf(letters)
-		return (&rewrite{topic: t, claims: claims, writes: true, newest: map[string]*state{}}).run(ctx)
+		items = replayItemsOf(deadLetters)
+		return (&replay{topic: t, items: items, writes: true, newest: map[string]*state{}}).run(ctx)
 	})
 	if errors.Is(err, errOwnSQL) {
 		return nil, errOwnSQLReplay
@@ -37,7 +37,7 @@ func Rewrite(ctx context.Context, o admin.Operator, topic string, letters []writ
 		return nil, err
 	}
 	failures = map[writer.DeadLetterID]error{}
-	for _, c := range claims {
+	for _, c := range items {
 		if c.failure != nil {
 			failures[c.DeadLetterID] = c.failure
 		}
@@ -45,21 +45,21 @@ func Rewrite(ctx context.Context, o admin.Operator, topic string, letters []writ
 	return failures, nil
 }
 
-// look is like [Rewrite], but only sees whether the rows are right.
-func (t *topic) look(ctx context.Context, claims []*claim) error {
-	return (&rewrite{topic: t, claims: claims, newest: map[string]*state{}}).run(ctx)
+// checkItems is like [Rewrite], but only sees whether the rows are right.
+func (t *topic) checkItems(ctx context.Context, items []*replayItem) error {
+	return (&replay{topic: t, items: items, newest: map[string]*state{}}).run(ctx)
 }
 
-func claimsOf(letters []writer.DeadLetter) []*claim {
-	claims := make([]*claim, len(letters))
-	for i, letter := range letters {
-		claims[i] = &claim{DeadLetter: letter}
+func replayItemsOf(deadLetters []writer.DeadLetter) []*replayItem {
+	items := make([]*replayItem, len(deadLetters))
+	for i, deadLetter := range deadLetters {
+		items[i] = &replayItem{DeadLetter: deadLetter}
 	}
-	return claims
+	return items
 }
 
-// claim is a letter, and what is known of its record.
-type claim struct {
+// replayItem is a letter, and what is known of its record.
+type replayItem struct {
 	writer.DeadLetter
 	// skipped says that there is no letter, and only the record's coordinates are known.
 	skipped bool
@@ -76,9 +76,9 @@ type claim struct {
 	failure error
 }
 
-type rewrite struct {
+type replay struct {
 	topic  *topic
-	claims []*claim
+	items  []*replayItem
 	writes bool
 	// newest are the states of the claims' keys.
 	newest map[string]*state
@@ -91,7 +91,7 @@ var (
 		"change the row at the source, or snapshot it again"+orDiscard)
 	errOtherLog = change.Blocking("the topic was created again, or its log truncated, so it is not known what became of the record's key",
 		"snapshot the row again"+orDiscard)
-	errLentCells = change.Blocking("the record is a delete, and a later row of its key leaves out a value as unchanged, so it may have the deleted row's",
+	errDeletedRowValues = change.Blocking("the record is a delete, and a later row of its key leaves out a value as unchanged, so it may have the deleted row's",
 		"snapshot the row again"+orDiscard)
 	errKeyChanged = change.Blocking("the row's key has changed since, and the row under the new key may have taken a value that the record had replaced",
 		"snapshot the row again"+orDiscard)
@@ -101,75 +101,75 @@ var (
 	errSharedReplay = change.Blocking("other topics feed the table too, and a replay could undo what they have written", "change the row at the source"+orDiscard)
 )
 
-func (r *rewrite) run(ctx context.Context) error {
+func (r *replay) run(ctx context.Context) error {
 	if err := r.findKeys(ctx); err != nil {
 		return err
 	}
-	trail, err := r.fold(ctx)
+	cursor, err := r.fold(ctx)
 	if err != nil {
 		return err
 	}
-	r.adopt()
+	r.settleUnreadable()
 	// Only now is it known which states may be written.
 	wanted := map[*state]bool{}
-	for _, c := range r.claims {
+	for _, c := range r.items {
 		for _, key := range c.keys {
 			if s := r.newest[key]; s == nil || (!c.inLog && r.topic.route.Mode != change.AppendMode && !s.supersedes(c)) {
 				c.failure = errNotInLog
 			} else if key == c.deletedKey && s.IsPartial() && !s.SoftDelete {
-				c.failure = errLentCells
+				c.failure = errDeletedRowValues
 			} else if key != c.deletedKey && !s.accountsFor(c) {
 				c.failure = errLostParts
-			} else if s.doubt == nil {
+			} else if s.skipReason == nil {
 				wanted[s] = true
 			}
 		}
 	}
-	if err := r.mend(ctx, trail, slices.Collect(maps.Keys(wanted))); err != nil {
+	if err := r.compareAndRepair(ctx, cursor, slices.Collect(maps.Keys(wanted))); err != nil {
 		return err
 	}
-	for _, c := range r.claims {
+	for _, c := range r.items {
 		for _, key := range c.keys {
 			if c.failure == nil {
-				c.failure = r.newest[key].unmended()
+				c.failure = r.newest[key].repairError()
 			}
 		}
 	}
 	return nil
 }
 
-func (r *rewrite) mend(ctx context.Context, trail *trail, states []*state) error {
+func (r *replay) compareAndRepair(ctx context.Context, cursor *logCursor, states []*state) error {
 	if err := r.topic.compare(ctx, states); err != nil {
 		return err
 	}
-	w := r.topic.watch(trail)
-	if err := w.confirm(ctx, states); err != nil {
+	t := r.topic.newTracker(cursor)
+	if err := t.confirm(ctx, states); err != nil {
 		return err
 	}
-	wrong := keep(states, (*state).differs)
+	wrong := filter(states, (*state).differs)
 	if len(wrong) == 0 || !r.writes {
 		return nil
 	}
-	if !r.topic.shared {
-		return w.repair(ctx, wrong)
+	if !r.topic.sharesKeys {
+		return t.repair(ctx, wrong)
 	}
 	for _, s := range wrong {
-		s.failure = errSharedReplay
+		s.writeError = errSharedReplay
 	}
 	return nil
 }
 
 // findKeys reads the records themselves: from the log, or else from what their letters have kept.
-func (r *rewrite) findKeys(ctx context.Context) error {
-	ranges, open := map[offsets.Partition]kafka.Range{}, map[Record]*claim{}
-	for _, c := range r.claims {
+func (r *replay) findKeys(ctx context.Context) error {
+	ranges, open := map[offsets.Partition]kafka.Range{}, map[recordID]*replayItem{}
+	for _, c := range r.items {
 		switch position, started := r.topic.stored[c.Partition.Number]; {
 		case !started || int(c.Partition.Number) >= len(r.topic.logs) || !(offsets.Position{TopicID: c.TopicID}).InTopic(position.TopicID):
 			c.failure = errOtherLog
 		case c.Offset >= position.NextOffset:
 			c.failure = errNotPassed
 		default:
-			open[Record{c.Partition.Number, c.Offset}] = c
+			open[recordID{c.Partition.Number, c.Offset}] = c
 			span, found := ranges[c.Partition]
 			if !found {
 				span.From = c.Offset
@@ -179,9 +179,9 @@ func (r *rewrite) findKeys(ctx context.Context) error {
 			}
 		}
 	}
-	reader := r.topic.newReader(r.topic.newTrail())
+	reader := r.topic.newReader(r.topic.newCursor())
 	err := r.topic.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
-		place := Record{record.Partition, record.Offset}
+		place := recordID{record.Partition, record.Offset}
 		c := open[place]
 		if delete(open, place); c == nil {
 			return true, nil
@@ -190,23 +190,23 @@ func (r *rewrite) findKeys(ctx context.Context) error {
 			c.failure = errOtherLog
 			return true, nil
 		}
-		return true, r.learn(ctx, reader, c, record)
+		return true, r.decodeKeys(ctx, reader, c, record)
 	})
 	for _, c := range open {
 		if err == nil {
-			err = r.learnFromLetter(ctx, reader, c)
+			err = r.decodeStoredRecord(ctx, reader, c)
 		}
 	}
 	return err
 }
 
-func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim) error {
+func (r *replay) decodeStoredRecord(ctx context.Context, reader *reader, c *replayItem) error {
 	if c.Withheld != "" || c.skipped {
 		c.failure = errNotInLog
 		return nil
 	}
 	var contents writer.RawRecord
-	if err := retry(ctx, func(ctx context.Context) (err error) {
+	if err := retryOutage(ctx, func(ctx context.Context) (err error) {
 		contents, err = r.topic.clients.Target.DeadLetters.Open(ctx, c.DeadLetterID)
 		return err
 	}); change.ReasonOf(err) == change.Stale {
@@ -220,14 +220,14 @@ func (r *rewrite) learnFromLetter(ctx context.Context, reader *reader, c *claim)
 	for i, key := range contents.HeaderKeys {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(key), Value: contents.HeaderValues[i]})
 	}
-	return r.learn(ctx, reader, c, record)
+	return r.decodeKeys(ctx, reader, c, record)
 }
 
-// learn notes the keys of a claim's record. In append mode no other record is about its row, so that is its state too.
-func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *kgo.Record) error {
+// decodeKeys notes the keys of a claim's record. In append mode no other record is about its row, so that is its state too.
+func (r *replay) decodeKeys(ctx context.Context, reader *reader, c *replayItem, record *kgo.Record) error {
 	encode := reader.encode
 	if r.writes {
-		encode = reader.encodeGrowing
+		encode = reader.encodeAddingColumns
 	}
 	b, fault, err := encode(ctx, record, c.Version)
 	switch {
@@ -254,13 +254,13 @@ func (r *rewrite) learn(ctx context.Context, reader *reader, c *claim, record *k
 	return nil
 }
 
-// encodeGrowing is like encode, but first has the table made or given the record's columns, as a worker would have.
-func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version uint64) (*binding, *change.Fault, error) {
+// encodeAddingColumns is like encode, but first has the table made or given the record's columns, as a worker would have.
+func (r *reader) encodeAddingColumns(ctx context.Context, record *kgo.Record, version uint64) (*binding, *change.Fault, error) {
 	b, fault, err := r.encode(ctx, record, version)
-	if err != nil || b == nil || b.lacked == nil || (len(r.topic.columns) > 0 && slices.ContainsFunc(b.lacked, r.topic.mayBeGone)) {
+	if err != nil || b == nil || b.missing == nil || (len(r.topic.columns) > 0 && slices.ContainsFunc(b.missing, r.topic.mayBeGone)) {
 		return b, fault, err
 	}
-	err = retry(ctx, func(ctx context.Context) error {
+	err = retryOutage(ctx, func(ctx context.Context) error {
 		_, _, err := r.topic.operator.Checker.Bind(ctx, r.topic.route, b.source, 0)
 		return err
 	})
@@ -276,18 +276,18 @@ func (r *reader) encodeGrowing(ctx context.Context, record *kgo.Record, version 
 
 // mayBeGone reports whether the source has lost a column that the table has had, or records that wait may yet show that.
 func (t *topic) mayBeGone(column string) bool {
-	if hasColumn(t.past.columns.Newest, column) {
+	if hasColumn(t.history.columns.Newest, column) {
 		return t.hasBacklog
 	}
-	return hasColumn(t.past.columns.Gone, column)
+	return hasColumn(t.history.columns.Gone, column)
 }
 
-// failMoved is for a row that is about to leave its key, and take its unchanged values along. Those are not known to be
+// failMovedKeys is for a row that is about to leave its key, and take its unchanged values along. Those are not known to be
 // right if they rest on a claim's record, which was never written.
-func (r *rewrite) failMoved(s, move *state) {
-	for _, c := range r.claims {
+func (r *replay) failMovedKeys(s, move *state) {
+	for _, c := range r.items {
 		isOwn := slices.Contains(c.keys, string(s.id())) || (c.hasRecordKey && c.recordKey == s.recordKey)
-		isReplaced := s.basis.Partition == c.Partition.Number && s.basis.Offset > c.Offset && !s.IsPartial()
+		isReplaced := s.oldest.Partition == c.Partition.Number && s.oldest.Offset > c.Offset && !s.IsPartial()
 		isLater := move.Partition == c.Partition.Number && c.Offset >= move.Offset
 		if isOwn && !isReplaced && !isLater {
 			c.failure = errKeyChanged
@@ -296,9 +296,9 @@ func (r *rewrite) failMoved(s, move *state) {
 }
 
 // fold finds the newest states of the claims' keys, and returns a trail that has reached the stored positions.
-func (r *rewrite) fold(ctx context.Context) (*trail, error) {
-	trail, keys, recordKeys := r.topic.newTrail(), map[string]bool{}, map[uint64]bool{}
-	for _, c := range r.claims {
+func (r *replay) fold(ctx context.Context) (*logCursor, error) {
+	cursor, keys, recordKeys := r.topic.newCursor(), map[string]bool{}, map[uint64]bool{}
+	for _, c := range r.items {
 		for _, key := range c.keys {
 			keys[key] = true
 		}
@@ -307,32 +307,32 @@ func (r *rewrite) fold(ctx context.Context) (*trail, error) {
 		}
 	}
 	if r.topic.route.Mode == change.AppendMode || len(keys)+len(recordKeys) == 0 {
-		maps.Copy(trail.at, r.topic.stored)
-		return trail, nil
+		maps.Copy(cursor.at, r.topic.stored)
+		return cursor, nil
 	}
-	err := r.topic.read(ctx, trail, r.topic.stored, func(next *state) error {
+	err := r.topic.read(ctx, cursor, r.topic.stored, func(next *state) error {
 		if s := r.newest[string(next.id())]; s != nil {
-			if next.movesAway {
-				r.failMoved(s, next)
+			if next.isOldKey {
+				r.failMovedKeys(s, next)
 			}
-			s.follow(next)
+			s.fold(next)
 		} else if keys[string(next.id())] || recordKeys[next.recordKey] {
 			r.newest[string(next.id())] = next.clone()
 		}
 		return nil
 	})
 	for _, s := range r.newest {
-		trail.finish(s)
+		cursor.applyLaterRecords(s)
 	}
-	return trail, err
+	return cursor, err
 }
 
-// adopt gives a record that cannot be read the keys of later ones that have its key's bytes, and leave nothing of it.
-func (r *rewrite) adopt() {
-	byRecordKey := groups(slices.Collect(maps.Values(r.newest)), func(s *state) uint64 { return s.recordKey })
-	for _, c := range r.claims {
+// settleUnreadable gives a record that cannot be read the keys of later ones that have its key's bytes, and leave nothing of it.
+func (r *replay) settleUnreadable() {
+	byRecordKey := groupBy(slices.Collect(maps.Values(r.newest)), func(s *state) uint64 { return s.recordKey })
+	for _, c := range r.items {
 		for _, s := range byRecordKey[c.recordKey] {
-			if c.hasRecordKey && s.doubt == nil && s.supersedes(c) && s.accountsFor(c) && !s.binding.source.KeyedByRow {
+			if c.hasRecordKey && s.skipReason == nil && s.supersedes(c) && s.accountsFor(c) && !s.binding.source.KeyedByRow {
 				c.keys, c.failure = append(c.keys, string(s.id())), nil
 			}
 		}
@@ -340,6 +340,6 @@ func (r *rewrite) adopt() {
 }
 
 // supersedes reports whether a state is later than a claim's record, and needs none of its cells.
-func (s *state) supersedes(c *claim) bool {
+func (s *state) supersedes(c *replayItem) bool {
 	return s.Partition == c.Partition.Number && s.Offset > c.Offset && (s.SoftDelete || !s.IsPartial())
 }

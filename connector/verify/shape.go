@@ -20,9 +20,9 @@ type binding struct {
 	// names the others.
 	source, shape *change.Shape
 	kept          []int
-	lacked        []string
-	// unrepeatable are the columns from $version, which depends on records that the log may no longer have.
-	unrepeatable []int
+	missing       []string
+	// versionColumns are the columns from $version, which depends on records that the log may no longer have.
+	versionColumns []int
 	// isPartial says that a row of the shape leaves the table's other columns as they are, under `absent: keep`.
 	isPartial bool
 	// fault says why the table takes no change of the shape.
@@ -42,7 +42,7 @@ func (t *topic) bindingOf(ctx context.Context, source *change.Shape) (*binding, 
 			return nil, change.Blocking("the topic's records have too many different schemas", "compare the table with the source yourself")
 		}
 		b := &binding{number: at, source: source, isPartial: source.FieldsVary && source.Mode != change.AppendMode && t.keepsAbsent}
-		if err := retry(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.Lasting(err) != nil {
+		if err := retryOutage(ctx, func(ctx context.Context) error { return t.attach(ctx, b) }); change.Lasting(err) != nil {
 			b.fault = err
 		} else if err != nil {
 			return nil, err
@@ -66,10 +66,10 @@ func (t *topic) attach(ctx context.Context, b *binding) error {
 	}
 	for i, column := range b.shape.Columns {
 		if column.Added && slices.Contains(t.added, decode.AddedColumn{Name: column.Name, From: "$version"}) {
-			b.unrepeatable = append(b.unrepeatable, i)
+			b.versionColumns = append(b.versionColumns, i)
 		}
 	}
-	route, err := t.operator.Checker.Guard(ctx, t.route, b.source)
+	route, err := t.operator.Checker.CheckExposure(ctx, t.route, b.source)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func indexOf(columns []change.Column, name string) int {
 
 func (b *binding) narrowTo(columns []change.Column) error {
 	shape := *b.source
-	shape.Columns, shape.Key, b.kept, b.lacked = nil, nil, nil, nil
+	shape.Columns, shape.Key, b.kept, b.missing = nil, nil, nil, nil
 	for i, column := range b.source.Columns {
 		isKey := slices.Contains(b.source.Key, i)
 		switch {
@@ -104,10 +104,10 @@ func (b *binding) narrowTo(columns []change.Column) error {
 			}
 			shape.Columns, b.kept = append(shape.Columns, column), append(b.kept, i)
 		case isKey || (shape.Mode == change.SoftDeleteMode && i == len(b.source.Columns)-1):
-			b.lacked = append(b.lacked, column.Name)
+			b.missing = append(b.missing, column.Name)
 			return &change.Fault{Class: change.Blocked, Column: column.Name, Cause: "the table lacks the column", Remedy: "see `tailrace check`"}
 		default:
-			b.lacked = append(b.lacked, column.Name)
+			b.missing = append(b.missing, column.Name)
 		}
 	}
 	// A key is then the same bytes under every schema.
@@ -120,7 +120,7 @@ func (b *binding) narrowTo(columns []change.Column) error {
 
 // encode does with a change of the source's shape what a worker does.
 func (b *binding) encode(c *change.Change, entry *chunk.Entry) error {
-	if c.Shape = b.shape; b.lacked != nil {
+	if c.Shape = b.shape; b.missing != nil {
 		c.Cells, c.Before = b.narrow(c.Cells), b.narrow(c.Before)
 	}
 	for i := 0; b.shape.Mode == change.AppendMode && i < len(c.Cells); i++ {
@@ -129,7 +129,7 @@ func (b *binding) encode(c *change.Change, entry *chunk.Entry) error {
 		case column.Invalid == change.SetNull:
 			c.Cells[i] = change.Cell{State: change.Null}
 		default:
-			return orphanFault(column)
+			return errValueNotInLog(column)
 		}
 	}
 	return entry.Encode(c, b.table.Encoders())
@@ -145,7 +145,7 @@ func (b *binding) narrow(cells []change.Cell) []change.Cell {
 	return cells[:len(b.kept)]
 }
 
-func orphanFault(column *change.Column) error {
+func errValueNotInLog(column *change.Column) error {
 	return &change.Fault{
 		Class: change.BadRecord, Column: column.Name, Cause: "the log has the value only as unchanged, and the table has no row to take it from",
 		Remedy: "snapshot the row again  or, to store NULL instead, set " + column.Setting("invalid: set_null"),

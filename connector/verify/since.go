@@ -21,13 +21,13 @@ import (
 // is nil if the record is about no row. It refuses a log with a record that is gone or does not tell its key, and
 // takes from on to the ends.
 func (t *topic) readKeys(ctx context.Context, from, ends map[int32]int64, visit func(*kgo.Record, *reader, *binding) error) error {
-	r, ranges := t.newReader(t.newTrail()), map[offsets.Partition]kafka.Range{}
+	r, ranges := t.newReader(t.newCursor()), map[offsets.Partition]kafka.Range{}
 	for number, end := range ends {
 		ranges[offsets.Partition{Topic: t.name, Number: number}] = kafka.Range{From: from[number], To: end}
 	}
 	err := t.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 		if record.Offset > from[record.Partition] && !endsAbortedRecords(record) {
-			return false, t.refuseHole(record.Partition, from[record.Partition])
+			return false, t.refuseGap(record.Partition, from[record.Partition])
 		}
 		from[record.Partition] = record.Offset + 1
 		if record.Attrs.IsControl() {
@@ -52,7 +52,7 @@ func (t *topic) readKeys(ctx context.Context, from, ends map[int32]int64, visit 
 	})
 	for number, end := range ends {
 		if err == nil && from[number] < end {
-			return t.refuseHole(number, from[number])
+			return t.refuseGap(number, from[number])
 		}
 	}
 	return err
@@ -66,7 +66,7 @@ func endsAbortedRecords(record *kgo.Record) bool {
 
 const snapshotAfter = "take a new snapshot (docs/snapshots.md), and give --before a time just before it begins"
 
-func (t *topic) refuseHole(partition int32, offset int64) error {
+func (t *topic) refuseGap(partition int32, offset int64) error {
 	return exit.Refuse(fmt.Sprintf("the log is not whole since that time: compaction has removed %s[%d]@%d", t.name, partition, offset),
 		"raise the topic's min.compaction.lag.ms until the prune is over, "+snapshotAfter)
 }
@@ -74,7 +74,7 @@ func (t *topic) refuseHole(partition int32, offset int64) error {
 // snapshots is what the log since a time shows of snapshots.
 type snapshots struct {
 	// bySourceTable has an entry for each table that has a record.
-	bySourceTable map[string]*markers
+	bySourceTable map[string]*snapshotMarkers
 	// lastRows has the offset of each partition's last row of a snapshot.
 	lastRows map[int32]int64
 	// firstBegan is the time of the first row that was read to begin one.
@@ -82,14 +82,14 @@ type snapshots struct {
 	hasIncremental bool
 }
 
-// markers are the times of a source table's first rows in snapshots, and of its latest last row.
-type markers struct {
+// snapshotMarkers are the times of a source table's first rows in snapshots, and of its latest last row.
+type snapshotMarkers struct {
 	firsts []time.Time
 	last   time.Time
 }
 
 func newSnapshots() *snapshots {
-	return &snapshots{bySourceTable: map[string]*markers{}, lastRows: map[int32]int64{}}
+	return &snapshots{bySourceTable: map[string]*snapshotMarkers{}, lastRows: map[int32]int64{}}
 }
 
 func (all *snapshots) add(record *kgo.Record, c *change.Change) {
@@ -98,7 +98,7 @@ func (all *snapshots) add(record *kgo.Record, c *change.Change) {
 		return
 	}
 	if all.bySourceTable[name] == nil {
-		all.bySourceTable[name] = &markers{}
+		all.bySourceTable[name] = &snapshotMarkers{}
 	}
 	if c.Event != change.Snapshotted {
 		return
@@ -119,12 +119,12 @@ func (all *snapshots) add(record *kgo.Record, c *change.Change) {
 	}
 }
 
-// span is when a snapshot began and ended.
-type span struct{ began, ended time.Time }
+// snapshotSpan is when a snapshot began and ended.
+type snapshotSpan struct{ began, ended time.Time }
 
 // whole returns the span of the latest whole snapshots of all source tables, among which are those that the topic is
 // known to have carried.
-func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span, err error) {
+func (all *snapshots) whole(sourceTables []notes.Note[notes.SourceTable]) (whole snapshotSpan, err error) {
 	if len(all.lastRows) == 0 && all.hasIncremental {
 		return whole, exit.Refuse("the only snapshot since that time is incremental, and its records do not show that it is over",
 			"take a blocking snapshot (docs/snapshots.md)")
@@ -132,10 +132,10 @@ func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span
 	if len(all.lastRows) == 0 {
 		return whole, exit.Refuse("the log has no snapshot since that time", snapshotAfter)
 	}
-	for _, note := range carried {
+	for _, note := range sourceTables {
 		// Tables whose keys do not tell them apart may be one that was renamed.
 		if note.Body.KeyColumn != "" && all.bySourceTable[note.Name] == nil {
-			all.bySourceTable[note.Name] = &markers{}
+			all.bySourceTable[note.Name] = &snapshotMarkers{}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(all.bySourceTable)) {
@@ -158,9 +158,9 @@ func (all *snapshots) whole(carried []notes.Note[notes.SourceTable]) (whole span
 	return whole, nil
 }
 
-// mends reports whether the snapshot and its prune leave no reason for a mark. That of a snapshot over rows dates from
+// resolves reports whether the snapshot and its prune leave no reason for a mark. That of a snapshot over rows dates from
 // one of the snapshot's own records.
-func (s span) mends(mark notes.Mark) bool {
+func (s snapshotSpan) resolves(mark notes.Mark) bool {
 	if !mark.Kind.EndsWithRewrite() {
 		return false
 	}

@@ -20,9 +20,9 @@ import (
 
 const byPrune = "`tailrace prune`"
 
-// pruneShare finds the stale rows among some of the keys. If those do not fit the spill folder, it returns
+// pruneRange finds the stale rows among some of the keys. If those do not fit the spill folder, it returns
 // [spill.ErrFull] before it has counted any.
-func (p *pruning) pruneShare(ctx context.Context, keys share) error {
+func (p *pruning) pruneRange(ctx context.Context, keys keyRange) error {
 	// A listed row is a state that deletes it. One with a row stands for a record, and spares it.
 	all := newBuckets(p.topic, p.store, func(s, next *state) {
 		if !next.deleted() {
@@ -61,7 +61,7 @@ func (p *pruning) pruneShare(ctx context.Context, keys share) error {
 	for i := range all.logs {
 		err := all.fold(i, func(s *state) error { return p.take(ctx, s) })
 		if errors.Is(err, spill.ErrFull) {
-			return errNoRoom
+			return errSpillTooSmall
 		} else if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64
 	var keys [][]byte
 	size := 0
 	flush := func() error {
-		stored, err := p.respell(ctx, keys)
+		stored, err := p.storedSpellings(ctx, keys)
 		keys, size = nil, 0
 		for _, key := range stored {
 			if err == nil && key != nil {
@@ -101,13 +101,13 @@ func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64
 	return flush()
 }
 
-// respell returns keys as the rows that they find have them, or nil where they find none. Only the server knows which
+// storedSpellings returns keys as the rows that they find have them, or nil where they find none. Only the server knows which
 // spellings are one key, as with numeric, char(n) or citext. A versioned target has only the one that was written.
-func (p *pruning) respell(ctx context.Context, keys [][]byte) (stored [][]byte, err error) {
+func (p *pruning) storedSpellings(ctx context.Context, keys [][]byte) (stored [][]byte, err error) {
 	if p.topic.clients.Target.Traits.Versioned || len(keys) == 0 {
 		return keys, nil
 	}
-	err = retry(ctx, func(ctx context.Context) (err error) {
+	err = retryOutage(ctx, func(ctx context.Context) (err error) {
 		stored, err = p.binding.table.Read(ctx, keys, p.binding.shape.Key)
 		return err
 	})
@@ -117,11 +117,11 @@ func (p *pruning) respell(ctx context.Context, keys [][]byte) (stored [][]byte, 
 	case len(keys) == 1: // it is no value of its column's type
 		return [][]byte{nil}, nil
 	}
-	first, err := p.respell(ctx, keys[:len(keys)/2])
+	first, err := p.storedSpellings(ctx, keys[:len(keys)/2])
 	if err != nil {
 		return nil, err
 	}
-	second, err := p.respell(ctx, keys[len(keys)/2:])
+	second, err := p.storedSpellings(ctx, keys[len(keys)/2:])
 	return append(first, second...), err
 }
 
@@ -140,17 +140,17 @@ func (p *pruning) take(ctx context.Context, s *state) error {
 	return p.deleteStale(ctx)
 }
 
-// sweep is the deletion of some stale rows beside running workers.
-type sweep struct {
+// deletion is the deletion of some stale rows beside running workers.
+type deletion struct {
 	pruning *pruning
-	watch   *watch
+	tracker *tracker
 	rows    map[string]*state
 	// read is how far the records that workers have applied since the prune began have been held against the rows.
 	read map[int32]int64
 }
 
 func (p *pruning) deleteStale(ctx context.Context) error {
-	s := &sweep{pruning: p, watch: p.topic.watch(p.topic.newTrail()), rows: map[string]*state{}, read: nextOffsets(p.topic.stored)}
+	s := &deletion{pruning: p, tracker: p.topic.newTracker(p.topic.newCursor()), rows: map[string]*state{}, read: nextOffsets(p.topic.stored)}
 	for _, row := range p.stale.take() {
 		s.rows[string(row.Key)] = row
 	}
@@ -173,9 +173,9 @@ func nextOffsets(at positions) map[int32]int64 {
 }
 
 // deleteCaughtUp leaves the rows whose deletes have lost every race with a worker.
-func (s *sweep) deleteCaughtUp(ctx context.Context) error {
+func (s *deletion) deleteCaughtUp(ctx context.Context) error {
 	for attempt := 0; attempt < 2 && len(s.rows) > 0; attempt++ {
-		if err := s.spareWritten(ctx); err != nil {
+		if err := s.excludeWritten(ctx); err != nil {
 			return err
 		}
 		for part := range slices.Chunk(slices.Collect(maps.Values(s.rows)), rowsPerWrite) {
@@ -189,17 +189,17 @@ func (s *sweep) deleteCaughtUp(ctx context.Context) error {
 	return nil
 }
 
-// spareWritten reads the positions for the fence, and leaves out the rows that workers have written up to them. On a
+// excludeWritten reads the positions for the fence, and leaves out the rows that workers have written up to them. On a
 // versioned target those win by themselves.
-func (s *sweep) spareWritten(ctx context.Context) error {
-	err := retry(ctx, func(ctx context.Context) error {
-		_, err := s.watch.readPositions(ctx)
+func (s *deletion) excludeWritten(ctx context.Context) error {
+	err := retryOutage(ctx, func(ctx context.Context) error {
+		_, err := s.tracker.readPositions(ctx)
 		return err
 	})
 	if err != nil || s.pruning.topic.clients.Target.Traits.Versioned {
 		return err
 	}
-	err = s.pruning.readStoredKeys(ctx, s.read, nextOffsets(s.watch.now), func(key []byte) error {
+	err = s.pruning.readStoredKeys(ctx, s.read, nextOffsets(s.tracker.now), func(key []byte) error {
 		delete(s.rows, string(key))
 		return nil
 	})
@@ -210,7 +210,7 @@ func (s *sweep) spareWritten(ctx context.Context) error {
 	for _, row := range s.rows {
 		keys = append(keys, row.Key)
 	}
-	stored, err := s.pruning.respell(ctx, keys)
+	stored, err := s.pruning.storedSpellings(ctx, keys)
 	if err != nil {
 		return err
 	}
@@ -223,17 +223,17 @@ func (s *sweep) spareWritten(ctx context.Context) error {
 }
 
 // deleteRows gives each delete the version just above its row's, which every later record outranks.
-func (s *sweep) deleteRows(ctx context.Context, rows []*state) error {
-	entries := make([]versioned, len(rows))
+func (s *deletion) deleteRows(ctx context.Context, rows []*state) error {
+	entries := make([]versionedEntry, len(rows))
 	for i, row := range rows {
-		entries[i] = versioned{chunk.TombstoneOf(row.Key), row.version + 1}
+		entries[i] = versionedEntry{chunk.TombstoneOf(row.Key), row.version + 1}
 		if s.pruning.topic.route.Mode == change.SoftDeleteMode {
 			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, s.pruning.binding.shape, s.pruning.binding.table.Encoders()))
 		}
 	}
-	partition := slices.Min(slices.Collect(maps.Keys(s.watch.now)))
-	err := retry(ctx, func(ctx context.Context) error {
-		return s.watch.writeFenced(ctx, s.pruning.binding, partition, entries)
+	partition := slices.Min(slices.Collect(maps.Keys(s.tracker.now)))
+	err := retryOutage(ctx, func(ctx context.Context) error {
+		return s.tracker.writeFenced(ctx, s.pruning.binding, partition, entries)
 	})
 	if change.ReasonOf(err) == change.TooLarge && len(rows) > 1 {
 		if err := s.deleteRows(ctx, rows[:len(rows)/2]); err != nil {

@@ -14,7 +14,7 @@ import (
 // state is how a record leaves a key. A cell that is still unchanged after folding is one that the log does not tell.
 type state struct {
 	chunk.Step
-	moment
+	timedRecord
 	binding *binding
 	version uint64
 	// source is the record's place in the source's log, if the topic has several partitions.
@@ -24,46 +24,46 @@ type state struct {
 	truncatedAt uint64
 	// recordKey is the hash of the record's own key.
 	recordKey uint64
-	// basis is the oldest record that the row has cells from, and basisFormat that of its key.
-	basis       moment
-	basisFormat uint64
+	// oldest is the oldest record that the row has cells from, and basisFormat that of its key.
+	oldest          timedRecord
+	oldestKeyFormat uint64
 	// startsAnew says that the basis takes no cell from the key's earlier rows. It follows a record that cannot be read,
 	// or is an insert, whose unchanged cells are those of another key's row.
 	startsAnew bool
-	// movesAway says that the record deletes the row because its key changes.
-	movesAway bool
-	// optional says that only soft deletes are known of the key, which make no row.
-	optional bool
-	rival    rival
+	// isOldKey says that the record deletes the row because its key changes.
+	isOldKey bool
+	// rowOptional says that only soft deletes are known of the key, which make no row.
+	rowOptional bool
+	elsewhere   otherPartitions
 	// before is what the key's earlier records add to a partial row.
 	before earlierParts
 
 	// found is what the table had when it was last asked. doubt says why the key cannot be judged, and failure why its
 	// state could not be written.
-	found          writer.Found
-	doubt, failure error
+	found                  writer.Found
+	skipReason, writeError error
 }
 
-// rival is the latest that is known of a key's records in the partitions that it has left.
-type rival struct {
+// otherPartitions is the latest that is known of a key's records in the partitions that it has left.
+type otherPartitions struct {
 	exists bool
 	millis int64
 	change string
 }
 
-func (r rival) with(s *state) rival {
-	return rival{true, max(r.millis, offsets.MillisOf(s.version)), max(r.change, s.source.Change)}
+func (r otherPartitions) with(s *state) otherPartitions {
+	return otherPartitions{true, max(r.millis, offsets.MillisOf(s.version)), max(r.change, s.source.Change)}
 }
 
-// isContested reports whether another partition's record may be later than the basis, by the clock or by the source.
-func (s *state) isContested() bool {
-	switch r := s.rival; {
+// isOrderUncertain reports whether another partition's record may be later than the basis, by the clock or by the source.
+func (s *state) isOrderUncertain() bool {
+	switch r := s.elsewhere; {
 	case !r.exists:
 		return false
-	case s.basis != s.moment && r.millis == s.basis.millis:
+	case s.oldest != s.timedRecord && r.millis == s.oldest.millis:
 		return true
 	default:
-		return r.millis > s.basis.millis || (s.source.Change != "" && r.change > s.source.Change)
+		return r.millis > s.oldest.millis || (s.source.Change != "" && r.change > s.source.Change)
 	}
 }
 
@@ -89,11 +89,11 @@ func (s *state) clone() *state {
 	return &own
 }
 
-// follow takes in another state of the key, and reports whether that was newer. Those of one partition come in order.
-func (s *state) follow(next *state) bool {
+// fold takes in another state of the key, and reports whether that was newer. Those of one partition come in order.
+func (s *state) fold(next *state) bool {
 	moves := next.Partition != s.Partition
 	if moves && next.precedes(s) {
-		s.rival = s.rival.with(next)
+		s.elsewhere = s.elsewhere.with(next)
 		return false
 	}
 	if !moves && next.truncatedAt > max(s.version, s.truncatedAt) {
@@ -101,10 +101,10 @@ func (s *state) follow(next *state) bool {
 	}
 	earlier := *s
 	*s = *next
-	s.Key, s.rival = append(earlier.Key[:0], next.Key...), earlier.rival
+	s.Key, s.elsewhere = append(earlier.Key[:0], next.Key...), earlier.elsewhere
 	s.before = partsBefore(next, &earlier)
 	if moves {
-		s.rival = s.rival.with(&earlier)
+		s.elsewhere = s.elsewhere.with(&earlier)
 	}
 	// Other partitions are read in no order with this one, so what they have given so far may not be their last.
 	inherits := !moves && !next.startsAnew && !earlier.deleted() && (next.SoftDelete || (!earlier.SoftDelete && next.IsPartial()))
@@ -113,9 +113,9 @@ func (s *state) follow(next *state) bool {
 		return true
 	}
 	if next.SoftDelete {
-		s.binding, s.optional = earlier.binding, earlier.optional
+		s.binding, s.rowOptional = earlier.binding, earlier.rowOptional
 	}
-	s.Row, s.basis, s.basisFormat, s.startsAnew = merge(s.binding, next, &earlier), earlier.basis, earlier.basisFormat, earlier.startsAnew
+	s.Row, s.oldest, s.oldestKeyFormat, s.startsAnew = merge(s.binding, next, &earlier), earlier.oldest, earlier.oldestKeyFormat, earlier.startsAnew
 	return true
 }
 
@@ -166,7 +166,7 @@ func (s *state) kind() Kind {
 	switch {
 	case s.deleted() && s.found.Rows > 0:
 		return ShouldBeDeleted
-	case s.found.Rows == 0 && !s.deleted() && !s.optional:
+	case s.found.Rows == 0 && !s.deleted() && !s.rowOptional:
 		return Missing
 	case s.found.Rows > 1:
 		return Doubled
@@ -182,24 +182,24 @@ func (s *state) differsIn(column string) bool {
 	return slices.Contains(s.found.Differing, indexOf(s.binding.shape.Columns, column))
 }
 
-func (s *state) differs() bool { return s.doubt == nil && s.kind() != "" }
+func (s *state) differs() bool { return s.skipReason == nil && s.kind() != "" }
 
-// pile is a list of states that knows its size.
-type pile struct {
+// stateList is a list of states that knows its size.
+type stateList struct {
 	states []*state
 	bytes  int
 }
 
-func (p *pile) add(s *state) { p.states, p.bytes = append(p.states, s), p.bytes+s.size() }
+func (p *stateList) add(s *state) { p.states, p.bytes = append(p.states, s), p.bytes+s.size() }
 
-func (p *pile) take() []*state {
+func (p *stateList) take() []*state {
 	states := p.states
-	*p = pile{}
+	*p = stateList{}
 	return states
 }
 
-// keep returns a new list of the states that pass a test.
-func keep(states []*state, test func(*state) bool) (kept []*state) {
+// filter returns a new list of the states that pass a test.
+func filter(states []*state, test func(*state) bool) (kept []*state) {
 	for _, s := range states {
 		if test(s) {
 			kept = append(kept, s)
@@ -208,8 +208,8 @@ func keep(states []*state, test func(*state) bool) (kept []*state) {
 	return kept
 }
 
-// groups splits states by something that they have.
-func groups[K comparable](states []*state, of func(*state) K) map[K][]*state {
+// groupBy splits states by something that they have.
+func groupBy[K comparable](states []*state, of func(*state) K) map[K][]*state {
 	all := map[K][]*state{}
 	for _, s := range states {
 		all[of(s)] = append(all[of(s)], s)

@@ -31,14 +31,14 @@ type topic struct {
 	stored positions
 	// hasBacklog says that there were records beyond them.
 	hasBacklog bool
-	past       past
-	// letters are the dead ones as they were at the start. unapplied has their records, and the skipped ones.
-	letters   []writer.DeadLetter
-	unapplied map[Record]bool
-	// hasOtherFeeders says that other topics or groups write to the table.
-	hasOtherFeeders bool
-	// shared says that other topics or groups may write the same keys.
-	shared      bool
+	history    history
+	// deadLetters are the dead ones as they were at the start. unapplied has their records, and the skipped ones.
+	deadLetters []writer.DeadLetter
+	unapplied   map[recordID]bool
+	// hasOtherWriters says that other topics or groups write to the table.
+	hasOtherWriters bool
+	// sharesKeys says that other topics or groups may write the same keys.
+	sharesKeys  bool
 	keepsAbsent bool
 	// budget is the memory that each of the stages may fill with states.
 	budget int
@@ -87,30 +87,30 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 	options := o.Clients.Config.TableFor(name).DecoderOptions()
 	t.added, t.keepsAbsent = options.Added, options.Absent == decode.AbsentIsKept
 	keyedByTopic := t.route.Mode == change.AppendMode || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
-	others, err := o.Checker.OtherFeeders(ctx, t.route)
-	t.shared = slices.ContainsFunc(others, func(f writer.TableSource) bool { return !keyedByTopic || f.Topic == name })
-	t.hasOtherFeeders = len(others) > 0
+	others, err := o.Checker.OtherWriters(ctx, t.route)
+	t.sharesKeys = slices.ContainsFunc(others, func(f writer.TableSource) bool { return !keyedByTopic || f.Topic == name })
+	t.hasOtherWriters = len(others) > 0
 	if err != nil {
 		return nil, err
 	}
-	return t, t.recall(ctx)
+	return t, t.loadHistory(ctx)
 }
 
-// recall reads what the target knows of the topic beside its positions.
-func (t *topic) recall(ctx context.Context) (err error) {
-	if t.past, err = t.readPast(ctx); err != nil {
+// loadHistory reads what the target knows of the topic beside its positions.
+func (t *topic) loadHistory(ctx context.Context) (err error) {
+	if t.history, err = t.readHistory(ctx); err != nil {
 		return err
 	}
-	if t.letters, err = t.clients.Target.DeadLetters.List(ctx, t.name); err != nil {
+	if t.deadLetters, err = t.clients.Target.DeadLetters.List(ctx, t.name); err != nil {
 		return err
 	}
-	t.unapplied = map[Record]bool{}
-	for _, record := range t.past.skipped {
+	t.unapplied = map[recordID]bool{}
+	for _, record := range t.history.skipped {
 		t.unapplied[record] = true
 	}
-	for _, letter := range t.letters {
-		if (offsets.Position{TopicID: letter.TopicID}).InTopic(t.logs[0].TopicID) {
-			t.unapplied[Record{letter.Partition.Number, letter.Offset}] = true
+	for _, deadLetter := range t.deadLetters {
+		if (offsets.Position{TopicID: deadLetter.TopicID}).InTopic(t.logs[0].TopicID) {
+			t.unapplied[recordID{deadLetter.Partition.Number, deadLetter.Offset}] = true
 		}
 	}
 	return nil
@@ -127,9 +127,9 @@ func (t *topic) positionsIn(all map[offsets.Partition]writer.Stored) positions {
 	return some
 }
 
-// followRetention has the next reading begin where the logs now do.
-func (t *topic) followRetention(ctx context.Context) error {
-	found, err := t.describeAgain(ctx)
+// refreshLogs has the next reading begin where the logs now do.
+func (t *topic) refreshLogs(ctx context.Context) error {
+	found, err := t.describeInKafka(ctx)
 	if err != nil {
 		return err
 	}
@@ -142,8 +142,8 @@ func (t *topic) followRetention(ctx context.Context) error {
 	return nil
 }
 
-// describeAgain returns the topic as Kafka has it now, if it has the same partitions.
-func (t *topic) describeAgain(ctx context.Context) (*kafka.Topic, error) {
+// describeInKafka returns the topic as Kafka has it now, if it has the same partitions.
+func (t *topic) describeInKafka(ctx context.Context) (*kafka.Topic, error) {
 	topics, err := t.clients.Kafka.Topics(ctx)
 	if err != nil {
 		return nil, err
@@ -158,8 +158,8 @@ func (t *topic) describeAgain(ctx context.Context) (*kafka.Topic, error) {
 // callTimeout leaves a question time to read a large table.
 const callTimeout = 10 * time.Minute
 
-// retry keeps a moment's outage from undoing a long run.
-func retry(ctx context.Context, call func(context.Context) error) error {
+// retryOutage keeps a moment's outage from undoing a long run.
+func retryOutage(ctx context.Context, call func(context.Context) error) error {
 	for attempt := 0; ; attempt++ {
 		callContext, cancel := context.WithTimeout(ctx, callTimeout)
 		err := call(callContext)

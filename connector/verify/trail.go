@@ -11,15 +11,15 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// Record is where a record is in its topic.
-type Record struct {
+// recordID is where a record is in its topic.
+type recordID struct {
 	Partition int32
 	Offset    int64
 }
 
-// moment is a record's place and timestamp.
-type moment struct {
-	Record
+// timedRecord is a record's place and timestamp.
+type timedRecord struct {
+	recordID
 	millis int64
 }
 
@@ -27,10 +27,10 @@ type moment struct {
 const unknownMillis = math.MaxInt64
 
 // lastSeen has, by partition, the last time that something was seen.
-type lastSeen map[int32]moment
+type lastSeen map[int32]timedRecord
 
 // mayFollow reports whether one of them can be later than a record.
-func (all lastSeen) mayFollow(record moment) bool {
+func (all lastSeen) mayFollow(record timedRecord) bool {
 	for number, last := range all {
 		if (number == record.Partition && last.Offset > record.Offset) || (number != record.Partition && last.millis >= record.millis) {
 			return true
@@ -42,7 +42,7 @@ func (all lastSeen) mayFollow(record moment) bool {
 // byFormat has where records were last seen, by the format of their keys. Format 0 is an unknown one.
 type byFormat map[uint64]lastSeen
 
-func (b byFormat) add(format uint64, at moment) {
+func (b byFormat) add(format uint64, at timedRecord) {
 	if b[format] == nil {
 		b[format] = lastSeen{}
 	}
@@ -52,7 +52,7 @@ func (b byFormat) add(format uint64, at moment) {
 // otherMayFollow reports whether a record of another format can be later than a state's basis.
 func (b byFormat) otherMayFollow(s *state) bool {
 	for format, seen := range b {
-		if format != s.basisFormat && seen.mayFollow(s.basis) {
+		if format != s.oldestKeyFormat && seen.mayFollow(s.oldest) {
 			return true
 		}
 	}
@@ -67,18 +67,18 @@ func (b byFormat) clone() byFormat {
 	return own
 }
 
-// trail is how far a log has been read, and what the records so far mean for keys that they do not name.
-type trail struct {
+// logCursor is how far a log has been read, and what the records so far mean for keys that they do not name.
+type logCursor struct {
 	at positions
 	// first has each partition's first record.
 	first lastSeen
-	// expired are the records that were gone from the beginning of a partition, and holes those missing further on.
-	expired, holes lastSeen
+	// expired are the records that were gone from the beginning of a partition, and gaps those missing further on.
+	expired, gaps lastSeen
 	// formats are the records that were read, and misplaced those that Kafka's partitioner would put elsewhere today.
 	formats   byFormat
 	misplaced lastSeen
-	// lacking are the applied records with columns that the table lacks, and that workers have not seen the source lose.
-	lacking lastSeen
+	// missingColumns are the applied records with columns that the table lacks, and that workers have not seen the source lose.
+	missingColumns lastSeen
 
 	// truncatedAt has the version of each source table's last truncate, in a topic of one partition. In other topics
 	// truncates are unordered. Those that the config ignores are apart.
@@ -87,7 +87,7 @@ type trail struct {
 
 	// unreadable has, by the hash of its key's bytes, each record that could not be read and is the last with that key.
 	// A worker may have been able to, so the key's state is not known.
-	unreadable map[uint64]Record
+	unreadable map[uint64]recordID
 	// unexplained are the unreadable records that are not known to have been skipped or set aside.
 	unexplained byFormat
 
@@ -99,12 +99,12 @@ var recordKeySeed = maphash.MakeSeed()
 
 func hashKey(record *kgo.Record) uint64 { return maphash.Bytes(recordKeySeed, record.Key) }
 
-// newTrail stands at the beginning of the log.
-func (t *topic) newTrail() *trail {
-	r := &trail{
-		at: positions{}, first: lastSeen{}, expired: lastSeen{}, holes: lastSeen{}, formats: byFormat{}, misplaced: lastSeen{},
+// newCursor stands at the beginning of the log.
+func (t *topic) newCursor() *logCursor {
+	r := &logCursor{
+		at: positions{}, first: lastSeen{}, expired: lastSeen{}, gaps: lastSeen{}, formats: byFormat{}, misplaced: lastSeen{},
 		truncatedAt: map[string]uint64{}, unorderedTruncates: lastSeen{}, ignoredTruncates: lastSeen{},
-		unreadable: map[uint64]Record{}, unexplained: byFormat{}, lacking: lastSeen{},
+		unreadable: map[uint64]recordID{}, unexplained: byFormat{}, missingColumns: lastSeen{},
 	}
 	for index, log := range t.logs {
 		number := int32(index)
@@ -112,7 +112,7 @@ func (t *topic) newTrail() *trail {
 		if log.StartOffset == 0 {
 			continue
 		}
-		lost := moment{Record{number, log.StartOffset - 1}, unknownMillis}
+		lost := timedRecord{recordID{number, log.StartOffset - 1}, unknownMillis}
 		if applied := max(t.stored[number].LastVersion, t.stored[number].FloorVersion); applied > 0 {
 			lost.millis = offsets.MillisOf(applied)
 		}
@@ -121,16 +121,16 @@ func (t *topic) newTrail() *trail {
 	return r
 }
 
-func (r *trail) clone() *trail {
-	return &trail{
-		at: maps.Clone(r.at), first: maps.Clone(r.first), expired: maps.Clone(r.expired), holes: maps.Clone(r.holes),
+func (r *logCursor) clone() *logCursor {
+	return &logCursor{
+		at: maps.Clone(r.at), first: maps.Clone(r.first), expired: maps.Clone(r.expired), gaps: maps.Clone(r.gaps),
 		formats: r.formats.clone(), misplaced: maps.Clone(r.misplaced), truncatedAt: maps.Clone(r.truncatedAt),
 		unorderedTruncates: maps.Clone(r.unorderedTruncates), ignoredTruncates: maps.Clone(r.ignoredTruncates),
-		unreadable: maps.Clone(r.unreadable), unexplained: r.unexplained.clone(), lacking: maps.Clone(r.lacking),
+		unreadable: maps.Clone(r.unreadable), unexplained: r.unexplained.clone(), missingColumns: maps.Clone(r.missingColumns),
 	}
 }
 
-func (r *trail) distanceTo(ends positions) (count int64) {
+func (r *logCursor) distanceTo(ends positions) (count int64) {
 	for number, end := range ends {
 		count += max(end.NextOffset-r.at[number].NextOffset, 0)
 	}
@@ -138,35 +138,35 @@ func (r *trail) distanceTo(ends positions) (count int64) {
 }
 
 // skipTo takes a partition on to an offset, without a record.
-func (r *trail) skipTo(partition int32, offset int64) {
+func (r *logCursor) skipTo(partition int32, offset int64) {
 	position := r.at[partition]
 	if offset > position.NextOffset {
-		r.holes[partition], position.NextOffset = moment{Record{partition, offset - 1}, unknownMillis}, offset
+		r.gaps[partition], position.NextOffset = timedRecord{recordID{partition, offset - 1}, unknownMillis}, offset
 		r.at[partition] = position
 	}
 }
 
-// pass takes a partition past a record. It returns the record's place, with the latest time of the partition so far.
-func (r *trail) pass(record *kgo.Record) moment {
+// advance takes a partition past a record. It returns the record's place, with the latest time of the partition so far.
+func (r *logCursor) advance(record *kgo.Record) timedRecord {
 	number := record.Partition
 	r.skipTo(number, record.Offset)
 	after := r.at[number].After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli())
 	r.at[number] = after
-	reached := moment{Record{number, record.Offset}, offsets.MillisOf(after.LastVersion)}
-	if hole := r.holes[number]; hole.millis == unknownMillis {
-		r.holes[number] = moment{hole.Record, reached.millis}
+	reached := timedRecord{recordID{number, record.Offset}, offsets.MillisOf(after.LastVersion)}
+	if gap := r.gaps[number]; gap.millis == unknownMillis {
+		r.gaps[number] = timedRecord{gap.recordID, reached.millis}
 	}
 	if _, begun := r.first[number]; !begun {
 		r.first[number] = reached
 		if lost, found := r.expired[number]; found {
-			r.expired[number] = moment{lost.Record, min(lost.millis, reached.millis)}
+			r.expired[number] = timedRecord{lost.recordID, min(lost.millis, reached.millis)}
 		}
 	}
 	return reached
 }
 
 // lastTruncate returns the version of the last truncate of a source table. Records that name none are of any.
-func (r *trail) lastTruncate(sourceTable string) (last uint64) {
+func (r *logCursor) lastTruncate(sourceTable string) (last uint64) {
 	for name, version := range r.truncatedAt {
 		if name == sourceTable || name == "" || sourceTable == "" {
 			last = max(last, version)
@@ -176,7 +176,7 @@ func (r *trail) lastTruncate(sourceTable string) (last uint64) {
 }
 
 // hasTruncateBeyond reports whether the trail has met a truncate that a shorter one has not.
-func (r *trail) hasTruncateBeyond(shorter *trail) bool {
+func (r *logCursor) hasTruncateBeyond(shorter *logCursor) bool {
 	for number, truncate := range r.unorderedTruncates {
 		if truncate.Offset >= shorter.at[number].NextOffset {
 			return true
@@ -192,13 +192,13 @@ var (
 		"change the row at the source")
 )
 
-// finish applies to a key's newest state what has followed it in the log. It reports whether that is news.
-func (r *trail) finish(s *state) (changed bool) {
+// applyLaterRecords applies to a key's newest state what has followed it in the log. It reports whether that is news.
+func (r *logCursor) applyLaterRecords(s *state) (changed bool) {
 	if record, found := r.unreadable[s.recordKey]; found && (record.Partition != s.Partition || record.Offset > s.Offset) {
-		s.doubt = errAfterUnreadable
+		s.skipReason = errAfterUnreadable
 	}
-	if r.unorderedTruncates.mayFollow(s.moment) {
-		s.doubt = errAroundTruncate
+	if r.unorderedTruncates.mayFollow(s.timedRecord) {
+		s.skipReason = errAroundTruncate
 	}
 	version := r.lastTruncate(s.sourceTable)
 	if version <= max(s.version, s.truncatedAt) {

@@ -49,7 +49,7 @@ type Progress struct {
 
 // Run verifies topics one after another. Its error has an exit code, and comes with the report of the topics before it.
 func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error) {
-	result := &Report{Group: o.Clients.Config.Kafka.Group, Topics: []*Topic{}}
+	result := &Report{Group: o.Clients.Config.Kafka.Group, Topics: []*TopicReport{}}
 	names, err := topicsOf(ctx, o, options.Topics)
 	if err != nil {
 		return result, err
@@ -59,24 +59,24 @@ func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error
 		return result, err
 	}
 	for _, name := range names {
-		var a *audit
-		err := untilSteady(func() (err error) {
-			a = &audit{options: options, store: store, report: a.restart(name, o.Clients.Config.TableOf(name))}
-			if a.topic, err = openTopic(ctx, o, name); err != nil {
+		var v *verification
+		err := restartIfStale(func() (err error) {
+			v = &verification{options: options, store: store, report: v.newReport(name, o.Clients.Config.TableOf(name))}
+			if v.topic, err = openTopic(ctx, o, name); err != nil {
 				return err
 			}
-			return a.run(ctx)
+			return v.run(ctx)
 		})
 		if change.Lasting(err) != nil {
-			a.report.Problem = report.ProblemOf(err)
+			v.report.Problem = report.ProblemOf(err)
 		} else if err != nil {
 			return result, exit.Failure("Kafka or the target", err)
 		}
-		if failure := a.report.addMarks(ctx, o); failure != nil {
+		if failure := v.report.addMarks(ctx, o); failure != nil {
 			return result, exit.Failure("the target", failure)
 		}
-		a.report.conclude(errors.Is(err, errOwnSQL) && len(options.Topics) == 0)
-		result.Topics = append(result.Topics, a.report)
+		v.report.conclude(errors.Is(err, errOwnSQL) && len(options.Topics) == 0)
+		result.Topics = append(result.Topics, v.report)
 	}
 	return result, nil
 }
@@ -113,8 +113,8 @@ func topicsOf(ctx context.Context, o admin.Operator, named []string) ([]string, 
 	return slices.Compact(names), nil
 }
 
-// untilSteady starts again when a table has been altered, or a position set back, under what was read so far.
-func untilSteady(attempt func() error) error {
+// restartIfStale starts again when a table has been altered, or a position set back, under what was read so far.
+func restartIfStale(attempt func() error) error {
 	for range 4 {
 		if err := attempt(); change.ReasonOf(err) != change.Stale {
 			return err
@@ -123,121 +123,121 @@ func untilSteady(attempt func() error) error {
 	return change.Blocking("the table's columns or the topic's positions keep being changed", "try again once that is over")
 }
 
-// audit is the verification of one topic.
-type audit struct {
+// verification is the verification of one topic.
+type verification struct {
 	topic   *topic
 	options Options
 	store   *spill.Store
-	report  *Topic
-	// trail is what a reading of the whole log has left.
-	trail *trail
+	report  *TopicReport
+	// cursor is what a reading of the whole log has left.
+	cursor *logCursor
 	// newest is the last row of the log.
 	newest *state
 	// waiting have yet to be compared, and unconfirmed ones have differed once.
-	waiting, unconfirmed pile
+	waiting, unconfirmed stateList
 }
 
-// restart returns an empty report, which knows what an earlier attempt has repaired.
-func (a *audit) restart(topic string, table writer.Name) *Topic {
-	fresh := &Topic{Topic: topic, Table: table.String(), Differences: []Difference{}, Notes: []string{}}
-	if a != nil && a.report.Repaired > 0 {
-		fresh.note(fmt.Sprintf("%d rows were repaired before a change to the table or to a position made the comparison start again", a.report.Repaired))
+// newReport returns an empty report, which knows what an earlier attempt has repaired.
+func (v *verification) newReport(topic string, table writer.Name) *TopicReport {
+	fresh := &TopicReport{Topic: topic, Table: table.String(), Differences: []Difference{}, Notes: []string{}}
+	if v != nil && v.report.Repaired > 0 {
+		fresh.note(fmt.Sprintf("%d rows were repaired before a change to the table or to a position made the comparison start again", v.report.Repaired))
 	}
 	return fresh
 }
 
-func (a *audit) run(ctx context.Context) (err error) {
-	a.report.Table = a.topic.route.Table.String()
-	if len(a.topic.columns) == 0 {
-		return a.judgeMissingTable(ctx)
+func (v *verification) run(ctx context.Context) (err error) {
+	v.report.Table = v.topic.route.Table.String()
+	if len(v.topic.columns) == 0 {
+		return v.checkMissingTable(ctx)
 	}
-	if a.topic.shared {
-		a.report.note("other topics or groups feed the table too, and a key that one of them has written since shows as a difference")
+	if v.topic.sharesKeys {
+		v.report.note("other topics or groups feed the table too, and a key that one of them has written since shows as a difference")
 	}
-	for shares := []share{everyKey}; len(shares) > 0; shares = shares[1:] {
-		smaller, err := a.verifyShare(ctx, shares[0])
+	for ranges := []keyRange{allKeys}; len(ranges) > 0; ranges = ranges[1:] {
+		smaller, err := v.verifyRange(ctx, ranges[0])
 		if err != nil {
 			return err
 		}
-		if shares = append(shares, smaller...); len(shares) > 1 {
-			if err := retry(ctx, a.topic.followRetention); err != nil {
+		if ranges = append(ranges, smaller...); len(ranges) > 1 {
+			if err := retryOutage(ctx, v.topic.refreshLogs); err != nil {
 				return err
 			}
 		}
 	}
-	a.report.Records, a.report.Unreadable = a.trail.records, a.trail.unreadableCount
-	if err := a.judgeLetters(ctx); err != nil {
+	v.report.Records, v.report.Unreadable = v.cursor.records, v.cursor.unreadableCount
+	if err := v.checkDeadLetters(ctx); err != nil {
 		return err
 	}
-	if a.options.Repair {
-		if err := a.clearSkips(ctx); err != nil {
+	if v.options.Repair {
+		if err := v.clearSkipMarks(ctx); err != nil {
 			return err
 		}
 	}
-	err = retry(ctx, func(ctx context.Context) (err error) {
-		a.report.TableRows, err = a.topic.clients.Target.Auditor.CountRows(ctx, a.topic.route.Table)
+	err = retryOutage(ctx, func(ctx context.Context) (err error) {
+		v.report.TableRows, err = v.topic.clients.Target.Auditor.CountRows(ctx, v.topic.route.Table)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if first := a.trail.firstUnreadable; first != nil {
-		a.report.note(fmt.Sprintf("%d records cannot be read, as with those that were skipped or are dead letters; the first is %s", a.report.Unreadable, first))
-		if a.report.Keys == 0 || (a.newest == nil && a.report.TableRows > 0) { // tombstones alone say nothing of the rows
+	if first := v.cursor.firstUnreadable; first != nil {
+		v.report.note(fmt.Sprintf("%d records cannot be read, as with those that were skipped or are dead letters; the first is %s", v.report.Unreadable, first))
+		if v.report.Keys == 0 || (v.newest == nil && v.report.TableRows > 0) { // tombstones alone say nothing of the rows
 			return first
 		}
 	}
-	if a.newest != nil && a.newest.binding.lacked != nil { // older records may well have columns that are gone
-		return change.Blocking(fmt.Sprintf("the table lacks the columns %q, which the newest record has", a.newest.binding.lacked),
+	if v.newest != nil && v.newest.binding.missing != nil { // older records may well have columns that are gone
+		return change.Blocking(fmt.Sprintf("the table lacks the columns %q, which the newest record has", v.newest.binding.missing),
 			"add them and run `tailrace verify --repair`, or leave them out with `drop: true`")
 	}
-	if err := retry(ctx, a.judgeBacklog); err != nil {
+	if err := retryOutage(ctx, v.checkBacklog); err != nil {
 		return err
 	}
-	return a.judgeCoverage()
+	return v.checkCoverage()
 }
 
-// judgeMissingTable lets a table be missing only if no record has had a row for it.
-func (a *audit) judgeMissingTable(ctx context.Context) error {
-	trail := a.topic.newTrail()
-	r := a.topic.newReader(trail)
-	err := a.topic.clients.Kafka.Scan(ctx, a.topic.rangesTo(trail, a.topic.stored), func(record *kgo.Record) (bool, error) {
+// checkMissingTable lets a table be missing only if no record has had a row for it.
+func (v *verification) checkMissingTable(ctx context.Context) error {
+	cursor := v.topic.newCursor()
+	r := v.topic.newReader(cursor)
+	err := v.topic.clients.Kafka.Scan(ctx, v.topic.rangesTo(cursor, v.topic.stored), func(record *kgo.Record) (bool, error) {
 		if record.Attrs.IsControl() {
 			return true, nil
 		}
 		b, _, err := r.encode(ctx, record, 0)
 		if b != nil && r.change.Op != change.Delete && !r.change.SoftDelete {
 			err = change.Blocking("the table does not exist, although the topic has rows before its stored positions",
-				"to fill it again from the topic: `tailrace offsets reset "+a.topic.name+" --to earliest`")
+				"to fill it again from the topic: `tailrace offsets reset "+v.topic.name+" --to earliest`")
 		}
 		return true, err
 	})
 	if err != nil {
 		return err
 	}
-	a.report.note("the table does not exist, and no row has been written to it")
-	if err := a.judgeLetters(ctx); err != nil {
+	v.report.note("the table does not exist, and no row has been written to it")
+	if err := v.checkDeadLetters(ctx); err != nil {
 		return err
 	}
-	if err := retry(ctx, a.judgeBacklog); err != nil {
+	if err := retryOutage(ctx, v.checkBacklog); err != nil {
 		return err
 	}
 	// A side topic, such as that of heartbeats, has no table however far it has been applied.
-	if a.report.Unapplied > 0 && trail.distanceTo(a.topic.stored) == 0 {
+	if v.report.Unapplied > 0 && cursor.distanceTo(v.topic.stored) == 0 {
 		return errNothingApplied
 	}
 	return nil
 }
 
-// verifyShare reads the log for some of the keys. If those are too many for the spill folder, it returns smaller shares.
-func (a *audit) verifyShare(ctx context.Context, keys share) ([]share, error) {
-	all := newBuckets(a.topic, a.store, func(s, next *state) { s.follow(next) })
+// verifyRange reads the log for some of the keys. If those are too many for the spill folder, it returns smaller shares.
+func (v *verification) verifyRange(ctx context.Context, keys keyRange) ([]keyRange, error) {
+	all := newBuckets(v.topic, v.store, func(s, next *state) { s.fold(next) })
 	defer all.close()
-	a.trail = a.topic.newTrail()
-	total := a.trail.distanceTo(a.topic.stored)
-	err := a.topic.read(ctx, a.trail, a.topic.stored, func(s *state) error {
-		if a.trail.records%4096 == 1 {
-			a.options.Progress(Progress{a.topic.name, "reading", total - a.trail.distanceTo(a.topic.stored), total})
+	v.cursor = v.topic.newCursor()
+	total := v.cursor.distanceTo(v.topic.stored)
+	err := v.topic.read(ctx, v.cursor, v.topic.stored, func(s *state) error {
+		if v.cursor.records%4096 == 1 {
+			v.options.Progress(Progress{v.topic.name, "reading", total - v.cursor.distanceTo(v.topic.stored), total})
 		}
 		if !keys.has(s.id()) {
 			return nil
@@ -245,91 +245,91 @@ func (a *audit) verifyShare(ctx context.Context, keys share) ([]share, error) {
 		return all.add(s)
 	})
 	if errors.Is(err, spill.ErrFull) {
-		return keys.split(total, total-a.trail.distanceTo(a.topic.stored))
+		return keys.split(total, total-v.cursor.distanceTo(v.topic.stored))
 	} else if err != nil {
 		return nil, err
 	}
 	for i := range all.logs {
-		a.options.Progress(Progress{a.topic.name, "comparing", int64(i), int64(len(all.logs))})
-		if err := all.fold(i, func(s *state) error { return a.take(ctx, s) }); errors.Is(err, spill.ErrFull) {
-			return nil, errNoRoom
+		v.options.Progress(Progress{v.topic.name, "comparing", int64(i), int64(len(all.logs))})
+		if err := all.fold(i, func(s *state) error { return v.take(ctx, s) }); errors.Is(err, spill.ErrFull) {
+			return nil, errSpillTooSmall
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	if err := a.compareWaiting(ctx); err != nil {
+	if err := v.compareWaiting(ctx); err != nil {
 		return nil, err
 	}
-	return nil, a.judgeUnconfirmed(ctx)
+	return nil, v.confirmDifferences(ctx)
 }
 
 // take is given each key's newest state.
-func (a *audit) take(ctx context.Context, s *state) error {
-	if a.trail.finish(s); s.doubt != nil {
-		a.report.count(s)
+func (v *verification) take(ctx context.Context, s *state) error {
+	if v.cursor.applyLaterRecords(s); s.skipReason != nil {
+		v.report.count(s)
 		return nil
 	}
-	if !s.deleted() && (a.newest == nil || s.version > a.newest.version) {
-		a.newest = s
+	if !s.deleted() && (v.newest == nil || s.version > v.newest.version) {
+		v.newest = s
 	}
-	if a.waiting.add(s); a.waiting.bytes < a.topic.budget {
+	if v.waiting.add(s); v.waiting.bytes < v.topic.budget {
 		return nil
 	}
-	return a.compareWaiting(ctx)
+	return v.compareWaiting(ctx)
 }
 
-func (a *audit) compareWaiting(ctx context.Context) error {
-	states := a.waiting.take()
-	if err := a.topic.compare(ctx, states); err != nil {
+func (v *verification) compareWaiting(ctx context.Context) error {
+	states := v.waiting.take()
+	if err := v.topic.compare(ctx, states); err != nil {
 		return err
 	}
 	for _, s := range states {
 		if s.differs() {
-			a.unconfirmed.add(s)
+			v.unconfirmed.add(s)
 		} else {
-			a.report.count(s)
+			v.report.count(s)
 		}
 	}
-	if a.unconfirmed.bytes < a.topic.budget/2 {
+	if v.unconfirmed.bytes < v.topic.budget/2 {
 		return nil
 	}
-	return a.judgeUnconfirmed(ctx)
+	return v.confirmDifferences(ctx)
 }
 
 var errShared = change.Blocking("other topics or groups feed the table too, and a repair could undo what they have written",
 	"mend the rows by hand; a shared table can be repaired if its key has a column from $topic")
 
-func (a *audit) judgeUnconfirmed(ctx context.Context) error {
-	unconfirmed := a.unconfirmed.take()
+func (v *verification) confirmDifferences(ctx context.Context) error {
+	unconfirmed := v.unconfirmed.take()
 	if len(unconfirmed) == 0 {
 		return nil
 	}
-	w := a.topic.watch(a.trail)
-	if err := w.confirm(ctx, unconfirmed); err != nil {
+	t := v.topic.newTracker(v.cursor)
+	if err := t.confirm(ctx, unconfirmed); err != nil {
 		return err
 	}
-	wrong := keep(unconfirmed, (*state).differs)
+	wrong := filter(unconfirmed, (*state).differs)
 	differences := make([]Difference, len(wrong))
 	for i, s := range wrong {
-		if differences[i] = s.difference(); a.topic.shared {
-			s.failure = errShared
+		if differences[i] = s.difference(); v.topic.sharesKeys {
+			s.writeError = errShared
 		}
 	}
-	if a.options.Repair && !a.topic.shared && len(wrong) > 0 {
-		a.options.Progress(Progress{a.topic.name, "repairing", 0, int64(len(wrong))})
-		if err := w.repair(ctx, wrong); err != nil {
+	if v.options.Repair && !v.topic.sharesKeys && len(wrong) > 0 {
+		v.options.Progress(Progress{v.topic.name, "repairing", 0, int64(len(wrong))})
+		if err := t.repair(ctx, wrong); err != nil {
 			return err
 		}
 	}
 	for i, s := range wrong {
-		if a.options.Repair {
-			differences[i].Problem = report.ProblemOf(s.unmended())
+		if v.options.Repair {
+			differences[i].Problem = report.ProblemOf(s.repairError())
 			differences[i].Repaired = differences[i].Problem == nil
 		}
-		a.report.add(differences[i])
+		v.report.add(differences[i])
 	}
 	for _, s := range unconfirmed {
-		a.report.count(s)
+		v.report.count(s)
 	}
 	return nil
 }

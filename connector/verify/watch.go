@@ -9,18 +9,18 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// watch keeps the states of some keys up with the stored positions, while workers move those.
+// tracker keeps the states of some keys up with the stored positions, while workers move those.
 //
 // A difference holds if no record of its key lies between the positions that its state was read up to, and the furthest
 // that the table can have got by the time that it was asked. So the table is asked first, and the positions after.
-type watch struct {
+type tracker struct {
 	topic  *topic
 	states map[string]*state
-	// trail has reached the positions in now.
-	trail *trail
-	now   positions
-	// scout has read on beyond the positions. pending has the last records that it has found of each key.
-	scout   *trail
+	// cursor has reached the positions in now.
+	cursor *logCursor
+	now    positions
+	// ahead has read on beyond the positions. pending has the last records that it has found of each key.
+	ahead   *logCursor
 	pending map[*state]map[pendingKind]int64
 }
 
@@ -30,29 +30,29 @@ type pendingKind struct {
 	deletes   bool
 }
 
-func (t *topic) watch(from *trail) *watch {
-	return &watch{topic: t, trail: from.clone(), now: t.stored, scout: from.clone(), pending: map[*state]map[pendingKind]int64{}}
+func (t *topic) newTracker(from *logCursor) *tracker {
+	return &tracker{topic: t, cursor: from.clone(), now: t.stored, ahead: from.clone(), pending: map[*state]map[pendingKind]int64{}}
 }
 
-func (w *watch) only(states []*state) {
-	w.states = make(map[string]*state, len(states))
+func (t *tracker) track(states []*state) {
+	t.states = make(map[string]*state, len(states))
 	for _, s := range states {
-		w.states[string(s.id())] = s
+		t.states[string(s.id())] = s
 	}
 }
 
 // catchUp returns the states that have changed.
-func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error) {
+func (t *tracker) catchUp(ctx context.Context) (touched map[*state]bool, err error) {
 	var horizon positions
-	if err := retry(ctx, func(ctx context.Context) (err error) {
-		horizon, err = w.readPositions(ctx)
+	if err := retryOutage(ctx, func(ctx context.Context) (err error) {
+		horizon, err = t.readPositions(ctx)
 		return err
 	}); err != nil {
 		return nil, err
 	}
 	touched = map[*state]bool{}
-	err = w.topic.read(ctx, w.trail, w.now, func(next *state) error {
-		if s := w.states[string(next.id())]; s != nil && s.follow(next) {
+	err = t.topic.read(ctx, t.cursor, t.now, func(next *state) error {
+		if s := t.states[string(next.id())]; s != nil && s.fold(next) {
 			touched[s] = true
 		}
 		return nil
@@ -60,23 +60,23 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range w.states {
-		if w.trail.finish(s) {
+	for _, s := range t.states {
+		if t.cursor.applyLaterRecords(s) {
 			touched[s] = true
 		}
 	}
-	if w.trail.distanceTo(horizon) == 0 {
+	if t.cursor.distanceTo(horizon) == 0 {
 		return touched, nil
 	}
-	if w.scout.distanceTo(w.trail.at) > 0 && len(w.pending) == 0 {
-		w.scout = w.trail.clone()
+	if t.ahead.distanceTo(t.cursor.at) > 0 && len(t.pending) == 0 {
+		t.ahead = t.cursor.clone()
 	}
-	return touched, w.topic.read(ctx, w.scout, horizon, func(next *state) error {
-		if s := w.states[string(next.id())]; s != nil {
-			if w.pending[s] == nil {
-				w.pending[s] = map[pendingKind]int64{}
+	return touched, t.topic.read(ctx, t.ahead, horizon, func(next *state) error {
+		if s := t.states[string(next.id())]; s != nil {
+			if t.pending[s] == nil {
+				t.pending[s] = map[pendingKind]int64{}
 			}
-			w.pending[s][pendingKind{next.Partition, next.deleted() || next.SoftDelete}] = next.Offset
+			t.pending[s][pendingKind{next.Partition, next.deleted() || next.SoftDelete}] = next.Offset
 		}
 		return nil
 	})
@@ -85,29 +85,29 @@ func (w *watch) catchUp(ctx context.Context) (touched map[*state]bool, err error
 // readPositions sets w.now and w.past, and returns how far the table's rows can be: as far as they were before a rewind
 // or, in a target that stores its positions after its rows, anywhere in the log. So can a record be that has replaced an
 // applied one by compaction.
-func (w *watch) readPositions(ctx context.Context) (horizon positions, err error) {
-	stored, err := w.topic.clients.Target.Positions.Load(ctx)
+func (t *tracker) readPositions(ctx context.Context) (horizon positions, err error) {
+	stored, err := t.topic.clients.Target.Positions.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
-	now, horizon := w.topic.positionsIn(stored), positions{}
-	for number, before := range w.now {
+	now, horizon := t.topic.positionsIn(stored), positions{}
+	for number, before := range t.now {
 		position, found := now[number]
-		if !found || len(now) != len(w.now) || position.NextOffset < before.NextOffset || position.TopicID != before.TopicID {
+		if !found || len(now) != len(t.now) || position.NextOffset < before.NextOffset || position.TopicID != before.TopicID {
 			return nil, writer.ErrStale
 		}
 		horizon[number] = offsets.Position{NextOffset: max(position.NextOffset, position.FloorOffset)}
 	}
-	found, err := w.topic.describeAgain(ctx)
+	found, err := t.topic.describeInKafka(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// After the positions, since a command stores what it does before it changes them.
-	if w.topic.past, err = w.topic.readPast(ctx); err != nil {
+	if t.topic.history, err = t.topic.readHistory(ctx); err != nil {
 		return nil, err
 	}
-	w.now = now
-	if !w.topic.clients.Target.Traits.Versioned && len(w.trail.holes) == 0 {
+	t.now = now
+	if !t.topic.clients.Target.Traits.Versioned && len(t.cursor.gaps) == 0 {
 		return horizon, nil
 	}
 	for number := range found.Logs {
@@ -118,15 +118,15 @@ func (w *watch) readPositions(ctx context.Context) (horizon positions, err error
 
 // isPending reports whether a record beyond the positions may have changed a key's row. Only a delete can have made it
 // missing. A row that is put back loses to the others, unless they are in another partition or a rewind replays them.
-func (w *watch) isPending(s *state) bool {
-	for kind, offset := range w.pending[s] {
-		position := w.now[kind.partition]
+func (t *tracker) isPending(s *state) bool {
+	for kind, offset := range t.pending[s] {
+		position := t.now[kind.partition]
 		outranks := kind.partition == s.Partition && position.NextOffset >= position.FloorOffset
 		if offset >= position.NextOffset && (s.found.Rows > 0 || kind.deletes || !outranks) {
 			return true
 		}
 	}
-	return w.scout.hasTruncateBeyond(w.trail)
+	return t.ahead.hasTruncateBeyond(t.cursor)
 }
 
 // A worker is given these rounds to store the positions of what it has written.
@@ -135,27 +135,27 @@ const (
 	confirmPause  = 400 * time.Millisecond
 )
 
-var errUnsettled = change.Blocking("the key keeps changing, or has records beyond the stored position", "try again when a worker has caught up")
+var errStillChanging = change.Blocking("the key keeps changing, or has records beyond the stored position", "try again when a worker has caught up")
 
 // confirm takes states that have just been compared. Those that differ afterwards differ for certain, and only they
 // are watched any longer.
-func (w *watch) confirm(ctx context.Context, states []*state) error {
+func (t *tracker) confirm(ctx context.Context, states []*state) error {
 	for round := 1; ; round++ {
-		states = keep(states, (*state).differs)
-		if w.only(states); len(states) == 0 {
+		states = filter(states, (*state).differs)
+		if t.track(states); len(states) == 0 {
 			return nil
 		}
-		touched, err := w.catchUp(ctx)
+		touched, err := t.catchUp(ctx)
 		if err != nil {
 			return err
 		}
-		unsettled := keep(states, func(s *state) bool { return s.doubt == nil && (touched[s] || w.isPending(s)) })
-		if len(unsettled) == 0 || round == confirmRounds {
-			for _, s := range unsettled {
-				s.doubt = errUnsettled
+		changing := filter(states, func(s *state) bool { return s.skipReason == nil && (touched[s] || t.isPending(s)) })
+		if len(changing) == 0 || round == confirmRounds {
+			for _, s := range changing {
+				s.skipReason = errStillChanging
 			}
-			err := w.prove(ctx, states)
-			w.only(keep(states, (*state).differs))
+			err := t.skipUnproven(ctx, states)
+			t.track(filter(states, (*state).differs))
 			return err
 		}
 		if len(touched) == 0 {
@@ -163,7 +163,7 @@ func (w *watch) confirm(ctx context.Context, states []*state) error {
 				return err
 			}
 		}
-		if err := w.topic.compare(ctx, unsettled); err != nil {
+		if err := t.topic.compare(ctx, changing); err != nil {
 			return err
 		}
 	}

@@ -113,10 +113,10 @@ func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.
 
 // writtenColumns returns those of the newest rows that any group has written from the topic to the table.
 func (m topicMemory) writtenColumns(ctx context.Context, table writer.Name) (columns []string, err error) {
-	feeders, err := m.clients.Target.Sources.List(ctx, table)
-	for _, feeder := range feeders {
-		if feeder.Topic == m.topic && (columns == nil || feeder.Group == m.clients.Config.Kafka.Group) {
-			columns = feeder.Columns
+	sources, err := m.clients.Target.Sources.List(ctx, table)
+	for _, source := range sources {
+		if source.Topic == m.topic && (columns == nil || source.Group == m.clients.Config.Kafka.Group) {
+			columns = source.Columns
 		}
 	}
 	return columns, err

@@ -147,9 +147,9 @@ func largeColumns(shape *change.Shape) (columns []int) {
 }
 
 // Fill gives a create's unchanged cells the old row's values, as far as that has them.
-func Fill(c *change.Change, slots []change.ColumnEncoder, old *notes.OldRow) {
+func Fill(c *change.Change, encoders []change.ColumnEncoder, old *notes.OldRow) {
 	for i, column := range c.Shape.Columns {
-		at := slices.IndexFunc(old.Values, func(v notes.OldValue) bool { return v.Column == column.Name && v.Type == slots[i].TypeName })
+		at := slices.IndexFunc(old.Values, func(v notes.OldValue) bool { return v.Column == column.Name && v.Type == encoders[i].TypeName })
 		if at >= 0 && c.Cells[i].State == change.Unchanged {
 			c.Cells[i] = change.Cell{State: change.Encoded, Bytes: old.Values[at].Field}
 		}

@@ -24,15 +24,15 @@ const (
 )
 
 // Sweep removes the topics' notes that are no longer needed, and marks a table suspect where a create has never come.
-func Sweep(ctx context.Context, p *preflight.Checker, topics []string) error {
-	all, err := notes.KeyChangeHalves.List(ctx, p.Clients.Notes, writer.NoteFilter{Limit: notesPerSweep})
+func Sweep(ctx context.Context, checker *preflight.Checker, topics []string) error {
+	all, err := notes.KeyChangeHalves.List(ctx, checker.Clients.Notes, writer.NoteFilter{Limit: notesPerSweep})
 	if err != nil {
 		return err
 	}
 	sweeps := map[string]*sweep{}
 	for _, note := range all {
 		if sweeps[note.Topic] == nil {
-			sweeps[note.Topic] = &sweep{checker: p, clients: p.Clients, topic: note.Topic, halves: map[string]halfNote{}}
+			sweeps[note.Topic] = &sweep{checker: checker, clients: checker.Clients, topic: note.Topic, halves: map[string]halfNote{}}
 		}
 		sweeps[note.Topic].halves[note.Name] = note
 	}

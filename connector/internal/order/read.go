@@ -58,7 +58,7 @@ func Read(ctx context.Context, s *clients.Clients, requests []Request) (map[offs
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{site: s, topics: topics, views: map[string]*View{}, decoders: map[string]*decode.Decoder{}, failures: map[string]error{}}
+	r := &reader{clients: s, topics: topics, views: map[string]*View{}, decoders: map[string]*decode.Decoder{}, failures: map[string]error{}}
 	answers, unapplied := map[offsets.Partition]*Answer{}, map[offsets.Partition]kafka.Range{}
 	requests = slices.DeleteFunc(slices.Clone(requests), func(request Request) bool {
 		topic := topics[request.Partition.Topic]
@@ -93,7 +93,7 @@ func Read(ctx context.Context, s *clients.Clients, requests []Request) (map[offs
 }
 
 type reader struct {
-	site     *clients.Clients
+	clients  *clients.Clients
 	topics   map[string]*kafka.Topic
 	views    map[string]*View
 	decoders map[string]*decode.Decoder
@@ -110,7 +110,7 @@ func (r *reader) viewFor(request Request) *View {
 	if view == nil {
 		view = &View{Positions: make([]offsets.Position, count), runs: make([]run, count), bySubject: map[Subject][]pending{}}
 		view.HorizonMillis = request.HorizonMillis
-		r.views[name], r.decoders[name] = view, intake.NewDecoder(r.site, name, intake.ToCompare)
+		r.views[name], r.decoders[name] = view, intake.NewDecoder(r.clients, name, intake.ToCompare)
 		r.decoders[name].SetTarget(request.Columns, count)
 	}
 	view.HorizonMillis = max(view.HorizonMillis, request.HorizonMillis)
@@ -121,7 +121,7 @@ func (r *reader) viewFor(request Request) *View {
 // scan shows visit each record with r.change decoded from it. That is a skip if the record cannot be read.
 func (r *reader) scan(ctx context.Context, ranges map[offsets.Partition]kafka.Range, visit func(*kgo.Record, *decode.Stream) bool) error {
 	streams := map[offsets.Partition]*decode.Stream{}
-	return r.site.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+	return r.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 		id := kafka.PartitionOf(record)
 		if streams[id] == nil {
 			streams[id] = r.decoders[id.Topic].NewStream()
@@ -222,7 +222,7 @@ func (r *reader) readGrowth(ctx context.Context, requests []Request, answers map
 			}
 		}
 	}
-	first, err := r.site.Kafka.FirstTimestamps(ctx, ranges)
+	first, err := r.clients.Kafka.FirstTimestamps(ctx, ranges)
 	for id, log := range ranges {
 		grown := r.views[id.Topic].GrownMillis
 		if timestamp, found := first[id]; found {
