@@ -3,7 +3,6 @@ package connector
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -106,7 +105,7 @@ func Run(ctx context.Context, c *Config, options Options) error {
 
 	listener, err := listen(ctx, settings.HTTP.Listen, log)
 	if err != nil {
-		return exit.Mark(fmt.Errorf("http.listen: %w\nhint:  choose another address; port 0 picks a free one", err), ErrConfig)
+		return exit.Refuse("http.listen: "+err.Error(), "choose another address; port 0 picks a free one")
 	}
 	checker := preflight.New(servers)
 	checker.Log = log

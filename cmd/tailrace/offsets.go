@@ -29,7 +29,8 @@ func resetCommand(configPath *string) *cobra.Command {
 		Use:   "reset TOPIC --to earliest|latest|TIME",
 		Short: "Apply a topic again from an earlier point, or pass over its records up to a later one",
 		Args: func(command *cobra.Command, arguments []string) (err error) {
-			if to, err = parseDestination(text); err != nil {
+			to, err = parseDestination(text)
+			if err != nil {
 				return err
 			}
 			return cobra.ExactArgs(1)(command, arguments)
@@ -45,7 +46,8 @@ func resetCommand(configPath *string) *cobra.Command {
 func parseDestination(text string) (to admin.Destination, err error) {
 	to = admin.Destination{Earliest: strings.EqualFold(text, "earliest"), Latest: strings.EqualFold(text, "latest")}
 	if !to.Earliest && !to.Latest {
-		if to.Time, err = time.Parse(time.RFC3339, text); err != nil {
+		to.Time, err = time.Parse(time.RFC3339, text)
+		if err != nil {
 			return to, errors.New("--to takes earliest, latest, or a time with its zone, such as 2026-01-31T08:00:00Z")
 		}
 	}

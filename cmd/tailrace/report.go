@@ -15,7 +15,7 @@ import (
 // errorOfReport tells "could not check" from "found a problem".
 func errorOfReport(report *preflight.Report) error {
 	if len(report.Outages) > 0 {
-		return exit.Mark(fmt.Errorf("could not ask %w\nhint:  see that the server is up, and check its address in the config", errors.Join(report.Outages...)), exit.ErrUnreachable)
+		return exit.Mark(fmt.Errorf("could not ask %w\nhint:  %s", errors.Join(report.Outages...), exit.CheckServer), exit.ErrUnreachable)
 	}
 	if blocks := report.Blocks(); blocks > 0 {
 		return exit.Mark(fmt.Errorf("findings that block: %d", blocks), exit.ErrBlocked)

@@ -65,7 +65,8 @@ func describeGroup(group *report.Group) string {
 		}
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", topic.Table, topic.Topic, state, topic.LagRecords, age, deadLetters)
 	}
-	if _ = table.Flush(); hasDeadLetters {
+	_ = table.Flush()
+	if hasDeadLetters {
 		text.WriteString("\nrows with dead letters may be missing or stale: see `tailrace dlq list`\n")
 	}
 	for _, topic := range group.Topics {
@@ -73,7 +74,8 @@ func describeGroup(group *report.Group) string {
 		for _, partition := range append([]report.Partition{{Problem: topic.Problem}}, topic.Partitions...) {
 			if problem := partition.Problem; problem != nil && !slices.Contains(printed, *problem) {
 				printed = append(printed, *problem)
-				if text.WriteString("\n"); !strings.HasPrefix(problem.Cause, topic.Topic) {
+				text.WriteString("\n")
+				if !strings.HasPrefix(problem.Cause, topic.Topic) {
 					text.WriteString(topic.Topic + ": ")
 				}
 				fmt.Fprintln(&text, problem)

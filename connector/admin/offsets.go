@@ -42,7 +42,8 @@ func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Mov
 	}
 	atTime := map[int32]int64{}
 	if !to.Earliest && !to.Latest {
-		if atTime, err = o.Clients.Kafka.OffsetsAt(ctx, name, to.Time); err != nil {
+		atTime, err = o.Clients.Kafka.OffsetsAt(ctx, name, to.Time)
+		if err != nil {
 			return nil, exit.Failure("Kafka", err)
 		}
 	}

@@ -25,9 +25,11 @@ func (o Operator) Resume(ctx context.Context, topic, by string) (changed bool, e
 
 // setPaused does not ask Kafka, so that a topic can be paused while that is away.
 func (o Operator) setPaused(ctx context.Context, topic, paused string, applies func(current string) bool) (bool, error) {
-	if stored, err := o.readStates(ctx, topic); err != nil {
+	stored, err := o.readStates(ctx, topic)
+	if err != nil {
 		return false, err
-	} else if len(stored) == 0 {
+	}
+	if len(stored) == 0 {
 		return false, notStarted(topic)
 	}
 	moves, err := o.updatePositions(ctx, topic, func(stored states) (states, error) {

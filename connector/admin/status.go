@@ -22,7 +22,8 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 		return nil, exit.Failure("Kafka or the target", err)
 	}
 	group := &report.Group{Group: o.Clients.Config.Kafka.Group, Topics: []report.Topic{}}
-	if group.Workers, err = o.Clients.Kafka.Members(ctx); err != nil {
+	group.Workers, err = o.Clients.Kafka.Members(ctx)
+	if err != nil {
 		return nil, exit.Failure("Kafka", err)
 	}
 	waitingSince, err := o.oldestWaiting(ctx, inspection)
@@ -61,7 +62,8 @@ func (o Operator) oldestWaiting(ctx context.Context, inspection *preflight.Inspe
 			if broken, isBroken := topic.Breaks[number]; isBroken {
 				position.NextOffset = broken.NearestOffset
 			}
-			ranges[offsets.Partition{Topic: topic.Name, Number: number}] = kafka.Range{From: position.NextOffset, To: topic.Kafka.StableOffsets[number]}
+			id := offsets.Partition{Topic: topic.Name, Number: number}
+			ranges[id] = kafka.Range{From: position.NextOffset, To: topic.Kafka.StableOffsets[number]}
 		}
 	}
 	return o.Clients.Kafka.FirstTimestamps(ctx, ranges)
@@ -71,7 +73,7 @@ func describe(topic *preflight.Topic, inspection *preflight.Inspection, waitingS
 	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String(), Suspect: preflight.DescribeMarks(topic.Name, topic.Marks)}
 	// What the survey finds holds whether or not a worker has told of it.
 	found := report.ProblemOf(topic.Findings.Err())
-	onlyPaused := topic.Paused && len(topic.Findings.Of(change.Block)) == 1 // retention, for one, runs on during a pause
+	onlyPaused := change.ReasonOf(topic.Err()) == change.Paused // retention, for one, runs on during a pause
 	for number := range int32(topic.Route.Partitions) {
 		id, log := offsets.Partition{Topic: topic.Name, Number: number}, topic.Kafka.Logs[number]
 		stored := inspection.Stored[id]

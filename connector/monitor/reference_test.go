@@ -45,7 +45,8 @@ func TestReferenceListsEveryMetric(t *testing.T) {
 		}
 		shown++
 		row := rows[name]
-		if delete(rows, name); row == nil {
+		delete(rows, name)
+		if row == nil {
 			t.Errorf("the reference lacks %s", name)
 			continue
 		}
@@ -54,7 +55,8 @@ func TestReferenceListsEveryMetric(t *testing.T) {
 			labels = append(labels, label.GetName())
 		}
 		kind, listed := strings.ToLower(family.GetType().String()), labelName.FindAllString(row[3], -1)
-		if slices.Sort(listed); row[2] != kind || !slices.Equal(listed, labels) {
+		slices.Sort(listed)
+		if row[2] != kind || !slices.Equal(listed, labels) {
 			t.Errorf("%s is a %s with %v, and the reference has a %s with %v", name, kind, labels, row[2], listed)
 		}
 		for _, series := range family.GetMetric() {

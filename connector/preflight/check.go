@@ -33,17 +33,18 @@ func (r *Report) Blocks() int {
 func (r *Report) ask(ctx context.Context, server string, question func(context.Context) error) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return r.AddError(server, question(ctx))
+	err := question(ctx)
+	r.AddError(server, err)
+	return err == nil
 }
 
 // AddError takes a fault as a block, and any other error as an outage. It reports whether there was neither.
-func (r *Report) AddError(server string, err error) bool {
-	if fault, ok := faultIn(err); ok {
+func (r *Report) AddError(server string, err error) {
+	if fault := change.Lasting(err); fault != nil {
 		r.Findings = r.Findings.With(fault.Finding())
 	} else if err != nil {
 		r.Outages = append(r.Outages, fmt.Errorf("%s: %w", server, err))
 	}
-	return err == nil
 }
 
 // Check probes every topic that the config asks for. It writes nothing.
@@ -55,7 +56,8 @@ func (p *Checker) Check(ctx context.Context) *Report {
 	}
 	r.Findings = r.Findings.With(p.warnOfRulesWithoutTopic(maps.Keys(s.all))...)
 	samples, err := p.sample(ctx, s.Topics, nextRecords, newestRecords)
-	if r.AddError("reading records", err) {
+	r.AddError("reading records", err)
+	if err == nil {
 		s.searchesTables = true
 		s.checkTables(ctx, samples)
 		for name, t := range s.Topics {
@@ -91,7 +93,8 @@ func (p *Checker) inspectAll(ctx context.Context, r *Report) (*Inspection, bool)
 		return err
 	})
 	hasKafka := r.ask(ctx, "Kafka", func(ctx context.Context) (err error) {
-		if s.all, err = p.Clients.Kafka.Topics(ctx); err != nil {
+		s.all, err = p.Clients.Kafka.Topics(ctx)
+		if err != nil {
 			return err
 		}
 		_, err = p.Clients.Kafka.Committed(ctx, p.Clients.Config.Kafka.Group) // to see that the group is ours to use
@@ -112,7 +115,8 @@ func (p *Checker) inspectAll(ctx context.Context, r *Report) (*Inspection, bool)
 		s.findTables(ctx)
 		return s, true
 	}
-	if !r.AddError("Kafka", s.inspect(ctx, names)) {
+	if err := s.inspect(ctx, names); err != nil {
+		r.AddError("Kafka", err)
 		return s, false
 	}
 	// A running worker may have started a topic, and written rows, since the positions were read.
@@ -145,7 +149,8 @@ func (p *Checker) CheckIdle(ctx context.Context, topics []string) (map[string]*T
 func (s *Inspection) checkTables(ctx context.Context, samples map[string]*sample) {
 	all := slices.Collect(maps.Keys(s.all))
 	s.checker.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
-		switch sample := samples[t.Name]; {
+		sample := samples[t.Name]
+		switch {
 		case t.Route.Partitions == 0:
 		case sample.isSideTopic(t.Name, all):
 			t.Findings = change.Findings{{Cause: "the topic is one of Debezium's that have no rows, and feeds no table"}}
@@ -160,7 +165,7 @@ func (s *Inspection) checkTables(ctx context.Context, samples map[string]*sample
 func (s *Inspection) checkTable(ctx context.Context, t *Topic, sample *sample) error {
 	p, route := s.checker, t.Route
 	w, err := p.readWriters(ctx, route)
-	if _, toldElsewhere := faultIn(err); err != nil && !toldElsewhere {
+	if err != nil && !reportedElsewhere(err) {
 		return err
 	}
 	t.Findings = t.Findings.With(p.checkWriters(route, w)...)
@@ -183,7 +188,8 @@ func (s *Inspection) checkShape(ctx context.Context, t *Topic, route writer.Rout
 		// The table's probe names every missing privilege, that to read it among them.
 		t.Findings = slices.DeleteFunc(t.Findings, func(finding change.Finding) bool { return finding == t.readBlock })
 	}
-	if t.Findings = t.Findings.With(findings...); change.ReasonOf(err) == change.TableVanished {
+	t.Findings = t.Findings.With(findings...)
+	if change.ReasonOf(err) == change.TableVanished {
 		return Vanished(t.Name)
 	}
 	return err

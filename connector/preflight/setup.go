@@ -16,7 +16,7 @@ func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 	r, s := &Report{}, p.newInspection()
 	ok := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
 		s.Stored, err = p.Clients.Target.Positions.Load(ctx)
-		if _, mayLackGrants := faultIn(err); mayLackGrants {
+		if change.Lasting(err) != nil { // the grants that setup will make may be missing
 			_, err = p.Clients.Target.Catalog.CheckState(ctx)
 		}
 		return err
@@ -35,7 +35,8 @@ func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 	s.list(names)
 	s.findTables(ctx)
 	samples, err := p.sample(ctx, s.Topics, newestRecords)
-	if !r.AddError("reading records", err) {
+	if err != nil {
+		r.AddError("reading records", err)
 		return nil, r
 	}
 	var (
@@ -45,7 +46,8 @@ func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 	for _, t := range sorted(s.Topics) {
 		if sample := samples[t.Name]; !sample.isSideTopic(t.Name, names) {
 			plan, filling, err := p.plan(ctx, t, sample)
-			if t.addError(err) {
+			t.addError(err)
+			if err == nil {
 				plans, fills = append(plans, plan), append(fills, filling...)
 			}
 		}
@@ -62,7 +64,8 @@ func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writ
 	defer cancel()
 	plan = writer.Plan{Route: t.Route, Shape: sample.newest.shape}
 	if plan.Shape == nil {
-		if t.Findings = t.Findings.With(sample.findings...); len(t.Columns) == 0 && t.Route.UpsertSQL == "" {
+		t.Findings = t.Findings.With(sample.findings...)
+		if len(t.Columns) == 0 && t.Route.UpsertSQL == "" {
 			t.Findings = t.Findings.With(change.Finding{
 				Severity: change.Warning, Cause: "no record shows the source's columns, so the table cannot be created yet", Remedy: "run setup again once the topic has a row",
 			})
@@ -70,7 +73,7 @@ func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writ
 		return plan, nil, nil
 	}
 	w, h, err := p.readWritersAndHistory(ctx, t.Route)
-	if _, mayLackGrants := faultIn(err); err != nil && !mayLackGrants {
+	if err != nil && change.Lasting(err) == nil {
 		return plan, nil, err
 	}
 	plan.Route.Former = w.own.Columns

@@ -30,7 +30,7 @@ func WithDismiss(remedy, topic string) string {
 // readMarks gives each topic its standing suspect marks, as findings too.
 func (s *Inspection) readMarks(ctx context.Context) error {
 	all, err := s.clients.Notes.AllMarks(ctx, "")
-	if _, toldElsewhere := faultIn(err); toldElsewhere {
+	if reportedElsewhere(err) {
 		return nil
 	}
 	if err == nil && s.all != nil {

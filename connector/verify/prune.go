@@ -54,7 +54,7 @@ func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned
 	if err != nil {
 		return result, err
 	}
-	err = restartIfStale(func() error {
+	err = restartIfStale(ctx, func() error {
 		t, err := openTopic(ctx, o, options.Topic)
 		if err != nil {
 			return err
@@ -136,7 +136,8 @@ func (p *pruning) clearMarks(ctx context.Context, snapshot snapshotSpan) error {
 			return err
 		}
 	}
-	if p.result.Cleared, err = p.topic.clients.Notes.Clear(ctx, p.topic.name, snapshot.resolves); err != nil {
+	p.result.Cleared, err = p.topic.clients.Notes.Clear(ctx, p.topic.name, snapshot.resolves)
+	if err != nil {
 		return err
 	}
 	standing, err = p.topic.clients.Notes.Marks(ctx, p.topic.name)
@@ -179,7 +180,8 @@ func (p *pruning) ends(ctx context.Context) (ends map[int32]int64, err error) {
 func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err error) {
 	var sourceTables []notes.Note[notes.SourceTable]
 	err = retryOutage(ctx, func(ctx context.Context) (err error) {
-		if sourceTables, err = notes.SourceTables.Of(ctx, p.topic.clients.Notes, p.topic.name); err == nil {
+		sourceTables, err = notes.SourceTables.Of(ctx, p.topic.clients.Notes, p.topic.name)
+		if err == nil {
 			p.from, err = p.topic.clients.Kafka.OffsetsAt(ctx, p.topic.name, p.options.Before)
 		}
 		return err
@@ -202,8 +204,8 @@ func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err err
 		if b == nil {
 			return nil
 		}
-		found.add(record, &r.change)
-		if suspicion := r.change.Suspicion; suspicion != nil && record.Timestamp.After(p.evidence[*suspicion]) {
+		found.add(record, &r.intake.Change)
+		if suspicion := r.intake.Change.Suspicion; suspicion != nil && record.Timestamp.After(p.evidence[*suspicion]) {
 			p.evidence[*suspicion] = record.Timestamp
 		}
 		return p.takeShape(b)
@@ -214,7 +216,8 @@ func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err err
 	if err := p.refuseExpired(found); err != nil {
 		return whole, err
 	}
-	if whole, err = found.whole(sourceTables); err != nil {
+	whole, err = found.whole(sourceTables)
+	if err != nil {
 		return whole, err
 	}
 	return whole, retryOutage(ctx, func(ctx context.Context) error { return p.refuseUnapplied(ctx, found) })

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
+	"github.com/tailrace-cdc/tailrace/connector/internal/retry"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
@@ -42,10 +44,6 @@ func (t *tracker) writeCaughtUp(ctx context.Context, states []*state) ([]*state,
 		if err := t.skipUnproven(ctx, states); err != nil {
 			return nil, err
 		}
-		type destination struct {
-			binding   *binding
-			partition int32
-		}
 		var writable []*state
 		for _, s := range filter(states, func(s *state) bool { return s.skipReason == nil }) {
 			s.writeError = t.whyUnwritable(s)
@@ -53,23 +51,36 @@ func (t *tracker) writeCaughtUp(ctx context.Context, states []*state) ([]*state,
 				writable = append(writable, s)
 			}
 		}
-		slices.SortFunc(writable, func(a, b *state) int { return cmp.Compare(a.version, b.version) })
-		states = nil
-		// Deletes come first, since they free unique values.
-		for _, deletes := range []bool{true, false} {
-			some := filter(writable, func(s *state) bool { return s.deleted() == deletes })
-			for _, group := range groupBy(some, func(s *state) destination { return destination{s.binding, s.Partition} }) {
-				for part := range slices.Chunk(group, rowsPerWrite) {
-					if err := t.write(ctx, part); change.ReasonOf(err) == change.Stale {
-						states = append(states, part...)
-					} else if err != nil {
-						return nil, err
-					}
+		var err error
+		states, err = t.writeInOrder(ctx, writable)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return states, nil
+}
+
+// writeInOrder writes deletes first, since they free unique values. It returns the states that a worker has overtaken.
+func (t *tracker) writeInOrder(ctx context.Context, states []*state) (overtaken []*state, err error) {
+	type destination struct {
+		binding   *binding
+		partition int32
+	}
+	slices.SortFunc(states, func(a, b *state) int { return cmp.Compare(a.version, b.version) })
+	for _, deletes := range []bool{true, false} {
+		some := filter(states, func(s *state) bool { return s.deleted() == deletes })
+		for _, group := range groupBy(some, func(s *state) destination { return destination{s.binding, s.Partition} }) {
+			for part := range slices.Chunk(group, rowsPerWrite) {
+				err := t.write(ctx, part)
+				if isStale(err) {
+					overtaken = append(overtaken, part...)
+				} else if err != nil {
+					return nil, err
 				}
 			}
 		}
 	}
-	return states, nil
+	return overtaken, nil
 }
 
 // whyUnwritable says why a state must not be written, or returns nil.
@@ -88,38 +99,45 @@ func (t *tracker) whyUnwritable(s *state) error {
 
 var errFormerRow = change.Blocking("the record leaves a value out as unchanged, and the stored one may be a deleted row's", snapshotAgain)
 
-// write finds by bisection the states that the target refuses, and leaves the reason with them.
+// write writes states. Bisection finds those that the target refuses, and each of them keeps its error in writeError.
 func (t *tracker) write(ctx context.Context, states []*state) error {
-	err := retryOutage(ctx, func(ctx context.Context) error { return t.writeTogether(ctx, states) })
+	return retry.Bisect(states, func(part []*state) (bool, error) { return t.tryWrite(ctx, part) })
+}
+
+// tryWrite is one step of write's bisection. It applies set_null to a single state that the target refuses.
+func (t *tracker) tryWrite(ctx context.Context, states []*state) (split bool, err error) {
+	err = retryOutage(ctx, func(ctx context.Context) error { return t.writeTogether(ctx, states) })
 	fault := change.Lasting(err)
 	switch {
-	case err == nil || isOutage(err) || change.ReasonOf(err) == change.Stale:
-		return err
+	case err == nil || isOutage(err) || isStale(err):
+		return false, err
 	case len(states) > 1 && (fault == nil || fault.Class == change.BadRecord || fault.Reason == change.ConstraintConflict):
-		if err := t.write(ctx, states[:len(states)/2]); err != nil {
-			return err
-		}
-		return t.write(ctx, states[len(states)/2:])
+		return true, err
 	case change.ReasonOf(err) == change.MissingRows:
-		if err = states[0].nullUnchanged(); err == nil {
-			return t.write(ctx, states)
+		err = states[0].nullUnchanged()
+		if err == nil {
+			return t.tryWrite(ctx, states)
 		}
-	case fault != nil && fault.Class == change.BadRecord && states[0].nullRefused(fault.Column):
-		return t.write(ctx, states)
+	case fault != nil && fault.Class == change.BadRecord:
+		if states[0].nullRefused(fault.Column) {
+			return t.tryWrite(ctx, states)
+		}
 	}
 	for _, s := range states {
 		s.writeError = err
 	}
-	return nil
+	return false, nil
 }
 
 // writeTogether writes as if from the last record that was applied.
 func (t *tracker) writeTogether(ctx context.Context, states []*state) error {
 	b, position := states[0].binding, t.now[states[0].Partition]
 	version := max(position.LastVersion, position.FloorVersion) // no record of these keys is left for a rewind to replay
+	// An append to an unversioned table does not replace a wrong row, so that row is deleted first.
+	onlyInserts := b.shape.Mode == change.AppendMode && !t.topic.clients.Target.Traits.Versioned
 	var entries []versionedEntry
 	for _, s := range states {
-		if s.deleted() || (b.shape.Mode == change.AppendMode && !t.topic.clients.Target.Traits.Versioned && s.found.Rows > 0) { // where an append replaces nothing
+		if s.deleted() || (onlyInserts && s.found.Rows > 0) {
 			entries = append(entries, versionedEntry{chunk.TombstoneOf(s.Key), version})
 		}
 		if !s.deleted() {
@@ -129,8 +147,8 @@ func (t *tracker) writeTogether(ctx context.Context, states []*state) error {
 	return t.writeFenced(ctx, b, states[0].Partition, entries)
 }
 
-func (b *binding) takesNull(column int) bool {
-	return b.shape.Columns[column].Invalid == change.SetNull && !b.table.Encoders()[column].NotNull
+func (b *binding) mayNull(column int) bool {
+	return intake.MayNull(&b.shape.Columns[column], &b.table.Encoders()[column])
 }
 
 // nullUnchanged applies set_null to the cells that neither the log nor the table has, or says why it cannot.
@@ -140,11 +158,13 @@ func (s *state) nullUnchanged() error {
 		return errStillChanging
 	}
 	for i, field := range fields {
-		if field.IsUnchanged() && !s.binding.takesNull(i) {
-			return errValueNotInLog(&s.binding.shape.Columns[i])
-		} else if field.IsUnchanged() {
-			fields[i] = chunk.NullField
+		if !field.IsUnchanged() {
+			continue
 		}
+		if !s.binding.mayNull(i) {
+			return errValueNotInLog(&s.binding.shape.Columns[i])
+		}
+		fields[i] = chunk.NullField
 	}
 	s.Row = slices.Concat(fields...)
 	return nil
@@ -153,7 +173,7 @@ func (s *state) nullUnchanged() error {
 // nullRefused applies set_null to a value that only the target could judge, and reports whether that has changed the row.
 func (s *state) nullRefused(column string) bool {
 	at := indexOf(s.binding.shape.Columns, column)
-	if at < 0 || s.deleted() || !s.binding.takesNull(at) || s.fields()[at].IsNull() {
+	if at < 0 || s.deleted() || !s.binding.mayNull(at) || s.fields()[at].IsNull() {
 		return false
 	}
 	s.set(at, chunk.NullField)
@@ -169,4 +189,11 @@ func (s *state) repairError() error {
 		return nil
 	}
 	return cmp.Or(s.writeError, s.skipReason, error(errNoEffect))
+}
+
+func errValueNotInLog(column *change.Column) error {
+	return &change.Fault{
+		Class: change.BadRecord, Column: column.Name, Cause: "the log has the value only as unchanged, and the table has no row to take it from",
+		Remedy: "snapshot the row again  or, to store NULL instead, set " + column.Setting("invalid: set_null"),
+	}
 }

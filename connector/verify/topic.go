@@ -3,7 +3,6 @@ package verify
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
@@ -61,20 +60,20 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 		return nil, err
 	}
 	found := survey.Topics[name]
-	onlyPaused := found.Paused && len(found.Findings.Of(change.Block)) == 1
 	switch {
 	case found.Route.UpsertSQL != "" || found.Route.DeleteSQL != "":
 		return nil, errOwnSQL
 	case found.Outage() != nil:
 		return nil, found.Outage()
-	case found.Err() != nil && !onlyPaused:
+	case found.Err() != nil && change.ReasonOf(found.Err()) != change.Paused:
 		return nil, found.Err()
 	}
 	t := &topic{
 		clients: o.Clients, operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs, budget: int(o.Clients.Config.Memory) / 10,
 		decoder: intake.NewDecoder(o.Clients, name, intake.ToCompare), byShape: map[*change.Shape]*binding{}, widened: map[string]*binding{},
 	}
-	if t.stored = t.positionsIn(survey.Stored); len(t.stored) == 0 {
+	t.stored = t.positionsIn(survey.Stored)
+	if len(t.stored) == 0 {
 		return nil, change.Blocking("the topic has no stored position, so nothing of it has been applied", "start a worker")
 	}
 	for number, position := range t.stored {
@@ -86,7 +85,9 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 	t.decoder.SetTarget(t.columns, t.route.Partitions)
 	options := o.Clients.Config.TableFor(name).DecoderOptions()
 	t.added, t.keepsAbsent = options.Added, options.Absent == decode.AbsentIsKept
-	keyedByTopic := t.route.Mode == change.AppendMode || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool { return c.From == "$topic" && slices.Contains(options.Key, c.Name) })
+	keyedByTopic := t.route.Mode == change.AppendMode || slices.ContainsFunc(t.added, func(c decode.AddedColumn) bool {
+		return c.From == "$topic" && slices.Contains(options.Key, c.Name)
+	})
 	others, err := o.Checker.OtherWriters(ctx, t.route)
 	t.sharesKeys = slices.ContainsFunc(others, func(f writer.TableSource) bool { return !keyedByTopic || f.Topic == name })
 	t.hasOtherWriters = len(others) > 0
@@ -98,10 +99,12 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 
 // loadHistory reads what the target knows of the topic beside its positions.
 func (t *topic) loadHistory(ctx context.Context) (err error) {
-	if t.history, err = t.readHistory(ctx); err != nil {
+	t.history, err = t.readHistory(ctx)
+	if err != nil {
 		return err
 	}
-	if t.deadLetters, err = t.clients.Target.DeadLetters.List(ctx, t.name); err != nil {
+	t.deadLetters, err = t.clients.Target.DeadLetters.List(ctx, t.name)
+	if err != nil {
 		return err
 	}
 	t.unapplied = map[recordID]bool{}
@@ -153,35 +156,4 @@ func (t *topic) describeInKafka(ctx context.Context) (*kafka.Topic, error) {
 		return nil, writer.ErrStale
 	}
 	return found, nil
-}
-
-// callTimeout leaves a question time to read a large table.
-const callTimeout = 10 * time.Minute
-
-// retryOutage keeps a moment's outage from undoing a long run.
-func retryOutage(ctx context.Context, call func(context.Context) error) error {
-	for attempt := 0; ; attempt++ {
-		callContext, cancel := context.WithTimeout(ctx, callTimeout)
-		err := call(callContext)
-		cancel()
-		if err == nil || attempt == 4 || !isOutage(err) {
-			return err
-		}
-		if err := sleep(ctx, 500*time.Millisecond<<attempt); err != nil {
-			return err
-		}
-	}
-}
-
-func isOutage(err error) bool {
-	return change.ClassOf(err) == change.Transient
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

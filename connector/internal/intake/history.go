@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
-	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -91,7 +90,7 @@ func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.
 	settings, positions := m.clients.Config.TableFor(m.topic), writer.OfTopic(all, m.topic)
 	var fields []string
 	for _, column := range written {
-		fields = append(fields, sourceName(settings, column))
+		fields = append(fields, settings.SourceName(column))
 	}
 	if m.applies && len(columns) > len(written)+len(settings.DecoderOptions().Added) {
 		older, err := m.searchFields(ctx, positions, columns)
@@ -120,15 +119,6 @@ func (m topicMemory) writtenColumns(ctx context.Context, table writer.Name) (col
 		}
 	}
 	return columns, err
-}
-
-func sourceName(settings config.Table, column string) string {
-	for _, entry := range settings.Columns {
-		if entry.Name == column {
-			return entry.Pattern
-		}
-	}
-	return column
 }
 
 // searchFields reads the records before the positions, since only they tell a field of older rows from a column that

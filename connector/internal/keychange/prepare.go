@@ -73,7 +73,8 @@ func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (o
 	}
 	var stored, fresh []notes.Note[notes.OldRow]
 	if len(ids) > 0 {
-		if stored, err = notes.OldRows.Of(ctx, store, b.Topic, ids...); err != nil {
+		stored, err = notes.OldRows.Of(ctx, store, b.Topic, ids...)
+		if err != nil {
 			return nil, 0, err
 		}
 	}

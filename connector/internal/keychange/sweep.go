@@ -62,7 +62,8 @@ func (s *sweep) isApplied(half notes.KeyChangeHalf) bool {
 
 func (s *sweep) run(ctx context.Context) (err error) {
 	store := s.clients.Notes
-	if s.stored, err = s.clients.Target.Positions.Load(ctx); err != nil {
+	s.stored, err = s.clients.Target.Positions.Load(ctx)
+	if err != nil {
 		return err
 	}
 	var (

@@ -97,7 +97,7 @@ type reader struct {
 	topics   map[string]*kafka.Topic
 	views    map[string]*View
 	decoders map[string]*decode.Decoder
-	change   change.Change
+	intake   intake.Reader
 	// isUnreadable says that the last record could not be decoded.
 	isUnreadable bool
 	// failures are by topic.
@@ -118,7 +118,7 @@ func (r *reader) viewFor(request Request) *View {
 	return view
 }
 
-// scan shows visit each record with r.change decoded from it. That is a skip if the record cannot be read.
+// scan shows visit each record with r.intake.Change decoded from it. That is a skip if the record cannot be read.
 func (r *reader) scan(ctx context.Context, ranges map[offsets.Partition]kafka.Range, visit func(*kgo.Record, *decode.Stream) bool) error {
 	streams := map[offsets.Partition]*decode.Stream{}
 	return r.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
@@ -130,14 +130,14 @@ func (r *reader) scan(ctx context.Context, ranges map[offsets.Partition]kafka.Ra
 			return false, nil
 		}
 		stream := streams[id]
-		err := intake.DecodeWaiting(ctx, stream, record, 0, &r.change)
+		err := r.intake.DecodeWaiting(ctx, stream, record, 0)
 		if err != nil && change.Lasting(err) == nil {
 			r.failures[id.Topic] = err
 			return false, ctx.Err()
 		}
 		r.isUnreadable = err != nil
 		if r.isUnreadable || record.Attrs.IsControl() {
-			r.change.Op, r.change.Origin, stream = change.Skip, change.Origin{}, r.decoders[id.Topic].NewStream()
+			r.intake.Change.Op, r.intake.Change.Origin, stream = change.Skip, change.Origin{}, r.decoders[id.Topic].NewStream()
 		}
 		return visit(record, stream), nil
 	})
@@ -151,10 +151,10 @@ func (r *reader) readUnapplied(ctx context.Context, ranges map[offsets.Partition
 	return r.scan(ctx, ranges, func(record *kgo.Record, stream *decode.Stream) bool {
 		view := r.views[record.Topic]
 		run := &view.runs[record.Partition]
-		rank := RankOf(record, stream, &r.change)
+		rank := RankOf(record, stream, &r.intake.Change)
 		if record.Offset < view.Positions[record.Partition].NextOffset {
 			run.lastAppliedMillis = rank.millis
-			if r.change.Op != change.Skip && r.change.Event != change.Tombstoned {
+			if r.intake.Change.Op != change.Skip && r.intake.Change.Event != change.Tombstoned {
 				run.lastApplied = &rank
 			}
 			return true
@@ -165,7 +165,7 @@ func (r *reader) readUnapplied(ctx context.Context, ranges map[offsets.Partition
 		}
 		run.records++
 		if !record.Attrs.IsControl() {
-			subjects = AppendSubjects(subjects[:0], record, &r.change)
+			subjects = AppendSubjects(subjects[:0], record, &r.intake.Change)
 			if rank.half == change.OldKeyHalf {
 				subjects = append(subjects, KeyChangeSubject(rank.source))
 			}
@@ -190,14 +190,15 @@ func (r *reader) lookBack(ctx context.Context, requests []Request, answers map[o
 	}
 	for _, request := range requests {
 		if id := request.Partition; request.LookBack {
-			ranges[id] = kafka.Range{From: max(request.NextOffset-settledAfter, r.topics[id.Topic].Logs[id.Number].StartOffset), To: request.NextOffset}
+			logStart := r.topics[id.Topic].Logs[id.Number].StartOffset
+			ranges[id] = kafka.Range{From: max(request.NextOffset-settledAfter, logStart), To: request.NextOffset}
 			answers[id].Placement = fresh(id)
 		}
 	}
 	err := r.scan(ctx, ranges, func(record *kgo.Record, _ *decode.Stream) bool {
 		id := kafka.PartitionOf(record)
 		readTo[id] = record.Offset + 1
-		if format := r.change.Origin.KeyFormat; format != 0 {
+		if format := r.intake.Change.Origin.KeyFormat; format != 0 {
 			answers[id].Placement.Take(record, format)
 			answers[id].LastMillis = record.Timestamp.UnixMilli()
 		}
@@ -218,7 +219,8 @@ func (r *reader) readGrowth(ctx context.Context, requests []Request, answers map
 		if request.Growth || (placement != nil && placement.HasOwnPartitioner()) {
 			r.views[name].GrownMillis = new(int64)
 			for number, log := range r.topics[name].Logs {
-				ranges[offsets.Partition{Topic: name, Number: int32(number)}] = kafka.Range{From: log.StartOffset, To: r.topics[name].StableOffsets[number]}
+				id := offsets.Partition{Topic: name, Number: int32(number)}
+				ranges[id] = kafka.Range{From: log.StartOffset, To: r.topics[name].StableOffsets[number]}
 			}
 		}
 	}

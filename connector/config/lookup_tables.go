@@ -1,0 +1,136 @@
+package config
+
+import (
+	"errors"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// TableFor returns the topic's settings: the matching entries of tables, merged in order over the defaults.
+func (c *Config) TableFor(topic string) Table {
+	table := Table{
+		Name: c.Target.Table, Events: c.Events, Placeholder: c.Placeholder,
+		Backfill: c.Backfill, InferTypes: new(c.InferTypes), Absent: c.Absent,
+	}
+	for _, entry := range c.Tables {
+		if matches(entry.Topic, topic) {
+			overlay(&table, entry)
+			if entry.Include != nil {
+				table.ownInclude = !isGlob(entry.Topic)
+			}
+			for i := len(table.Columns) - len(entry.Columns); i < len(table.Columns); i++ {
+				table.Columns[i].ofOneTopic = !isGlob(entry.Topic)
+			}
+		}
+	}
+	table.Topic = topic
+	return table
+}
+
+// Column returns a column's settings: the matching entries of columns, merged in order. What hides a column
+// matches it in any letter case, since a near miss would expose it.
+func (t Table) Column(name string) Column {
+	var column Column
+	for _, entry := range t.Columns {
+		if matchesColumn(entry.Pattern, name) {
+			overlay(&column, entry)
+		} else if matchesInAnyCase(entry.Pattern, name) {
+			if overlay(&column, Column{Hash: entry.Hash}); entry.drops() {
+				column.Drop = entry.Drop
+			}
+		}
+	}
+	return column
+}
+
+// SourceName returns the source's name for a column of the target, which differs if the config renames the column.
+func (t Table) SourceName(column string) string {
+	for _, entry := range slices.Backward(t.Columns) {
+		if entry.Name == column {
+			return entry.Pattern
+		}
+	}
+	return column
+}
+
+// A column's name may hold any character, so all that path.Match would take for syntax is put out of its way.
+var globSyntax = strings.NewReplacer(`\`, "\x01", "[", "\x02", "/", "\x03")
+
+func matchesColumn(pattern, name string) bool {
+	matched, _ := path.Match(globSyntax.Replace(pattern), globSyntax.Replace(name))
+	return matched
+}
+
+// Route returns the table that the topic feeds. The schema is "" when Name has none, or takes it from a topic that
+// has only one part. Name is split before it is expanded, so the dots of {topic} stay in the table's name.
+func (t Table) Route(topic string) (schema, table string) {
+	parts := strings.Split(topic, ".")
+	topicSchema, topicTable := "", parts[len(parts)-1]
+	if len(parts) > 1 {
+		topicSchema = parts[len(parts)-2]
+	}
+	schema, table, _ = splitTableName(t.Name) // Load has checked it.
+	if topicSchema == "" && strings.Contains(schema, "{schema}") {
+		schema = ""
+	}
+	placeholders := strings.NewReplacer("{schema}", topicSchema, "{table}", topicTable, "{topic}", topic)
+	return placeholders.Replace(schema), placeholders.Replace(table)
+}
+
+const namePart = `("(?:[^"]|"")+"|[^".]+)`
+
+var (
+	tableName   = regexp.MustCompile(`^(?:` + namePart + `\.)?` + namePart + `$`)
+	placeholder = regexp.MustCompile(`\{(schema|table|topic)\}`)
+)
+
+// splitTableName reads TABLE or SCHEMA.TABLE, where either part may be quoted as in SQL.
+func splitTableName(pattern string) (schema, table string, err error) {
+	match := tableName.FindStringSubmatch(pattern)
+	if match == nil || !utf8.ValidString(pattern) || strings.ContainsFunc(pattern, unicode.IsControl) {
+		return "", "", errors.New(`not a table's name; write TABLE or SCHEMA.TABLE, with double quotes around a part that holds a dot: 'sales."a.b"'`)
+	}
+	parts := match[1:]
+	for i, part := range parts {
+		switch {
+		case strings.ContainsAny(placeholder.ReplaceAllString(part, ""), "{}"):
+			return "", "", errors.New("unknown placeholder; write {schema}, {table} or {topic}")
+		case strings.HasPrefix(part, `"`):
+			parts[i] = strings.ReplaceAll(part[1:len(part)-1], `""`, `"`)
+		case part != strings.TrimSpace(part):
+			return "", "", errors.New("a name starts or ends with a space; remove it, or put double quotes around the name")
+		}
+	}
+	return parts[0], parts[1], nil
+}
+
+func checkTableName(pattern string) error {
+	_, _, err := splitTableName(pattern)
+	return err
+}
+
+// TableOf returns the table that the config names for a topic. The target may have it in another letter case.
+func (c *Config) TableOf(topic string) writer.Name {
+	schema, table := c.TableFor(topic).Route(topic)
+	return writer.Name{Schema: schema, Table: table}
+}
+
+// NamesTable reports whether the config gives a topic's table itself, rather than a pattern.
+func (c *Config) NamesTable(topic string) bool {
+	return !strings.Contains(c.TableFor(topic).Name, "{")
+}
+
+// Route says how a topic is written to a table.
+func (c *Config) Route(topic string, table writer.Name, partitions int) writer.Route {
+	settings := c.TableFor(topic)
+	return writer.Route{
+		Topic: topic, Table: table, Partitions: partitions, Mode: settings.tableMode(),
+		CreateWith: settings.CreateWith, UpsertSQL: settings.SQL.Upsert, DeleteSQL: settings.SQL.Delete, IgnoreDeletes: settings.Deletes == "ignore",
+	}
+}

@@ -1,0 +1,258 @@
+package preflight
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/connector/config"
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
+)
+
+// A source fills the older rows of a new column without an event, and no schema proves with what. The value that an
+// operator gives becomes the column's default in the target. So it also reaches the rows that older records insert
+// later, whoever writes them, and never replaces an event's NULL.
+
+// findBackfills looks for the columns that some rows lack a value for: those that the shape has gained, and those that
+// it is from before.
+func (r *review) findBackfills(ctx context.Context) error {
+	var gained, ahead []notes.Column
+	for _, column := range r.columns.Newest {
+		if r.isGained(column) {
+			gained = append(gained, column)
+		}
+	}
+	if r.older && r.seen.datesShape() && len(gained) == 0 {
+		ahead = slices.DeleteFunc(without(without(r.history.Newest, r.columns.Newest), r.history.Gone), func(c notes.Column) bool {
+			return !c.Filled || r.table.spelling(c.Name) == "" || hasName(r.columns.Sources, c.Source)
+		})
+	}
+	if len(gained)+len(ahead) == 0 {
+		return nil
+	}
+	given, err := r.clients.Notes.Backfills(ctx, r.clients.Target.Traits.Label(r.route.Table), r.route.Topic)
+	if err != nil {
+		return err
+	}
+	for _, column := range slices.Concat(gained, ahead) {
+		backfill, settled := given[column.Name]
+		switch {
+		case backfill.Unknown && !r.older:
+			err = r.reviewUnknown(ctx, column)
+		case settled && backfill.Value == nil:
+		case r.table.spelling(column.Name) == "":
+			err = r.reviewMissing(ctx, column, backfill.Value)
+		default:
+			err = r.reviewExisting(ctx, column, backfill.Value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *review) isGained(column notes.Column) bool {
+	known := findColumn(r.history.Newest, column.Name) != nil
+	switch {
+	case r.isKey(column.Name) || hasName(r.history.Dropped, column.Source):
+		return false
+	case r.table.spelling(column.Name) == "":
+		return known || !r.older || !r.seen.datesShape() // else the source has dropped it since
+	}
+	return !known && !r.older && r.history.Newest != nil && !r.hasReturned(column)
+}
+
+// reviewUnknown raises the mark again for a table that is filled anew, since emptying it has cleared its marks.
+func (r *review) reviewUnknown(ctx context.Context, column notes.Column) error {
+	hasRows, err := r.hasOlderRows(ctx)
+	if hasRows {
+		r.marks = append(r.marks, MissingBackfill(r.route.Topic, column.Name))
+	}
+	return err
+}
+
+func (r *review) reviewMissing(ctx context.Context, column notes.Column, value *string) error {
+	if value != nil {
+		r.fill(column, *value)
+		return nil
+	}
+	if !column.Filled && column.Type != nil {
+		return nil
+	}
+	hasRows, err := r.hasOlderRows(ctx)
+	switch {
+	case !hasRows:
+	case column.Type == nil:
+		r.add(change.Warning, column.Name, "the events have gained this column, and have no schema to say whether older rows have a value",
+			"if it did: "+backfillCommand(r.route.Topic, column.Name, "--value TEXT"))
+	default:
+		r.unfilled = append(r.unfilled, column)
+		r.applyBackfillSetting(column, true)
+	}
+	return err
+}
+
+// reviewExisting is for a column that `setup` or a person has added, or that newer events have.
+func (r *review) reviewExisting(ctx context.Context, column notes.Column, value *string) error {
+	if !column.Filled {
+		return nil
+	}
+	state, err := r.inspect(ctx, column.Name)
+	// The blanks that newer events have written are no older rows'.
+	lacksValues := state.HasBlank && !r.older
+	switch {
+	case err != nil || state.Computed || (state.HasConstantDefault() && (!lacksValues || value != nil)):
+		return err
+	case value != nil && !lacksValues:
+		r.fill(column, *value)
+		return nil
+	case !r.older && state.HasValue && r.mayBeRenamed():
+		return nil
+	case !r.older && !lacksValues && (state.Default == "" || !state.HasValue):
+		if pending, err := r.awaitOlder(ctx); !pending {
+			return err
+		}
+	}
+	r.applyBackfillSetting(column, !lacksValues && state.Default == "")
+	return nil
+}
+
+// applyBackfillSetting follows the setting. A worker only ever sets a default: an update could meet the NULL of another worker's event.
+func (r *review) applyBackfillSetting(column notes.Column, defaultSuffices bool) {
+	topic, setting := r.route.Topic, r.clients.Config.TableFor(r.route.Topic).Backfill
+	switch {
+	case setting == "none":
+		r.backfills[column.Name] = notes.Backfill{Unknown: true}
+		r.marks = append(r.marks, MissingBackfill(topic, column.Name))
+		return
+	case setting == "default" && column.Default != nil && defaultSuffices:
+		r.backfills[column.Name] = notes.Backfill{Value: column.Default}
+		r.fill(column, *column.Default)
+		return
+	}
+	cause := "the source has added this column, which is NOT NULL or has a default, and no event says what it holds in older rows"
+	if setting == "default" && column.Default == nil {
+		cause += "; nor does the schema, which has no usable default"
+	}
+	r.route.Withheld = append(r.route.Withheld, column.Name)
+	r.add(change.Block, column.Name, cause, fmt.Sprintf("if they all have one value at the source: %s  or, if they have NULL: %s  "+
+		"or, if they differ, run the command with --null and then take a new snapshot of the table (docs/snapshots.md)",
+		backfillCommand(topic, column.Name, "--value TEXT"), backfillCommand(topic, column.Name, "--null")))
+}
+
+func (r *review) fill(column notes.Column, value string) {
+	fill := NewFill(column, r.table.spelling(column.Name), value)
+	if at := slices.IndexFunc(r.shape.Columns, func(c change.Column) bool { return c.Name == column.Name }); at >= 0 {
+		fill.Column.Type = r.shape.Columns[at].Type
+	}
+	fill.DefaultOnly = true
+	r.fills, r.route.Withheld = append(r.fills, fill), append(r.route.Withheld, column.Name)
+}
+
+// NewFill returns the fill of a column, which its table may spell otherwise.
+func NewFill(column notes.Column, spelling, value string) writer.Fill {
+	fill := writer.Fill{Column: change.Column{Name: column.Name, Type: decode.HashType()}, Value: value}
+	if spelling != "" {
+		fill.Column.Name = spelling
+	}
+	if !column.Hashed && column.Type != nil {
+		fill.Column.Type = *column.Type.Type()
+	}
+	return fill
+}
+
+// describeFills tells what a worker will do for the fills, or blocks if it may not.
+func (r *review) describeFills(ctx context.Context) error {
+	for _, fill := range r.fills {
+		statements, err := r.clients.Target.Columns.FillScript(ctx, r.route.Table, fill)
+		if err != nil {
+			return err
+		}
+		const cause = "older rows need a value for this column, which becomes its default"
+		if r.clients.Config.Target.Evolve {
+			r.add(change.Note, fill.Column.Name, cause, script(statements))
+		} else {
+			r.add(change.Block, fill.Column.Name, cause+", and target.evolve is false", script(statements))
+		}
+	}
+	return nil
+}
+
+// Fill runs a fill. If the target refuses, the remedy has its statements, unless those would show keys.
+func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill) error {
+	err := p.Clients.Target.Columns.Fill(ctx, table, fill)
+	fault := change.Lasting(err)
+	if fault == nil {
+		return err
+	}
+	fault.Class, fault.Column = change.Blocked, fill.Column.Name
+	if len(fill.Except) > 0 {
+		return fault
+	}
+	if statements, err := p.Clients.Target.Columns.FillScript(ctx, table, fill); err == nil {
+		fault.Remedy = "have a user who may alter the table run: " + script(statements) + "  or: " + fault.Remedy
+	}
+	return fault
+}
+
+// StoreBackfill notes what a column holds in older rows.
+func (p *Checker) StoreBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) error {
+	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.Clients.Target.Traits.Label(route.Table), Body: backfill}
+	return notes.BackfillKind.Put(ctx, p.Clients.Notes, note)
+}
+
+func (r *review) forgetBackfills(ctx context.Context, columns []string) error {
+	stored, err := notes.BackfillKind.Of(ctx, r.clients.Notes, r.route.Topic, columns...)
+	if err != nil || len(stored) == 0 {
+		return err
+	}
+	return notes.BackfillKind.Remove(ctx, r.clients.Notes, r.route.Topic, columns...)
+}
+
+func script(statements []string) string { return strings.Join(statements, "; ") + ";" }
+
+// MissingBackfill is the mark of a column whose older rows have NULL for want of their value.
+func MissingBackfill(topic, column string) change.Suspicion {
+	return change.Suspicion{
+		Kind: NoBackfill, Column: column, Cause: "the source has added it, and older rows have NULL where the source may have a value",
+		Remedy: "if they all have one value: " + backfillCommand(topic, column, "--value TEXT") + "  or " + change.SnapshotRemedy(topic),
+	}
+}
+
+var plainWord = regexp.MustCompile(`^\w+$`)
+
+func backfillCommand(topic, column, flag string) string {
+	if !plainWord.MatchString(column) {
+		column = "'" + strings.ReplaceAll(column, "'", `'\''`) + "'"
+	}
+	return fmt.Sprintf("`tailrace backfill %s %s %s`", topic, column, flag)
+}
+
+// storedText spells a value of the source's as the target is to have it.
+func storedText(table config.Table, column notes.Column, value change.Cell) string {
+	t := column.Type.Type()
+	if column.Hashed {
+		return decode.Hash(t, value, table.PepperOf(column.Source))
+	}
+	return string(textform.Append(nil, t, &value))
+}
+
+// isPlaceholderDefault reports whether a default is what Debezium puts in place of now() or of a random UUID.
+func isPlaceholderDefault(column *change.Column) bool {
+	switch value := column.Default; column.Type.Kind {
+	case change.Date, change.Time, change.TimeTZ, change.Timestamp, change.TimestampTZ:
+		return value.State == change.Value && value.Int == 0 && value.Nanos == 0
+	case change.UUID:
+		return len(bytes.Trim(value.Bytes, "\x00")) == 0
+	}
+	_, readable := textform.ParseValue(&column.Type, string(textform.Append(nil, &column.Type, column.Default)))
+	return !readable
+}

@@ -1,0 +1,100 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+const ignoreTruncates = "set `truncate: ignore` in the topic's entry under tables"
+
+// routerKeyColumn is what Debezium's ByLogicalTableRouter adds to keys by default.
+const routerKeyColumn = "__dbz__physicalTableIdentifier"
+
+// JudgeTruncate blocks a truncate that is in no order with the changes of other partitions.
+func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64) *change.Fault {
+	if route.Partitions == 1 {
+		return nil
+	}
+	return change.Blocking(
+		fmt.Sprintf("the source has truncated the table, and the topic has %d partitions, so it is not known which rows came before that", route.Partitions),
+		WithSkip("delete the rows that the source no longer has, and "+ignoreTruncates, partition, offset))
+}
+
+// TruncateStep returns the step that deletes the rows of a source table, which is "" if the record does not name it. It
+// blocks where it is not known which rows those are.
+func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTable string, move writer.Move) (writer.Truncate, error) {
+	offset := move.To.NextOffset - 1
+	// The topic may have gained partitions since the route was made.
+	topics, err := p.Clients.Kafka.Topics(ctx)
+	if err != nil {
+		return writer.Truncate{}, err
+	}
+	if topic := topics[route.Topic]; topic != nil {
+		route.Partitions = max(route.Partitions, len(topic.Logs))
+	}
+	if fault := JudgeTruncate(route, move.Partition, offset); fault != nil {
+		return writer.Truncate{}, fault
+	}
+	w, err := p.readWriters(ctx, route)
+	if err != nil {
+		return writer.Truncate{}, err
+	}
+	if err := p.checkSharedTruncate(route, w); err != nil {
+		return writer.Truncate{}, err
+	}
+	only, known, err := p.rowsOfSourceTable(ctx, route, sourceTable)
+	if err != nil {
+		return writer.Truncate{}, err
+	}
+	if !known {
+		return writer.Truncate{}, change.Blocking(
+			fmt.Sprintf("the source has truncated %q, and the topic carries other source tables too, so it is not known which rows that is for", sourceTable),
+			"delete that table's rows, if there are any, and then, "+WithSkip("", move.Partition, offset))
+	}
+	if route.Mode == change.SoftDeleteMode { // marking a row may write it again
+		route, err = p.CheckExposure(ctx, route, &change.Shape{KeyOnly: true})
+		if err != nil {
+			return writer.Truncate{}, err
+		}
+	}
+	return writer.Truncate{Route: route, Only: only, Version: move.To.LastVersion}, nil
+}
+
+// rowsOfSourceTable returns how to tell a source table's rows from the topic's others, and whether that is known.
+func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, name string) (only writer.RowsWith, known bool, err error) {
+	tables, err := p.readSourceTables(ctx, route.Topic)
+	if err != nil {
+		return only, false, err
+	}
+	at := slices.IndexFunc(tables, func(note sourceTableNote) bool { return note.Name == name })
+	if at >= 0 && tables[at].Body.KeyColumn != "" {
+		own := tables[at]
+		mixed := slices.ContainsFunc(tables, func(other sourceTableNote) bool { return other.Name != name && !keyDistinguishes(own.Body, other.Body) })
+		if len(tables) > 1 || own.Body.KeyColumn == routerKeyColumn {
+			return writer.RowsWith{Column: own.Body.KeyColumn, Text: own.Body.KeyValue}, !mixed, nil
+		}
+	}
+	// The table may have rows of source tables that have had no record since the notes began.
+	merges := p.Clients.Config.TableFor(route.Topic).SourceTables == "merge"
+	if len(tables) > 0 {
+		return only, len(tables) == 1 && (at == 0 || name == "") && tables[0].Body.KeyColumn == "" && !merges, nil
+	}
+	// No record has been noted, as after an upgrade. The table itself may show that the topic is routed.
+	columns, err := p.Clients.Target.Catalog.Describe(ctx, route.Table)
+	isRouted := slices.ContainsFunc(columns, func(c change.Column) bool { return c.Name == routerKeyColumn })
+	return only, !isRouted && !merges, err
+}
+
+func (p *Checker) checkSharedTruncate(route writer.Route, w tableWriters) error {
+	if len(w.others) == 0 {
+		return nil
+	}
+	return change.Blocking(
+		fmt.Sprintf("the source has truncated the table, which other topics feed too, such as %s of the group %q", w.others[0].Topic, w.others[0].Group),
+		"delete this source's rows, and "+ignoreTruncates+p.orForget(route, w.others[0]))
+}

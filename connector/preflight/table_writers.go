@@ -1,0 +1,82 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+)
+
+// tableWriters are the notes of who feeds a table, as one topic sees them.
+type tableWriters struct {
+	// own is the topic's note as it should be, and stored says that the target has it so.
+	own    writer.TableSource
+	stored bool
+	others []writer.TableSource
+}
+
+// readWriters leaves out the group that this one has taken over from, and inherits its note.
+func (p *Checker) readWriters(ctx context.Context, route writer.Route) (tableWriters, error) {
+	notes, err := p.Clients.Target.Sources.List(ctx, route.Table)
+	w := tableWriters{own: writer.TableSource{Group: p.Clients.Config.Kafka.Group, Topic: route.Topic, Named: p.Clients.Config.NamesTable(route.Topic)}}
+	for _, note := range notes {
+		ours := note.Group == w.own.Group
+		switch {
+		case note.Topic == route.Topic && (ours || (note.Group == p.predecessor() && w.own.Columns == nil)):
+			w.own.Columns, w.own.Version, w.stored = note.Columns, note.Version, ours && note.Named == w.own.Named
+		case ours && p.Clients.Config.Kafka.Wants(note.Topic):
+			note.Named = p.Clients.Config.NamesTable(note.Topic)
+			w.others = append(w.others, note)
+		case ours || note.Group != p.predecessor():
+			w.others = append(w.others, note)
+		}
+	}
+	return w, err
+}
+
+// OtherWriters returns the topics and groups that feed a route's table too.
+func (p *Checker) OtherWriters(ctx context.Context, route writer.Route) ([]writer.TableSource, error) {
+	w, err := p.readWriters(ctx, route)
+	return w.others, err
+}
+
+// checkWriters blocks a second feeder, unless the table is named for both.
+func (p *Checker) checkWriters(route writer.Route, w tableWriters) (findings change.Findings) {
+	for _, other := range w.others {
+		if !w.own.Named || !other.Named {
+			findings = append(findings, change.Blocking(
+				fmt.Sprintf("the topic %s of the group %q also feeds this table, so their rows could replace each other", other.Topic, other.Group),
+				"give this topic another `name` under tables or, if they are meant to share the table, give both its name"+p.orForget(route, other),
+			).Finding())
+		}
+	}
+	return findings
+}
+
+func (p *Checker) orForget(route writer.Route, other writer.TableSource) string {
+	return "  or, if the other has stopped for good: " + p.Clients.Target.Traits.ForgetSource(route.Table, other)
+}
+
+// update takes a shape into the topic's note, unless the note knows of a newer one.
+func (w *tableWriters) update(r *review) {
+	names := namesOf(r.columns.Newest)
+	if !r.shape.KeyOnly && !r.older && !slices.Equal(names, w.own.Columns) {
+		version := offsets.Position{}.After(r.seen.Offset, offsets.NoEpoch, r.seen.Millis).LastVersion
+		w.own.Columns, w.own.Version, w.stored = names, max(w.own.Version, version), false
+	}
+}
+
+// refreshWriterNote tells other groups that the config has come to name a table, even while its topic is quiet.
+func (s *Inspection) refreshWriterNote(ctx context.Context, t *Topic) error {
+	if t.Err() != nil || !s.clients.Config.NamesTable(t.Name) || s.formerTable(t).Table == "" {
+		return nil
+	}
+	w, err := s.checker.readWriters(ctx, t.Route)
+	if err != nil || w.stored {
+		return err
+	}
+	return s.clients.Target.Sources.Record(ctx, t.Route.Table, w.own)
+}

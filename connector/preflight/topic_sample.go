@@ -1,0 +1,178 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
+	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+)
+
+// A sample takes this many offsets from each end of what a partition has left, and keeps this many shapes.
+const (
+	sampledOffsets = 16
+	sampledShapes  = 8
+)
+
+// sample is what a few of a topic's records show.
+type sample struct {
+	// shapes are those of the sampled records that are still to be applied, oldest first, and then the newest of all.
+	shapes []seenShape
+	// findings are about the records that are still to be applied.
+	findings     change.Findings
+	truncates    bool
+	sourceTables []SourceTableID
+	// skipped counts the records that are about no row.
+	records, skipped int
+	// notices counts those of them that are Debezium's own, such as heartbeats.
+	notices int
+
+	decoder *decode.Decoder
+	streams map[int32]*decode.Stream
+	newest  seenShape
+}
+
+type seenShape struct {
+	shape   *change.Shape
+	version uint64
+}
+
+// window chooses offsets of a partition.
+type window func(t *Topic, number int32) kafka.Range
+
+func following(t *Topic, number int32, from int64) kafka.Range {
+	from = max(from, t.Kafka.Logs[number].StartOffset)
+	return kafka.Range{From: from, To: min(from+sampledOffsets, t.Kafka.StableOffsets[number])}
+}
+
+func oldestRecords(t *Topic, number int32) kafka.Range { return following(t, number, 0) }
+
+func nextRecords(t *Topic, number int32) kafka.Range {
+	return following(t, number, t.Positions[number].NextOffset)
+}
+
+func newestRecords(t *Topic, number int32) kafka.Range {
+	return following(t, number, t.Kafka.StableOffsets[number]-sampledOffsets)
+}
+
+// sample takes every record for one that is still to be applied, unless its topic's positions say otherwise.
+func (p *Checker) sample(ctx context.Context, topics map[string]*Topic, windows ...window) (map[string]*sample, error) {
+	samples := map[string]*sample{}
+	for name, t := range topics {
+		samples[name] = &sample{decoder: intake.NewDecoder(p.Clients, name, intake.ToCheck)}
+		samples[name].decoder.SetTarget(t.Columns, t.Route.Partitions)
+	}
+	readTo := map[offsets.Partition]int64{}
+	var reader intake.Reader
+	for _, choose := range windows {
+		ranges := map[offsets.Partition]kafka.Range{}
+		for name, t := range topics {
+			samples[name].streams = map[int32]*decode.Stream{}
+			for id := range t.logs() {
+				r := choose(t, id.Number)
+				r.From = max(r.From, readTo[id])
+				if r.From < r.To {
+					ranges[id], readTo[id] = r, r.To
+				}
+			}
+		}
+		err := p.Clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
+			return true, p.take(ctx, topics[record.Topic], samples[record.Topic], record, &reader)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, s := range samples {
+		s.finish()
+	}
+	return samples, nil
+}
+
+func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Record, reader *intake.Reader) error {
+	if record.Attrs.IsControl() {
+		return nil
+	}
+	if s.streams[record.Partition] == nil {
+		s.streams[record.Partition] = s.decoder.NewStream()
+	}
+	position := t.Positions[record.Partition]
+	pending := record.Offset >= position.NextOffset
+	version := offsets.Position{}.After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli()).LastVersion
+	s.records++
+	err := reader.DecodeWaiting(ctx, s.streams[record.Partition], record, version)
+	c, fault := &reader.Change, change.Lasting(err)
+	isDeadLetter := false
+	switch {
+	case err != nil && fault == nil:
+		return fmt.Errorf("the schema registry: %w", err)
+	case fault != nil && fault.Class == change.BadRecord && p.Clients.Config.DeadLetter.Enabled:
+		isDeadLetter = true
+	case fault != nil && fault.Class == change.BadRecord:
+		fault.Remedy = WithSkip(fault.Remedy, kafka.PartitionOf(record), record.Offset)
+	case fault != nil:
+	case c.Op == change.Skip:
+		s.skipped++
+		if c.Event == change.NoEvent {
+			s.notices++
+		}
+	case c.Op == change.Truncate:
+		s.truncates = s.truncates || pending
+		fault = JudgeTruncate(t.Route, kafka.PartitionOf(record), record.Offset)
+	case showsColumns(c):
+		s.saw(seenShape{c.Shape, version}, pending)
+	}
+	isRow := err == nil && (c.Op == change.Upsert || c.Op == change.Delete)
+	if isRow && pending && len(c.Origin.Table) > 0 && !slices.Contains(s.sourceTables, SourceTableOf(c)) {
+		s.sourceTables = append(s.sourceTables, SourceTableOf(c))
+	}
+	if fault != nil && pending {
+		s.addFault(record, fault, isDeadLetter)
+	}
+	return nil
+}
+
+// addFault keeps the first fault that stops the topic, and the first that makes a dead letter.
+func (s *sample) addFault(record *kgo.Record, fault *change.Fault, isDeadLetter bool) {
+	finding := fault.Finding()
+	finding.Cause = fmt.Sprintf("%s@%d: %s", kafka.PartitionOf(record), record.Offset, fault.Cause)
+	if isDeadLetter {
+		finding.Severity, finding.Cause = change.Warning, finding.Cause+"; the record will become a dead letter"
+	}
+	if len(s.findings.Of(finding.Severity)) == 0 {
+		s.findings = append(s.findings, finding)
+	}
+}
+
+// showsColumns is false of a delete whose shape is made of its key, or guessed from values that may be invented.
+func showsColumns(c *change.Change) bool {
+	if c.Op == change.Upsert && !c.SoftDelete {
+		return !c.Shape.KeyOnly
+	}
+	return !c.Shape.KeyOnly && !slices.ContainsFunc(c.Shape.Columns, func(column change.Column) bool { return column.Inferred })
+}
+
+func (s *sample) saw(seen seenShape, pending bool) {
+	if seen.version >= s.newest.version {
+		s.newest = seen
+	}
+	isKnown := slices.ContainsFunc(s.shapes, func(known seenShape) bool { return known.shape == seen.shape })
+	if pending && len(s.shapes) < sampledShapes && !isKnown {
+		s.shapes = append(s.shapes, seen)
+	}
+}
+
+func (s *sample) finish() {
+	slices.SortFunc(s.shapes, func(a, b seenShape) int { return cmp.Compare(a.version, b.version) })
+	if s.newest.shape != nil && (len(s.shapes) == 0 || s.shapes[len(s.shapes)-1].shape != s.newest.shape) {
+		s.shapes = append(s.shapes, s.newest)
+	}
+	s.decoder, s.streams = nil, nil
+}

@@ -1,0 +1,220 @@
+package verify
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// state is how a record leaves a key. A cell that is still unchanged after folding is one that the log does not tell.
+type state struct {
+	chunk.Step
+	timedRecord
+	binding *binding
+	version uint64
+	// source is the record's place in the source's log, if the topic has several partitions.
+	source      change.SourcePosition
+	sourceTable string
+	// truncatedAt is the version of the last truncate that the state takes into account.
+	truncatedAt uint64
+	// recordKey is the hash of the record's own key.
+	recordKey uint64
+	// oldest is the oldest record that the row has cells from, and basisFormat that of its key.
+	oldest          timedRecord
+	oldestKeyFormat uint64
+	// startsAnew says that the basis takes no cell from the key's earlier rows. It follows a record that cannot be read,
+	// or is an insert, whose unchanged cells are those of another key's row.
+	startsAnew bool
+	// isOldKey says that the record deletes the row because its key changes.
+	isOldKey bool
+	// rowOptional says that only soft deletes are known of the key, which make no row.
+	rowOptional bool
+	elsewhere   otherPartitions
+	// before is what the key's earlier records add to a partial row.
+	before earlierParts
+
+	// found is what the table had when it was last asked. doubt says why the key cannot be judged, and failure why its
+	// state could not be written.
+	found                  writer.Found
+	skipReason, writeError error
+}
+
+// otherPartitions is the latest that is known of a key's records in the partitions that it has left.
+type otherPartitions struct {
+	exists bool
+	millis int64
+	change string
+}
+
+func (r otherPartitions) with(s *state) otherPartitions {
+	return otherPartitions{true, max(r.millis, offsets.MillisOf(s.version)), max(r.change, s.source.Change)}
+}
+
+// isOrderUncertain reports whether another partition's record may be later than the basis, by the clock or by the source.
+func (s *state) isOrderUncertain() bool {
+	r := s.elsewhere
+	switch {
+	case !r.exists:
+		return false
+	case s.oldest != s.timedRecord && r.millis == s.oldest.millis:
+		return true
+	default:
+		return r.millis > s.oldest.millis || (s.source.Change != "" && r.change > s.source.Change)
+	}
+}
+
+// precedes orders the records of different partitions as workers do.
+func (s *state) precedes(other *state) bool {
+	return cmp.Or(cmp.Compare(s.millis, other.millis), s.source.Compare(other.source), cmp.Compare(s.Partition, other.Partition)) < 0
+}
+
+// id is what all of a key's states have in common.
+func (s *state) id() []byte { return s.binding.idOf(s.Key) }
+
+// stateBytes is about what a state takes beside its key and row, with its share of maps and lists.
+const stateBytes = 544
+
+func (s *state) size() int { return stateBytes + 2*len(s.Key) + len(s.Row) + s.before.size() }
+
+func (s *state) deleted() bool { return len(s.Row) == 0 }
+
+// clone returns a state that has its own bytes.
+func (s *state) clone() *state {
+	own := *s
+	own.Key, own.Row = bytes.Clone(s.Key), bytes.Clone(s.Row)
+	return &own
+}
+
+// fold takes in another state of the key, and reports whether that was newer. Those of one partition come in order.
+func (s *state) fold(next *state) bool {
+	moves := next.Partition != s.Partition
+	if moves && next.precedes(s) {
+		s.elsewhere = s.elsewhere.with(next)
+		return false
+	}
+	if !moves && next.truncatedAt > max(s.version, s.truncatedAt) {
+		s.truncate(next.truncatedAt)
+	}
+	earlier := *s
+	*s = *next
+	s.Key, s.elsewhere = append(earlier.Key[:0], next.Key...), earlier.elsewhere
+	s.before = partsBefore(next, &earlier)
+	if moves {
+		s.elsewhere = s.elsewhere.with(&earlier)
+	}
+	// Other partitions are read in no order with this one, so what they have given so far may not be their last.
+	inherits := !moves && !next.startsAnew && !earlier.deleted() && (next.SoftDelete || (!earlier.SoftDelete && next.IsPartial()))
+	if !inherits {
+		s.Row = append(earlier.Row[:0], next.Row...)
+		return true
+	}
+	if next.SoftDelete {
+		s.binding, s.rowOptional = earlier.binding, earlier.rowOptional
+	}
+	s.Row, s.oldest, s.oldestKeyFormat, s.startsAnew = merge(s.binding, next, &earlier), earlier.oldest, earlier.oldestKeyFormat, earlier.startsAnew
+	return true
+}
+
+func (s *state) fields() (fields []chunk.Field) {
+	for _, field := range chunk.Fields(s.Row) {
+		fields = append(fields, field)
+	}
+	return fields
+}
+
+// merge returns a row of the shape of one of two states, with each cell from the newer one if that has it.
+func merge(into *binding, newer, older *state) (row []byte) {
+	states, fields := [...]*state{newer, older}, [...][]chunk.Field{newer.fields(), older.fields()}
+	for i, column := range into.shape.Columns {
+		var chosen chunk.Field
+		for side, s := range states {
+			at := i
+			if s.binding != into {
+				at = indexOf(s.binding.shape.Columns, column.Name)
+			}
+			if at >= 0 && (chosen == nil || chosen.IsUnchanged()) {
+				chosen = fields[side][at]
+			}
+		}
+		row = append(row, chosen...)
+	}
+	return row
+}
+
+// set puts a field in place of one of the row's.
+func (s *state) set(index int, field chunk.Field) {
+	fields := s.fields()
+	fields[index] = field
+	s.Row = slices.Concat(fields...)
+}
+
+func (s *state) truncate(version uint64) {
+	s.truncatedAt = version
+	if s.binding.shape.Mode != change.SoftDeleteMode {
+		s.Row = nil
+		return
+	}
+	s.set(len(s.binding.shape.Columns)-1, chunk.DeletedField(s.binding.table.Encoders()))
+	s.SoftDelete = true
+}
+
+// kind says how what was found differs from the state, if it does.
+func (s *state) kind() Kind {
+	switch {
+	case s.deleted() && s.found.Rows > 0:
+		return ShouldBeDeleted
+	case s.found.Rows == 0 && !s.deleted() && !s.rowOptional:
+		return Missing
+	case s.found.Rows > 1:
+		return Doubled
+	case s.SoftDelete && slices.Contains(s.found.Differing, len(s.binding.shape.Columns)-1):
+		return ShouldBeDeleted
+	case len(s.found.Differing) > 0:
+		return Different
+	}
+	return ""
+}
+
+func (s *state) differsIn(column string) bool {
+	return slices.Contains(s.found.Differing, indexOf(s.binding.shape.Columns, column))
+}
+
+func (s *state) differs() bool { return s.skipReason == nil && s.kind() != "" }
+
+// stateList is a list of states that knows its size.
+type stateList struct {
+	states []*state
+	bytes  int
+}
+
+func (p *stateList) add(s *state) { p.states, p.bytes = append(p.states, s), p.bytes+s.size() }
+
+func (p *stateList) take() []*state {
+	states := p.states
+	*p = stateList{}
+	return states
+}
+
+// filter returns a new list of the states that pass a test.
+func filter(states []*state, test func(*state) bool) (kept []*state) {
+	for _, s := range states {
+		if test(s) {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+// groupBy splits states by something that they have.
+func groupBy[K comparable](states []*state, of func(*state) K) map[K][]*state {
+	all := map[K][]*state{}
+	for _, s := range states {
+		all[of(s)] = append(all[of(s)], s)
+	}
+	return all
+}

@@ -1,0 +1,255 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/connector/internal/retry"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// A prune lists the table's keys, and only then reads the log to its end. So a live row that it has seen has its record
+// in what it reads, and one that is written later is kept by the fence.
+
+const byPrune = "`tailrace prune`"
+
+// pruneRange finds the stale rows among some of the keys. If those do not fit the spill folder, it returns
+// [spill.ErrFull] before it has counted any.
+func (p *pruning) pruneRange(ctx context.Context, keys keyRange) error {
+	// A listed row is a state that deletes it. One with a row stands for a record, and spares it.
+	all := newBuckets(p.topic, p.store, func(s, next *state) {
+		if !next.deleted() {
+			s.Row = bytes.Clone(next.Row)
+		}
+		s.version = max(s.version, next.version)
+	})
+	defer all.close()
+	add := func(s *state) error {
+		if !keys.has(s.id()) {
+			return nil
+		}
+		return all.add(s)
+	}
+	var rows int64
+	err := p.binding.table.ListKeys(ctx, func(key []byte, version uint64) error {
+		if keys.has(p.binding.idOf(key)) {
+			rows++
+		}
+		return add(&state{Step: chunk.Step{Key: key}, binding: p.binding, version: version})
+	})
+	if err != nil {
+		return err
+	}
+	ends, err := p.ends(ctx)
+	if err != nil {
+		return err
+	}
+	err = p.readStoredKeys(ctx, maps.Clone(p.from), ends, func(key []byte) error {
+		return add(&state{Step: chunk.Step{Key: key, Row: chunk.NullField}, binding: p.binding})
+	})
+	if err != nil {
+		return err
+	}
+	p.result.Rows += rows
+	for i := range all.logs {
+		err := all.fold(i, func(s *state) error { return p.take(ctx, s) })
+		if errors.Is(err, spill.ErrFull) {
+			return errSpillTooSmall
+		} else if err != nil {
+			return err
+		}
+	}
+	return p.deleteStale(ctx)
+}
+
+// readStoredKeys shows visit the key of each record, as the table spells it.
+func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64, visit func(key []byte) error) error {
+	var keys [][]byte
+	size := 0
+	flush := func() error {
+		stored, err := p.storedSpellings(ctx, keys)
+		keys, size = nil, 0
+		for _, key := range stored {
+			if err == nil && key != nil {
+				err = visit(key)
+			}
+		}
+		return err
+	}
+	err := p.topic.readKeys(ctx, from, ends, func(_ *kgo.Record, r *reader, b *binding) error {
+		if b == nil {
+			return nil
+		}
+		for _, step := range r.stepsOf(b) {
+			keys, size = append(keys, bytes.Clone(b.idOf(step.Key))), size+stateBytes+len(step.Key)
+		}
+		if size < p.topic.budget {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// storedSpellings returns keys as the rows that they find have them, or nil where they find none. Only the server knows which
+// spellings are one key, as with numeric, char(n) or citext. A versioned target has only the one that was written.
+func (p *pruning) storedSpellings(ctx context.Context, keys [][]byte) (stored [][]byte, err error) {
+	if p.topic.clients.Target.Traits.Versioned || len(keys) == 0 {
+		return keys, nil
+	}
+	err = retry.Bisect(keys, func(part [][]byte) (split bool, err error) {
+		var found [][]byte
+		err = retryOutage(ctx, func(ctx context.Context) (err error) {
+			found, err = p.binding.table.Read(ctx, part, p.binding.shape.Key)
+			return err
+		})
+		rejected := change.ClassOf(err) == change.BadRecord
+		if rejected && len(part) == 1 { // the key is not valid for its column's type, so no row has it
+			found, err = [][]byte{nil}, nil
+		}
+		if err == nil {
+			stored = append(stored, found...)
+		}
+		return rejected, err
+	})
+	return stored, err
+}
+
+func (p *pruning) take(ctx context.Context, s *state) error {
+	if !s.deleted() {
+		return nil
+	}
+	p.result.Stale++
+	if !p.options.Delete {
+		return nil
+	}
+	p.stale.add(s)
+	if p.stale.bytes < p.topic.budget {
+		return nil
+	}
+	return p.deleteStale(ctx)
+}
+
+// deletion is the deletion of some stale rows beside running workers.
+type deletion struct {
+	pruning *pruning
+	topic   *topic
+	tracker *tracker
+	rows    map[string]*state
+	// read is how far the records that workers have applied since the prune began have been held against the rows.
+	read map[int32]int64
+}
+
+func (p *pruning) deleteStale(ctx context.Context) error {
+	d := &deletion{
+		pruning: p, topic: p.topic, tracker: p.topic.newTracker(p.topic.newCursor()), rows: map[string]*state{}, read: nextOffsets(p.topic.stored),
+	}
+	for _, row := range p.stale.take() {
+		d.rows[string(row.Key)] = row
+	}
+	err := d.deleteCaughtUp(ctx)
+	if err == nil && len(d.rows) > 0 {
+		err = p.topic.operator.WhilePaused(ctx, p.topic.name, byPrune, func() error { return d.deleteCaughtUp(ctx) })
+	}
+	if err == nil && len(d.rows) > 0 {
+		return writer.ErrStale
+	}
+	return err
+}
+
+func nextOffsets(at positions) map[int32]int64 {
+	next := map[int32]int64{}
+	for number, position := range at {
+		next[number] = position.NextOffset
+	}
+	return next
+}
+
+// deleteCaughtUp leaves the rows whose deletes have lost every race with a worker.
+func (d *deletion) deleteCaughtUp(ctx context.Context) error {
+	for attempt := 0; attempt < 2 && len(d.rows) > 0; attempt++ {
+		if err := d.excludeWritten(ctx); err != nil {
+			return err
+		}
+		for part := range slices.Chunk(slices.Collect(maps.Values(d.rows)), rowsPerWrite) {
+			err := retry.Bisect(part, func(rows []*state) (split bool, err error) {
+				err = d.deleteRows(ctx, rows)
+				return change.ReasonOf(err) == change.TooLarge, err
+			})
+			if isStale(err) {
+				break
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// excludeWritten reads the positions for the fence, and leaves out the rows that workers have written up to them. On a
+// versioned target those win by themselves.
+func (d *deletion) excludeWritten(ctx context.Context) error {
+	err := retryOutage(ctx, func(ctx context.Context) error {
+		_, err := d.tracker.readPositions(ctx)
+		return err
+	})
+	if err != nil || d.topic.clients.Target.Traits.Versioned {
+		return err
+	}
+	err = d.pruning.readStoredKeys(ctx, d.read, nextOffsets(d.tracker.now), func(key []byte) error {
+		delete(d.rows, string(key))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var keys [][]byte
+	for _, row := range d.rows {
+		keys = append(keys, row.Key)
+	}
+	stored, err := d.pruning.storedSpellings(ctx, keys)
+	if err != nil {
+		return err
+	}
+	for i, key := range keys {
+		if !bytes.Equal(key, stored[i]) { // it is gone, or has been written in another spelling
+			delete(d.rows, string(key))
+		}
+	}
+	return nil
+}
+
+// deleteRows gives each delete the version just above its row's, which every later record outranks.
+func (d *deletion) deleteRows(ctx context.Context, rows []*state) error {
+	entries := make([]versionedEntry, len(rows))
+	for i, row := range rows {
+		entries[i] = versionedEntry{chunk.TombstoneOf(row.Key), row.version + 1}
+		if d.topic.route.Mode == change.SoftDeleteMode {
+			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, d.pruning.binding.shape, d.pruning.binding.table.Encoders()))
+		}
+	}
+	partition := slices.Min(slices.Collect(maps.Keys(d.tracker.now)))
+	err := retryOutage(ctx, func(ctx context.Context) error {
+		return d.tracker.writeFenced(ctx, d.pruning.binding, partition, entries)
+	})
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		delete(d.rows, string(row.Key))
+	}
+	d.pruning.result.Deleted += int64(len(rows))
+	return nil
+}

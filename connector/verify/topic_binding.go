@@ -1,0 +1,138 @@
+package verify
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// binding is a shape of changes as the table takes it today, which may be long after it was written.
+type binding struct {
+	table  writer.Comparer
+	number int
+	// source is the decoder's shape. shape has the columns of it that the table has, which are at kept, and lacked
+	// names the others.
+	source, shape *change.Shape
+	kept          []int
+	missing       []string
+	// versionColumns are the columns from $version, which depends on records that the log may no longer have.
+	versionColumns []int
+	// isPartial says that a row of the shape leaves the table's other columns as they are, under `absent: keep`.
+	isPartial bool
+	// fault says why the table takes no change of the shape.
+	fault *change.Fault
+}
+
+// maxShapes bounds what a topic with ever new schemas can pile up.
+const maxShapes = 4096
+
+func (t *topic) bindingOf(ctx context.Context, source *change.Shape) (*binding, error) {
+	if b := t.byShape[source]; b != nil {
+		return b, nil
+	}
+	at := slices.IndexFunc(t.bindings, func(b *binding) bool { return reflect.DeepEqual(b.source, source) })
+	if at < 0 {
+		at = len(t.bindings)
+		if at == maxShapes {
+			return nil, change.Blocking("the topic's records have too many different schemas", "compare the table with the source yourself")
+		}
+		b := &binding{number: at, source: source, isPartial: source.FieldsVary && source.Mode != change.AppendMode && t.keepsAbsent}
+		err := retryOutage(ctx, func(ctx context.Context) error { return t.attach(ctx, b) })
+		b.fault = change.Lasting(err)
+		if err != nil && b.fault == nil {
+			return nil, err
+		}
+		t.bindings = append(t.bindings, b)
+	}
+	if len(t.byShape) >= maxShapes {
+		clear(t.byShape)
+	}
+	t.byShape[source] = t.bindings[at]
+	return t.bindings[at], nil
+}
+
+func (t *topic) attach(ctx context.Context, b *binding) error {
+	columns, err := t.clients.Target.Catalog.Describe(ctx, t.route.Table)
+	if err != nil {
+		return err
+	}
+	if err := b.narrowTo(columns); err != nil {
+		return err
+	}
+	for i, column := range b.shape.Columns {
+		if column.Added && slices.Contains(t.added, decode.AddedColumn{Name: column.Name, From: "$version"}) {
+			b.versionColumns = append(b.versionColumns, i)
+		}
+	}
+	route, err := t.operator.Checker.CheckExposure(ctx, t.route, b.source)
+	if err != nil {
+		return err
+	}
+	b.table, err = t.clients.Target.Auditor.Attach(ctx, route, b.shape)
+	return err
+}
+
+// idOf leaves out of an encoded key the cells that only place its row.
+func (b *binding) idOf(key []byte) []byte {
+	size := 0
+	for i, field := range chunk.Fields(key) {
+		if i < len(b.shape.Key) {
+			size += len(field)
+		}
+	}
+	return key[:size]
+}
+
+func indexOf(columns []change.Column, name string) int {
+	return change.IndexByName(columns, name, func(c change.Column) string { return c.Name })
+}
+
+func (b *binding) narrowTo(columns []change.Column) error {
+	shape := *b.source
+	shape.Columns, shape.Key, b.kept, b.missing = nil, nil, nil, nil
+	for i, column := range b.source.Columns {
+		isKey := slices.Contains(b.source.Key, i)
+		switch {
+		case indexOf(columns, column.Name) >= 0:
+			if isKey {
+				shape.Key = append(shape.Key, len(shape.Columns))
+			}
+			shape.Columns, b.kept = append(shape.Columns, column), append(b.kept, i)
+		case isKey || (shape.Mode == change.SoftDeleteMode && i == len(b.source.Columns)-1):
+			b.missing = append(b.missing, column.Name)
+			return &change.Fault{Class: change.Blocked, Column: column.Name, Cause: "the table lacks the column", Remedy: "see `tailrace check`"}
+		default:
+			b.missing = append(b.missing, column.Name)
+		}
+	}
+	// A key is then the same bytes under every schema.
+	slices.SortFunc(shape.Key, func(i, j int) int {
+		return strings.Compare(strings.ToLower(shape.Columns[i].Name), strings.ToLower(shape.Columns[j].Name))
+	})
+	b.shape = &shape
+	return nil
+}
+
+// narrowChange removes from a change the columns that the table lacks.
+func (b *binding) narrowChange(c *change.Change) {
+	c.Shape = b.shape
+	if b.missing != nil {
+		c.Cells, c.Before = b.narrow(c.Cells), b.narrow(c.Before)
+	}
+}
+
+func (b *binding) narrow(cells []change.Cell) []change.Cell {
+	if cells == nil {
+		return nil
+	}
+	for to, from := range b.kept {
+		cells[to] = cells[from]
+	}
+	return cells[:len(b.kept)]
+}
