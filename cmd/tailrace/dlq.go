@@ -61,10 +61,12 @@ Exit codes are 0 when no letter is left, 10 when some are kept, and 12 when a se
 				case asJSON:
 					err = writeJSON(command.OutOrStdout(), outcome)
 				default:
-					_, err = fmt.Fprintf(command.OutOrStdout(), "%ssettled: %d, kept: %d\n", describeDeadLetters(outcome.Kept), outcome.Settled, len(outcome.Kept))
+					_, err = fmt.Fprintf(command.OutOrStdout(), "%ssettled: %d, kept: %d\n", describeDeadLetters(outcome.Kept),
+						outcome.Settled, len(outcome.Kept))
 				}
 				if err == nil && len(outcome.Kept) > 0 {
-					return exit.Mark(fmt.Errorf("dead letters that are kept: %d\nhint:  follow their remedies; docs/dead-letters.md says how to discard one", len(outcome.Kept)), exit.ErrBlocked)
+					const remedy = "follow their remedies; docs/dead-letters.md says how to discard one"
+					return exit.Mark(fmt.Errorf("dead letters that are kept: %d\nhint:  %s", len(outcome.Kept), remedy), exit.ErrBlocked)
 				}
 				return err
 			})

@@ -66,13 +66,14 @@ func skipCommand(configPath *string) *cobra.Command {
 			}
 			return nil
 		},
-		RunE: runMove(configPath, "the position is past that record already", func(ctx context.Context, o admin.Operator, record string) ([]admin.Move, error) {
-			parts := coordinates.FindStringSubmatch(record)
-			// The pattern lets through only numbers that fit.
-			number, _ := strconv.ParseInt(parts[2], 10, 32)
-			offset, _ := strconv.ParseInt(parts[3], 10, 64)
-			return o.Skip(ctx, offsets.Partition{Topic: parts[1], Number: int32(number)}, offset)
-		}),
+		RunE: runMove(configPath, "the position is past that record already",
+			func(ctx context.Context, o admin.Operator, record string) ([]admin.Move, error) {
+				parts := coordinates.FindStringSubmatch(record)
+				// The pattern lets through only numbers that fit.
+				number, _ := strconv.ParseInt(parts[2], 10, 32)
+				offset, _ := strconv.ParseInt(parts[3], 10, 64)
+				return o.Skip(ctx, offsets.Partition{Topic: parts[1], Number: int32(number)}, offset)
+			}),
 	}
 }
 
@@ -81,14 +82,17 @@ func acceptCommand(configPath *string) *cobra.Command {
 		Use:   "accept TOPIC",
 		Short: "Go on after a changed log or a vanished table, from the nearest record that the log has",
 		Args:  cobra.ExactArgs(1),
-		RunE: runMove(configPath, "neither the topic's log nor its table has changed", func(ctx context.Context, o admin.Operator, topic string) ([]admin.Move, error) {
-			return o.Accept(ctx, topic)
-		}),
+		RunE: runMove(configPath, "neither the topic's log nor its table has changed",
+			func(ctx context.Context, o admin.Operator, topic string) ([]admin.Move, error) {
+				return o.Accept(ctx, topic)
+			}),
 	}
 }
 
 // runMove runs a command on its one argument, and prints how positions have moved, or else why none has.
-func runMove(configPath *string, unneeded string, run func(context.Context, admin.Operator, string) ([]admin.Move, error)) func(*cobra.Command, []string) error {
+func runMove(
+	configPath *string, unneeded string, run func(context.Context, admin.Operator, string) ([]admin.Move, error),
+) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
 		return runShort(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 			moves, err := run(ctx, o, arguments[0])

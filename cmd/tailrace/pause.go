@@ -26,7 +26,9 @@ func resumeCommand(configPath *string) *cobra.Command {
 	}
 }
 
-func runPause(configPath *string, set func(admin.Operator, context.Context, string, string) (bool, error), done, unneeded string) func(*cobra.Command, []string) error {
+func runPause(
+	configPath *string, set func(admin.Operator, context.Context, string, string) (bool, error), done, unneeded string,
+) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
 		return runShort(command, *configPath, func(ctx context.Context, o admin.Operator) (string, error) {
 			changed, err := set(o, ctx, arguments[0], admin.ByCommand)

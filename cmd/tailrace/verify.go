@@ -79,9 +79,11 @@ func errorOfVerified(report *verify.Report, repaired bool) error {
 	case wrong > 0 && repaired:
 		return fmt.Errorf("rows that could not be repaired: %d", wrong)
 	case wrong > 0 && deadLetters > 0:
-		return fmt.Errorf("rows that differ: %d\nhint:  mend what `tailrace dlq list` shows, and run `tailrace dlq replay`; `tailrace verify --repair` mends any others", wrong)
+		return fmt.Errorf("rows that differ: %d\nhint:  mend what `tailrace dlq list` shows, and run `tailrace dlq replay`; "+
+			"`tailrace verify --repair` mends any others", wrong)
 	case wrong > 0:
-		return fmt.Errorf("rows that differ: %d\nhint:  `tailrace verify --repair` mends them; a record that `offsets skip` has dropped is among them, and would be written", wrong)
+		return fmt.Errorf("rows that differ: %d\nhint:  `tailrace verify --repair` mends them; "+
+			"a record that `offsets skip` has dropped is among them, and would be written", wrong)
 	case suspect > 0:
 		return fmt.Errorf("tables that are suspect: %d", suspect)
 	case unverified > 0:
@@ -101,7 +103,8 @@ func describeVerified(report *verify.Report) string {
 			fmt.Fprintln(&text, indent("suspect: "+problem.String()))
 		}
 		if t.Problem == nil || t.Keys > 0 {
-			fmt.Fprintf(&text, "  %d keys judged, from %d records; they cover %d of the table's %d rows%s\n", t.Keys, t.Records, t.CoveredRows, t.TableRows, percent(t.CoveredRows, t.TableRows))
+			fmt.Fprintf(&text, "  %d keys judged, from %d records; they cover %d of the table's %d rows%s\n", t.Keys, t.Records,
+				t.CoveredRows, t.TableRows, percent(t.CoveredRows, t.TableRows))
 		}
 		if t.SkippedKeys > 0 {
 			fmt.Fprintf(&text, "  %d keys not judged\n", t.SkippedKeys)
@@ -110,7 +113,8 @@ func describeVerified(report *verify.Report) string {
 			fmt.Fprintf(&text, "  %d records beyond the stored positions not compared\n", t.Unapplied)
 		}
 		if t.Wrong() > 0 {
-			fmt.Fprintf(&text, "  %d missing, %d different, %d should be deleted, %d doubled; %d repaired\n", t.Missing, t.Different, t.ShouldBeDeleted, t.Doubled, t.Repaired)
+			fmt.Fprintf(&text, "  %d missing, %d different, %d should be deleted, %d doubled; %d repaired\n", t.Missing, t.Different,
+				t.ShouldBeDeleted, t.Doubled, t.Repaired)
 		}
 		for _, d := range t.Differences {
 			fmt.Fprintln(&text, indent(describeDifference(t.Topic, d)))

@@ -111,7 +111,8 @@ func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 				continue // it will start at its beginning
 			}
 			if state.Position.Generation != topic.Positions[number].Generation {
-				return nil, exit.Refuse("another command has changed the topic's positions meanwhile", "see `tailrace status`, and run this again if it is still needed")
+				return nil, exit.Refuse("another command has changed the topic's positions meanwhile",
+					"see `tailrace status`, and run this again if it is still needed")
 			}
 			state.Position = nearestPosition(state.Position, log, topic.Breaks[number])
 			updated[number] = accepted(state, topic, stored, number)

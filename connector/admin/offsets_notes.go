@@ -142,7 +142,8 @@ func (o Operator) noteSkip(ctx context.Context, id offsets.Partition, topicID [1
 			change.SnapshotRemedy(id.Topic),
 	}
 	since := entry.At
-	err := o.Clients.Kafka.Scan(ctx, map[offsets.Partition]kafka.Range{id: {From: offset, To: offset + 1}}, func(record *kgo.Record) (bool, error) {
+	ranges := map[offsets.Partition]kafka.Range{id: {From: offset, To: offset + 1}}
+	err := o.Clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
 		since = record.Timestamp
 		var reader intake.Reader
 		err := reader.DecodeWaiting(ctx, intake.NewDecoder(o.Clients, id.Topic, intake.ToCompare).NewStream(), record, 0)

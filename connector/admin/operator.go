@@ -65,7 +65,8 @@ func (o Operator) readStates(ctx context.Context, topic string) (states, error) 
 
 func notStarted(topic string) error {
 	return exit.Refuse(fmt.Sprintf("the topic %q has no stored position", topic),
-		"check its name with `tailrace status`; if it is right, start a worker, or choose where it starts with `tailrace offsets reset "+topic+" --to earliest`")
+		"check its name with `tailrace status`; if it is right, start a worker, "+
+			"or choose where it starts with `tailrace offsets reset "+topic+" --to earliest`")
 }
 
 // updatePositions stores the states that decide returns for a topic, and reports how their offsets have moved.

@@ -65,7 +65,11 @@ func TestManualExamplesLoad(t *testing.T) {
 			}
 			environ := []string{"DB_PASSWORD=x", "PEPPER=y", "TAILRACE_KAFKA__BROKERS=b", "TAILRACE_KAFKA__GROUP=g", "TAILRACE_KAFKA__TOPICS=t"}
 			if !regexp.MustCompile(`(?m)^target:`).MatchString(text) {
-				environ = append(environ, "TAILRACE_TARGET__URL="+map[bool]string{false: "postgres", true: "clickhouse"}[page == "clickhouse.md"]+"://db/replica")
+				scheme := "postgres"
+				if page == "clickhouse.md" {
+					scheme = "clickhouse"
+				}
+				environ = append(environ, "TAILRACE_TARGET__URL="+scheme+"://db/replica")
 			}
 			if _, err := loadText(text, environ...); err != nil {
 				t.Errorf("%s: %v\n%s", page, err, text)

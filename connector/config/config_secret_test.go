@@ -60,7 +60,8 @@ func TestMistypedSecretsAreRefusedUnquoted(t *testing.T) {
 		minimal + "  connections: 4\n    password:hunter2",
 	}
 	for _, typed := range []string{
-		"*hunter2", "&hunter2", "&hunter2 x", "!hunter2", "!hunter2 x", "!!int hunter2", "!a!hunter2", "#hunter2", "@hunter2", "%hunter2", "`hunter2",
+		"*hunter2", "&hunter2", "&hunter2 x", "!hunter2", "!hunter2 x", "!!int hunter2",
+		"!a!hunter2", "#hunter2", "@hunter2", "%hunter2", "`hunter2",
 		"|hunter2", "'hunter2", `"hunter2\q"`, "{hunter2}", "[hunter2]", "hunter2: x", "x${hunter2}", "${hunter2", "${hunter2!}", "null", "~",
 		"hunter2\n  password: hunter2",
 	} {

@@ -126,7 +126,9 @@ func TestEnvironmentOverridesTheFile(t *testing.T) {
 	c := mustLoad(t, minimal+"  connections: 2\nmemory: ${LIMIT}\n",
 		"TAILRACE_KAFKA__BROKERS=a:1, b:2,", "TAILRACE_KAFKA__GROUP=${TEAM}-x", "TAILRACE_KAFKA__START_FROM=LATEST",
 		"TAILRACE_TARGET__CREATE=No", "TAILRACE_LOG__LEVEL=Debug", "TAILRACE_PORT=tcp://tailrace:9464", "TEAM=a=b", "LIMIT=128Mi")
-	equal(t, c.Kafka, Kafka{Brokers: []string{"a:1", "b:2"}, Group: "a=b-x", Topics: []string{"t"}, StartFrom: "latest", SessionTimeout: 45 * time.Second})
+	equal(t, c.Kafka, Kafka{
+		Brokers: []string{"a:1", "b:2"}, Group: "a=b-x", Topics: []string{"t"}, StartFrom: "latest", SessionTimeout: 45 * time.Second,
+	})
 	equal(t, c.Target.Create, false)
 	equal(t, c.Target.Connections, 2)
 	equal(t, c.Log.Level, slog.LevelDebug)
@@ -155,7 +157,8 @@ func TestValuesStayAsTyped(t *testing.T) {
 }
 
 func TestAnchorsAndMerges(t *testing.T) {
-	c := mustLoad(t, minimal+"tables:\n- &first {topic: a, name: &n x}\n- {<<: *first, topic: b}\n- {topic: c, name: *n}\n- <<: [{topic: d}, *first]\n")
+	c := mustLoad(t, minimal+"tables:\n- &first {topic: a, name: &n x}\n- {<<: *first, topic: b}\n- {topic: c, "+
+		"name: *n}\n- <<: [{topic: d}, *first]\n")
 	equal(t, c.Tables, []Table{{Topic: "a", Name: "x"}, {Topic: "b", Name: "x"}, {Topic: "c", Name: "x"}, {Topic: "d", Name: "x"}})
 }
 
@@ -189,14 +192,17 @@ func TestMistakes(t *testing.T) {
 		{text: "tables: [{topic: a, columns: {b: {from: $row, hash: pepper}}}]", want: "cannot go with type or hash"},
 		{text: "tables: [{topic: a, key: [id, b], columns: {b: {from: $time}}}]", want: "only $topic can be in a key"},
 		{text: "tables: [{topic: a, key: [b], columns: {b: {from: $topic}}}]", want: "names none of the source's columns"},
-		{text: "tables: [{topic: '*', columns: {ID: {drop: true}}}, {topic: a, key: [id]}]", want: "tables[1].key (line 7): names a column that drop"},
-		{text: "tables: [{topic: '*', deletes: soft}, {topic: a, mode: append}]", want: "tables[1].mode (line 7): `mode: append` keeps each delete"},
+		{text: "tables: [{topic: '*', columns: {ID: {drop: true}}}, {topic: a, key: [id]}]",
+			want: "tables[1].key (line 7): names a column that drop"},
+		{text: "tables: [{topic: '*', deletes: soft}, {topic: a, mode: append}]",
+			want: "tables[1].mode (line 7): `mode: append` keeps each delete"},
 		{text: "tables: [{topic: a, sql: {upsert: x}}]", want: "needs sql.delete"},
 		{text: "tables: [{topic: a, sql: {delete: x}}]", want: "needs sql.upsert"},
 		{text: "tables: [{topic: a, sql: {upsert: ''}}]", want: "is empty; give a statement"},
 		{text: "tables: [{topic: a, deletes: soft, sql: {upsert: x, delete: y}}]", want: "cannot go with `deletes: soft`"},
 		{text: "tables: [{topic: a, deletes: ignore, sql: {upsert: x, delete: y}}]", want: "would never run"},
-		{text: "tables: [{topic: a, mode: append, sql: {upsert: x}}]", variable: "TAILRACE_TARGET__URL=http://localhost/db", want: "is for PostgreSQL only"},
+		{text: "tables: [{topic: a, mode: append, sql: {upsert: x}}]", variable: "TAILRACE_TARGET__URL=http://localhost/db",
+			want: "is for PostgreSQL only"},
 		{text: "  triggers: skip", variable: "TAILRACE_TARGET__URL=http://localhost/db", want: "is for PostgreSQL only"},
 		{text: "  url: postgres:///other", want: "target.url (line 7): already given on line 6"},
 		{text: "kafka: {}", want: "kafka (line 7): already given on line 1"},

@@ -94,7 +94,8 @@ var (
 func splitTableName(pattern string) (schema, table string, err error) {
 	match := tableName.FindStringSubmatch(pattern)
 	if match == nil || !utf8.ValidString(pattern) || strings.ContainsFunc(pattern, unicode.IsControl) {
-		return "", "", errors.New(`not a table's name; write TABLE or SCHEMA.TABLE, with double quotes around a part that holds a dot: 'sales."a.b"'`)
+		return "", "", errors.New(`not a table's name; write TABLE or SCHEMA.TABLE, ` +
+			`with double quotes around a part that holds a dot: 'sales."a.b"'`)
 	}
 	parts := match[1:]
 	for i, part := range parts {
@@ -131,6 +132,7 @@ func (c *Config) Route(topic string, table writer.Name, partitions int) writer.R
 	settings := c.TableFor(topic)
 	return writer.Route{
 		Topic: topic, Table: table, Partitions: partitions, Mode: settings.tableMode(),
-		CreateWith: settings.CreateWith, UpsertSQL: settings.SQL.Upsert, DeleteSQL: settings.SQL.Delete, IgnoreDeletes: settings.Deletes == "ignore",
+		CreateWith: settings.CreateWith, UpsertSQL: settings.SQL.Upsert, DeleteSQL: settings.SQL.Delete,
+		IgnoreDeletes: settings.Deletes == "ignore",
 	}
 }

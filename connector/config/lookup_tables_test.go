@@ -48,7 +48,8 @@ func TestRoute(t *testing.T) {
 		schema, table := Table{Name: c.pattern}.Route(c.topic)
 		equal(t, []string{schema, table}, []string{c.schema, c.table})
 	}
-	for _, pattern := range []string{"", ".", "a.", ".a", "a.b.c", `"a`, `a"b`, `""`, `"a"b`, "a. b", "{Table}", "{table", `"{tabel}"`, "a\x00"} {
+	for _, pattern := range []string{"", ".", "a.", ".a", "a.b.c", `"a`, `a"b`, `""`, `"a"b`, "a. b", "{Table}", "{table", `"{tabel}"`,
+		"a\x00"} {
 		if checkTableName(pattern) == nil {
 			t.Errorf("%q was accepted", pattern)
 		}

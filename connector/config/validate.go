@@ -69,7 +69,8 @@ func (s *SchemaRegistry) validate(r *mistakes) {
 	r.require("schema_registry.url", err == nil && (address.Scheme == "http" || address.Scheme == "https") && address.Host != "" &&
 		!strings.ContainsAny(text, "?#") && !strings.Contains(address.Path, "@"),
 		"not a registry's address; write one such as http://localhost:8081, and any password under schema_registry.password")
-	r.require("schema_registry.url", s.TLS == TLS{} || strings.HasPrefix(strings.ToLower(text), "https:"), "must start with https:// for schema_registry.tls to have any effect")
+	r.require("schema_registry.url", s.TLS == TLS{} || strings.HasPrefix(strings.ToLower(text), "https:"),
+		"must start with https:// for schema_registry.tls to have any effect")
 	r.require("schema_registry.token", !s.Token.IsSet() || !s.Username.IsSet(), "cannot go with username; give one or the other")
 	r.require("schema_registry.username", !s.Password.IsSet() || s.Username.IsSet(), "required with password; give the user's name")
 	s.TLS.validate(r, "schema_registry.tls.")
@@ -102,7 +103,8 @@ func (t *Target) checkURL() error {
 	}
 	scheme, rest, found := strings.Cut(text, "://")
 	if !found || scheme != "postgres" && scheme != "postgresql" && !t.IsClickHouse() {
-		return errors.New("must start with postgres://, or for ClickHouse with clickhouse://, clickhouses://, http:// or https://; write one such as postgres://app@localhost/replica")
+		return errors.New("must start with postgres://, or for ClickHouse with clickhouse://, clickhouses://, " +
+			"http:// or https://; write one such as postgres://app@localhost/replica")
 	}
 	// A driver would take the rest of such a password for a host or a database, and print it in its errors.
 	rest, _, _ = strings.Cut(rest, "?")

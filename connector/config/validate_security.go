@@ -28,7 +28,9 @@ func (k *Kafka) validateSecurity(r *mistakes) {
 	if o := k.OAuth; k.Mechanism == OAuthBearer {
 		o.validate(r)
 	} else {
-		r.require("kafka.mechanism", o.TokenURL+o.Scope+o.Audience == "" && !o.ClientID.IsSet() && !o.ClientSecret.IsSet() && o.Extensions == nil && o.TLS == TLS{},
+		isUnset := o.TokenURL+o.Scope+o.Audience == "" && !o.ClientID.IsSet() && !o.ClientSecret.IsSet() &&
+			o.Extensions == nil && o.TLS == TLS{}
+		r.require("kafka.mechanism", isUnset,
 			"must be oauthbearer for kafka.oauth to have any effect")
 	}
 }
@@ -39,8 +41,11 @@ var saslExtension = regexp.MustCompile(`^[A-Za-z]+=[ -~]+$`)
 func (o OAuth) validate(r *mistakes) {
 	address, err := url.Parse(o.TokenURL)
 	usable := err == nil && (address.Scheme == "http" || address.Scheme == "https") && address.Host != "" && address.User == nil
-	r.require("kafka.oauth.token_url", usable, "oauthbearer needs the token endpoint's address, with no password in it; write one such as https://login.example.com/oauth2/token")
-	r.require("kafka.oauth.token_url", o.TLS == TLS{} || usable && address.Scheme == "https", "must start with https:// for kafka.oauth.tls to have any effect")
+	r.require("kafka.oauth.token_url", usable,
+		"oauthbearer needs the token endpoint's address, with no password in it; "+
+			"write one such as https://login.example.com/oauth2/token")
+	r.require("kafka.oauth.token_url", o.TLS == TLS{} || usable && address.Scheme == "https",
+		"must start with https:// for kafka.oauth.tls to have any effect")
 	r.require("kafka.oauth.client_id", o.ClientID.IsSet(), "required with oauthbearer; give the client's id at the token endpoint")
 	r.require("kafka.oauth.client_secret", o.ClientSecret.IsSet(), "required with oauthbearer; write one such as ${file:/run/secrets/oauth}")
 	for _, extension := range o.Extensions {
@@ -58,11 +63,13 @@ func (t *Target) validateTLS(r *mistakes) {
 	}
 	text, _ := t.URL.Reveal() // reading it has been tried, and reported
 	scheme, _, _ := strings.Cut(text, "://")
-	r.require("target.url", !t.IsClickHouse() || strings.HasSuffix(scheme, "s"), "must start with clickhouses:// or https:// for target.tls to have any effect")
+	r.require("target.url", !t.IsClickHouse() || strings.HasSuffix(scheme, "s"),
+		"must start with clickhouses:// or https:// for target.tls to have any effect")
 	_, query, _ := strings.Cut(text, "?")
 	for parameter := range strings.SplitSeq(query, "&") {
 		name, _, _ := strings.Cut(parameter, "=")
-		r.require("target.url", parameter == "sslmode=verify-full" || !slices.Contains([]string{"ssl", "sslmode", "sslrootcert", "sslcert", "sslkey", "ca_file"}, name),
+		isTLS := slices.Contains([]string{"ssl", "sslmode", "sslrootcert", "sslcert", "sslkey", "ca_file"}, name)
+		r.require("target.url", !isTLS || parameter == "sslmode=verify-full",
 			"has a TLS parameter, and target.tls is set too; keep one of the two")
 	}
 }

@@ -31,7 +31,8 @@ func (t *Table) validate(r *mistakes, prefix string, onClickHouse bool) {
 		r.require(prefix+key, text == "" || !onClickHouse, "is for PostgreSQL only; on ClickHouse, put a materialized view on the table")
 		r.require(prefix+key, !r.given(prefix+key) || strings.TrimSpace(text) != "", "is empty; give a statement, or remove the key")
 	}
-	r.require(prefix+"include", !r.given(prefix+"include") || len(t.Include) > 0, "is empty; list the columns to keep, or remove it to keep them all")
+	r.require(prefix+"include", !r.given(prefix+"include") || len(t.Include) > 0,
+		"is empty; list the columns to keep, or remove it to keep them all")
 	for i, pattern := range t.Include {
 		r.require(fmt.Sprintf("%sinclude[%d]", prefix, i), pattern != "" && !strings.HasPrefix(pattern, "!"),
 			"not a column's name or a glob; to leave out some of what a glob includes, give them `drop: true` under columns")
@@ -52,40 +53,47 @@ func (c *Column) validate(r *mistakes, prefix string) {
 		"leaves the column out, so it cannot go with name, hash or from; keep one or the other")
 	if r.given(prefix + "hash") {
 		pepper, _ := c.Hash.Reveal() // reading it has been tried, and reported
-		r.require(prefix+"hash", !slices.Contains([]string{"", "true", "false", "yes", "no", "sha256", "sha-256", "hmac", "md5"}, strings.ToLower(strings.TrimSpace(pepper))),
+		notSecrets := []string{"", "true", "false", "yes", "no", "sha256", "sha-256", "hmac", "md5"}
+		r.require(prefix+"hash", !slices.Contains(notSecrets, strings.ToLower(strings.TrimSpace(pepper))),
 			`takes a secret key, without which anyone could hash their guesses; put random text in a file, and write "${file:PATH}"`)
 		// Hashes under two keys would not join, so a file that changes under a running worker is not read again.
 		c.Hash.reveal = func() (string, error) { return pepper, nil }
 	}
 	if c.From != "" {
-		r.require(prefix+"from", !isGlob(c.Pattern) && c.Pattern != "" && checkName(c.Pattern) == nil, "adds one column; give that a plain name, without * or ?")
+		r.require(prefix+"from", !isGlob(c.Pattern) && c.Pattern != "" && checkName(c.Pattern) == nil,
+			"adds one column; give that a plain name, without * or ?")
 		r.require(prefix+"from", c.Type == "" && !c.Hash.IsSet(), "gives the column its values, so it cannot go with type or hash; remove them")
 	}
 }
 
 // validateMerged blames an entry only for the keys that it gives itself.
 func (t Table) validateMerged(r *mistakes, prefix string, entry Table) {
-	appends, gives := t.Mode == "append", func(keys ...string) (string, bool) {
+	appends := t.Mode == "append"
+	gives := func(keys ...string) (string, bool) {
 		at := slices.IndexFunc(keys, func(key string) bool { return r.given(prefix + key) })
 		return prefix + keys[max(at, 0)], at >= 0
 	}
 	if key, given := gives("deletes", "mode"); given {
-		r.require(key, !appends || t.Deletes != "soft", "`mode: append` keeps each delete as a row, so there is none for `deletes: soft` to mark; remove one of the two")
+		r.require(key, !appends || t.Deletes != "soft",
+			"`mode: append` keeps each delete as a row, so there is none for `deletes: soft` to mark; remove one of the two")
 	}
 	if key, given := gives("sql.delete", "sql.upsert", "deletes", "mode"); given && t.SQL != (SQL{}) {
 		r.require(key, t.SQL.Upsert != "", "sql.delete needs sql.upsert beside it; give the statement for inserts and updates too")
 		r.require(key, t.Deletes != "soft", "sql cannot go with `deletes: soft`; mark the row in sql.delete instead")
-		r.require(key, t.SQL.Delete != "" || appends || t.Deletes == "ignore", "sql.upsert needs sql.delete beside it; give that, or set `deletes: ignore`")
+		r.require(key, t.SQL.Delete != "" || appends || t.Deletes == "ignore",
+			"sql.upsert needs sql.delete beside it; give that, or set `deletes: ignore`")
 	}
 	if entry.SQL.Delete != "" {
-		r.require(prefix+"sql.delete", !appends && t.Deletes != "ignore", "would never run, under `mode: append` or `deletes: ignore`; remove one or the other")
+		r.require(prefix+"sql.delete", !appends && t.Deletes != "ignore",
+			"would never run, under `mode: append` or `deletes: ignore`; remove one or the other")
 	}
 	if key, given := gives("key"); given && len(entry.Key) > 0 {
 		t.validateKey(r, key)
 	}
 	for _, column := range entry.Columns {
 		if entry.Include != nil && !isGlob(column.Pattern) && column.From == "" && (column.Name != "" || column.Hash.IsSet()) {
-			r.require(prefix+"columns."+column.Pattern, t.includes(column.Pattern), "is not in include, and so is left out; add it there, or remove its settings")
+			r.require(prefix+"columns."+column.Pattern, t.includes(column.Pattern),
+				"is not in include, and so is left out; add it there, or remove its settings")
 		}
 	}
 }
@@ -97,7 +105,8 @@ func (t Table) validateKey(r *mistakes, key string) {
 		fromSource = fromSource || column.From == ""
 		r.require(key, column.From == "" || column.From == "$topic",
 			"names a column whose `from` differs between a row's changes; only $topic can be in a key, and `mode: append` keeps every change")
-		r.require(key, column.From != "" || !t.columnOptions(name).Drop, "names a column that drop or include leaves out; keep it, with a hash if its values must stay hidden")
+		r.require(key, column.From != "" || !t.columnOptions(name).Drop,
+			"names a column that drop or include leaves out; keep it, with a hash if its values must stay hidden")
 	}
 	r.require(key, fromSource, "names none of the source's columns; add those that identify a row")
 }

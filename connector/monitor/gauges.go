@@ -70,7 +70,8 @@ var (
 	lagRecords  = gauge("lag_records", "Offsets between the stored position and the end of the partition.", "topic", "partition")
 	lagSeconds  = gauge("lag_seconds", "The age of the oldest record that is not applied, or 0.", "topic", "partition")
 	leftRecords = gauge("retention_left_records", "Offsets between the start of the partition and the stored position.", "topic", "partition")
-	leftSeconds = gauge("retention_left_seconds", "Time until retention.ms lets Kafka delete a record that is not applied.", "topic", "partition")
+	leftSeconds = gauge("retention_left_seconds", "Time until retention.ms lets Kafka delete a record that is not applied.",
+		"topic", "partition")
 )
 
 func (g *gauges) Describe(descriptions chan<- *prometheus.Desc) {

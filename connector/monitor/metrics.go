@@ -52,13 +52,14 @@ func NewMetrics(version string, store *spill.Store) *Metrics {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	m := &Metrics{
-		registry:    registry,
-		gauges:      &gauges{},
-		records:     counter("records_total", "Records read from Kafka and decoded.", "table"),
-		changes:     counter("changes_total", "Events whose changes the target has acknowledged, by what happened at the source.", "table", "op"),
-		flushRows:   counter("flush_rows_total", "Changes that the target has acknowledged, counted before folding.", "table"),
-		flushBytes:  counter("flush_bytes_total", "Encoded size of the changes that the target has acknowledged.", "table"),
-		replaced:    counter("invalid_values_total", "Values that gave way to NULL or to the nearest that fits, as `invalid` allows.", "table", "column", "action"),
+		registry:   registry,
+		gauges:     &gauges{},
+		records:    counter("records_total", "Records read from Kafka and decoded.", "table"),
+		changes:    counter("changes_total", "Events whose changes the target has acknowledged, by what happened at the source.", "table", "op"),
+		flushRows:  counter("flush_rows_total", "Changes that the target has acknowledged, counted before folding.", "table"),
+		flushBytes: counter("flush_bytes_total", "Encoded size of the changes that the target has acknowledged.", "table"),
+		replaced: counter("invalid_values_total", "Values that gave way to NULL or to the nearest that fits, as `invalid` allows.",
+			"table", "column", "action"),
 		deadLetters: counter("dead_letters_total", "Bad records that have been set aside in the target.", "table"),
 		retries:     counter("retries_total", "Failed attempts, each of which is made again.", "class"),
 		Rebalances:  counter("rebalances_total", "Rebalances of the group that this worker has been through.").WithLabelValues(),

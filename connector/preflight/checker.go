@@ -48,6 +48,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // Checker is safe for concurrent use.
@@ -100,3 +101,6 @@ func (p *Checker) forEach(ctx context.Context, topics map[string]*Topic, look fu
 	}
 	_ = group.Wait() // errors are kept with their topics
 }
+
+// label spells a table's name as the state tables store it.
+func (p *Checker) label(table writer.Name) string { return p.Clients.Target.Traits.Label(table) }

@@ -37,7 +37,7 @@ func (r *review) findBackfills(ctx context.Context) error {
 	if len(gained)+len(ahead) == 0 {
 		return nil
 	}
-	given, err := r.clients.Notes.Backfills(ctx, r.clients.Target.Traits.Label(r.route.Table), r.route.Topic)
+	given, err := r.clients.Notes.Backfills(ctx, r.checker.label(r.route.Table), r.route.Topic)
 	if err != nil {
 		return err
 	}
@@ -205,7 +205,7 @@ func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill)
 
 // StoreBackfill notes what a column holds in older rows.
 func (p *Checker) StoreBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) error {
-	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.Clients.Target.Traits.Label(route.Table), Body: backfill}
+	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.label(route.Table), Body: backfill}
 	return notes.BackfillKind.Put(ctx, p.Clients.Notes, note)
 }
 

@@ -36,7 +36,9 @@ func (b *Bound) Covers(seen SeenAt) bool {
 }
 
 // Bind is [Prober.BindAt] for a record that is applied out of its order.
-func (p *Checker) Bind(ctx context.Context, route writer.Route, shape *change.Shape, version uint64) (writer.Table, change.Findings, error) {
+func (p *Checker) Bind(
+	ctx context.Context, route writer.Route, shape *change.Shape, version uint64,
+) (writer.Table, change.Findings, error) {
 	bound, err := p.BindAt(ctx, route, shape, SeenAt{Partition: anyPartition, Millis: offsets.MillisOf(version)})
 	if err != nil {
 		return nil, nil, err

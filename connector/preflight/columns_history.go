@@ -57,7 +57,7 @@ func (p *Checker) readHistory(ctx context.Context, route writer.Route, own write
 		h.Newest = append(h.Newest, notes.Column{Name: name, Source: name})
 	}
 	for _, note := range stored {
-		if note.Group == own.Group || (!h.stored && note.Table == p.Clients.Target.Traits.Label(route.Table)) {
+		if note.Group == own.Group || (!h.stored && note.Table == p.label(route.Table)) {
 			h = history{note.Body, true}
 		}
 	}
@@ -65,7 +65,7 @@ func (p *Checker) readHistory(ctx context.Context, route writer.Route, own write
 }
 
 func (p *Checker) storeHistory(ctx context.Context, route writer.Route, columns notes.Columns) error {
-	note := notes.Note[notes.Columns]{Topic: route.Topic, Table: p.Clients.Target.Traits.Label(route.Table), Body: columns}
+	note := notes.Note[notes.Columns]{Topic: route.Topic, Table: p.label(route.Table), Body: columns}
 	return notes.ColumnHistory.PutIfAllowed(ctx, p.Clients.Notes, note)
 }
 

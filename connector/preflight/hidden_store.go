@@ -21,7 +21,7 @@ type hiddenColumns struct {
 }
 
 func (p *Checker) readHidden(ctx context.Context, route writer.Route) (hiddenColumns, error) {
-	stored, err := notes.HiddenKind.List(ctx, p.Clients.Notes, writer.NoteFilter{AnyGroup: true, Table: p.Clients.Target.Traits.Label(route.Table)})
+	stored, err := notes.HiddenKind.List(ctx, p.Clients.Notes, writer.NoteFilter{AnyGroup: true, Table: p.label(route.Table)})
 	hidden := hiddenColumns{own: map[string]notes.Hidden{}, others: map[string]notes.Hidden{}}
 	for _, note := range stored {
 		into := hidden.others
@@ -146,7 +146,7 @@ func (p *Checker) nextNote(ctx context.Context, route writer.Route, source strin
 func (p *Checker) storeHidden(ctx context.Context, route writer.Route, bySource map[string]notes.Hidden) error {
 	var list []notes.Note[notes.Hidden]
 	for source, note := range bySource {
-		list = append(list, notes.Note[notes.Hidden]{Topic: route.Topic, Name: source, Table: p.Clients.Target.Traits.Label(route.Table), Body: note})
+		list = append(list, notes.Note[notes.Hidden]{Topic: route.Topic, Name: source, Table: p.label(route.Table), Body: note})
 	}
 	if len(list) == 0 {
 		return nil

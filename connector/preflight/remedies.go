@@ -25,7 +25,8 @@ func WithSkip(remedy string, partition offsets.Partition, offset int64) string {
 // Vanished is the fault of a topic whose table is gone.
 func Vanished(topic string) *change.Fault {
 	return change.Blocking("the table has vanished, and a new one would lack the rows that were written to it",
-		"restore the table  or, to go on without those rows: "+acceptCommand(topic)+"  or, to fill it again from the topic: "+refillCommand(topic))
+		"restore the table  or, to go on without those rows: "+acceptCommand(topic)+
+			"  or, to fill it again from the topic: "+refillCommand(topic))
 }
 
 func rerouted(topic, formerTable string) *change.Fault {
@@ -45,10 +46,12 @@ func changedLog(partition offsets.Partition, kind offsets.Break, position offset
 	case offsets.Recreated:
 		return change.Blocking("the topic has been deleted and created again", keepOrRefill)
 	case offsets.Truncated:
-		return change.Blocking(fmt.Sprintf("the log of partition %d has been truncated to before the position, %d", partition.Number, position.NextOffset), keepOrRefill)
+		return change.Blocking(fmt.Sprintf("the log of partition %d has been truncated to before the position, %d", partition.Number,
+			position.NextOffset), keepOrRefill)
 	case offsets.Expired:
 		return change.Blocking(
-			fmt.Sprintf("retention has passed the position: offsets %d to %d of partition %d are gone", position.NextOffset, log.StartOffset-1, partition.Number),
+			fmt.Sprintf("retention has passed the position: offsets %d to %d of partition %d are gone", position.NextOffset,
+				log.StartOffset-1, partition.Number),
 			acceptLossRemedy(partition.Topic))
 	}
 	return nil

@@ -67,7 +67,8 @@ func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writ
 		t.Findings = t.Findings.With(sample.findings...)
 		if len(t.Columns) == 0 && t.Route.UpsertSQL == "" {
 			t.Findings = t.Findings.With(change.Finding{
-				Severity: change.Warning, Cause: "no record shows the source's columns, so the table cannot be created yet", Remedy: "run setup again once the topic has a row",
+				Severity: change.Warning, Cause: "no record shows the source's columns, so the table cannot be created yet",
+				Remedy: "run setup again once the topic has a row",
 			})
 		}
 		return plan, nil, nil

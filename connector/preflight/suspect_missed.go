@@ -30,7 +30,8 @@ func (s *Inspection) noteStarts(ctx context.Context) error {
 	p, starting := s.checker, map[string]*Topic{}
 	for id := range s.starts {
 		if starting[id.Topic] == nil && len(writer.OfTopic(s.Stored, id.Topic)) == 0 {
-			starting[id.Topic] = &Topic{Name: id.Topic, Kafka: s.all[id.Topic], Route: p.Clients.Config.Route(id.Topic, p.Clients.Config.TableOf(id.Topic), 0)}
+			route := p.Clients.Config.Route(id.Topic, p.Clients.Config.TableOf(id.Topic), 0)
+			starting[id.Topic] = &Topic{Name: id.Topic, Kafka: s.all[id.Topic], Route: route}
 			if t := s.Topics[id.Topic]; t != nil {
 				starting[id.Topic].Route, starting[id.Topic].foundEmpty = t.Route, t.foundEmpty
 			}

@@ -24,7 +24,7 @@ func (p *Checker) catalogOf(route writer.Route) writer.Relations {
 
 func (p *Checker) noteIdentity(ctx context.Context, route writer.Route, identity writer.Identity) error {
 	return notes.TableIdentities.PutIfAllowed(ctx, p.Clients.Notes, notes.Note[notes.TableIdentity]{
-		Topic: route.Topic, Name: p.Clients.Target.Traits.Label(route.Table),
+		Topic: route.Topic, Name: p.label(route.Table),
 		Body: notes.TableIdentity{Table: identity.Table, Positions: identity.Positions, Since: time.Now()},
 	})
 }
@@ -35,7 +35,7 @@ func (p *Checker) noteBoundTable(ctx context.Context, route writer.Route) error 
 	if catalog == nil {
 		return nil
 	}
-	known, err := notes.TableIdentities.Of(ctx, p.Clients.Notes, route.Topic, p.Clients.Target.Traits.Label(route.Table))
+	known, err := notes.TableIdentities.Of(ctx, p.Clients.Notes, route.Topic, p.label(route.Table))
 	if reportedElsewhere(err) || len(known) > 0 {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (s *Inspection) markReplacedTables(ctx context.Context) error {
 		noted[[2]string{note.Topic, note.Name}] = &note.Body
 	}
 	p.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
-		return s.markReplacedTable(ctx, t, noted[[2]string{t.Name, p.Clients.Target.Traits.Label(t.Route.Table)}])
+		return s.markReplacedTable(ctx, t, noted[[2]string{t.Name, p.label(t.Route.Table)}])
 	})
 	return nil
 }
@@ -86,7 +86,7 @@ func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *not
 	case now.Table == 0 && noted == nil:
 		return nil
 	case now.Table == 0: // an operator has accepted that it is gone
-		return notes.TableIdentities.Remove(ctx, p.Clients.Notes, t.Name, p.Clients.Target.Traits.Label(t.Route.Table))
+		return notes.TableIdentities.Remove(ctx, p.Clients.Notes, t.Name, p.label(t.Route.Table))
 	case noted == nil || noted.Positions != now.Positions: // the positions were restored with it
 		return p.noteIdentity(ctx, t.Route, now)
 	}

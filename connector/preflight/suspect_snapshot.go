@@ -111,7 +111,8 @@ func snapshotOverRows(start SnapshotStart, began time.Time) change.Suspicion {
 	at := began.UTC().Format("2006-01-02T15:04:05.000Z")
 	return change.Suspicion{
 		Kind: change.SnapshotOverRows, Incident: start.Position,
-		Cause:  fmt.Sprintf("a snapshot began at %s over rows that were there already, and it does not delete those that the source no longer has", at),
+		Cause: fmt.Sprintf("a snapshot began at %s over rows that were there already, "+
+			"and it does not delete those that the source no longer has", at),
 		Remedy: fmt.Sprintf("once the snapshot is over: `tailrace prune %s --before %s`", start.Route.Topic, at),
 	}
 }

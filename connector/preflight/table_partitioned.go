@@ -21,7 +21,7 @@ func (p *Checker) groupByTable(topics []string) topicsByTable {
 	for _, topic := range topics {
 		route := p.Clients.Config.Route(topic, p.Clients.Config.TableOf(topic), 0)
 		if replacesRows(route) {
-			label := strings.ToLower(p.Clients.Target.Traits.Label(route.Table))
+			label := strings.ToLower(p.label(route.Table))
 			byTable[label] = append(byTable[label], topic)
 		}
 	}
@@ -62,16 +62,16 @@ func (p *Checker) checkPartitions(ctx context.Context, t *Topic, byTable topicsB
 // topicsWriting returns the config's topics that write to any of the tables.
 func (p *Checker) topicsWriting(ctx context.Context, tables []writer.Name, byTable topicsByTable) (topics []string, err error) {
 	for _, table := range tables {
-		label := p.Clients.Target.Traits.Label(table)
+		label := p.label(table)
 		for _, topic := range byTable[strings.ToLower(label)] {
 			configured := p.Clients.Config.TableOf(topic)
-			if p.Clients.Target.Traits.Label(configured) != label {
+			if p.label(configured) != label {
 				configured, err = p.Clients.Target.Catalog.Resolve(ctx, configured)
 			}
 			if err != nil {
 				return nil, err
 			}
-			if p.Clients.Target.Traits.Label(configured) == label {
+			if p.label(configured) == label {
 				topics = append(topics, topic)
 			}
 		}

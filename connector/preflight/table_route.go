@@ -78,7 +78,7 @@ func (s *Inspection) checkSameTable(t *Topic) error {
 	former := s.formerTable(t)
 	switch {
 	case former.Table == "":
-	case former.Table != s.clients.Target.Traits.Label(t.Route.Table):
+	case former.Table != s.checker.label(t.Route.Table):
 		return rerouted(t.Name, former.Table)
 	case len(t.Columns) == 0 && t.Route.UpsertSQL == "":
 		return Vanished(t.Name)

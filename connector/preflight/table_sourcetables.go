@@ -128,9 +128,12 @@ func (p *Checker) sourceTableConflict(topic string, known []sourceTableNote, own
 		}
 		if other.Name != own.Name && !keyDistinguishes(own.Body, other.Body) {
 			return change.Blocking(
-				fmt.Sprintf("the topic carries the source tables %q and %q, and its key does not tell them apart, so their rows could replace each other", other.Name, own.Name),
-				"if they never share a key, as with the shards or partitions of one table or a table that was renamed, set `source_tables: merge` in the topic's entry under tables"+
-					"  or else route each table to a topic of its own, or set key.enforce.uniqueness=true on ByLogicalTableRouter, and take a new snapshot")
+				fmt.Sprintf("the topic carries the source tables %q and %q, and its key does not tell them apart, "+
+					"so their rows could replace each other", other.Name, own.Name),
+				"if they never share a key, as with the shards or partitions of one table or a table that was renamed, "+
+					"set `source_tables: merge` in the topic's entry under tables"+
+					"  or else route each table to a topic of its own, "+
+					"or set key.enforce.uniqueness=true on ByLogicalTableRouter, and take a new snapshot")
 		}
 	}
 	return nil

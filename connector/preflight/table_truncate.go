@@ -21,7 +21,8 @@ func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64
 		return nil
 	}
 	return change.Blocking(
-		fmt.Sprintf("the source has truncated the table, and the topic has %d partitions, so it is not known which rows came before that", route.Partitions),
+		fmt.Sprintf("the source has truncated the table, and the topic has %d partitions, "+
+			"so it is not known which rows came before that", route.Partitions),
 		WithSkip("delete the rows that the source no longer has, and "+ignoreTruncates, partition, offset))
 }
 
@@ -53,7 +54,8 @@ func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTa
 	}
 	if !known {
 		return writer.Truncate{}, change.Blocking(
-			fmt.Sprintf("the source has truncated %q, and the topic carries other source tables too, so it is not known which rows that is for", sourceTable),
+			fmt.Sprintf("the source has truncated %q, and the topic carries other source tables too, "+
+				"so it is not known which rows that is for", sourceTable),
 			"delete that table's rows, if there are any, and then, "+WithSkip("", move.Partition, offset))
 	}
 	if route.Mode == change.SoftDeleteMode { // marking a row may write it again
@@ -74,7 +76,8 @@ func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, nam
 	at := slices.IndexFunc(tables, func(note sourceTableNote) bool { return note.Name == name })
 	if at >= 0 && tables[at].Body.KeyColumn != "" {
 		own := tables[at]
-		mixed := slices.ContainsFunc(tables, func(other sourceTableNote) bool { return other.Name != name && !keyDistinguishes(own.Body, other.Body) })
+		mixed := slices.ContainsFunc(tables,
+			func(other sourceTableNote) bool { return other.Name != name && !keyDistinguishes(own.Body, other.Body) })
 		if len(tables) > 1 || own.Body.KeyColumn == routerKeyColumn {
 			return writer.RowsWith{Column: own.Body.KeyColumn, Text: own.Body.KeyValue}, !mixed, nil
 		}
@@ -95,6 +98,7 @@ func (p *Checker) checkSharedTruncate(route writer.Route, w tableWriters) error 
 		return nil
 	}
 	return change.Blocking(
-		fmt.Sprintf("the source has truncated the table, which other topics feed too, such as %s of the group %q", w.others[0].Topic, w.others[0].Group),
+		fmt.Sprintf("the source has truncated the table, which other topics feed too, such as %s of the group %q", w.others[0].Topic,
+			w.others[0].Group),
 		"delete this source's rows, and "+ignoreTruncates+p.orForget(route, w.others[0]))
 }

@@ -21,14 +21,15 @@ type tableWriters struct {
 // readWriters leaves out the group that this one has taken over from, and inherits its note.
 func (p *Checker) readWriters(ctx context.Context, route writer.Route) (tableWriters, error) {
 	notes, err := p.Clients.Target.Sources.List(ctx, route.Table)
-	w := tableWriters{own: writer.TableSource{Group: p.Clients.Config.Kafka.Group, Topic: route.Topic, Named: p.Clients.Config.NamesTable(route.Topic)}}
+	settings := p.Clients.Config
+	w := tableWriters{own: writer.TableSource{Group: settings.Kafka.Group, Topic: route.Topic, Named: settings.NamesTable(route.Topic)}}
 	for _, note := range notes {
 		ours := note.Group == w.own.Group
 		switch {
 		case note.Topic == route.Topic && (ours || (note.Group == p.predecessor() && w.own.Columns == nil)):
 			w.own.Columns, w.own.Version, w.stored = note.Columns, note.Version, ours && note.Named == w.own.Named
-		case ours && p.Clients.Config.Kafka.Wants(note.Topic):
-			note.Named = p.Clients.Config.NamesTable(note.Topic)
+		case ours && settings.Kafka.Wants(note.Topic):
+			note.Named = settings.NamesTable(note.Topic)
 			w.others = append(w.others, note)
 		case ours || note.Group != p.predecessor():
 			w.others = append(w.others, note)

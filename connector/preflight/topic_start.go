@@ -124,7 +124,9 @@ func (s *Inspection) inheritedOffsets(ctx context.Context) (map[offsets.Partitio
 }
 
 // chooseFor picks the beginning of the log where the config says so or where that is plainly right, and asks otherwise.
-func (s *Inspection) chooseFor(ctx context.Context, t *Topic, inherited map[offsets.Partition]int64) (map[offsets.Partition]offsets.Position, error) {
+func (s *Inspection) chooseFor(
+	ctx context.Context, t *Topic, inherited map[offsets.Partition]int64,
+) (map[offsets.Partition]offsets.Position, error) {
 	unstarted, starts := s.unstarted(t.Name), map[offsets.Partition]offsets.Position{}
 	if len(unstarted) == 0 {
 		return nil, nil
@@ -135,11 +137,13 @@ func (s *Inspection) chooseFor(ctx context.Context, t *Topic, inherited map[offs
 		offset, inherits := inherited[id]
 		switch {
 		case inherits && (offset < log.StartOffset || offset > log.EndOffset):
-			return nil, change.Blocking(fmt.Sprintf("kafka.start_from gives offset %d for partition %d, whose log runs from %d to %d", offset, id.Number, log.StartOffset, log.EndOffset), choices)
+			return nil, change.Blocking(fmt.Sprintf("kafka.start_from gives offset %d for partition %d, whose log runs from %d to %d",
+				offset, id.Number, log.StartOffset, log.EndOffset), choices)
 		case inherits:
 			start = startFrom
 		case log.StartOffset > 0 && startFrom != startEarliest:
-			return nil, change.Blocking(fmt.Sprintf("there is no stored position, and partition %d has lost its beginning, so the table would lack rows", id.Number), choices)
+			return nil, change.Blocking(fmt.Sprintf("there is no stored position, and partition %d has lost its beginning, "+
+				"so the table would lack rows", id.Number), choices)
 		default:
 			offset = log.StartOffset
 		}

@@ -48,7 +48,8 @@ func (t *tracker) whyUnproven(s *state) error {
 		return errOtherKeys
 	case t.cursor.gaps.mayFollow(s.oldest) && !t.survivesCompaction(s):
 		return errCompacted
-	case (s.kind() == Different || s.kind() == Missing) && (!t.topic.history.explainsMissing(s.binding) || t.cursor.missingColumns.mayFollow(s.oldest)):
+	case (s.kind() == Different || s.kind() == Missing) &&
+		(!t.topic.history.explainsMissing(s.binding) || t.cursor.missingColumns.mayFollow(s.oldest)):
 		return errRenamed
 	}
 	return nil

@@ -138,7 +138,8 @@ const (
 	confirmPause  = 400 * time.Millisecond
 )
 
-var errStillChanging = change.Blocking("the key keeps changing, or has records beyond the stored position", "try again when a worker has caught up")
+var errStillChanging = change.Blocking("the key keeps changing, or has records beyond the stored position",
+	"try again when a worker has caught up")
 
 // confirm takes states that have just been compared. Those that differ afterwards differ for certain, and only they
 // are watched any longer.

@@ -116,7 +116,8 @@ func (s *state) fold(next *state) bool {
 	if next.SoftDelete {
 		s.binding, s.rowOptional = earlier.binding, earlier.rowOptional
 	}
-	s.Row, s.oldest, s.oldestKeyFormat, s.startsAnew = merge(s.binding, next, &earlier), earlier.oldest, earlier.oldestKeyFormat, earlier.startsAnew
+	s.Row = merge(s.binding, next, &earlier)
+	s.oldest, s.oldestKeyFormat, s.startsAnew = earlier.oldest, earlier.oldestKeyFormat, earlier.startsAnew
 	return true
 }
 

@@ -60,7 +60,8 @@ func (t *topic) rangesTo(cursor *logCursor, ends positions) map[offsets.Partitio
 // during the call.
 func (t *topic) read(ctx context.Context, cursor *logCursor, ends positions, visit func(*state) error) error {
 	r, ranges := t.newReader(cursor), t.rangesTo(cursor, ends)
-	if err := t.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) { return true, r.take(ctx, record, visit) }); err != nil {
+	err := t.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) { return true, r.take(ctx, record, visit) })
+	if err != nil {
 		return err
 	}
 	for number, end := range ends { // the last offsets may be a hole
@@ -94,11 +95,11 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 	if b == nil {
 		return nil
 	}
-	cursor.formats.add(r.intake.Change.Origin.KeyFormat, reached)
+	cursor.formats.add(c.Origin.KeyFormat, reached)
 	if len(r.topic.logs) > 1 && (record.Key == nil || r.partitioner.Partition(record, len(r.topic.logs)) != int(record.Partition)) {
 		cursor.misplaced[record.Partition] = reached
 	}
-	if !r.topic.history.explainsMissing(b) && !r.topic.unapplied[reached.recordID] && r.intake.Change.Op == change.Upsert && !r.intake.Change.SoftDelete {
+	if !r.topic.history.explainsMissing(b) && !r.topic.unapplied[reached.recordID] && c.Op == change.Upsert && !c.SoftDelete {
 		cursor.missingColumns[record.Partition] = reached
 	}
 	left := r.stateOf(record, b, version)

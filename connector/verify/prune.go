@@ -290,5 +290,6 @@ func (p *pruning) recordPrune(ctx context.Context) error {
 	if err := p.topic.clients.Notes.Record(ctx, p.topic.name, entry); err != nil {
 		return err
 	}
-	return p.topic.clients.Target.Positions.Update(ctx, p.topic.name, func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil })
+	return p.topic.clients.Target.Positions.Update(ctx, p.topic.name,
+		func(stored map[int32]writer.Stored) (map[int32]writer.Stored, error) { return stored, nil })
 }

@@ -153,7 +153,8 @@ type deletion struct {
 
 func (p *pruning) deleteStale(ctx context.Context) error {
 	d := &deletion{
-		pruning: p, topic: p.topic, tracker: p.topic.newTracker(p.topic.newCursor()), rows: map[string]*state{}, read: nextOffsets(p.topic.stored),
+		pruning: p, topic: p.topic, tracker: p.topic.newTracker(p.topic.newCursor()), rows: map[string]*state{},
+		read: nextOffsets(p.topic.stored),
 	}
 	for _, row := range p.stale.take() {
 		d.rows[string(row.Key)] = row

@@ -21,7 +21,9 @@ const DeadLettersPerPass = 10_000
 
 // Replay sees to it that the table has the newest state, up to the stored positions, of the keys that the records of
 // some dead letters change. It returns a fault for each letter for which it could not. Its error holds for them all.
-func Replay(ctx context.Context, o admin.Operator, topic string, deadLetters []writer.DeadLetter) (failures map[writer.DeadLetterID]error, err error) {
+func Replay(
+	ctx context.Context, o admin.Operator, topic string, deadLetters []writer.DeadLetter,
+) (failures map[writer.DeadLetterID]error, err error) {
 	var items []*replayItem
 	err = restartIfStale(ctx, func() error {
 		t, err := openTopic(ctx, o, topic)
@@ -91,14 +93,19 @@ var (
 		"change the row at the source, or snapshot it again"+orDiscard)
 	errOtherLog = change.Blocking("the topic was created again, or its log truncated, so it is not known what became of the record's key",
 		"snapshot the row again"+orDiscard)
-	errDeletedRowValues = change.Blocking("the record is a delete, and a later row of its key leaves out a value as unchanged, so it may have the deleted row's",
+	errDeletedRowValues = change.Blocking(
+		"the record is a delete, and a later row of its key leaves out a value as unchanged, so it may have the deleted row's",
 		"snapshot the row again"+orDiscard)
-	errKeyChanged = change.Blocking("the row's key has changed since, and the row under the new key may have taken a value that the record had replaced",
+	errKeyChanged = change.Blocking(
+		"the row's key has changed since, and the row under the new key may have taken a value that the record had replaced",
 		"snapshot the row again"+orDiscard)
 	errNotPassed    = change.Blocking("the stored position has not passed the record", "try again when a worker has caught up")
-	errLateTruncate = change.Blocking("the record is a truncate, which cannot be applied late", "delete the rows from before it yourself, and discard the letter")
-	errOwnSQLReplay = change.Blocking("the topic is written by statements of your own, so a replay cannot tell what they have applied", "apply the record yourself, and discard the letter")
-	errSharedReplay = change.Blocking("other topics feed the table too, and a replay could undo what they have written", "change the row at the source"+orDiscard)
+	errLateTruncate = change.Blocking("the record is a truncate, which cannot be applied late",
+		"delete the rows from before it yourself, and discard the letter")
+	errOwnSQLReplay = change.Blocking("the topic is written by statements of your own, so a replay cannot tell what they have applied",
+		"apply the record yourself, and discard the letter")
+	errSharedReplay = change.Blocking("other topics feed the table too, and a replay could undo what they have written",
+		"change the row at the source"+orDiscard)
 )
 
 func (r *replay) run(ctx context.Context) error {

@@ -50,7 +50,8 @@ type topic struct {
 	widened map[string]*binding
 }
 
-var errOwnSQL = change.Blocking("the topic is written by statements of your own, so what its rows should be is not known", "compare it with the source yourself")
+var errOwnSQL = change.Blocking("the topic is written by statements of your own, so what its rows should be is not known",
+	"compare it with the source yourself")
 
 func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
@@ -69,7 +70,8 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 		return nil, found.Err()
 	}
 	t := &topic{
-		clients: o.Clients, operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs, budget: int(o.Clients.Config.Memory) / 10,
+		clients: o.Clients, operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs,
+		budget:  int(o.Clients.Config.Memory) / 10,
 		decoder: intake.NewDecoder(o.Clients, name, intake.ToCompare), byShape: map[*change.Shape]*binding{}, widened: map[string]*binding{},
 	}
 	t.stored = t.positionsIn(survey.Stored)

@@ -87,7 +87,8 @@ func topicsOf(ctx context.Context, o admin.Operator, named []string) ([]string, 
 	}
 	for _, name := range named {
 		if topics[name] == nil {
-			return nil, exit.Refuse(fmt.Sprintf("the topic %q does not exist, or kafka.topics does not ask for it", name), "`tailrace status` lists the topics")
+			return nil, exit.Refuse(fmt.Sprintf("the topic %q does not exist, or kafka.topics does not ask for it", name),
+				"`tailrace status` lists the topics")
 		}
 	}
 	if len(named) > 0 {

@@ -115,7 +115,8 @@ func (t *TopicReport) add(d Difference) {
 		t.Repaired++
 	}
 	at, _ := slices.BinarySearchFunc(t.Differences, d, func(a, b Difference) int {
-		return cmp.Or(cmp.Compare(boolWord(a.Repaired), boolWord(b.Repaired)), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
+		return cmp.Or(cmp.Compare(boolWord(a.Repaired), boolWord(b.Repaired)), cmp.Compare(a.Partition, b.Partition),
+			cmp.Compare(a.Offset, b.Offset))
 	})
 	t.Differences = slices.Insert(t.Differences, at, d)
 	t.Differences = t.Differences[:min(len(t.Differences), maxDifferences)]
@@ -149,7 +150,8 @@ func (t *TopicReport) noteDeadLetters(deadLetters []writer.DeadLetter) {
 			return l.Partition.Number == d.Partition && l.Offset == d.Offset
 		})
 	}
-	t.note(fmt.Sprintf("the topic has %d dead letters, whose rows may be missing or stale until `tailrace dlq replay %s` settles them", len(deadLetters), t.Topic))
+	t.note(fmt.Sprintf("the topic has %d dead letters, whose rows may be missing or stale until `tailrace dlq replay %s` settles them",
+		len(deadLetters), t.Topic))
 }
 
 func (t *TopicReport) note(text string) {

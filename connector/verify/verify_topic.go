@@ -31,7 +31,8 @@ type verification struct {
 func (v *verification) newReport(topic string, table writer.Name) *TopicReport {
 	fresh := &TopicReport{Topic: topic, Table: table.String(), Differences: []Difference{}, Notes: []string{}}
 	if v != nil && v.report.Repaired > 0 {
-		fresh.note(fmt.Sprintf("%d rows were repaired before a change to the table or to a position made the comparison start again", v.report.Repaired))
+		fresh.note(fmt.Sprintf("%d rows were repaired before a change to the table or to a position made the comparison start again",
+			v.report.Repaired))
 	}
 	return fresh
 }
@@ -73,7 +74,8 @@ func (v *verification) run(ctx context.Context) (err error) {
 		return err
 	}
 	if first := v.cursor.firstUnreadable; first != nil {
-		v.report.note(fmt.Sprintf("%d records cannot be read, as with those that were skipped or are dead letters; the first is %s", v.report.Unreadable, first))
+		v.report.note(fmt.Sprintf("%d records cannot be read, as with those that were skipped or are dead letters; the first is %s",
+			v.report.Unreadable, first))
 		if v.report.Keys == 0 || (v.newest == nil && v.report.TableRows > 0) { // tombstones alone say nothing of the rows
 			return first
 		}

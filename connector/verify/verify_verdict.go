@@ -76,7 +76,8 @@ func (v *verification) clearSkipMarks(ctx context.Context) error {
 		fixed[change.RecordIncident(c.Partition.Number, c.Offset)] = c.failure == nil
 	}
 	return retryOutage(ctx, func(ctx context.Context) error {
-		cleared, err := v.topic.clients.Notes.Clear(ctx, v.topic.name, func(m notes.Mark) bool { return m.Kind == change.SkippedRecord && fixed[m.Incident] })
+		cleared, err := v.topic.clients.Notes.Clear(ctx, v.topic.name,
+			func(m notes.Mark) bool { return m.Kind == change.SkippedRecord && fixed[m.Incident] })
 		if len(cleared) > 0 && err == nil {
 			v.report.note(fmt.Sprintf("the rows of %d skipped records are right, so their suspect marks have been cleared", len(cleared)))
 		}

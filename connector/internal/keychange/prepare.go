@@ -125,7 +125,8 @@ func (b Batch) readRows(ctx context.Context, halves []Half, kind change.KeyChang
 		old := &notes.OldRow{}
 		for at, field := range chunk.Fields(row) {
 			column := columns[at]
-			old.Values = append(old.Values, notes.OldValue{Column: b.Shape.Columns[column].Name, Type: b.Table.Encoders()[column].TypeName, Field: field})
+			old.Values = append(old.Values,
+				notes.OldValue{Column: b.Shape.Columns[column].Name, Type: b.Table.Encoders()[column].TypeName, Field: field})
 		}
 		rows[keyed[i].ID] = old
 	}

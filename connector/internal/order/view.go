@@ -26,7 +26,8 @@ func RankOf(record *kgo.Record, stream *decode.Stream, c *change.Change) Rank {
 
 func (r Rank) before(other Rank) bool {
 	return cmp.Or(
-		cmp.Compare(r.millis, other.millis), r.source.Compare(other.source), cmp.Compare(r.half, other.half), cmp.Compare(r.partition, other.partition),
+		cmp.Compare(r.millis, other.millis), r.source.Compare(other.source), cmp.Compare(r.half, other.half),
+		cmp.Compare(r.partition, other.partition),
 	) < 0
 }
 
