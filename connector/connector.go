@@ -1,4 +1,6 @@
-// Package connector runs Tailrace: [LoadConfig] reads a config file, and [Run] replicates as it says.
+// Package connector runs Tailrace inside a Go program: [LoadConfig] reads a config file, and [Run] replicates as it says.
+//
+// This is the only package of the module whose API is promised to stay compatible.
 package connector
 
 import (
@@ -28,7 +30,7 @@ var (
 	ErrConfig = exit.ErrConfig
 	// ErrBlocked means that a drain finished what it could, but a bad record or a block holds up the rest.
 	ErrBlocked = exit.ErrBlocked
-	// ErrUnreachable means that a drain ran out of patience with Kafka or the target.
+	// ErrUnreachable means that a drain waited for Kafka or the target for longer than [Options.Patience].
 	ErrUnreachable = exit.ErrUnreachable
 )
 
@@ -46,14 +48,14 @@ func LoadConfig(path string) (*Config, error) {
 	return &Config{settings}, nil
 }
 
-// MemoryBytes is the config's `memory`. Run keeps its own buffers well inside it, and leaves it to the program to tell
-// the Go runtime, with runtime/debug.SetMemoryLimit.
+// MemoryBytes is the config's `memory`. Run keeps its own buffers well below it, but does not limit the Go runtime. To do that,
+// call runtime/debug.SetMemoryLimit.
 func (c *Config) MemoryBytes() int64 { return int64(c.settings.Memory) }
 
 // NewLogger returns a logger with the config's format and level.
 func (c *Config) NewLogger(out io.Writer) *slog.Logger { return c.settings.Log.NewLogger(out) }
 
-// Options are what a program, rather than a config file, says about a run. The zero value is usable.
+// Options are the settings of a run that come from the program and not from the config file. The zero value is usable.
 type Options struct {
 	// Logger defaults to the config's, on standard error.
 	Logger *slog.Logger
@@ -70,15 +72,15 @@ type Options struct {
 	Pool *pgxpool.Pool
 }
 
-// Progress is a moment's view of a run.
+// Progress is the state of a run at one moment.
 type Progress struct {
-	// Written counts the changes that this worker has had acknowledged.
+	// Written counts this worker's changes that the target has acknowledged.
 	Written int64
 	// Lag is the offsets still to be applied: in this worker's partitions or, in a drain, by the whole group.
 	Lag int64
 	// Total is the Lag with which a drain began, and 0 in any other run.
 	Total int64
-	// State says, for people, what the worker is doing or why nothing moves.
+	// State is a sentence for people: what the worker is doing, or why it is waiting.
 	State string
 }
 
@@ -129,7 +131,7 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	return worker.Run(ctx, setup)
 }
 
-// listen falls back to a free port only from the default address, so that a second worker on a machine just starts.
+// listen falls back to a free port only from the default address, so that a second worker on the same machine needs no extra config.
 func listen(ctx context.Context, address string, log *slog.Logger) (net.Listener, error) {
 	var network net.ListenConfig
 	if address != "" {

@@ -56,13 +56,14 @@ func runLong(command *cobra.Command, configPath string, run func(context.Context
 	})
 }
 
-// limitMemory sets the runtime's limit, which does not count the program's own code, and is one that it only aims at.
+// limitMemory sets the Go runtime's memory limit. That limit is soft and does not count the program's code, so it is set below
+// the config's.
 func limitMemory(processBytes int64) {
 	const programBytes = 24 << 20
 	debug.SetMemoryLimit((processBytes - programBytes) * 7 / 8)
 }
 
-// untilSignal returns a context that the first signal ends. A second one kills.
+// untilSignal returns a context that the first SIGTERM or interrupt cancels. A second signal kills the process.
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, restoreSignals)

@@ -1,4 +1,8 @@
 // Command tailrace keeps database tables equal to their source, by applying change events from Kafka.
+//
+// Each command has a file that parses its arguments and prints its result. The work is done in package connector (run),
+// preflight (check, setup), verify (verify, prune), deadletter (dlq) and admin (the rest). connect.go has the set-up that
+// the commands share, and main.go turns errors into exit codes.
 package main
 
 import (
@@ -49,7 +53,7 @@ func main() {
 	os.Exit(exitCode(err))
 }
 
-// separate undoes errors.Join for the problems of a drain.
+// separate splits the joined errors of a blocked drain, so that each is printed on its own.
 func separate(err error) []error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok && errors.Is(err, exit.ErrBlocked) {
 		return joined.Unwrap()
@@ -69,7 +73,7 @@ func exitCode(err error) int {
 	return exitFault
 }
 
-// groupCommand is one that only has subcommands. Without RunE, cobra would answer a misspelt one with help, and exit 0.
+// groupCommand returns a command that only has subcommands. Without RunE, cobra would answer a misspelt one with help, and exit 0.
 func groupCommand(name, short string, subcommands ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,

@@ -89,7 +89,7 @@ func acceptCommand(configPath *string) *cobra.Command {
 	}
 }
 
-// runMove runs a command on its one argument, and prints how positions have moved, or else why none has.
+// runMove runs a command that moves positions, and prints the moves. If there are none, it prints unneeded as the reason.
 func runMove(
 	configPath *string, unneeded string, run func(context.Context, admin.Operator, string) ([]admin.Move, error),
 ) func(*cobra.Command, []string) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// errorOfReport tells "could not check" from "found a problem".
+// errorOfReport returns the exit error for a report. An outage comes before a block, since it left the check incomplete.
 func errorOfReport(report *preflight.Report) error {
 	if len(report.Outages) > 0 {
 		return exit.Mark(fmt.Errorf("could not ask %w\nhint:  %s", errors.Join(report.Outages...), exit.CheckServer), exit.ErrUnreachable)
@@ -56,7 +56,7 @@ func writeReport(out io.Writer, report *preflight.Report, conclusion string) err
 	return err
 }
 
-// writeFindings puts the gravest first.
+// writeFindings prints the most severe findings first.
 func writeFindings(text *strings.Builder, indent string, findings change.Findings) {
 	for _, severity := range []change.Severity{change.Block, change.Suspect, change.Warning, change.Note} {
 		for _, finding := range findings.Of(severity) {

@@ -51,7 +51,7 @@ func describeGroup(group *report.Group) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "group %s, running workers: %d\n\n", group.Group, group.Workers)
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "TABLE\tTOPIC\tSTATE\tLAG\tAGE\tDEAD LETTERS") // a Builder takes all that it is given
+	_, _ = fmt.Fprintln(table, "TABLE\tTOPIC\tSTATE\tLAG\tAGE\tDEAD LETTERS") // writing to a Builder cannot fail
 	hasDeadLetters := false
 	for _, topic := range group.Topics {
 		age := time.Duration(topic.LagSeconds * float64(time.Second)).Round(time.Second)

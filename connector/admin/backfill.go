@@ -19,7 +19,8 @@ import (
 
 const byBackfill = "`tailrace backfill`"
 
-// Backfill says what an added column holds in the rows from before it, which is NULL if text is nil. It returns what it has done.
+// Backfill gives an added column a value in the rows that are older than the column. A nil text means NULL. It returns a
+// sentence that says what it has done.
 func (o Operator) Backfill(ctx context.Context, topic, name string, text *string) (string, error) {
 	column, err := o.findAdded(ctx, topic, name)
 	if err != nil {
@@ -70,7 +71,7 @@ func (o Operator) findAdded(ctx context.Context, topic, name string) (*preflight
 	return column, nil
 }
 
-// fill leaves a missing table to the worker, which finds the stored value.
+// fill writes the value to the table. If the table does not exist yet, a worker applies the stored value later.
 func (o Operator) fill(ctx context.Context, column *preflight.AddedColumn, value string, earlier notes.Backfill) error {
 	route, fill := column.Topic.Route, preflight.NewFill(column.Column, column.Spelling, value)
 	if len(column.Topic.Columns) == 0 {
@@ -92,12 +93,13 @@ func (o Operator) fill(ctx context.Context, column *preflight.AddedColumn, value
 	return o.whileFenced(ctx, route, func() error { return o.update(ctx, column.Name, route, fill) })
 }
 
-// isLiteralOf reports whether a default is plainly the value, as after a backfill that was cut short.
+// isLiteralOf reports whether a default's expression is just the value, as after an interrupted backfill.
 func isLiteralOf(expression, value string) bool {
 	return expression == value || strings.Contains(expression, "'"+value+"'")
 }
 
-// update fills a column that the table has. It looks at the column again, since a worker may have written it until the pause.
+// update fills a column that the table has already. It looks the column up again, since a worker may have written it just
+// before the pause.
 func (o Operator) update(ctx context.Context, name string, route writer.Route, fill writer.Fill) error {
 	column, err := o.findAdded(ctx, route.Topic, name)
 	if err != nil {
@@ -123,7 +125,8 @@ func refuseAmbiguousRows(topic string, cause error) error {
 	return exit.Refuse(cause.Error(), "give --null, which leaves the rows as they are, and "+change.SnapshotRemedy(topic))
 }
 
-// whileFenced keeps workers from writing a NULL that the update would take for an older row's, or from copying one that it replaces.
+// whileFenced calls run with the topic paused and its workers fenced. Otherwise a worker could write a NULL that the update
+// takes for an older row's, or copy a NULL that the update replaces.
 func (o Operator) whileFenced(ctx context.Context, route writer.Route, run func() error) error {
 	stored, err := o.readStates(ctx, route.Topic)
 	if err != nil {
@@ -140,8 +143,8 @@ func (o Operator) whileFenced(ctx context.Context, route writer.Route, run func(
 	})
 }
 
-// fence makes its token from the paused topic's positions. So each pause has a fence of its own, and a statement that is
-// printed for somebody else to run holds for as long as the pause does.
+// fence derives its token from the paused topic's positions. Each pause therefore has its own fence, and a statement that is
+// printed for somebody else to run stays valid until the pause ends.
 func (o Operator) fence(ctx context.Context, route writer.Route) error {
 	stored, err := o.readStates(ctx, route.Topic)
 	if err != nil {
@@ -163,7 +166,8 @@ func (o Operator) fence(ctx context.Context, route writer.Route) error {
 	return exit.Failure("the target", err)
 }
 
-// storeBackfill marks the table first if NULL is not the source's value, so that no worker goes on without the mark.
+// storeBackfill stores the backfill. If NULL cannot be the source's value, it first marks the table suspect, so that no worker
+// continues without the mark.
 func (o Operator) storeBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) (string, error) {
 	mark := preflight.MissingBackfill(route.Topic, column)
 	if backfill.Unknown {

@@ -12,13 +12,13 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Destination is where a reset leads: the start or the end of each log, or else its first record at or after Time.
+// Destination is where a reset moves each partition: to its start, to its end, or else to its first record at or after Time.
 type Destination struct {
 	Earliest, Latest bool
 	Time             time.Time
 }
 
-// inspectTopic returns a topic with what is wrong with its logs and its table.
+// inspectTopic returns a topic with the problems of its logs and its table.
 func (o Operator) inspectTopic(ctx context.Context, name string) (*preflight.Topic, error) {
 	if _, err := o.findTopic(ctx, name); err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (o Operator) Reset(ctx context.Context, name string, to Destination) ([]Mov
 	})
 }
 
-// goneStates removes the positions of partitions that only a former topic of the name had.
+// goneStates returns updates that remove the positions of partitions which only an earlier topic with this name had.
 func goneStates(stored states, topic *preflight.Topic) states {
 	gone := states{}
 	for number := range stored {
@@ -87,7 +87,7 @@ func goneStates(stored states, topic *preflight.Topic) states {
 	return gone
 }
 
-// Accept lets a topic go on from the nearest records that its changed log has, and into the table that there is.
+// Accept lets a topic continue after its log or its table has changed, from the nearest offsets that the log has.
 func (o Operator) Accept(ctx context.Context, name string) ([]Move, error) {
 	topic, err := o.inspectTopic(ctx, name)
 	switch {
@@ -145,7 +145,7 @@ func accepted(state writer.Stored, topic *preflight.Topic, all states, number in
 	return state
 }
 
-// refuseReusedCoordinates keeps new records from being taken for those that an append table already has.
+// refuseReusedCoordinates refuses if the log now reuses offsets that an append table has rows for. Offsets are that table's key.
 func (o Operator) refuseReusedCoordinates(ctx context.Context, topic *preflight.Topic) error {
 	reused := false
 	for _, broken := range topic.Breaks {

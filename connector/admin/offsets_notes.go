@@ -19,10 +19,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// What a command means for the table is stored before any position moves. If the move then fails, the table is doubted
-// without need, which is the safe mistake.
+// A command stores its notes and suspect marks before it moves any position. If the move then fails, the table is suspect
+// without need, which is safer than the reverse.
 
-// noteReset is for a reset that is about to put the partitions at these offsets.
+// noteReset stores the notes and marks for a reset to these offsets.
 func (o Operator) noteReset(ctx context.Context, topic *preflight.Topic, destinations map[int32]int64) error {
 	hasRows, err := o.Clients.Target.Catalog.HasRows(ctx, topic.Route.Table)
 	if err != nil {
@@ -40,7 +40,7 @@ func (o Operator) noteReset(ctx context.Context, topic *preflight.Topic, destina
 	if err := o.acceptCompaction(ctx, topic, !hasRows); err != nil {
 		return err
 	}
-	// Snapshots that are replayed are judged again.
+	// Forget the handled snapshots, so that a replayed one is checked again.
 	if err := notes.Snapshots.RemoveAll(ctx, o.Clients.Notes, topic.Name); err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func describeBreak(number int32, broken preflight.Break) string {
 	return fmt.Sprintf("retention had removed records of partition %d that were never applied", number)
 }
 
-// forgetTable removes what was known of rows that are no longer there.
+// forgetTable removes the notes and marks that describe the rows of a table which is now empty.
 func (o Operator) forgetTable(ctx context.Context, topic *preflight.Topic) error {
 	if _, err := o.Clients.Notes.Clear(ctx, topic.Name, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() }); err != nil {
 		return err
@@ -91,7 +91,7 @@ func (o Operator) forgetTable(ctx context.Context, topic *preflight.Topic) error
 	return notes.SourceTables.RemoveAll(ctx, o.Clients.Notes, topic.Name)
 }
 
-// acceptCompaction ends a block by compaction. For an empty table, it also keeps one from coming.
+// acceptCompaction lifts a block caused by compaction. For an empty table, it also prevents one.
 func (o Operator) acceptCompaction(ctx context.Context, topic *preflight.Topic, isEmpty bool) error {
 	blocked := slices.ContainsFunc(slices.Collect(maps.Values(topic.Compactions)), func(known notes.Compaction) bool {
 		return known.Loss != ""
@@ -117,7 +117,7 @@ func (o Operator) noteAccept(ctx context.Context, topic *preflight.Topic) error 
 			entry.Offsets[number] = topic.Positions[number].NextOffset
 		}
 	}
-	// A table that has rows under its new name is the old one, on the operator's word.
+	// If the table has rows, accepting means that it is the old table under a new name, and nothing is lost.
 	if topic.LostTable && !hasRows && topic.Route.UpsertSQL == "" {
 		cause = cmp.Or(cause, "`offsets accept` has gone on without the rows that had been written")
 	}

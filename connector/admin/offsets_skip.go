@@ -12,10 +12,11 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// skipTimeout is how long a skip waits for a worker that has told of a record to write those before it.
+// skipTimeout is how long a skip waits for the records before the skipped one. A worker may report a bad record before it has
+// written those.
 const skipTimeout = 5 * time.Second
 
-// Skip passes over one record, and never over another. It does nothing if the position is past the record.
+// Skip moves a position past exactly one record. It does nothing if the position is past that record already.
 func (o Operator) Skip(ctx context.Context, id offsets.Partition, offset int64) ([]Move, error) {
 	topic, err := o.findTopic(ctx, id.Topic)
 	if err != nil {

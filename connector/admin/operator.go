@@ -1,5 +1,10 @@
-// Package admin carries out an operator's commands. They change the stored state, which workers reread every few
-// seconds, so they act whether or not any worker runs.
+// Package admin has the commands that show or change the stored state: status, pause, resume, offsets, dismiss and
+// backfill. Each is a method of [Operator], in the file of its name. offsets_notes.go has the notes and suspect marks that
+// the offsets commands leave.
+//
+// Workers reread the stored state every few seconds, so the commands work whether or not any worker is running.
+//
+// It is not a promised API; only package connector is.
 package admin
 
 import (
@@ -20,10 +25,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Timeout is what one command is given. It outlasts a worker's wait for a lock.
+// Timeout bounds a short command. It is longer than a worker's wait for a lock.
 const Timeout = 45 * time.Second
 
-// Operator runs commands on a site.
+// Operator runs commands against one config's servers.
 type Operator struct {
 	Clients *clients.Clients
 	Checker *preflight.Checker
@@ -32,13 +37,13 @@ type Operator struct {
 // NewOperator returns an operator that uses these clients.
 func NewOperator(c *clients.Clients) Operator { return Operator{Clients: c, Checker: preflight.New(c)} }
 
-// Move is what a command has done to one position. From is -1 if there was none, and To if there is none now.
+// Move is how a command has changed one position. From is -1 if there was no position, and To is -1 if there is none now.
 type Move struct {
 	Partition offsets.Partition
 	From, To  int64
 }
 
-// states are one topic's, by partition.
+// states are one topic's stored states, by partition.
 type states = map[int32]writer.Stored
 
 // findTopic returns a topic that the config asks for, as Kafka has it now.

@@ -9,21 +9,21 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// ByCommand is who pauses a topic with `tailrace pause`.
+// ByCommand identifies a pause by `tailrace pause`. Other commands pause a topic only while they write.
 const ByCommand = "`tailrace pause`"
 
-// Pause stops a topic until it is resumed, and reports whether it was running. A pause that is not an operator's own
-// leaves that in place.
+// Pause stops a topic until it is resumed, and reports whether anything changed. by identifies the caller. Only [ByCommand]
+// replaces an existing pause.
 func (o Operator) Pause(ctx context.Context, topic, by string) (changed bool, err error) {
 	return o.setPaused(ctx, topic, by, func(current string) bool { return current == "" || (by == ByCommand && current != by) })
 }
 
-// Resume ends a pause, and reports whether there was one. Only an operator ends another's.
+// Resume ends a pause by the same caller, and reports whether there was one. [ByCommand] ends any pause.
 func (o Operator) Resume(ctx context.Context, topic, by string) (changed bool, err error) {
 	return o.setPaused(ctx, topic, "", func(current string) bool { return current == by || (by == ByCommand && current != "") })
 }
 
-// setPaused does not ask Kafka, so that a topic can be paused while that is away.
+// setPaused does not ask Kafka, so that a topic can be paused while Kafka is down.
 func (o Operator) setPaused(ctx context.Context, topic, paused string, applies func(current string) bool) (bool, error) {
 	stored, err := o.readStates(ctx, topic)
 	if err != nil {
@@ -45,7 +45,7 @@ func (o Operator) setPaused(ctx context.Context, topic, paused string, applies f
 
 // WhilePaused pauses a topic for one piece of work, and resumes it even if the context ends meanwhile.
 func (o Operator) WhilePaused(ctx context.Context, topic, by string, run func() error) (err error) {
-	// A pause whose answer is lost may have been stored all the same.
+	// Resume even if Pause fails, since the pause may have been stored and only the reply lost.
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
 		defer cancel()

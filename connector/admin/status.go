@@ -15,7 +15,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// Status returns how every topic of the group stands, from the stored state and from Kafka.
+// Status returns the state and lag of every topic of the group, from the state tables and from Kafka.
 func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	inspection, err := o.Checker.Inspect(ctx)
 	if err != nil {
@@ -31,7 +31,7 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 		return nil, exit.Failure("Kafka", err)
 	}
 	deadLetters, err := o.Clients.Target.DeadLetters.Count(ctx)
-	if err != nil && change.Lasting(err) == nil { // a block is among every topic's findings
+	if err != nil && change.Lasting(err) == nil { // a lasting fault is in every topic's findings already
 		return nil, exit.Failure("the target", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(inspection.Topics)) {
@@ -71,9 +71,9 @@ func (o Operator) oldestWaiting(ctx context.Context, inspection *preflight.Inspe
 
 func describe(topic *preflight.Topic, inspection *preflight.Inspection, waitingSince map[offsets.Partition]time.Time) report.Topic {
 	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String(), Suspect: preflight.DescribeMarks(topic.Name, topic.Marks)}
-	// What the survey finds holds whether or not a worker has told of it.
+	// A block that the inspection finds is shown even if no worker has reported it.
 	found := report.ProblemOf(topic.Findings.Err())
-	onlyPaused := change.ReasonOf(topic.Err()) == change.Paused // retention, for one, runs on during a pause
+	onlyPaused := change.ReasonOf(topic.Err()) == change.Paused // a paused topic can be blocked too, as by retention
 	for number := range int32(topic.Route.Partitions) {
 		id, log := offsets.Partition{Topic: topic.Name, Number: number}, topic.Kafka.Logs[number]
 		stored := inspection.Stored[id]

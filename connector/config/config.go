@@ -1,18 +1,3 @@
-// Package config reads Tailrace's settings from a YAML file and the environment.
-//
-// The structs in this file are the schema. A field's tags say how it is written:
-//
-//	key       its name in the file; a struct that is not a single value is a section
-//	default   the text that stands for it when it is not given
-//	required  what to write when it is missing
-//	oneof     the words that it accepts, in any letter case
-//
-// A slice of structs is written as a list of entries. If the struct's first field has the key "*", the slice is
-// written as a map instead: that field receives each name, dots and all, and the order is kept.
-//
-// To add a key, add its field here, any further rule in validate.go, security.go or tables.go, and a row in docs/configuration.md.
-//
-// No error quotes a value, since a slip of indentation can put a password under any key.
 package config
 
 import (
@@ -83,21 +68,21 @@ type Target struct {
 	Evolve      bool   `key:"evolve" default:"true"`
 	StateSchema string `key:"state_schema" default:"tailrace"`
 	Connections int    `key:"connections" default:"4"`
-	// Triggers is "" until the user has chosen, which only tables with triggers or foreign keys call for.
+	// Triggers is "" when not given. Only tables with triggers or foreign keys need a choice.
 	Triggers string `key:"triggers" oneof:"skip fire"`
-	// Decimal is ClickHouse's column for a decimal of unknown size, or "" for the default.
+	// Decimal is the ClickHouse type for a decimal of unknown size, or "" for the default.
 	Decimal string `key:"decimal"`
 }
 
 // IsClickHouse reports whether the URL is ClickHouse's rather than PostgreSQL's.
 func (t Target) IsClickHouse() bool {
-	url, _ := t.URL.Reveal() // a URL that cannot be read is reported as such
+	url, _ := t.URL.Reveal() // validation reports a URL that cannot be read
 	scheme, _, _ := strings.Cut(url, "://")
 	return slices.Contains([]string{"clickhouse", "clickhouses", "http", "https"}, scheme)
 }
 
-// Table holds the settings of the topics that match Topic. A zero field is one that the entry leaves to earlier
-// entries, so a field whose zero value can be asked for must be a pointer.
+// Table holds the settings of the topics that match Topic. A zero field inherits its value from earlier entries, so a field
+// whose zero value is a valid setting must be a pointer.
 type Table struct {
 	Topic        string   `key:"topic" required:"give the name or glob of the topics that this entry is for"`
 	Name         string   `key:"name"`
@@ -115,7 +100,7 @@ type Table struct {
 	Truncate     string   `key:"truncate" oneof:"apply ignore"`
 	Include      []string `key:"include"`
 	SQL          SQL      `key:"sql"`
-	// ownInclude is set by TableFor, if Include is from an entry that names its topic rather than a glob.
+	// ownInclude is set by TableFor if Include comes from an entry whose topic is not a glob.
 	ownInclude bool
 }
 
@@ -134,7 +119,7 @@ type Column struct {
 	Drop    *bool  `key:"drop"`
 	Hash    Secret `key:"hash"`
 	From    string `key:"from" oneof:"$op $time $topic $partition $offset $version $row"`
-	// ofOneTopic is set by TableFor, if the entry's table names its topic rather than a glob.
+	// ofOneTopic is set by TableFor if the column is listed in an entry whose topic is not a glob.
 	ofOneTopic bool
 }
 
@@ -152,7 +137,7 @@ type Spill struct {
 	Limit     Size `key:"limit" default:"8GiB"`
 }
 
-// DeadLetter says whether bad records are set aside in the target, rather than pause their partitions.
+// DeadLetter says whether bad records are stored in the target as dead letters. Otherwise they pause their partitions.
 type DeadLetter struct {
 	Enabled bool `key:"enabled" default:"false"`
 	// Limit is per topic and hour.
@@ -161,7 +146,7 @@ type DeadLetter struct {
 
 // HTTP configures the server of metrics and health.
 type HTTP struct {
-	// Listen is "" when not given, so that the worker can tell DefaultListen from an address that was asked for.
+	// Listen is "" when not given. The worker then tries DefaultListen, and may fall back to a free port.
 	Listen    string `key:"listen"`
 	Profiling bool   `key:"profiling" default:"false"`
 }

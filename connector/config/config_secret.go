@@ -46,7 +46,7 @@ func (s *Secret) set(written string, variables map[string]string) error {
 	return err
 }
 
-// Reread is [Secret.Reveal] for a running process, which waits for a file that has gone. The key names the secret.
+// Reread is like [Secret.Reveal], but a missing file is a block, which a running worker waits out. key names the secret in that block.
 func (s Secret) Reread(key string) (string, error) {
 	text, err := s.Reveal()
 	if err != nil {

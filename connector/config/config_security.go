@@ -20,19 +20,19 @@ type TLS struct {
 	KeyFile  string `key:"key_file"`
 }
 
-// Files returns the same, for those who connect.
+// Files returns the file names in the form that package tlsfiles takes.
 func (t TLS) Files() tlsfiles.Files { return tlsfiles.Files(t) }
 
-// KafkaTLS has a switch too, since a broker's address has no scheme.
+// KafkaTLS is like [TLS], with an explicit switch, since a broker's address has no scheme that could ask for TLS.
 type KafkaTLS struct {
-	// Enabled is nil when not given. [Kafka.UsesTLS] has the answer.
+	// Enabled is nil when not given. Use [Kafka.UsesTLS] to learn whether TLS is on.
 	Enabled  *bool  `key:"enabled"`
 	CAFile   string `key:"ca_file"`
 	CertFile string `key:"cert_file"`
 	KeyFile  string `key:"key_file"`
 }
 
-// Files returns the files, for those who connect.
+// Files returns the file names in the form that package tlsfiles takes.
 func (t KafkaTLS) Files() tlsfiles.Files {
 	return tlsfiles.Files{CAFile: t.CAFile, CertFile: t.CertFile, KeyFile: t.KeyFile}
 }
@@ -49,7 +49,7 @@ type OAuth struct {
 	TLS        TLS      `key:"tls"`
 }
 
-// UsesTLS reports whether TLS is asked for, or follows from other keys.
+// UsesTLS reports whether TLS is enabled, explicitly or by keys that need it.
 func (k Kafka) UsesTLS() bool {
 	return k.TLS.Enabled != nil && *k.TLS.Enabled || k.TLS.Files() != tlsfiles.Files{} || k.Mechanism == AWSMSKIAM
 }

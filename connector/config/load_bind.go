@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// binder fills structs from values, going on past each mistake so that all of them are reported together.
-// Wherever its methods take a prefix, that is the path of the struct in messages: "" or, say, "tables[2].".
+// binder fills structs from values. It continues after a mistake, so that all mistakes are reported together. A prefix argument
+// is the struct's path in messages, such as "" or "tables[2].".
 type binder struct {
 	mistakes
 	variables map[string]string
@@ -76,7 +76,7 @@ func (b *binder) items(v value, path, expected string) []value {
 
 var plainName = regexp.MustCompile(`^[\w. -]{1,64}$`)
 
-// printableName is "" where the name may be a piece of a secret, as in {password:abc} or {password: abc,def}.
+// printableName returns "" if the name may be part of a secret, as in {password:abc} or {password: abc,def}.
 func (v value) printableName() string {
 	if v.Flow && v.Kind == null || !plainName.MatchString(v.Name) {
 		return ""
@@ -110,7 +110,7 @@ func (b *binder) bind(to reflect.Value, keys []key, given settings, prefix strin
 	for _, k := range keys {
 		field, path, v := to.FieldByIndex(k.index), prefix+k.name, given[k.name]
 		b.origins[path] = v.Origin
-		// A password that starts with # is a comment to YAML, and a name such as null is no value at all.
+		// YAML silently drops some values: it reads a password that starts with # as a comment, and the name null as no value.
 		dropped := v.Origin != "" && field.Type() == reflect.TypeFor[Secret]() || v.Text != "" && field.Kind() == reflect.String
 		text, hasDefault := k.tag.Lookup("default")
 		switch {

@@ -11,9 +11,8 @@ const escapeHint = "write $${ for a literal ${"
 
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-// expand replaces ${NAME} and ${file:PATH} in text, and $${ with ${. What they stand for is not expanded again.
-//
-// A password can hold "${" by chance, so the errors about a secret quote only what is plainly meant as a reference.
+// expand replaces ${NAME} and ${file:PATH} in text, and $${ with ${. Replacements are not expanded again. A password can
+// contain "${" by chance, so an error about a secret quotes only what is clearly a reference.
 func expand(text string, variables map[string]string, secret bool) (string, error) {
 	var out strings.Builder
 	for rest := text; ; {

@@ -10,7 +10,7 @@ import (
 // nameKey marks the field that receives an entry's name, in a slice that is written as a map.
 const nameKey = "*"
 
-// key is one setting of a struct, its sections flattened.
+// key is one setting of a struct, or of a section inside it.
 type key struct {
 	name  string // dotted
 	index []int
@@ -55,7 +55,7 @@ func namesUnder(section string, keys []key) []string {
 	return slices.Compact(names)
 }
 
-// overlay sets in base what entry gives. Named entries are appended, so that later ones can override earlier ones.
+// overlay copies entry's non-zero fields into base. Named entries are appended, so that later ones can override earlier ones.
 func overlay[T any](base *T, entry T) {
 	for _, k := range keysOf(reflect.TypeFor[T]()) {
 		to, from := reflect.ValueOf(base).Elem().FieldByIndex(k.index), reflect.ValueOf(entry).FieldByIndex(k.index)

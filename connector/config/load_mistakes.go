@@ -8,14 +8,14 @@ import (
 
 const maxMistakesShown = 100
 
-// mistakes gathers mistakes, each as "key (origin): cause; remedy".
+// mistakes collects what is wrong with a config, each item as "key (origin): cause; remedy".
 type mistakes struct {
 	list    []string
 	origins map[string]string // where each key was written
 	failed  map[string]bool
 }
 
-// add notes a key's first mistake. Later ones only follow from it.
+// add records only a key's first mistake, since later ones are usually caused by it.
 func (r *mistakes) add(key, problem string) {
 	if !r.failed[key] {
 		r.addAt(r.origins[key], key, problem)

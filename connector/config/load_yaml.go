@@ -28,8 +28,8 @@ const (
 	mapping
 )
 
-// value is what the user wrote, as typed: YAML's own idea of numbers, dates and booleans plays no part, so that
-// 0123 and 1e3 stay what they are. The fields are exported because koanf copies values by reflection.
+// value is what the user wrote, as text. YAML's numbers, dates and booleans are not interpreted, so 0123 and 1e3 stay as they
+// are. The fields are exported because koanf copies values by reflection.
 type value struct {
 	Kind   kind
 	Text   string
@@ -72,7 +72,7 @@ func syntaxError(err error) error {
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	switch {
 	case strings.Contains(cause, "unknown anchor"):
-		// The only message of the parser's that quotes the file.
+		// This is the only parser error that quotes the file, so it is replaced.
 		return errors.New("a value starts with *, which YAML takes for an alias; " + quoteHint)
 	case strings.Contains(cause, "UTF-"), strings.Contains(cause, "Unicode character"), strings.Contains(cause, "control characters"):
 		return fmt.Errorf("%s; save the file as plain text in UTF-8", cause)

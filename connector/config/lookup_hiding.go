@@ -8,7 +8,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// HidingRule is a drop or a hash, as one entry of tables gives it.
+// HidingRule is one `drop` or `hash` setting under tables.
 type HidingRule struct {
 	// Key is its place in the config, such as tables[0].columns.email.hash.
 	Key            string
@@ -37,13 +37,13 @@ func (c *Config) HidingRules() []HidingRule {
 	return rules
 }
 
-// Exposes reports whether a column of the source's is written as it is, and no setting that names it shows this to be meant.
+// Exposes reports whether a source column is written in the clear by default: it is not hidden, and no setting names it exactly.
 func (t Table) Exposes(name string) bool {
 	options := t.columnOptions(name)
 	return !options.Drop && options.Pepper == nil && !options.Named
 }
 
-// HidingOf says how one of the source's columns is kept from the target.
+// HidingOf returns how a source column is hidden from the target, or notes.Shown.
 func (t Table) HidingOf(name string) notes.Hiding {
 	column := t.Column(name)
 	switch {
@@ -60,13 +60,13 @@ func (t Table) HidingOf(name string) notes.Hiding {
 // PepperOf returns the secret of a hashed column.
 func (t Table) PepperOf(name string) []byte { return t.columnOptions(name).Pepper }
 
-// Shows reports whether a setting that has the column's very name undoes the way in which it was hidden.
+// Shows reports whether a setting with the column's exact name undoes the way in which it was hidden.
 func (t Table) Shows(name string, hidden notes.Hiding) bool {
 	undrops := slices.ContainsFunc(t.Columns, func(c Column) bool { return c.Pattern == name && c.Drop != nil && !*c.Drop })
 	return undrops || (hidden == notes.Unlisted && slices.Contains(t.Include, name))
 }
 
-// Hides reports whether some of what the topic's records hold may be meant to stay out of the target.
+// Hides reports whether the settings can hide any column, by `include`, `drop` or `hash`.
 func (t Table) Hides() bool { return t.Include != nil || slices.ContainsFunc(t.Columns, Column.hides) }
 
 func (c Column) drops() bool { return c.Drop != nil && *c.Drop }

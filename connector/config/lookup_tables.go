@@ -33,8 +33,8 @@ func (c *Config) TableFor(topic string) Table {
 	return table
 }
 
-// Column returns a column's settings: the matching entries of columns, merged in order. What hides a column
-// matches it in any letter case, since a near miss would expose it.
+// Column returns a column's settings: the matching entries of columns, merged in order. `drop` and `hash` match in any letter
+// case, since a near miss would expose the column.
 func (t Table) Column(name string) Column {
 	var column Column
 	for _, entry := range t.Columns {
@@ -59,7 +59,7 @@ func (t Table) SourceName(column string) string {
 	return column
 }
 
-// A column's name may hold any character, so all that path.Match would take for syntax is put out of its way.
+// globSyntax replaces the characters, other than * and ?, that path.Match treats specially. A column's name may contain them.
 var globSyntax = strings.NewReplacer(`\`, "\x01", "[", "\x02", "/", "\x03")
 
 func matchesColumn(pattern, name string) bool {
@@ -67,8 +67,8 @@ func matchesColumn(pattern, name string) bool {
 	return matched
 }
 
-// Route returns the table that the topic feeds. The schema is "" when Name has none, or takes it from a topic that
-// has only one part. Name is split before it is expanded, so the dots of {topic} stay in the table's name.
+// Route returns the table that the topic is written to. The schema is "" if Name has none, or takes it from a topic without
+// dots. Name is split before it is expanded, so the dots of {topic} stay in the table's name.
 func (t Table) Route(topic string) (schema, table string) {
 	parts := strings.Split(topic, ".")
 	topicSchema, topicTable := "", parts[len(parts)-1]
@@ -122,7 +122,7 @@ func (c *Config) TableOf(topic string) writer.Name {
 	return writer.Name{Schema: schema, Table: table}
 }
 
-// NamesTable reports whether the config gives a topic's table itself, rather than a pattern.
+// NamesTable reports whether the config names a topic's table exactly, without placeholders.
 func (c *Config) NamesTable(topic string) bool {
 	return !strings.Contains(c.TableFor(topic).Name, "{")
 }

@@ -74,3 +74,8 @@ func FuzzSplitTableName(f *testing.F) {
 		equal(t, []string{schemaAgain, tableAgain}, []string{schema, table})
 	})
 }
+
+func TestSourceNameUndoesARename(t *testing.T) {
+	table := mustLoad(t, minimal+"tables: [{topic: a, columns: {mail: {name: email}}}]").TableFor("a")
+	equal(t, []string{table.SourceName("email"), table.SourceName("id")}, []string{"mail", "id"})
+}

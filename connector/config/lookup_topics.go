@@ -40,8 +40,8 @@ func matches(pattern, topic string) bool {
 	if !isGlob(pattern) {
 		return pattern == topic
 	}
-	// Topics hold no slash, so path's * matches anything in them. Those that start with "__" are Kafka's own, or
-	// Debezium's heartbeats.
+	// A topic's name has no slash, so * matches any part of it. Globs skip names that start with "__": those are Kafka's
+	// internal topics and Debezium's heartbeats.
 	matched, _ := path.Match(pattern, topic)
 	return matched && !strings.HasPrefix(topic, "__")
 }

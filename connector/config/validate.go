@@ -64,7 +64,7 @@ func (s *SchemaRegistry) validate(r *mistakes) {
 			"required with the registry's other keys; write one such as http://localhost:8081")
 		return
 	}
-	text, _ := s.URL.Reveal() // reading it has been tried, and reported
+	text, _ := s.URL.Reveal() // a read error has been reported already
 	address, err := url.Parse(text)
 	r.require("schema_registry.url", err == nil && (address.Scheme == "http" || address.Scheme == "https") && address.Host != "" &&
 		!strings.ContainsAny(text, "?#") && !strings.Contains(address.Path, "@"),

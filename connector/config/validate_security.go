@@ -55,13 +55,13 @@ func (o OAuth) validate(r *mistakes) {
 	o.TLS.validate(r, "kafka.oauth.tls.")
 }
 
-// validateTLS refuses a URL that says something else than target.tls does, so that neither is silently ignored.
+// validateTLS refuses a URL that conflicts with target.tls, so that neither is silently ignored.
 func (t *Target) validateTLS(r *mistakes) {
 	t.TLS.validate(r, "target.tls.")
 	if t.TLS == (TLS{}) {
 		return
 	}
-	text, _ := t.URL.Reveal() // reading it has been tried, and reported
+	text, _ := t.URL.Reveal() // a read error has been reported already
 	scheme, _, _ := strings.Cut(text, "://")
 	r.require("target.url", !t.IsClickHouse() || strings.HasSuffix(scheme, "s"),
 		"must start with clickhouses:// or https:// for target.tls to have any effect")

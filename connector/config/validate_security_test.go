@@ -45,7 +45,8 @@ func TestSecurityKeysThatWouldBeIgnoredAreMistakes(t *testing.T) {
 
 func TestWhenKafkaUsesTLS(t *testing.T) {
 	for settings, want := range map[string]bool{
-		"": false, "kafka.tls.enabled=false": false, "kafka.tls.enabled=true": true, "kafka.tls.ca_file=ca": true, "kafka.mechanism=AWS-MSK-IAM": true,
+		"": false, "kafka.tls.enabled=false": false, "kafka.tls.enabled=true": true, "kafka.tls.ca_file=ca": true,
+		"kafka.mechanism=AWS-MSK-IAM": true,
 	} {
 		if got := mustLoad(t, minimal, variables(settings)...).Kafka.UsesTLS(); got != want {
 			t.Errorf("%q: got %t", settings, got)

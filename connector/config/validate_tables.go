@@ -8,13 +8,13 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode"
 )
 
-// validateTables checks each entry by itself, and then as it is once the entries that cover it are merged in.
+// validateTables checks each entry alone, and then merged with the other entries that apply to its topics.
 func (c *Config) validateTables(r *mistakes) {
 	for i := range c.Tables {
 		c.Tables[i].validate(r, fmt.Sprintf("tables[%d].", i), c.Target.IsClickHouse())
 	}
 	for i, entry := range c.Tables {
-		// A glob stands for one of its topics here, so the entries that match it are those that cover all of them.
+		// A glob is looked up as if it were a topic. That finds the entries which apply to all of the glob's topics.
 		c.TableFor(entry.Topic).validateMerged(r, fmt.Sprintf("tables[%d].", i), entry)
 	}
 }
@@ -52,11 +52,11 @@ func (c *Column) validate(r *mistakes, prefix string) {
 	r.require(prefix+"drop", !c.drops() || c.Name == "" && !c.Hash.IsSet() && c.From == "",
 		"leaves the column out, so it cannot go with name, hash or from; keep one or the other")
 	if r.given(prefix + "hash") {
-		pepper, _ := c.Hash.Reveal() // reading it has been tried, and reported
+		pepper, _ := c.Hash.Reveal() // a read error has been reported already
 		notSecrets := []string{"", "true", "false", "yes", "no", "sha256", "sha-256", "hmac", "md5"}
 		r.require(prefix+"hash", !slices.Contains(notSecrets, strings.ToLower(strings.TrimSpace(pepper))),
 			`takes a secret key, without which anyone could hash their guesses; put random text in a file, and write "${file:PATH}"`)
-		// Hashes under two keys would not join, so a file that changes under a running worker is not read again.
+		// Hashes made with different secrets would not join, so the file is never read again.
 		c.Hash.reveal = func() (string, error) { return pepper, nil }
 	}
 	if c.From != "" {
@@ -66,7 +66,7 @@ func (c *Column) validate(r *mistakes, prefix string) {
 	}
 }
 
-// validateMerged blames an entry only for the keys that it gives itself.
+// validateMerged checks combinations of settings. It reports only keys that this entry gives itself.
 func (t Table) validateMerged(r *mistakes, prefix string, entry Table) {
 	appends := t.Mode == "append"
 	gives := func(keys ...string) (string, bool) {

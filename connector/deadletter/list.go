@@ -1,4 +1,7 @@
-// Package deadletter lists and replays dead letters.
+// Package deadletter has the `tailrace dlq` commands. [List] reads the dead letters from the target. [Replay] has package
+// verify correct their rows, and removes the dead letters whose rows are then right.
+//
+// It is not a promised API; only package connector is.
 package deadletter
 
 import (
@@ -40,7 +43,7 @@ type Listing struct {
 	DeadLetters []DeadLetter `json:"letters"`
 }
 
-// List returns a topic's letters, or all if it is empty. It does not need Kafka.
+// List returns a topic's dead letters, or all of them if topic is "". It does not need Kafka.
 func List(ctx context.Context, o admin.Operator, topic string) (Listing, error) {
 	stored, err := read(ctx, o, topic)
 	listing := Listing{DeadLetters: make([]DeadLetter, len(stored))}
@@ -50,7 +53,7 @@ func List(ctx context.Context, o admin.Operator, topic string) (Listing, error) 
 	return listing, err
 }
 
-// read refuses a topic that is most likely misspelt, rather than say that it has no letters.
+// read refuses a topic that has no dead letters and is not in the config, since its name is probably misspelt.
 func read(ctx context.Context, o admin.Operator, topic string) ([]writer.DeadLetter, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()

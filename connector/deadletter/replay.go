@@ -15,15 +15,15 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Outcome is what a replay has done.
+// Outcome is the result of a replay.
 type Outcome struct {
 	Settled int `json:"settled"`
-	// Kept have the faults that keep them now, in place of those that made them.
+	// Kept are the dead letters that remain. Each has the reason why the replay failed, in place of its original fault.
 	Kept []DeadLetter `json:"kept"`
 }
 
-// Replay settles what it can of a topic's letters, or of all if the topic is empty. A letter is removed only after its
-// row has been seen to be right, and writing that again changes nothing, so a replay can be cut short or run twice.
+// Replay replays a topic's dead letters, or all of them if topic is "". A dead letter is settled, and removed, only after its
+// row has been seen to be right. Writing a row again changes nothing, so a replay can be interrupted or run twice.
 func Replay(ctx context.Context, o admin.Operator, topic string) (Outcome, error) {
 	outcome := Outcome{Kept: []DeadLetter{}}
 	stored, err := read(ctx, o, topic)

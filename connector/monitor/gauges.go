@@ -10,7 +10,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 )
 
-// Snapshot is how a worker stands at one moment.
+// Snapshot is a worker's state at one moment.
 type Snapshot struct {
 	At            time.Time
 	BufferedBytes int64
@@ -29,7 +29,7 @@ type Topic struct {
 	Partitions []Partition
 }
 
-// Partition is one that the worker has. What is unknown about it gets no series, for zero would be a lie.
+// Partition is a partition that the worker has. An unknown value gets no series, since zero would be misleading.
 type Partition struct {
 	Number  int32
 	Stopped bool
@@ -43,12 +43,12 @@ type Partition struct {
 	MarginRecords int64
 	Expired       bool
 
-	// Dated says that WaitingSince is known. That is zero if no record waits.
+	// Dated says that WaitingSince is known. WaitingSince is the timestamp of the oldest unapplied record, or zero if there is none.
 	Dated        bool
 	WaitingSince time.Time
 }
 
-// gauges makes series of the latest snapshot. Ages are taken at the scrape, so they run on while the loop is stuck.
+// gauges turns the latest snapshot into series. Ages are computed at each scrape, so they keep growing if the worker is stuck.
 type gauges struct {
 	latest atomic.Pointer[Snapshot]
 }

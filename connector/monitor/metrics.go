@@ -1,7 +1,10 @@
-// Package monitor shows a worker to Prometheus and to health probes.
+// Package monitor shows a worker to Prometheus and to health probes. [Serve] runs the HTTP server, [Metrics] has the
+// series and [Health] answers the probes.
 //
-// The worker adds to the counters in metrics.go as writes end, never for a single record. Its gauges come from the
-// [Snapshot] that it last published, so a series ends with whatever it describes. docs/monitoring.md is the reference.
+// The worker adds to the counters when a write ends, never for a single record. The gauges come from the [Snapshot] that
+// it published last, so a partition's series disappear with the partition. docs/monitoring.md lists all series.
+//
+// It is not a promised API; only package connector is.
 package monitor
 
 import (

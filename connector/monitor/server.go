@@ -16,10 +16,11 @@ import (
 // StuckAfter is far longer than any turn of the worker's loop, which never waits for Kafka or the target.
 const StuckAfter = time.Minute
 
-// started is what turns are timed from, so that setting the clock cannot fail a probe.
+// started is the base for timing turns on the monotonic clock, so that setting the system clock cannot fail a probe.
 var started = time.Now()
 
-// Health is what the probes answer from. Neither depends on the target: a restart would not bring it back.
+// Health is the state behind /healthz and /readyz. Neither depends on the target, since restarting the worker would not bring
+// that back.
 type Health struct {
 	// StuckAfter is how long the loop may go without a turn.
 	StuckAfter time.Duration
@@ -32,7 +33,7 @@ type Health struct {
 // Describer returns a worker's own view.
 type Describer func(context.Context) (*report.Worker, error)
 
-// DescribeBy says whom /status asks.
+// DescribeBy sets the function that answers /status.
 func (h *Health) DescribeBy(describe Describer) { h.describe.Store(&describe) }
 
 func (h *Health) serveStatus(w http.ResponseWriter, request *http.Request) {
@@ -83,6 +84,6 @@ func probe(passes func() bool, otherwise string) http.HandlerFunc {
 			http.Error(w, otherwise, http.StatusServiceUnavailable)
 			return
 		}
-		_, _ = w.Write([]byte("ok\n")) // a prober that has hung up needs no answer
+		_, _ = w.Write([]byte("ok\n")) // a client that has hung up needs no answer
 	}
 }

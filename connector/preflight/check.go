@@ -11,16 +11,16 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Report is all that a check has found.
+// Report is the result of [Checker.Check] or [Checker.Setup].
 type Report struct {
-	// Findings concern every topic.
+	// Findings are those that apply to all topics.
 	Findings change.Findings
-	// Outages have kept the check from finding everything.
+	// Outages are the servers' errors that left the check incomplete.
 	Outages []error
 	Topics  []*Topic
 }
 
-// Blocks counts the findings that keep changes from flowing.
+// Blocks counts the findings that block.
 func (r *Report) Blocks() int {
 	count := len(r.Findings.Of(change.Block))
 	for _, t := range r.Topics {
@@ -29,7 +29,7 @@ func (r *Report) Blocks() int {
 	return count
 }
 
-// ask puts one question to a server, and reports whether it was answered.
+// ask calls a server with a timeout and adds any error to the report. It reports whether the call succeeded.
 func (r *Report) ask(ctx context.Context, server string, question func(context.Context) error) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -38,7 +38,7 @@ func (r *Report) ask(ctx context.Context, server string, question func(context.C
 	return err == nil
 }
 
-// AddError takes a fault as a block, and any other error as an outage. It reports whether there was neither.
+// AddError adds a lasting fault as a block, and any other error as an outage. It ignores nil.
 func (r *Report) AddError(server string, err error) {
 	if fault := change.Lasting(err); fault != nil {
 		r.Findings = r.Findings.With(fault.Finding())
@@ -47,7 +47,7 @@ func (r *Report) AddError(server string, err error) {
 	}
 }
 
-// Check probes every topic that the config asks for. It writes nothing.
+// Check checks every topic that the config asks for. It writes nothing.
 func (p *Checker) Check(ctx context.Context) *Report {
 	r := &Report{}
 	s, ok := p.inspectAll(ctx, r)
@@ -81,7 +81,7 @@ func (r *Report) collect(s *Inspection) {
 	}
 }
 
-// inspectAll asks every server, even if another has failed, and reports whether topics can be looked at further.
+// inspectAll asks every server, even after one has failed. It reports whether the topics' tables can be checked next.
 func (p *Checker) inspectAll(ctx context.Context, r *Report) (*Inspection, bool) {
 	s := p.newInspection()
 	hasTarget := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
@@ -97,7 +97,7 @@ func (p *Checker) inspectAll(ctx context.Context, r *Report) (*Inspection, bool)
 		if err != nil {
 			return err
 		}
-		_, err = p.Clients.Kafka.Committed(ctx, p.Clients.Config.Kafka.Group) // to see that the group is ours to use
+		_, err = p.Clients.Kafka.Committed(ctx, p.Clients.Config.Kafka.Group) // checks that we may use the group
 		return err
 	})
 	if p.Clients.Registry != nil {
@@ -130,7 +130,7 @@ func (p *Checker) inspectAll(ctx context.Context, r *Report) (*Inspection, bool)
 	return s, true
 }
 
-// CheckIdle probes the tables of topics that have no record waiting, and which so nothing else would look at.
+// CheckIdle checks the tables of topics with no record waiting. Without a record, no bind would find their problems.
 func (p *Checker) CheckIdle(ctx context.Context, topics []string) (map[string]*Topic, error) {
 	s := p.newInspection()
 	if err := s.read(ctx); err != nil {
@@ -161,7 +161,7 @@ func (s *Inspection) checkTables(ctx context.Context, samples map[string]*sample
 	})
 }
 
-// checkTable finds what binding each of the sample's shapes would.
+// checkTable finds the problems that a worker would meet when it binds the sample's shapes.
 func (s *Inspection) checkTable(ctx context.Context, t *Topic, sample *sample) error {
 	p, route := s.checker, t.Route
 	w, err := p.readWriters(ctx, route)
@@ -185,7 +185,7 @@ func (s *Inspection) checkTable(ctx context.Context, t *Topic, sample *sample) e
 func (s *Inspection) checkShape(ctx context.Context, t *Topic, route writer.Route, shape *change.Shape) error {
 	findings, err := s.clients.Target.Catalog.Check(ctx, route, shape)
 	if findings.Err() != nil && route.UpsertSQL == "" {
-		// The table's probe names every missing privilege, that to read it among them.
+		// These findings list every missing privilege, so the earlier block about reading the table would be a duplicate.
 		t.Findings = slices.DeleteFunc(t.Findings, func(finding change.Finding) bool { return finding == t.readBlock })
 	}
 	t.Findings = t.Findings.With(findings...)

@@ -9,7 +9,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// previewShapes finds what binding each of a sample's shapes would, and what the table holds although it is hidden.
+// previewShapes reviews a sample's shapes in order, as a worker would when it binds them. For `check`, it also searches the
+// table for clear values in hidden columns.
 func (s *Inspection) previewShapes(ctx context.Context, t *Topic, w tableWriters, shapes []seenShape) error {
 	p, route := s.checker, t.Route
 	h, err := p.readHistory(ctx, route, w.own)
@@ -46,7 +47,7 @@ func (s *Inspection) previewShapes(ctx context.Context, t *Topic, w tableWriters
 	return nil
 }
 
-// preview reviews a sampled shape, as far as the user's rights allow. The table's probe tells of those that are missing.
+// preview reviews one sampled shape, as far as the user's privileges allow. checkShape reports those that are missing.
 func (p *Checker) preview(
 	ctx context.Context, t *Topic, route writer.Route, seen seenShape, w tableWriters, h history, olderPending bool,
 ) (*review, error) {

@@ -1,40 +1,3 @@
-// Package preflight finds what can be known before changes flow. `check`, `setup` and the worker all ask it, so they agree.
-//
-// Where a topic stands:
-//
-//	survey.go       its positions, and whether its log is intact
-//	start.go        first positions                    presume.go      positions from Kafka alone
-//	topicids.go     positions without a topic id       compaction.go   what compaction has cost
-//
-// Its table:
-//
-//	routes.go       which table it feeds               feeders.go      who else feeds that table
-//	partitioned.go  a table and its partition          sourcetable.go  several source tables in one topic
-//	truncate.go     truncates of a shared table
-//
-// Its columns:
-//
-//	sample.go       shapes, from records               bind.go         a shape and its table
-//	history.go      the shapes so far                  review.go       a shape against that history
-//	backfill.go     added columns                      added.go        the same, for `tailrace backfill`
-//	swap.go         swapped columns                    stale.go        other changes that alter older rows
-//	refill.go       changes that are replayed
-//
-// What is hidden:
-//
-//	hidden.go       stores it                          exposure.go     blocks what would expose it
-//	hiding.go       rules that match no column         strays.go       rules that match no topic
-//
-// Suspect marks:
-//
-//	suspect.go      raises and describes them          losses.go       late first starts, and deleted topics
-//	snapshot.go     snapshots over rows                twins.go        one snapshot in two topics
-//	replaced.go     a table restored alone
-//
-// For commands:
-//
-//	check.go        all findings at once               foresee.go      the review, for check
-//	setup.go        what to create                     remedies.go     the ways out that are commands
 package preflight
 
 import (
@@ -51,17 +14,18 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Checker is safe for concurrent use.
+// Checker runs the checks against one config's servers. It is safe for concurrent use.
 type Checker struct {
 	Clients *clients.Clients
-	// Log hears of the suspect marks that are raised.
+	// Log receives a warning for each new suspect mark.
 	Log      *slog.Logger
 	hiding   hidingState
 	unstored unstoredSourceTables
 }
 
-func New(s *clients.Clients) *Checker {
-	return &Checker{Clients: s, Log: slog.New(slog.DiscardHandler), hiding: newHidingState(s.Config)}
+// New returns a checker that logs nothing.
+func New(c *clients.Clients) *Checker {
+	return &Checker{Clients: c, Log: slog.New(slog.DiscardHandler), hiding: newHidingState(c.Config)}
 }
 
 // reportedElsewhere reports whether a failed read can be ignored. A lasting fault, such as a missing privilege, is also
@@ -76,11 +40,11 @@ func sorted(topics map[string]*Topic) []*Topic {
 	return list
 }
 
-// forEach looks at a few topics at a time, and gives each look a deadline.
+// forEach calls look for a few topics at a time, each with a timeout. An error is added to its topic.
 func (p *Checker) forEach(ctx context.Context, topics map[string]*Topic, look func(context.Context, *Topic) error) {
 	var group errgroup.Group
 	group.SetLimit(p.Clients.Target.Traits.ProbesAtOnce)
-	// One outage is not waited out for every topic in turn.
+	// After one timeout the remaining topics fail at once, so that an outage is not waited out for each of them.
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	for _, topic := range topics {

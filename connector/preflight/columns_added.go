@@ -21,21 +21,22 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// AddedColumn is what `tailrace backfill` must know of a column.
+// AddedColumn describes a column for `tailrace backfill`.
 type AddedColumn struct {
 	notes.Column
 	Topic *Topic
 	// Spelling is the table's name for it, or empty if the table lacks it.
 	Spelling string
-	// NotNull says that no event has NULL for it, Written that a worker has been bound to write it, and Shared that other
-	// topics feed its table too.
+	// NotNull says that the column is NOT NULL at the source, Written that a worker has bound a shape with it, and Shared that
+	// other topics or groups write to its table too.
 	NotNull, InKey, Written, Shared bool
 
 	checker *Checker
 	shape   *change.Shape
 }
 
-// FindAdded returns a column of a topic's next or newest records, by its name in the target or at the source, or else nil.
+// FindAdded looks for a column in a topic's next and newest records, by its name in the target or at the source. It returns nil
+// if there is none.
 func (p *Checker) FindAdded(ctx context.Context, topic, name string) (*AddedColumn, error) {
 	s, err := p.Inspect(ctx, topic)
 	if err != nil {
@@ -71,7 +72,8 @@ func (p *Checker) FindAdded(ctx context.Context, topic, name string) (*AddedColu
 	return nil, nil
 }
 
-// ParseValue returns a person's text as the target is to have it, or false if it is not exactly a value of the source's type.
+// ParseValue converts a user's text to the text that the target stores. It returns false unless the text is exactly a value of
+// the source's type.
 func (c *AddedColumn) ParseValue(text string) (string, bool) {
 	t := c.Type.Type()
 	cell, readable := textform.ParseValue(t, text)
@@ -82,7 +84,7 @@ func (c *AddedColumn) ParseValue(text string) (string, bool) {
 	return storedText(c.checker.Clients.Config.TableFor(c.Topic.Name), c.Column, cell), true
 }
 
-// bounded gives an event's type the bounds that only a column's has.
+// bounded gives a source type the widest limits, so that it can be used as a column's type in [fit.Compile].
 func bounded(t change.Type) change.Type {
 	t.NaN, t.Infinity = true, true
 	switch t.Kind {
@@ -98,13 +100,13 @@ func bounded(t change.Type) change.Type {
 	return t
 }
 
-// ErrNullsUnknown means that the log cannot show which of a column's NULLs events have written.
+// ErrNullsUnknown means that the log cannot show which NULLs of a column were written by events.
 var ErrNullsUnknown = errors.New("events have written the column, and the log cannot show which rows they have left NULL")
 
 // maxExceptions bounds the keys that one statement names.
 const maxExceptions = 100_000
 
-// ExceptNulls gives a fill the keys for which some record has NULL in the column. It reads the whole topic.
+// ExceptNulls excludes from a fill every key that has a record with NULL in the column. It reads the whole topic.
 func (c *AddedColumn) ExceptNulls(ctx context.Context, fill *writer.Fill) error {
 	p, name := c.checker, c.Topic.Name
 	topics, err := p.Clients.Kafka.Topics(ctx)
@@ -148,7 +150,7 @@ type nullSearch struct {
 	column string
 	key    []string
 	keys   map[string][]string
-	// reachesBack has the partitions that still have a record from before the column.
+	// reachesBack has the partitions that still have a record from before the column was added.
 	reachesBack map[int32]bool
 }
 
@@ -163,7 +165,7 @@ func (s *nullSearch) take(partition int32, c *change.Change) error {
 	if at < 0 {
 		s.reachesBack[partition] = true
 	}
-	// Without a schema, a column of which only nulls are known is none of the shape's.
+	// Without a schema, a column that has only been null has no type yet. It is then in SourceNames but not in Columns.
 	if (at < 0 && !slices.Contains(c.Shape.SourceNames, s.column)) || (at >= 0 && c.Cells[at].State != change.Null) {
 		return nil
 	}

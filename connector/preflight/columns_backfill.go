@@ -16,12 +16,12 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// A source fills the older rows of a new column without an event, and no schema proves with what. The value that an
-// operator gives becomes the column's default in the target. So it also reaches the rows that older records insert
-// later, whoever writes them, and never replaces an event's NULL.
+// When a column is added, the source fills its existing rows without sending events, and the schema does not prove which value
+// it used. So an operator gives the value, and it becomes the column's default in the target. A default also reaches rows that
+// older records insert later, and never replaces an event's NULL.
 
-// findBackfills looks for the columns that some rows lack a value for: those that the shape has gained, and those that
-// it is from before.
+// findBackfills looks for columns that some rows have no value for. These are the columns that the shape adds or, if the shape
+// is an older one, the columns that were added after it.
 func (r *review) findBackfills(ctx context.Context) error {
 	var gained, ahead []notes.Column
 	for _, column := range r.columns.Newest {
@@ -65,12 +65,12 @@ func (r *review) isGained(column notes.Column) bool {
 	case r.isKey(column.Name) || hasName(r.history.Dropped, column.Source):
 		return false
 	case r.table.spelling(column.Name) == "":
-		return known || !r.older || !r.seen.datesShape() // else the source has dropped it since
+		return known || !r.older || !r.seen.datesShape() // otherwise the source has dropped it since
 	}
 	return !known && !r.older && r.history.Newest != nil && !r.hasReturned(column)
 }
 
-// reviewUnknown raises the mark again for a table that is filled anew, since emptying it has cleared its marks.
+// reviewUnknown marks a refilled table again, since emptying the table cleared its marks.
 func (r *review) reviewUnknown(ctx context.Context, column notes.Column) error {
 	hasRows, err := r.hasOlderRows(ctx)
 	if hasRows {
@@ -100,13 +100,13 @@ func (r *review) reviewMissing(ctx context.Context, column notes.Column, value *
 	return err
 }
 
-// reviewExisting is for a column that `setup` or a person has added, or that newer events have.
+// reviewExisting is for a column that the table has already, added by `setup`, by a person or for newer events.
 func (r *review) reviewExisting(ctx context.Context, column notes.Column, value *string) error {
 	if !column.Filled {
 		return nil
 	}
 	state, err := r.inspect(ctx, column.Name)
-	// The blanks that newer events have written are no older rows'.
+	// If the shape is an older one, the blank values were written by newer events and need no backfill.
 	lacksValues := state.HasBlank && !r.older
 	switch {
 	case err != nil || state.Computed || (state.HasConstantDefault() && (!lacksValues || value != nil)):
@@ -125,7 +125,8 @@ func (r *review) reviewExisting(ctx context.Context, column notes.Column, value 
 	return nil
 }
 
-// applyBackfillSetting follows the setting. A worker only ever sets a default: an update could meet the NULL of another worker's event.
+// applyBackfillSetting does what the `backfill` setting says. A worker only sets a default and never updates rows, since an
+// update could overwrite a NULL that another worker has just written.
 func (r *review) applyBackfillSetting(column notes.Column, defaultSuffices bool) {
 	topic, setting := r.route.Topic, r.clients.Config.TableFor(r.route.Topic).Backfill
 	switch {
@@ -157,7 +158,7 @@ func (r *review) fill(column notes.Column, value string) {
 	r.fills, r.route.Withheld = append(r.fills, fill), append(r.route.Withheld, column.Name)
 }
 
-// NewFill returns the fill of a column, which its table may spell otherwise.
+// NewFill returns the fill that gives a column a value. spelling is the table's name for the column, or "".
 func NewFill(column notes.Column, spelling, value string) writer.Fill {
 	fill := writer.Fill{Column: change.Column{Name: column.Name, Type: decode.HashType()}, Value: value}
 	if spelling != "" {
@@ -169,7 +170,7 @@ func NewFill(column notes.Column, spelling, value string) writer.Fill {
 	return fill
 }
 
-// describeFills tells what a worker will do for the fills, or blocks if it may not.
+// describeFills adds a finding with each fill's statements. It is a block if workers may not alter tables.
 func (r *review) describeFills(ctx context.Context) error {
 	for _, fill := range r.fills {
 		statements, err := r.clients.Target.Columns.FillScript(ctx, r.route.Table, fill)
@@ -186,7 +187,7 @@ func (r *review) describeFills(ctx context.Context) error {
 	return nil
 }
 
-// Fill runs a fill. If the target refuses, the remedy has its statements, unless those would show keys.
+// Fill runs a fill. If the target refuses it, the remedy shows the statements, unless they contain keys.
 func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill) error {
 	err := p.Clients.Target.Columns.Fill(ctx, table, fill)
 	fault := change.Lasting(err)
@@ -203,7 +204,7 @@ func (p *Checker) Fill(ctx context.Context, table writer.Name, fill writer.Fill)
 	return fault
 }
 
-// StoreBackfill notes what a column holds in older rows.
+// StoreBackfill stores the value that a column has in older rows.
 func (p *Checker) StoreBackfill(ctx context.Context, route writer.Route, column string, backfill notes.Backfill) error {
 	note := notes.Note[notes.Backfill]{Topic: route.Topic, Name: column, Table: p.label(route.Table), Body: backfill}
 	return notes.BackfillKind.Put(ctx, p.Clients.Notes, note)
@@ -219,7 +220,7 @@ func (r *review) forgetBackfills(ctx context.Context, columns []string) error {
 
 func script(statements []string) string { return strings.Join(statements, "; ") + ";" }
 
-// MissingBackfill is the mark of a column whose older rows have NULL for want of their value.
+// MissingBackfill returns the suspect mark for a column whose older rows have NULL because their value is unknown.
 func MissingBackfill(topic, column string) change.Suspicion {
 	return change.Suspicion{
 		Kind: NoBackfill, Column: column, Cause: "the source has added it, and older rows have NULL where the source may have a value",
@@ -236,7 +237,7 @@ func backfillCommand(topic, column, flag string) string {
 	return fmt.Sprintf("`tailrace backfill %s %s %s`", topic, column, flag)
 }
 
-// storedText spells a value of the source's as the target is to have it.
+// storedText returns a source value as the text that the target stores, hashed if the column is.
 func storedText(table config.Table, column notes.Column, value change.Cell) string {
 	t := column.Type.Type()
 	if column.Hashed {

@@ -16,18 +16,18 @@ import (
 // Bound is a shape that is ready to be written.
 type Bound struct {
 	writer.Table
-	// Findings are the warnings, and the notes of what has been changed.
+	// Findings are the warnings, and notices of what the bind has changed.
 	Findings change.Findings
-	// Outdates says that the topic's other shapes must be bound again if they come back, since that would be evidence.
+	// Outdates says that the topic's other shapes must be bound again if they return, since their return has to be reviewed.
 	Outdates bool
 
-	// newer is the history that the shape is older than, if it is.
+	// newer locates the first record of the newest shape. It is nil unless this shape is older than that.
 	newer        *notes.Columns
 	snapshotOnly bool
 }
 
-// Covers reports whether the binding holds for a record. It does not if the record shows that an older shape is back, or
-// that not only a snapshot has the shape's columns.
+// Covers reports whether a record can use the binding. It cannot if it shows that an older shape has returned, or if it is the
+// first streamed record of a shape that only a snapshot has had.
 func (b *Bound) Covers(seen SeenAt) bool {
 	if seen.Event == change.Tombstoned {
 		return true
@@ -35,7 +35,7 @@ func (b *Bound) Covers(seen SeenAt) bool {
 	return (b.newer == nil || seen.mayPrecede(*b.newer)) && (!b.snapshotOnly || seen.Event == change.Snapshotted)
 }
 
-// Bind is [Prober.BindAt] for a record that is applied out of its order.
+// Bind is [Checker.BindAt] for a record that is applied out of order, such as a dead letter.
 func (p *Checker) Bind(
 	ctx context.Context, route writer.Route, shape *change.Shape, version uint64,
 ) (writer.Table, change.Findings, error) {
@@ -46,7 +46,8 @@ func (p *Checker) Bind(
 	return bound.Table, bound.Findings, nil
 }
 
-// BindAt prepares for writing a record's shape, unless the probe finds a block.
+// BindAt prepares for writing a record's shape. It checks the shape, alters the table if need be and stores the topic's column
+// history. If a check finds a block, that is the error.
 func (p *Checker) BindAt(ctx context.Context, route writer.Route, shape *change.Shape, seen SeenAt) (*Bound, error) {
 	r, w, err := p.openReview(ctx, route, shape, seen)
 	if err != nil {
@@ -75,17 +76,18 @@ func (p *Checker) BindAt(ctx context.Context, route writer.Route, shape *change.
 	if err := r.storeResults(ctx, w); err != nil {
 		return nil, err
 	}
-	// Only now can a worker that has begun to hide a column see that it must fence this one.
+	// Read the hidden columns again, now that the history is stored. Another worker may have begun to hide a column meanwhile,
+	// too early to see from the history that it must fence this one. See [Checker.hide].
 	if _, err := r.checkHidden(ctx); err != nil {
 		return nil, err
 	}
 	return r.bound(table), r.findings.Err()
 }
 
-// enforceHidden stores what the config hides or shows again, and blocks what it would expose.
+// enforceHidden stores which columns the config hides or shows again, and blocks if it would expose a hidden one.
 func (r *review) enforceHidden(ctx context.Context) error {
 	if !r.history.stored && r.history.Newest != nil && r.clients.Config.TableFor(r.route.Topic).Hides() {
-		// An earlier release has written the table, and only the log still knows what that one hid.
+		// An earlier release wrote the table without storing what it hid. Only the log still has those columns' names.
 		if err := r.checker.HideColumns(ctx, []string{r.route.Topic}); err != nil {
 			return err
 		}
@@ -100,13 +102,13 @@ func (r *review) enforceHidden(ctx context.Context) error {
 	return r.checker.storeHidden(ctx, r.route, shown)
 }
 
-// prepareColumns reviews the shape, and gives older rows the values that are known.
+// prepareColumns reviews the shape, and runs the backfills whose values are known.
 func (r *review) prepareColumns(ctx context.Context) error {
 	if err := r.run(ctx); err != nil {
 		return err
 	}
 	if len(r.unfilled) > 0 && r.history.Newest == nil {
-		// Without an earlier shape, a column that is then added by hand would seem to have been there all along.
+		// Store a history without the unfilled columns. Otherwise one that a person adds to the table would not count as new.
 		earlier := r.columns
 		earlier.Newest = without(earlier.Newest, r.unfilled)
 		if err := r.checker.storeHistory(ctx, r.route, earlier); err != nil {
@@ -129,7 +131,8 @@ func (r *review) prepareColumns(ctx context.Context) error {
 	return nil
 }
 
-// storeResults stores the history last, since the evidence for the rest is in how the shape differs from it.
+// storeResults stores what the review has found. The history goes last: the rest is derived from how the shape differs from it,
+// so a retry must still see the old one.
 func (r *review) storeResults(ctx context.Context, w tableWriters) error {
 	since := time.Now()
 	if r.seen.Millis > 0 {
@@ -146,7 +149,7 @@ func (r *review) storeResults(ctx context.Context, w tableWriters) error {
 			return err
 		}
 	}
-	if lost := r.lost(); len(lost) > 0 { // a later column of the name has values of its own
+	if lost := r.lost(); len(lost) > 0 { // a later column with the same name needs its own backfill
 		if err := r.forgetBackfills(ctx, namesOf(lost)); err != nil {
 			return err
 		}
@@ -169,14 +172,14 @@ func (r *review) bound(table writer.Table) *Bound {
 	if !r.followsSource() {
 		return b
 	}
-	// A gained column counts too: after a swap, the events can have the very shape that they had before its successor.
+	// An added column counts too: after a swap, events can have exactly the shape that they had before the new column was added.
 	changed := r.lost()
 	if !r.older && r.history.Newest != nil {
 		changed = append(changed, without(r.columns.Newest, r.history.Newest)...)
 	}
 	b.Outdates, b.snapshotOnly = len(without(changed, r.history.Gone)) > 0, r.seen.Event == change.Snapshotted && !r.older
 	if b.snapshotOnly && slices.ContainsFunc(without(r.columns.Newest, r.history.Newest), r.hasReturned) {
-		b.Outdates = true // so that it shows if streamed events go on lacking the column
+		b.Outdates = true // so that a review notices if streamed events still lack the column
 	}
 	if r.older {
 		b.newer = &notes.Columns{Partition: r.history.Partition, Offset: r.history.Offset, Millis: r.history.Millis}

@@ -11,10 +11,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// SeenAt is the record that a shape is bound for.
+// SeenAt locates the record that a shape is bound for.
 type SeenAt struct {
-	// Partition is anyPartition where only Millis is known, and that is 0 where nothing is. It is the record's timestamp:
-	// a version would not do, since an old record's is raised above those of other partitions.
+	// Partition is anyPartition if only Millis is known. Millis is the record's timestamp, or 0 if that is unknown too. A
+	// version would not do, since an old record's version can be raised above those of other partitions.
 	Partition      int32
 	Offset, Millis int64
 	Event          change.Event
@@ -22,24 +22,26 @@ type SeenAt struct {
 
 const anyPartition = -1
 
-// datesShape is false of a tombstone, which takes its shape from the last row of its partition, however old that is.
+// datesShape reports whether the record shows when its shape was in use. A tombstone does not: it takes its shape from the
+// partition's last row, however old that is.
 func (s SeenAt) datesShape() bool {
 	return (s.Partition != anyPartition || s.Millis > 0) && s.Event != change.Tombstoned
 }
 
-// mayPrecede is false of a record that is surely not older than the first with the newest columns.
+// mayPrecede reports whether the record can be older than the first record with the newest columns.
 func (s SeenAt) mayPrecede(newest notes.Columns) bool {
 	return s.Millis <= newest.Millis && (s.Partition != newest.Partition || s.Partition == anyPartition || s.Offset < newest.Offset)
 }
 
-// history is what is known of a topic's columns. Without Newest, nothing is.
+// history is what is known of a topic's columns. If Newest is nil, nothing is known.
 type history struct {
 	notes.Columns
-	// stored is false if it is made from the feeder's note, which an earlier release may have left, or from nothing.
+	// stored is false if the target has no history note. Newest then comes from the topic's writer note, which an earlier
+	// release may have left.
 	stored bool
 }
 
-// readWritersAndHistory returns who feeds a route's table, and what its topic's events have been like.
+// readWritersAndHistory returns who writes to a route's table, and the column history of its topic.
 func (p *Checker) readWritersAndHistory(ctx context.Context, route writer.Route) (tableWriters, history, error) {
 	w, err := p.readWriters(ctx, route)
 	if err != nil {
@@ -49,7 +51,7 @@ func (p *Checker) readWritersAndHistory(ctx context.Context, route writer.Route)
 	return w, h, err
 }
 
-// readHistory takes that of another group if this one has none, since it describes the same rows.
+// readHistory falls back to another group's history for the same topic and table, since that describes the same rows.
 func (p *Checker) readHistory(ctx context.Context, route writer.Route, own writer.TableSource) (history, error) {
 	stored, err := notes.ColumnHistory.List(ctx, p.Clients.Notes, writer.NoteFilter{AnyGroup: true, Topic: route.Topic})
 	h := history{Columns: notes.Columns{Partition: anyPartition, Millis: offsets.MillisOf(own.Version)}}
@@ -99,8 +101,8 @@ func (p *Checker) columnsOf(topic string, shape *change.Shape, seen SeenAt) note
 	return columns
 }
 
-// precedes reports whether a shape is older than the newest. Two partitions' records of one millisecond are in no order,
-// and then the one with only fewer or narrower columns is taken for the older, since tables mostly grow.
+// precedes reports whether a shape is older than the history's newest. Records of different partitions with the same timestamp
+// have no order. The shape with fewer or narrower columns then counts as older, since tables mostly grow.
 func (h history) precedes(shape notes.Columns, seen SeenAt) bool {
 	switch {
 	case h.Newest == nil:
@@ -127,7 +129,8 @@ func (h history) precedes(shape notes.Columns, seen SeenAt) bool {
 	return grows
 }
 
-// lost returns the newest columns that a newer shape lacks, unless its events have them and the config leaves them out.
+// lost returns the history's newest columns that a newer shape no longer has at the source. Columns that only the config leaves
+// out do not count.
 func (h history) lost(shape notes.Columns) []notes.Column {
 	return slices.DeleteFunc(without(h.Newest, shape.Newest), func(c notes.Column) bool { return hasName(shape.Sources, c.Source) })
 }

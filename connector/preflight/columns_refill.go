@@ -10,14 +10,14 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// ForgetColumns is for a table that is filled anew. Each change of columns in its log is then judged again, as it was the
-// first time. The names at the source are kept, since they show that a hidden column has been renamed.
+// ForgetColumns clears the column history of a table that is being refilled, so that each column change in the log is reviewed
+// again. It keeps the source's column names, which are needed to notice that a hidden column was renamed.
 func (p *Checker) ForgetColumns(ctx context.Context, route writer.Route) error {
 	_, h, err := p.readWritersAndHistory(ctx, route)
 	if err != nil || h.Newest == nil {
 		return err
 	}
-	if !h.stored { // an earlier release noted only the columns that it wrote
+	if !h.stored { // an earlier release stored only the columns that it wrote
 		hidden, err := p.readHidden(ctx, route)
 		if err != nil {
 			return err
@@ -27,13 +27,13 @@ func (p *Checker) ForgetColumns(ctx context.Context, route writer.Route) error {
 	return p.storeHistory(ctx, route, notes.Columns{Sources: h.Sources, Partition: h.Partition, Offset: h.Offset, Millis: h.Millis})
 }
 
-// findPassedSwap looks for a swap between an older shape and the newest. Its block has been passed, or never came, so
-// nothing will move the values of these records into the column that now has the name.
+// findPassedSwap looks for a swap between an older shape and the newest. The table has followed that swap already, or never
+// blocked on it, so the older records now write the former column's values under the reused name.
 func (r *review) findPassedSwap() {
 	forward := *r
 	forward.history, forward.columns, forward.older = history{Columns: r.columns}, r.history.Columns, false
 	swap := forward.detectSwap()
-	// A table has the second name once its operator has said that the column was only dropped.
+	// The table has a column with this name if the operator has said that there was no swap, only a drop.
 	if swap == nil || r.isPreview || r.table.spelling("former_"+swap.Successor) != "" {
 		return
 	}

@@ -13,11 +13,11 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// ErrEarly means that a shape cannot be judged until older records of its topic have been written.
+// ErrEarly means that a shape cannot be reviewed until older records of its topic have been written.
 var ErrEarly = errors.New("the source's columns have changed, so the records from before that are written first")
 
-// review compares a shape with its topic's history, for the changes at the source that alter rows without an event. It
-// writes nothing: a worker then does what it has found, and `check` tells of it.
+// review compares a shape with its topic's history, to find changes at the source that alter rows without an event. The
+// comparison itself writes nothing. [Checker.BindAt] acts on its results, and `check` prints them.
 type review struct {
 	checker *Checker
 	clients *clients.Clients
@@ -26,15 +26,16 @@ type review struct {
 	shape   *change.Shape
 	seen    SeenAt
 	history history
-	// columns are the shape's, and older says that it precedes the history's newest.
+	// columns describes the shape, and older says that it precedes the history's newest.
 	columns notes.Columns
 	older   bool
 	// swap is set if, compared with the history, one column has taken the name of another.
 	swap  *writer.Swap
 	table tableColumns
-	// otherWriters share the table.
+	// otherWriters are the other topics and groups that write to the table.
 	otherWriters []writer.TableSource
-	// isPreview is for `check` and `setup`, which cannot wait. olderPending says that they have met an older shape.
+	// isPreview is set for `check` and `setup`, which cannot wait for older records. olderPending says that they have seen such
+	// records.
 	isPreview, olderPending bool
 
 	findings  change.Findings
@@ -65,7 +66,8 @@ func (p *Checker) openReview(ctx context.Context, route writer.Route, shape *cha
 	return r, w, err
 }
 
-// followsSource is false where a shape says nothing of the source's columns, or where no row stands for one of the source's.
+// followsSource reports whether the shape's columns are the source table's, and each target row mirrors a source row. Otherwise
+// there is nothing to review.
 func (r *review) followsSource() bool {
 	untypedRows := r.clients.Config.TableFor(r.route.Topic).Events == "rows" &&
 		slices.ContainsFunc(r.columns.Newest, func(c notes.Column) bool { return c.Type == nil })
@@ -100,14 +102,14 @@ func (r *review) lost() []notes.Column {
 	return r.history.lost(r.columns)
 }
 
-// checkWithTarget returns what the target finds, and then what the review has.
+// checkWithTarget returns the target's findings for the shape, followed by the review's.
 func (r *review) checkWithTarget(ctx context.Context) (change.Findings, error) {
 	found, err := r.clients.Target.Catalog.Check(ctx, r.route, r.shape)
 	return append(found, r.ownFindings(found)...), err
 }
 
-// ownFindings returns the findings to add to the target's. A column that may be another under a new name is not asked about
-// as a new one.
+// ownFindings returns the review's findings to show beside the target's. If the target blocks on a new column, as for a
+// possible rename, the review does not also ask for its backfill.
 func (r *review) ownFindings(found change.Findings) change.Findings {
 	return slices.DeleteFunc(slices.Clone(r.findings), func(finding change.Finding) bool {
 		return slices.Contains(r.route.Withheld, finding.Column) &&
@@ -127,7 +129,7 @@ func (r *review) inspect(ctx context.Context, name string) (writer.ColumnState, 
 	return r.clients.Target.Columns.InspectColumn(ctx, r.route.Table, r.table.spelling(name))
 }
 
-// hasOlderRows reports whether the table has rows from before the shape, or will have.
+// hasOlderRows reports whether the table has, or will get, rows from before the shape.
 func (r *review) hasOlderRows(ctx context.Context) (bool, error) {
 	if has, err := r.clients.Target.Columns.ShowsRows(ctx, r.route.Table); has || err != nil {
 		return has, err
@@ -135,11 +137,11 @@ func (r *review) hasOlderRows(ctx context.Context) (bool, error) {
 	if pending, err := r.awaitOlder(ctx); pending || err != nil {
 		return pending, err
 	}
-	return r.clients.Target.Columns.ShowsRows(ctx, r.route.Table) // they may have been written meanwhile
+	return r.clients.Target.Columns.ShowsRows(ctx, r.route.Table) // older records may have been written meanwhile
 }
 
-// awaitOlder returns [ErrEarly] while records with other columns, from before the shape's, are on their way. It returns
-// true if there are some that cannot be waited for.
+// awaitOlder returns [ErrEarly] if older records with other columns have yet to be written. If those cannot be waited for,
+// because their partition has stopped or this is a preview, it returns true instead.
 func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 	if r.isPreview || !r.seen.datesShape() {
 		return r.olderPending, nil
@@ -167,7 +169,7 @@ func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 		}
 		pending := slices.ContainsFunc(samples[r.route.Topic].shapes, func(other seenShape) bool {
 			columns := r.checker.columnsOf(r.route.Topic, other.shape, SeenAt{})
-			// Of one millisecond's records, only those are surely older that have the columns which were newest so far.
+			// A record with the same timestamp is certainly older only if it has the history's newest columns.
 			millis, own := offsets.MillisOf(other.version), r.seen.Millis
 			isOlder := millis < own || (millis == own && slices.EqualFunc(columns.Newest, r.history.Newest, sameColumn))
 			return isOlder && !slices.EqualFunc(columns.Newest, r.columns.Newest, sameColumn)

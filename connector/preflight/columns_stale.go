@@ -12,7 +12,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// The kinds of suspect marks that a change of columns raises.
+// The kinds of suspect mark that a change of columns raises.
 const (
 	NoBackfill     change.SuspicionKind = "no_backfill"
 	changedType    change.SuspicionKind = "changed_type"
@@ -24,7 +24,7 @@ func (r *review) addMark(kind change.SuspicionKind, column, cause string) {
 	r.marks = append(r.marks, change.Suspicion{Kind: kind, Column: column, Cause: cause, Remedy: change.SnapshotRemedy(r.route.Topic)})
 }
 
-// findStaleValues looks for the changes after which older rows may hold other values than at the source, and no event says which.
+// findStaleValues looks for column changes after which older rows may differ from the source, with no event to correct them.
 func (r *review) findStaleValues(ctx context.Context) error {
 	if !r.seen.datesShape() {
 		return nil
@@ -66,8 +66,8 @@ func (r *review) compareTypes(from, to notes.Column) {
 	}
 }
 
-// compareOrder notices a column that was dropped and added again with no event between, since that moves it to the end.
-// Any producer may reorder the fields of plain rows.
+// compareOrder notices a column that was dropped and added again with no event between, since that moves it to the end. It
+// skips plain rows, whose producer may order the fields as it likes.
 func (r *review) compareOrder() {
 	if r.clients.Config.TableFor(r.route.Topic).Events == "rows" {
 		return
@@ -122,12 +122,13 @@ func (r *review) compareNames(ctx context.Context) error {
 	return nil
 }
 
-// hasReturned reports whether a gained column is one that the table has kept from earlier events.
+// hasReturned reports whether a new column was in earlier events too, and is still in the table.
 func (r *review) hasReturned(column notes.Column) bool {
 	return findColumn(r.history.Gone, column.Name) != nil && r.table.spelling(column.Name) != ""
 }
 
-// mayBeRenamed reports whether a column that the events have just lost is gone from the table too, as after RENAME COLUMN there.
+// mayBeRenamed reports whether a column that the events have just lost is gone from the table too, as after RENAME COLUMN in
+// the target.
 func (r *review) mayBeRenamed() bool {
 	lost := without(r.history.Newest, r.columns.Newest)
 	return slices.ContainsFunc(lost, func(c notes.Column) bool { return r.table.spelling(c.Name) == "" })
@@ -135,7 +136,7 @@ func (r *review) mayBeRenamed() bool {
 
 func sameType(a, b *notes.ColumnType) bool { return reflect.DeepEqual(a, b) }
 
-// keepsValues reports whether a change of type is a plain widening, or none. Events give a size of 0 where they do not know it.
+// keepsValues reports whether a type is unchanged or only widened. A size of 0 means that the events do not give it.
 func keepsValues(from, to *change.Type) bool {
 	isFlag := func(t *change.Type) bool {
 		return t.Kind == change.Bool || (t.Kind == change.Integer && t.Max <= math.MaxInt16)
@@ -143,7 +144,7 @@ func keepsValues(from, to *change.Type) bool {
 	switch {
 	case from.Kind == change.Integer && to.Kind == change.Decimal:
 		return to.Precision == 0 || (to.Scale >= 0 && to.Precision-to.Scale >= len(strconv.FormatInt(from.Max, 10)))
-	case from.Kind != to.Kind: // MariaDB's BOOLEAN is a boolean or a small integer, by turns
+	case from.Kind != to.Kind: // MariaDB's BOOLEAN arrives sometimes as a boolean, and sometimes as a small integer
 		return (from.Kind == change.Float32 && to.Kind == change.Float64) || (isFlag(from) && isFlag(to))
 	case from.Elem != nil && to.Elem != nil:
 		return keepsValues(from.Elem, to.Elem)

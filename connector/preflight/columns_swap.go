@@ -12,8 +12,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// findSwap looks for a column that the source has dropped, and whose name it has given to another. The events then only
-// lack that other one, while the right values are in its column of the table.
+// findSwap handles a swap: the source has dropped a column and renamed another, its successor, to that name. The events only
+// seem to lose the successor, but the table has the right values in the successor's column.
 func (r *review) findSwap(ctx context.Context) error {
 	if r.swap == nil || r.table.spelling(r.swap.Successor) == "" {
 		return nil
@@ -23,8 +23,9 @@ func (r *review) findSwap(ctx context.Context) error {
 	return err
 }
 
-// noteSwap keeps a repair from writing the former column's values over its successor's. A role that may not store that
-// stores no history of columns either, and without one a repair does not go by such records.
+// noteSwap records a swap, so that a repair does not write the dropped column's values over the successor's. A block is
+// ignored: a role that cannot store this note cannot store a column history either, and then a repair skips such records
+// anyway.
 func (r *review) noteSwap(ctx context.Context, at time.Time) error {
 	if r.swap == nil {
 		return nil
@@ -58,7 +59,7 @@ func (r *review) detectSwap() *writer.Swap {
 	return nil
 }
 
-// common returns the names that others has too, in lower case.
+// common returns, in lower case, the names that are also in others.
 func common(names, others []string) (both []string) {
 	has := make(map[string]bool, len(others))
 	for _, name := range others {
@@ -76,15 +77,16 @@ func hasMoved(before, now []string) bool {
 	return !slices.Equal(common(before, now), common(now, before))
 }
 
-// tookPlace reports whether the columns are in the order that dropping one, and giving its name to another, leaves.
+// tookPlace reports whether the columns' order is what results from dropping the column name and renaming the column lost to it.
 func tookPlace(before, now []string, name, lost string) bool {
 	swapped := slices.Clone(before)
 	swapped[change.IndexOfName(before, name)], swapped[change.IndexOfName(before, lost)] = "", name
 	return !hasMoved(swapped, now)
 }
 
-// resembles is for neighbours, whose order is the same whichever was dropped. The column that is left has the lost one's
-// type, and either that is new to it, or the lost one's name is made from its own, as qty_new is from qty.
+// resembles guesses whether there was a swap between adjacent columns, where the order shows nothing. The remaining column must
+// have the lost one's type. Also, its type must have changed, or the lost name must derive from its name, as qty_new does from
+// qty.
 func resembles(former, lost, now notes.Column) bool {
 	typed := former.Type != nil && lost.Type != nil && now.Type != nil
 	if typed && !sameType(lost.Type, now.Type) {
@@ -93,7 +95,7 @@ func resembles(former, lost, now notes.Column) bool {
 	return (typed && !sameType(former.Type, now.Type)) || isNamedAfter(lost.Name, now.Name)
 }
 
-// isNamedAfter is false of a name that marks the older of two columns.
+// isNamedAfter reports whether name is original with a prefix or suffix, other than one that marks an old copy.
 func isNamedAfter(name, original string) bool {
 	name, original = strings.ToLower(name), strings.ToLower(original)
 	rest, prefixed := strings.CutPrefix(name, original)
@@ -103,8 +105,8 @@ func isNamedAfter(name, original string) bool {
 	return rest != name && !slices.Contains([]string{"old", "former", "legacy", "bak", "backup"}, strings.Trim(rest, "_"))
 }
 
-// suspectSwap is for a column that was added and is lost again, behind one of its own type. A swap, a plain drop and events
-// that Debezium sends again all look like that, so it does not block.
+// suspectSwap marks the table if a column was added after one of the same type and is now lost again. That can be a swap, but
+// also a plain drop or events that Debezium has sent again, so it does not block.
 func (r *review) suspectSwap(lost notes.Column) (suspected bool) {
 	at := change.IndexOfName(namesOf(r.history.Newest), lost.Name)
 	if !lost.Gained || lost.Type == nil || at < 1 || r.swap != nil {

@@ -11,22 +11,22 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// searchAgainAfter keeps the topics that one rule blocks from each reading all the others.
+// searchAgainAfter limits how often all topics are sampled, since every topic that a rule blocks keeps retrying.
 const searchAgainAfter = 5 * time.Second
 
-// hidingState has the drops and hashes that no column has matched yet. Such a rule is most likely misspelt, or its column
-// renamed, and then what it was to hide would be written in the clear.
+// hidingState is this process's state for hidden columns. unmatched has the `drop` and `hash` rules that no column has matched
+// yet. Such a rule is probably misspelt or its column renamed, so the column would be written in the clear.
 type hidingState struct {
 	mu         sync.Mutex
 	unmatched  []config.HidingRule
 	searchedAt time.Time
 
-	// startedAt is when this process read its config. storing has a lock for each topic's notes of what is hidden.
+	// startedAt is when this process read its config. storing has one lock for each topic's notes of hidden columns.
 	startedAt time.Time
 	storingMu sync.Mutex
 	storing   map[string]*sync.Mutex
 
-	// logTurn is held while HideColumns runs. It guards logsRead, the topics that it has finished with.
+	// logTurn is a lock that HideColumns holds. It guards logsRead, the topics that HideColumns has finished.
 	logTurn  chan struct{}
 	logsRead map[string]bool
 }
@@ -57,7 +57,7 @@ func (h *hidingState) covers(topic string) bool {
 	return slices.ContainsFunc(h.unmatched, func(rule config.HidingRule) bool { return rule.Covers(topic) })
 }
 
-// checkHidingRules blocks a topic for each of its rules that matches no column of any topic that the rule is for.
+// checkHidingRules blocks a topic for each of its rules that matches no column in any of the rule's topics.
 func (p *Checker) checkHidingRules(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
 	findings, err = p.checkRulesWithoutTopic(ctx, topic, shape)
 	if err != nil || len(findings) > 0 {
@@ -85,7 +85,7 @@ func (p *Checker) checkHidingRules(ctx context.Context, topic string, shape *cha
 	return findings, nil
 }
 
-// searchHidden reads each topic's oldest and newest records.
+// searchHidden samples the oldest and newest records of the unmatched rules' topics, and removes the rules that match.
 func (p *Checker) searchHidden(ctx context.Context) (err error) {
 	s := p.newInspection()
 	s.all, err = p.Clients.Kafka.Topics(ctx)

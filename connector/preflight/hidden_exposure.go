@@ -16,7 +16,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// findHidden returns the note that keeps a column from being written in the clear: one of its name, or of the hashes in its target.
+// findHidden returns the note that forbids writing a column in the clear. That is a note for its source name, or for a hashed
+// column with the same name in the target.
 func findHidden(hidden map[string]notes.Hidden, column notes.Column) (note notes.Hidden, found bool) {
 	note, found = hidden[column.Source]
 	if found {
@@ -31,8 +32,8 @@ func findHidden(hidden map[string]notes.Hidden, column notes.Column) (note notes
 	return note, false
 }
 
-// checkHidden blocks a shape that would write in the clear what is hidden, and gives the route its hidden columns. It
-// returns the notes of the columns that a setting shows again.
+// checkHidden blocks a shape that would write a hidden column in the clear, and sets the route's hidden columns. It returns new
+// notes for the columns that the config explicitly shows again.
 func (r *review) checkHidden(ctx context.Context) (shown map[string]notes.Hidden, err error) {
 	hidden, err := r.checker.readHidden(ctx, r.route)
 	if err != nil {
@@ -92,16 +93,17 @@ func (r *review) checkKeyHashing(ctx context.Context, column notes.Column, chang
 	return err
 }
 
-// checkRenamedHidden blocks events that have lost a hidden column and gained one in the clear, or put one in its place.
+// checkRenamedHidden blocks if a hidden column may have been renamed: the events have lost it, and a visible column is new or
+// has taken its place.
 func (r *review) checkRenamedHidden(table config.Table, hidden hiddenColumns) {
-	// After ForgetColumns, no shape counts as older, and only the names and their first record are known.
+	// After ForgetColumns no shape counts as older, and the history has only the source names and their first record.
 	isForgotten := r.history.Newest == nil
 	if r.older || r.shape.KeyOnly || (isForgotten && (r.history.Sources == nil || r.seen.mayPrecede(r.history.Columns))) {
 		return
 	}
 	before, now := r.history.Sources, r.columns.Sources
 	for _, lost := range slices.Sorted(maps.Keys(hidden.own)) {
-		// An earlier release noted only the columns that it wrote.
+		// An earlier release stored only the columns that it wrote, so its history never has a dropped one.
 		if hidden.own[lost].How == notes.Shown || hasName(now, lost) || (r.history.stored && !hasName(before, lost)) {
 			continue
 		}
@@ -115,7 +117,8 @@ func (r *review) checkRenamedHidden(table config.Table, hidden hiddenColumns) {
 	}
 }
 
-// listHidden takes the notes too, since a shape that has only the key does not name the other columns.
+// listHidden sets the route's hidden columns. It uses the notes as well as the shape, since a key-only shape does not name the
+// other columns.
 func (r *review) listHidden(table config.Table, hidden hiddenColumns) {
 	r.route.Hidden = nil
 	for _, source := range slices.Concat(r.columns.Sources, slices.Sorted(maps.Keys(hidden.own))) {
@@ -125,7 +128,7 @@ func (r *review) listHidden(table config.Table, hidden hiddenColumns) {
 		}
 		name := cmp.Or(table.Column(source).Name, hidden.own[source].Column, source)
 		column := writer.HiddenColumn{Name: r.table.spelling(name), Hashed: how == notes.Hashed}
-		// Another column may be mapped to its name.
+		// The config may map another, visible column to the same name.
 		isWritten := slices.ContainsFunc(slices.Concat(r.columns.Newest, r.history.Newest), func(c notes.Column) bool {
 			return c.Name == name && table.HidingOf(c.Source) == notes.Shown
 		}) || table.Column(name).From != ""
@@ -135,8 +138,8 @@ func (r *review) listHidden(table config.Table, hidden hiddenColumns) {
 	}
 }
 
-// othersWrite reports whether another feeder of the table fills a column with more than this topic leaves there. Another
-// group's config is unknown, so its columns count as written in the clear.
+// othersWrite reports whether another topic or group writes values to a column that this topic hides. Hashes do not count if
+// this topic hashes too. Another group's config is unknown, so its columns count as written in the clear.
 func (r *review) othersWrite(column writer.HiddenColumn) bool {
 	return slices.ContainsFunc(r.otherWriters, func(other writer.TableSource) bool {
 		at := change.IndexOfName(other.Columns, column.Name)
@@ -149,10 +152,10 @@ func (r *review) othersWrite(column writer.HiddenColumn) bool {
 	})
 }
 
-// searchTimeout bounds the search for values in the clear, which reads the whole of a table that has none.
+// searchTimeout bounds the search for clear values, which scans the whole table if there are none.
 const searchTimeout = callTimeout / 2
 
-// findClearValues warns of what the table holds from before its columns were hidden.
+// findClearValues warns of values that were written before their column was hidden.
 func (r *review) findClearValues(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
@@ -182,8 +185,8 @@ func (p *Checker) HasHidden(ctx context.Context, route writer.Route) (bool, erro
 	return len(hidden.others) > 0, err
 }
 
-// CheckExposure is for a command that writes rows without binding. It blocks a shape that would expose a hidden column, and
-// returns the route to write it by. It writes nothing.
+// CheckExposure is for writes that do not go through [Checker.BindAt]. It blocks a shape that would expose a hidden column, and
+// otherwise returns the route with its hidden columns set. It writes nothing.
 func (p *Checker) CheckExposure(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Route, error) {
 	r, _, err := p.openReview(ctx, route, shape, SeenAt{Partition: anyPartition})
 	if err == nil {

@@ -12,10 +12,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// What a worker hides is stored with the table, and binds every worker after it. A process changes only the notes that
-// are older than itself, so the two configs of a rollout never take turns, and the later one counts.
+// The columns that a worker hides are stored as notes on the table, and every later worker must respect them. A process changes
+// only notes that were stored before it started. So during a rollout the old config cannot undo the new one.
 
-// hiddenColumns are a table's notes as one topic sees them, by the column's name at the source.
+// hiddenColumns has a table's notes of hidden columns by source name: one topic's own, and those of other topics.
 type hiddenColumns struct {
 	own, others map[string]notes.Hidden
 }
@@ -42,8 +42,8 @@ func fingerprintOf(pepper []byte) string {
 	return decode.Hash(&change.Type{Kind: change.Text}, change.Cell{Bytes: []byte("tailrace")}, pepper)[:digits]
 }
 
-// HideColumns stores what the config hides of the topics' columns, and stops the workers that would expose them. A
-// worker does so as it starts, whichever partitions it is given. A topic's log is read only once in a process.
+// HideColumns stores which of the topics' columns the config hides, and fences the workers that would expose them. Every worker
+// calls it at start, whichever partitions it gets. A process samples each topic only once.
 func (p *Checker) HideColumns(ctx context.Context, topics []string) (err error) {
 	select {
 	case p.hiding.logTurn <- struct{}{}:
@@ -71,7 +71,7 @@ func (p *Checker) HideColumns(ctx context.Context, topics []string) (err error) 
 		for _, seen := range samples[t.Name].shapes {
 			sources = append(sources, seen.shape.SourceNames...)
 		}
-		t.Findings = nil // a topic that is paused or blocked may go on under another worker
+		t.Findings = nil // ignore a pause or a block, since another worker may continue the topic
 		if t.outage != nil {
 			return nil
 		}
@@ -87,8 +87,9 @@ func (p *Checker) HideColumns(ctx context.Context, topics []string) (err error) 
 	return err
 }
 
-// hide stores those of the source's columns that the config hides. An exposing worker stores its history and then reads
-// these notes, and this reads the history after storing them. So either that worker blocks, or it is fenced.
+// hide stores which of the given source columns the config hides, and fences workers that write them. It stores the notes and
+// then reads the history, while a binding worker stores its history and then reads the notes. So at least one sees the other:
+// that worker blocks, or it is fenced.
 func (p *Checker) hide(ctx context.Context, route writer.Route, sources []string) error {
 	if !p.Clients.Config.TableFor(route.Topic).Hides() {
 		return nil
@@ -122,7 +123,8 @@ func (p *Checker) hide(ctx context.Context, route writer.Route, sources []string
 	return p.storeHidden(ctx, route, changed)
 }
 
-// nextNote reports whether a column's note is to be stored, or its fence still to be raised.
+// nextNote returns the note that a column should have. It also reports whether work is due: the note is new, or its fence is
+// unfinished.
 func (p *Checker) nextNote(ctx context.Context, route writer.Route, source string, known notes.Hidden) (notes.Hidden, bool, error) {
 	table := p.Clients.Config.TableFor(route.Topic)
 	note := notes.Hidden{How: table.HidingOf(source), Since: time.Now(), Sample: known.Sample, Unfenced: true}
@@ -154,7 +156,7 @@ func (p *Checker) storeHidden(ctx context.Context, route writer.Route, bySource 
 	return notes.HiddenKind.Put(ctx, p.Clients.Notes, list...)
 }
 
-// fenceExposers stops the workers that may be bound to write the columns otherwise, and notes in changed that it has.
+// fenceExposers fences the workers that may still write the changed columns in their old form. It clears Unfenced in changed.
 func (p *Checker) fenceExposers(ctx context.Context, route writer.Route, changed map[string]notes.Hidden, before hiddenColumns) error {
 	w, h, err := p.readWritersAndHistory(ctx, route)
 	if err != nil {
@@ -182,7 +184,7 @@ func (p *Checker) fenceExposers(ctx context.Context, route writer.Route, changed
 	if change.Lasting(refusal) == nil {
 		return refusal
 	}
-	// A table that has nothing in the clear is most likely hidden as it was by an earlier release, and need not block.
+	// The fence was refused. If the table has no clear values, an earlier release probably hid the columns already, so do not block.
 	columns, err := p.readTableColumns(ctx, route.Table)
 	if err != nil {
 		return err
@@ -197,8 +199,8 @@ func (p *Checker) fenceExposers(ctx context.Context, route writer.Route, changed
 	return nil
 }
 
-// Fence has the group's workers drop what they hold for a table, and bind again. No write of theirs lands after it, but
-// for an insert that a versioned target has already begun.
+// Fence makes the group's workers discard their buffered changes for a table and bind again. None of those changes is written
+// afterwards, except by an insert that a versioned target has already begun.
 func (p *Checker) Fence(ctx context.Context, route writer.Route, token int64) error {
 	w, err := p.readWriters(ctx, route)
 	if err != nil {

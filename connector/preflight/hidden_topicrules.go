@@ -11,7 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// rulesWithoutTopic keeps the rules that are for none of the topics. Such a rule's topic is misspelt, or has yet to appear.
+// rulesWithoutTopic keeps the rules that apply to none of the topics. Such a rule's topic is misspelt, or does not exist yet.
 func rulesWithoutTopic(rules []config.HidingRule, topics iter.Seq[string]) []config.HidingRule {
 	names := slices.Collect(topics)
 	return slices.DeleteFunc(rules, func(rule config.HidingRule) bool { return slices.ContainsFunc(names, rule.Covers) })
@@ -27,7 +27,7 @@ func (p *Checker) warnOfRulesWithoutTopic(topics iter.Seq[string]) (findings cha
 	return findings
 }
 
-// checkRulesWithoutTopic blocks a topic that would write in the clear a column which a stray rule names.
+// checkRulesWithoutTopic blocks a topic that would write a column in the clear although a rule without a topic names that column.
 func (p *Checker) checkRulesWithoutTopic(ctx context.Context, topic string, shape *change.Shape) (findings change.Findings, err error) {
 	table := p.Clients.Config.TableFor(topic)
 	exposed := slices.DeleteFunc(slices.Clone(shape.SourceNames), func(name string) bool { return !table.Exposes(name) })

@@ -13,7 +13,7 @@ func refillCommand(topic string) string {
 	return "`tailrace offsets reset " + topic + " --to earliest`"
 }
 
-// WithSkip adds to a remedy the command that passes over a record.
+// WithSkip adds to a remedy the command that skips a record.
 func WithSkip(remedy string, partition offsets.Partition, offset int64) string {
 	skip := fmt.Sprintf("to drop this record for good: `tailrace offsets skip %s:%d:%d`", partition.Topic, partition.Number, offset)
 	if remedy == "" {
@@ -38,7 +38,7 @@ func paused(topic, by string) *change.Fault {
 	return change.Blocking("paused by "+by, "`tailrace resume "+topic+"`")
 }
 
-// changedLog returns nil for a log that is intact.
+// changedLog returns the block for a log that has changed under its position, or nil if it is intact.
 func changedLog(partition offsets.Partition, kind offsets.Break, position offsets.Position, log offsets.Log) *change.Fault {
 	keepOrRefill := "to keep the table's rows, and go on with the records that the log has now: " + acceptCommand(partition.Topic) +
 		"  or, to fill the table again from the topic, empty it and run: " + refillCommand(partition.Topic)

@@ -10,8 +10,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Setup returns the statements that make what is missing for each topic's newest records, and that let a role write
-// them. They are of no use if the report has a block or an outage. It writes nothing.
+// Setup returns the statements that create or alter the tables for each topic's newest records, and that grant a role access.
+// Do not run them if the report has a block or an outage. Setup itself writes nothing.
 func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 	r, s := &Report{}, p.newInspection()
 	ok := r.ask(ctx, "the target", func(ctx context.Context) (err error) {
@@ -58,7 +58,7 @@ func (p *Checker) Setup(ctx context.Context, role string) ([]string, *Report) {
 	return append(statements, fills...), r
 }
 
-// plan also returns the statements that give older rows their values.
+// plan returns what to set up for one topic, and the statements of its backfills.
 func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writer.Plan, fills []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -90,7 +90,7 @@ func (p *Checker) plan(ctx context.Context, t *Topic, sample *sample) (plan writ
 		}
 		fills = append(fills, statements...)
 	}
-	// A column that was to be hidden must not be created. One that waits for a backfill is only left out.
+	// A block about a hidden column stays, since that column must not be created. A column that waits for a backfill is just left out.
 	for _, block := range r.findings.Of(change.Block) {
 		if slices.ContainsFunc(r.fills, func(fill writer.Fill) bool { return fill.Column.Name == block.Column }) {
 			continue

@@ -9,7 +9,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// Suspect stores suspect marks, and logs those that are news.
+// Suspect stores suspect marks, and logs the new ones.
 func (p *Checker) Suspect(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) error {
 	raised, err := p.Clients.Notes.Mark(ctx, topic, since, suspicions...)
 	for _, suspicion := range raised {
@@ -27,7 +27,7 @@ func WithDismiss(remedy, topic string) string {
 	return remedy + "  or, if the rows are right as they are: `tailrace dismiss " + topic + "`"
 }
 
-// readMarks gives each topic its standing suspect marks, as findings too.
+// readMarks gives each topic its current suspect marks, and adds them to its findings.
 func (s *Inspection) readMarks(ctx context.Context) error {
 	all, err := s.clients.Notes.AllMarks(ctx, "")
 	if reportedElsewhere(err) {
@@ -47,7 +47,7 @@ func (s *Inspection) readMarks(ctx context.Context) error {
 	return err
 }
 
-// DescribeMarks returns a topic's standing marks as `status` shows them.
+// DescribeMarks returns a topic's current suspect marks as `status` shows them.
 func DescribeMarks(topic string, marks []notes.Mark) (described []report.Problem) {
 	for _, mark := range notes.Standing(marks) {
 		cause := (&change.Fault{Column: mark.Column, Cause: mark.Cause}).Error()

@@ -18,15 +18,17 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// Where a partitioned source table and its partitions feed separate tables, as those that Tailrace creates are, one side
-// gets the snapshot and never a change. No event says that a table is a partition. But a parent's snapshot begins with
-// the first row of one of its partitions, and a partition is mostly named after its parent. A copy of a table looks the
-// same, so that is a reason for a suspect mark, and not for a block.
+// Debezium snapshots a partitioned table into both the parent's topic and the partitions' topics, but sends changes to only one
+// side. If those topics go to separate tables, the other side's tables silently fall behind.
+//
+// No event says that a table is a partition. But a parent's snapshot begins with the first row of one of its partitions, and a
+// partition is usually named after its parent. A plain copy of a table looks the same, so this raises a suspect mark and does
+// not block.
 
-// namePair is two topics, of which the second's name is the first's with more after an underscore.
+// namePair is two topics that are named like a parent and its partition, such as orders and orders_2024.
 type namePair struct{ parent, partition string }
 
-// rowDigest stands for a row's columns and values.
+// rowDigest is a hash of a row's column names and values.
 type rowDigest [sha256.Size]byte
 
 // markDuplicateSnapshots compares each pair of topics once, as soon as both have records.
@@ -37,7 +39,7 @@ func (s *Inspection) markDuplicateSnapshots(ctx context.Context) error {
 	}
 	firsts, isRead := s.readFirstRows(ctx, pairs)
 	if !isRead {
-		return nil // no topic waits for another's records; the next claim tries again
+		return nil // do not hold up a topic for another's records; the next LoadTopics tries again
 	}
 	var compared []notes.Note[struct{}]
 	for _, pair := range pairs {
@@ -68,7 +70,7 @@ func (p namePair) suspicion() change.Suspicion {
 	}
 }
 
-// uncomparedPairs returns the pairs that a surveyed topic is part of, unless it is blocked.
+// uncomparedPairs returns the pairs that have not been compared yet and include an inspected topic that is not blocked.
 func (s *Inspection) uncomparedPairs(ctx context.Context) (pairs []namePair, err error) {
 	flows := func(topic string) bool { return s.Topics[topic] != nil && s.Topics[topic].Err() == nil }
 	for name := range s.all {
@@ -98,7 +100,7 @@ func (s *Inspection) hasRecords(name string) bool {
 	return topic != nil && topic.Err == nil && slices.ContainsFunc(topic.StableOffsets, func(end int64) bool { return end > 0 })
 }
 
-// readFirstRows returns, by topic, the rows of snapshots with which its partitions begin.
+// readFirstRows returns, by topic, each partition's first row if that belongs to a snapshot.
 func (s *Inspection) readFirstRows(ctx context.Context, pairs []namePair) (firsts map[string][]rowDigest, isRead bool) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -118,7 +120,7 @@ func (s *Inspection) readFirstRows(ctx context.Context, pairs []namePair) (first
 		stream := intake.NewDecoder(s.clients, record.Topic, intake.ToCompare).NewStream()
 		err := reader.DecodeWaiting(ctx, stream, record, 0)
 		if change.Lasting(err) != nil {
-			return false, nil // that is no evidence, and its own partition will tell of it
+			return false, nil // an unreadable record proves nothing here, and its partition reports it
 		}
 		if err == nil && c.Op == change.Upsert && c.Event == change.Snapshotted {
 			firsts[record.Topic] = append(firsts[record.Topic], digestOf(c))

@@ -25,7 +25,7 @@ func (p *Checker) MarkMissed(ctx context.Context, topic, cause string) error {
 	return err
 }
 
-// noteStarts stores what the first positions of topics mean for their tables, before those are stored themselves.
+// noteStarts stores the notes and suspect marks that follow from the topics' first positions. It runs before the positions are stored.
 func (s *Inspection) noteStarts(ctx context.Context) error {
 	p, starting := s.checker, map[string]*Topic{}
 	for id := range s.starts {
@@ -94,7 +94,7 @@ func (s *Inspection) noteStart(ctx context.Context, t *Topic) (isFirstLoad bool,
 	return true, nil
 }
 
-// deletedTopicMark is not stored until it is dismissed.
+// deletedTopicMark returns the mark of a deleted topic, and whether it still applies. The mark is stored only when it is dismissed.
 func deletedTopicMark(stored writer.Stored, marks []notes.Mark) (mark notes.Mark, stands bool) {
 	mark.Suspicion = change.Suspicion{
 		Kind: change.DeletedTopic, Incident: fmt.Sprintf("%x", stored.Position.TopicID),
@@ -104,8 +104,8 @@ func deletedTopicMark(stored writer.Stored, marks []notes.Mark) (mark notes.Mark
 	return mark, !slices.ContainsFunc(marks, func(m notes.Mark) bool { return m.ID() == mark.ID() })
 }
 
-// DeletedTopics returns the standing marks of the topics that a glob asks for, that have positions and that are gone. One
-// that the config names is a block instead.
+// DeletedTopics returns a suspect mark for each deleted topic that has positions and matches a glob, unless the mark was
+// dismissed. A deleted topic that the config names exactly is a block instead.
 func DeletedTopics(
 	settings config.Kafka, existing map[string]*kafka.Topic, stored map[offsets.Partition]writer.Stored, marks map[string][]notes.Mark,
 ) map[string]notes.Mark {

@@ -11,10 +11,11 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// replacedTable is a table that has taken another's name while the positions stayed, as after a restore of that table alone.
+// replacedTable marks a table that was replaced by another of the same name while the positions stayed, as when only that table
+// is restored.
 const replacedTable change.SuspicionKind = "replaced_table"
 
-// catalogOf returns nil where a route's table has no identity to follow.
+// catalogOf returns nil if the identity of a route's table cannot be tracked.
 func (p *Checker) catalogOf(route writer.Route) writer.Relations {
 	if route.UpsertSQL != "" {
 		return nil
@@ -29,7 +30,7 @@ func (p *Checker) noteIdentity(ctx context.Context, route writer.Route, identity
 	})
 }
 
-// noteBoundTable remembers a table that has just been bound, and perhaps created, unless the topic has one already.
+// noteBoundTable stores the identity of a table that has just been bound, unless one is stored already.
 func (p *Checker) noteBoundTable(ctx context.Context, route writer.Route) error {
 	catalog := p.catalogOf(route)
 	if catalog == nil {
@@ -72,7 +73,7 @@ func (s *Inspection) markReplacedTables(ctx context.Context) error {
 	return nil
 }
 
-// markReplacedTable takes the topic's note of its table, which is nil if it has none.
+// markReplacedTable compares a table's identity with the stored one, which is nil if there is none.
 func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *notes.TableIdentity) error {
 	p := s.checker
 	catalog := p.catalogOf(t.Route)
@@ -98,7 +99,7 @@ func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *not
 		return e.Action == notes.Reset && e.At.After(noted.Since)
 	})
 	switch {
-	case wasReset: // the operator has said where this table stands
+	case wasReset: // the operator has chosen the position for this table
 		_, err = p.Clients.Notes.Clear(ctx, t.Name, func(m notes.Mark) bool { return m.Kind == replacedTable })
 	case noted.Table == now.Table:
 		return nil

@@ -18,24 +18,25 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// SnapshotStart is the first record that a partition has met of a snapshot.
+// SnapshotStart is a partition's first record of a snapshot.
 type SnapshotStart struct {
 	Route     writer.Route
 	Columns   []change.Column
 	Partition offsets.Partition
 	Offset    int64
 	At        time.Time
-	// Position is the snapshot's in the source's log, which all of its records share.
+	// Position is the snapshot's position in the source's log. All of its records have the same one.
 	Position string
-	// Replayed says that the record has been applied before a rewind, so the table's rows may be the snapshot's own.
+	// Replayed says that the record is being applied again after a rewind, so the table's rows may come from this snapshot.
 	Replayed bool
 }
 
 // isAtBeginning reports whether no record of the topic can be earlier.
 func (s SnapshotStart) isAtBeginning() bool { return s.Route.Partitions == 1 && s.Offset == 0 }
 
-// NoteSnapshot judges a snapshot once, before any of its records is written. A snapshot has no deletes, so rows that were
-// there before it stay even if the source has lost them: the table is then suspect. One into an empty table mends all.
+// NoteSnapshot handles each snapshot once, before any of its records is written. A snapshot has no deletes, so if the table has
+// rows already, it is marked suspect: some may be gone from the source. A snapshot into an empty table clears the marks that a
+// rewrite resolves.
 func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	route := start.Route
 	if start.Position == "" || route.Mode == change.AppendMode || route.IgnoreDeletes || route.UpsertSQL != "" {
@@ -53,7 +54,7 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 		return err
 	}
 	if around.hasEarlierRows || (around.followsRecords && !around.isUnderWay) {
-		// The source may have lost the earlier records' rows unseen, so no repair may go by those.
+		// The source may have deleted the earlier records' rows without an event, so a repair must not rely on those records.
 		err := p.Clients.Notes.Record(ctx, route.Topic, notes.HistoryEntry{
 			Action: notes.Snapshot, At: around.began.Add(-time.Millisecond), TopicID: around.topicID, Offsets: around.firsts,
 		})
@@ -65,7 +66,8 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	case around.hasEarlierRows || (hasRows && !start.Replayed && !around.isUnderWay):
 		err = p.Suspect(ctx, route.Topic, around.began, snapshotOverRows(start, around.began))
 	case !hasRows && !around.isUnderWay && !around.mayBeCut:
-		// Its rows have yet to be read, so only a prune can tell whether they show the same again.
+		// Keep the marks whose evidence is in the rows. The snapshot's rows are unread and may show it again, which only a
+		// prune checks.
 		_, err = p.Clients.Notes.Clear(ctx, route.Topic, func(m notes.Mark) bool { return m.Kind.EndsWithRewrite() && !m.Kind.ShowsInRows() })
 	}
 	if err != nil {
@@ -74,15 +76,15 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	return notes.Snapshots.PutIfAllowed(ctx, p.Clients.Notes, notes.Note[struct{}]{Topic: route.Topic, Name: start.Position})
 }
 
-// readProgress returns the topic's positions, where those matter, and whether its table has rows of its own.
+// readProgress returns the topic's positions, if they are needed, and whether the table has rows from this topic.
 func (p *Checker) readProgress(ctx context.Context, start SnapshotStart) (stored map[int32]writer.Stored, hasRows bool, err error) {
-	if start.isAtBeginning() { // a first start on many tables must not read all positions for each
+	if start.isAtBeginning() { // a shortcut, so that a first start does not read all positions once for each table
 		hasRows, err = p.Clients.Target.Catalog.HasRows(ctx, start.Route.Table)
 		if err != nil || !hasRows {
 			return nil, false, err
 		}
 	}
-	// In this order, rows that another partition has written of the snapshot cannot be taken for earlier ones.
+	// Read the positions first. Otherwise snapshot rows that another partition has just written could pass for earlier rows.
 	all, err := p.Clients.Target.Positions.Load(ctx)
 	if err != nil {
 		return nil, false, err
@@ -92,7 +94,7 @@ func (p *Checker) readProgress(ctx context.Context, start SnapshotStart) (stored
 	return stored, hasRows, err
 }
 
-// hasOwnRows overlooks the rows of a shared table to which the topic has not written.
+// hasOwnRows reports whether the table has rows. A shared table counts as empty until this topic has written to it.
 func (p *Checker) hasOwnRows(ctx context.Context, route writer.Route, stored map[int32]writer.Stored) (bool, error) {
 	hasRows, err := p.Clients.Target.Catalog.HasRows(ctx, route.Table)
 	if err != nil || !hasRows {
@@ -117,17 +119,18 @@ func snapshotOverRows(start SnapshotStart, began time.Time) change.Suspicion {
 	}
 }
 
-// snapshotContext are what the records around the topic's positions show of a snapshot.
+// snapshotContext is what the records around a topic's positions show about a snapshot.
 type snapshotContext struct {
 	topicID uuid.UUID
-	// began is the earliest timestamp among its records, and firsts has the earliest offsets.
+	// began is the earliest timestamp of the snapshot's records, and firsts has their earliest offset in each partition.
 	began  time.Time
 	firsts map[int32]int64
-	// followsRecords says that the log still has records from before it which have been passed.
+	// followsRecords says that the log still has applied records from before the snapshot.
 	followsRecords bool
-	// hasEarlierRows says that rows from before it have yet to be written, and isUnderWay that some of its own have been passed.
+	// hasEarlierRows says that rows from before the snapshot have yet to be written. isUnderWay says that some of the
+	// snapshot's own have been applied.
 	hasEarlierRows, isUnderWay bool
-	// mayBeCut says that its first records may have been lost to retention, or passed over as unreadable.
+	// mayBeCut says that the snapshot's first records may have been lost to retention, or skipped as unreadable.
 	mayBeCut bool
 }
 
@@ -196,8 +199,8 @@ func (p *Checker) readAround(ctx context.Context, start SnapshotStart, stored ma
 	return found, err
 }
 
-// readingBegins returns the offsets from which records can have left rows that the table does not show apart: the
-// positions or, in a replay, where the rewind has put them.
+// readingBegins returns the offsets around which to look for the snapshot. They are the stored positions or, in a replay, the
+// offsets of the last reset.
 func (p *Checker) readingBegins(ctx context.Context, start SnapshotStart, stored map[int32]writer.Stored) (map[int32]int64, error) {
 	from := map[int32]int64{}
 	for number, state := range stored {

@@ -10,10 +10,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// Debezium sends the snapshot of a partitioned table twice: to the parent's topic, and to each partition's. The changes
-// then go to only one of the two, so the other's rows are old, and must never be written over the first's.
+// Debezium sends the snapshot of a partitioned table twice: to the parent's topic, and to each partition's. Later changes go to
+// only one side. The other side's rows are then outdated, and must never overwrite the current ones.
 
-// topicsByTable has the topics that change rows in place, under the lower-case labels of their tables.
+// topicsByTable lists the topics that update rows in place, by their table's label in lower case.
 type topicsByTable map[string][]string
 
 func (p *Checker) groupByTable(topics []string) topicsByTable {
@@ -32,7 +32,7 @@ func replacesRows(route writer.Route) bool {
 	return route.Mode != change.AppendMode && route.UpsertSQL == ""
 }
 
-// checkPartitions blocks a topic whose table is a partition of another topic's, or has such a partition.
+// checkPartitions blocks a topic whose table is a partition, or a parent, of another topic's table.
 func (p *Checker) checkPartitions(ctx context.Context, t *Topic, byTable topicsByTable) error {
 	catalog := p.Clients.Target.Relations
 	if catalog == nil || len(t.Columns) == 0 || !replacesRows(t.Route) {
@@ -105,7 +105,7 @@ func overlapping(parents, partitions []string) *change.Fault {
 		keepOneSide(parents, partitions))
 }
 
-// keepOneSide is the way out for a partitioned source table that has topics on both sides.
+// keepOneSide returns the remedy for a partitioned source table with topics for both the parent and the partitions.
 func keepOneSide(parents, partitions []string) string {
 	return "keep only the topics that get the source's changes. If its publication has publish_via_partition_root " +
 		"(see pubviaroot in pg_publication), add to kafka.topics: " + exclusions(partitions) + "  or, if it has not: " + exclusions(parents)

@@ -12,7 +12,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// findTables finds each topic's table, and blocks the topics that must not feed it.
+// findTables finds each topic's table, and blocks the topics that must not write to it.
 func (s *Inspection) findTables(ctx context.Context) {
 	topics, routed := slices.Sorted(maps.Keys(s.all)), map[writer.Name][]string{}
 	for _, topic := range topics {
@@ -32,7 +32,8 @@ func (s *Inspection) findTables(ctx context.Context) {
 	})
 }
 
-// describe takes a table in another letter case only if that is not some other topic's own.
+// describe reads the columns of a topic's table. If there is no such table, it accepts a name in another letter case, unless
+// another topic is routed to that name.
 func (s *Inspection) describe(ctx context.Context, t *Topic, routed map[writer.Name][]string) (err error) {
 	target := s.clients.Target.Catalog
 	t.Columns, err = target.Describe(ctx, t.Route.Table)
@@ -48,8 +49,8 @@ func (s *Inspection) describe(ctx context.Context, t *Topic, routed map[writer.N
 	return err
 }
 
-// checkCollisions blocks topics that a pattern happens to send to one table, where their rows would replace each other. A
-// newcomer does not stop the topic that is there already.
+// checkCollisions blocks topics that a name pattern sends to the same table, where their rows would replace each other. A topic
+// that has written to the table already is not blocked.
 func (s *Inspection) checkCollisions(t *Topic, colliding, all []string) error {
 	if len(colliding) < 2 || s.formerTable(t).Table != "" {
 		return nil
@@ -63,7 +64,7 @@ func (s *Inspection) checkCollisions(t *Topic, colliding, all []string) error {
 	return nil
 }
 
-// formerTable returns the state of a partition that has written rows, or nothing if none has.
+// formerTable returns the stored state of a partition that has written rows, or the zero value if none has.
 func (s *Inspection) formerTable(t *Topic) writer.Stored {
 	for number := range int32(t.Route.Partitions) {
 		if stored := s.Stored[offsets.Partition{Topic: t.Name, Number: number}]; stored.Table != "" {
@@ -73,7 +74,7 @@ func (s *Inspection) formerTable(t *Topic) writer.Stored {
 	return writer.Stored{}
 }
 
-// checkSameTable blocks a topic whose position says nothing about the table that it now feeds.
+// checkSameTable blocks a topic whose earlier rows went to another table, or to one that no longer exists.
 func (s *Inspection) checkSameTable(t *Topic) error {
 	former := s.formerTable(t)
 	switch {
@@ -86,12 +87,13 @@ func (s *Inspection) checkSameTable(t *Topic) error {
 	return nil
 }
 
-// isSideTopic reports whether a topic is one of Debezium's side topics: by its records or, if they do not tell, by its name.
+// isSideTopic reports whether a topic is one that Debezium uses for messages other than rows. It goes by the sampled records
+// or, if they are inconclusive, by the name.
 func (s *sample) isSideTopic(topic string, all []string) bool {
 	return s.records == s.skipped && (s.notices > 0 || looksLikeSideTopic(topic, all))
 }
 
-// looksLikeSideTopic reports whether a topic is named like one of Debezium's that have no rows, and so feed no table.
+// looksLikeSideTopic reports whether a topic is named like Debezium's topics for schema changes, transactions or messages.
 func looksLikeSideTopic(topic string, all []string) bool {
 	prefix := strings.TrimSuffix(strings.TrimSuffix(topic, ".transaction"), ".message")
 	return slices.ContainsFunc(all, func(other string) bool {

@@ -11,7 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// SourceTableID is the source table of a record, with the part of the record's key that may name that table.
+// SourceTableID identifies a record's source table. It includes the key column that a topic router may have added to name that table.
 type SourceTableID struct {
 	database, schema, table string
 	key                     notes.SourceTable
@@ -28,7 +28,7 @@ func routerColumn(c *change.Change) int {
 	return t.KeyOutsideRow[0]
 }
 
-// SourceTableOf is for an upsert or a delete whose cells have not been fitted yet.
+// SourceTableOf returns the source table of an upsert or a delete. Call it before encoding, which changes the cells.
 func SourceTableOf(c *change.Change) SourceTableID {
 	id := SourceTableID{database: string(c.Origin.Database), schema: string(c.Origin.Schema), table: string(c.Origin.Table)}
 	if at := routerColumn(c); at >= 0 {
@@ -60,8 +60,8 @@ func (id SourceTableID) name() string {
 
 type sourceTableNote = notes.Note[notes.SourceTable]
 
-// AdmitSourceTable notes that a topic carries a source table, or blocks if its rows could replace another's. It returns
-// the id of the records that need not be asked about again.
+// AdmitSourceTable records that a topic carries a source table, or blocks if its rows could replace another source table's.
+// Records that match the returned id need no further call.
 func (p *Checker) AdmitSourceTable(ctx context.Context, topic string, id SourceTableID) (SourceTableID, error) {
 	known, err := p.readSourceTables(ctx, topic)
 	if err != nil {
@@ -86,7 +86,7 @@ func (p *Checker) AdmitSourceTable(ctx context.Context, topic string, id SourceT
 	if err != nil {
 		return id, err
 	}
-	// Another worker may have stored another table at the same moment. The later of the two gives way.
+	// Another worker may have stored another source table at the same moment. The later of the two is removed again.
 	known, err = p.readSourceTables(ctx, topic)
 	if err != nil {
 		return id, err
@@ -107,7 +107,7 @@ func (p *Checker) readSourceTables(ctx context.Context, topic string) ([]sourceT
 	return known, err
 }
 
-// withSourceTable returns the note that a table should have, and whether it has another or none so far.
+// withSourceTable returns the note that a source table should have, and whether it differs from the stored one.
 func withSourceTable(known []sourceTableNote, id SourceTableID) (own sourceTableNote, isNew bool) {
 	own = sourceTableNote{Name: id.name(), Body: id.key}
 	at := slices.IndexFunc(known, func(note sourceTableNote) bool { return note.Name == own.Name })
@@ -120,7 +120,7 @@ func withSourceTable(known []sourceTableNote, id SourceTableID) (own sourceTable
 	return own, known[at].Body != own.Body
 }
 
-// sourceTableConflict holds a table against those that came before it.
+// sourceTableConflict returns a block if a source table's keys can collide with those of an earlier one.
 func (p *Checker) sourceTableConflict(topic string, known []sourceTableNote, own sourceTableNote) *change.Fault {
 	for _, other := range known {
 		if (other.Name == own.Name && other.Body == own.Body) || p.Clients.Config.TableFor(topic).SourceTables == "merge" {
@@ -143,7 +143,7 @@ func keyDistinguishes(a, b notes.SourceTable) bool {
 	return a.KeyColumn != "" && a.KeyColumn == b.KeyColumn && a.KeyValue != b.KeyValue
 }
 
-// checkSourceTables finds what admitting the sampled records' tables would.
+// checkSourceTables finds the block, if any, that [Checker.AdmitSourceTable] would return for the sampled records.
 func (p *Checker) checkSourceTables(ctx context.Context, t *Topic, sampled []SourceTableID) error {
 	if t.Route.Mode == change.AppendMode || len(sampled) == 0 {
 		return nil
@@ -165,7 +165,7 @@ func (p *Checker) checkSourceTables(ctx context.Context, t *Topic, sampled []Sou
 	return nil
 }
 
-// unstoredSourceTables has each topic's first source table, where the role may not create the table of notes.
+// unstoredSourceTables keeps each topic's first source table in memory, for a role that may not create the notes table.
 type unstoredSourceTables struct {
 	mu      sync.Mutex
 	byTopic map[string][]sourceTableNote

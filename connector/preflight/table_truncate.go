@@ -15,7 +15,7 @@ const ignoreTruncates = "set `truncate: ignore` in the topic's entry under table
 // routerKeyColumn is what Debezium's ByLogicalTableRouter adds to keys by default.
 const routerKeyColumn = "__dbz__physicalTableIdentifier"
 
-// JudgeTruncate blocks a truncate that is in no order with the changes of other partitions.
+// JudgeTruncate blocks a truncate in a topic with several partitions, since it has no order relative to the other partitions' changes.
 func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64) *change.Fault {
 	if route.Partitions == 1 {
 		return nil
@@ -26,8 +26,8 @@ func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64
 		WithSkip("delete the rows that the source no longer has, and "+ignoreTruncates, partition, offset))
 }
 
-// TruncateStep returns the step that deletes the rows of a source table, which is "" if the record does not name it. It
-// blocks where it is not known which rows those are.
+// TruncateStep returns the step that deletes a source table's rows. sourceTable is "" if the record does not name it. It blocks
+// if those rows cannot be identified.
 func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTable string, move writer.Move) (writer.Truncate, error) {
 	offset := move.To.NextOffset - 1
 	// The topic may have gained partitions since the route was made.
@@ -58,7 +58,7 @@ func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTa
 				"so it is not known which rows that is for", sourceTable),
 			"delete that table's rows, if there are any, and then, "+WithSkip("", move.Partition, offset))
 	}
-	if route.Mode == change.SoftDeleteMode { // marking a row may write it again
+	if route.Mode == change.SoftDeleteMode { // a soft delete may rewrite the whole row, hidden columns included
 		route, err = p.CheckExposure(ctx, route, &change.Shape{KeyOnly: true})
 		if err != nil {
 			return writer.Truncate{}, err
@@ -67,7 +67,7 @@ func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTa
 	return writer.Truncate{Route: route, Only: only, Version: move.To.LastVersion}, nil
 }
 
-// rowsOfSourceTable returns how to tell a source table's rows from the topic's others, and whether that is known.
+// rowsOfSourceTable returns the condition that selects a source table's rows, and whether such a condition is known.
 func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, name string) (only writer.RowsWith, known bool, err error) {
 	tables, err := p.readSourceTables(ctx, route.Topic)
 	if err != nil {
@@ -87,7 +87,7 @@ func (p *Checker) rowsOfSourceTable(ctx context.Context, route writer.Route, nam
 	if len(tables) > 0 {
 		return only, len(tables) == 1 && (at == 0 || name == "") && tables[0].Body.KeyColumn == "" && !merges, nil
 	}
-	// No record has been noted, as after an upgrade. The table itself may show that the topic is routed.
+	// No source table is stored, as after an upgrade. The router's key column in the table then shows that the topic has several.
 	columns, err := p.Clients.Target.Catalog.Describe(ctx, route.Table)
 	isRouted := slices.ContainsFunc(columns, func(c change.Column) bool { return c.Name == routerKeyColumn })
 	return only, !isRouted && !merges, err

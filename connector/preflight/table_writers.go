@@ -10,15 +10,16 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// tableWriters are the notes of who feeds a table, as one topic sees them.
+// tableWriters has the notes that say which topics and groups write to a table, from one topic's point of view.
 type tableWriters struct {
-	// own is the topic's note as it should be, and stored says that the target has it so.
+	// own is the note that this topic should have, and stored says that the target has exactly that.
 	own    writer.TableSource
 	stored bool
 	others []writer.TableSource
 }
 
-// readWriters leaves out the group that this one has taken over from, and inherits its note.
+// readWriters reads a table's writer notes. The group that this one has taken over from is not counted as another writer, and
+// its note is inherited.
 func (p *Checker) readWriters(ctx context.Context, route writer.Route) (tableWriters, error) {
 	notes, err := p.Clients.Target.Sources.List(ctx, route.Table)
 	settings := p.Clients.Config
@@ -38,13 +39,13 @@ func (p *Checker) readWriters(ctx context.Context, route writer.Route) (tableWri
 	return w, err
 }
 
-// OtherWriters returns the topics and groups that feed a route's table too.
+// OtherWriters returns the other topics and groups that write to a route's table.
 func (p *Checker) OtherWriters(ctx context.Context, route writer.Route) ([]writer.TableSource, error) {
 	w, err := p.readWriters(ctx, route)
 	return w.others, err
 }
 
-// checkWriters blocks a second feeder, unless the table is named for both.
+// checkWriters blocks a table with a second writer, unless both configs name the table exactly.
 func (p *Checker) checkWriters(route writer.Route, w tableWriters) (findings change.Findings) {
 	for _, other := range w.others {
 		if !w.own.Named || !other.Named {
@@ -61,7 +62,7 @@ func (p *Checker) orForget(route writer.Route, other writer.TableSource) string 
 	return "  or, if the other has stopped for good: " + p.Clients.Target.Traits.ForgetSource(route.Table, other)
 }
 
-// update takes a shape into the topic's note, unless the note knows of a newer one.
+// update puts a reviewed shape's columns in the topic's own note, unless the shape is an older one.
 func (w *tableWriters) update(r *review) {
 	names := namesOf(r.columns.Newest)
 	if !r.shape.KeyOnly && !r.older && !slices.Equal(names, w.own.Columns) {
@@ -70,7 +71,7 @@ func (w *tableWriters) update(r *review) {
 	}
 }
 
-// refreshWriterNote tells other groups that the config has come to name a table, even while its topic is quiet.
+// refreshWriterNote stores that the config now names the table exactly, so that other groups see this even while the topic is idle.
 func (s *Inspection) refreshWriterNote(ctx context.Context, t *Topic) error {
 	if t.Err() != nil || !s.clients.Config.NamesTable(t.Name) || s.formerTable(t).Table == "" {
 		return nil

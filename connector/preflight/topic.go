@@ -8,7 +8,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// Topic is all that has been found out about one topic.
+// Topic is what an inspection has found out about one topic.
 type Topic struct {
 	Name string
 	// Kafka is nil if the topic does not exist.
@@ -16,15 +16,16 @@ type Topic struct {
 	// Route has the table's name as the target spells it, and Columns are the table's, if it exists.
 	Route   writer.Route
 	Columns []change.Column
-	// Positions are the stored ones and those that have been chosen, by partition, and Start says where they come from.
+	// Positions has each partition's stored position, or the first position chosen for it. Start says where they come from.
 	Positions map[int32]offsets.Position
 	Start     string
 	Findings  change.Findings
-	// Breaks are the changes to logs, by partition. LostTable says that earlier rows went to a table which is not this one.
+	// Breaks has the partitions whose logs have changed under their positions. LostTable says that earlier rows went to another
+	// table, or to one that is gone.
 	Breaks    map[int32]Break
 	LostTable bool
 	Paused    bool
-	// Marks are the suspect marks that stand. Only Inspect and Check read them.
+	// Marks are the current suspect marks. Only Inspect and Check read them.
 	Marks []notes.Mark
 	// Compactions say what compaction has removed, by partition.
 	Compactions map[int32]notes.Compaction
@@ -36,13 +37,13 @@ type Topic struct {
 	readBlock change.Finding
 }
 
-// Break is how a log has changed under its position, and the nearest offset that it has.
+// Break says how a log has changed under its position, and which of its offsets is nearest to that position.
 type Break struct {
 	Kind          offsets.Break
 	NearestOffset int64
 }
 
-// Err returns why no change of the topic can flow now, or nil.
+// Err returns the block or the outage that stops the topic, or nil.
 func (t *Topic) Err() error {
 	if fault := change.Lasting(t.Findings.Err()); fault != nil {
 		if t.Paused && len(t.Findings.Of(change.Block)) == 1 {
@@ -53,10 +54,10 @@ func (t *Topic) Err() error {
 	return t.outage
 }
 
-// Outage returns the outage, if any, that has kept the probe from finishing.
+// Outage returns the outage, if any, that left the inspection incomplete.
 func (t *Topic) Outage() error { return t.outage }
 
-// addError takes a fault as a block, and any other error as passing. It reports whether there was neither.
+// addError adds a lasting fault as a block, and keeps any other error as the outage. It ignores nil.
 func (t *Topic) addError(err error) {
 	if change.ReasonOf(err) == change.TableVanished {
 		err = Vanished(t.Name)
@@ -68,7 +69,7 @@ func (t *Topic) addError(err error) {
 	}
 }
 
-// logs returns nothing unless Kafka has described the topic in full.
+// logs returns the topic's partitions, or none unless Kafka has described all of them.
 func (t *Topic) logs() map[offsets.Partition]offsets.Log {
 	logs := map[offsets.Partition]offsets.Log{}
 	if t.Kafka != nil && t.Kafka.Err == nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// Gap is offsets for which a fetch has given no records.
+// Gap is a range of offsets for which a fetch returned no records.
 type Gap struct {
 	Route     writer.Route
 	Partition offsets.Partition
@@ -20,7 +20,7 @@ type Gap struct {
 	Offsets   kafka.Range
 	// EndOffset is the partition's end when the gap was seen.
 	EndOffset int64
-	// After is a time that the missing records are no older than.
+	// After is the earliest possible time of the missing records.
 	After time.Time
 }
 
@@ -29,7 +29,7 @@ func (g Gap) MayHideDelete(deleteRetention time.Duration) bool {
 	return !g.Route.IgnoreDeletes && time.Since(g.After) >= deleteRetention
 }
 
-// isCompacted tells compaction from an aborted transaction, whose records are still in the log.
+// isCompacted reports whether compaction made the gap. An aborted transaction also makes one, but its records are still in the log.
 func (p *Checker) isCompacted(ctx context.Context, gap Gap) (compacted bool, deleteRetention time.Duration, err error) {
 	whole, err := p.Clients.Kafka.HasEveryOffset(ctx, gap.Partition, gap.Offsets)
 	if err != nil || whole {
@@ -39,7 +39,8 @@ func (p *Checker) isCompacted(ctx context.Context, gap Gap) (compacted bool, del
 	return err == nil, deleteRetention, err
 }
 
-// JudgeGap blocks the topic if the gap can have cost a delete. Otherwise it returns, and has stored, what is known now.
+// JudgeGap blocks the topic if compaction may have removed a record that the table needs. Otherwise it stores and returns the
+// partition's updated compaction note.
 func (p *Checker) JudgeGap(ctx context.Context, gap Gap, known notes.Compaction) (notes.Compaction, error) {
 	compacted, deleteRetention, err := p.isCompacted(ctx, gap)
 	if !compacted {
@@ -74,14 +75,15 @@ func compacted(id offsets.Partition, known notes.Compaction) *change.Fault {
 		acceptLossRemedy(id.Topic))
 }
 
-// The ways in which a gap can leave a deleted row although it was in the log before the table had any.
+// The ways in which compaction can leave a deleted row in a table, even if it happened before the table's first load.
 const (
-	// Compaction goes by a key's bytes and partition, so a key's old record stays when its tombstone expires in the new place.
+	// Compaction works by key bytes within a partition. A key's old record therefore outlives a tombstone with other bytes or
+	// in another partition.
 	MovedKeys = "its keys have changed their bytes or partitions, so the log may have outdated records of deleted rows"
 	SlowLoad  = "loading it has taken longer than its tombstones last, so rows that were loaded early may have lost their deletes"
 )
 
-// JudgeEarlyGap marks the table suspect, for one of those causes, if a tombstone in the gap can have expired.
+// JudgeEarlyGap marks the table suspect if a tombstone in the gap can have expired. cause is [MovedKeys] or [SlowLoad].
 func (p *Checker) JudgeEarlyGap(ctx context.Context, gap Gap, cause string) error {
 	compacted, deleteRetention, err := p.isCompacted(ctx, gap)
 	if !compacted || !gap.MayHideDelete(deleteRetention) {
@@ -94,7 +96,7 @@ func (p *Checker) JudgeEarlyGap(ctx context.Context, gap Gap, cause string) erro
 	})
 }
 
-// readCompactions gives each topic the notes that belong to its present logs.
+// readCompactions gives each topic its compaction notes, except those of an earlier topic with the same name.
 func (s *Inspection) readCompactions(ctx context.Context) error {
 	all, err := s.clients.Notes.Compactions(ctx)
 	if reportedElsewhere(err) {
@@ -111,7 +113,7 @@ func (s *Inspection) readCompactions(ctx context.Context) error {
 	return err
 }
 
-// HarmlessCompactions returns the notes which say that compaction of all that a topic now has is no loss.
+// HarmlessCompactions returns notes which say that the table loses nothing if the topic's present records are compacted.
 func HarmlessCompactions(t *Topic) map[offsets.Partition]notes.Compaction {
 	all := map[offsets.Partition]notes.Compaction{}
 	for id, log := range t.logs() {

@@ -7,8 +7,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// EstimateOffsets says where the topics' partitions stand, from Kafka alone: at the group's committed offsets, or else
-// where a first start would put them. That is good enough to measure lag by, and never to read from.
+// EstimateOffsets estimates the positions from Kafka alone: the group's committed offsets, or else where a first start would
+// begin. Use the result to measure lag, and never to read from.
 func (p *Checker) EstimateOffsets(ctx context.Context, topics map[string]*kafka.Topic) (map[offsets.Partition]int64, error) {
 	committed, err := p.Clients.Kafka.Committed(ctx, p.Clients.Config.Kafka.Group)
 	var inherited map[offsets.Partition]int64

@@ -6,8 +6,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// adoptTopicIDs gives their topic's id to positions that an earlier release has stored while Kafka had no ids. Without it
-// they would pass for positions in any later topic of the name.
+// adoptTopicIDs adds the topic id to positions that an earlier release stored without one. Otherwise they would also match any
+// later topic with the same name.
 func (s *Inspection) adoptTopicIDs(ctx context.Context, names []string) error {
 	wanted := map[string]bool{}
 	for _, name := range names {

@@ -14,15 +14,15 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// callTimeout is how long a server may take over one topic, or over one question about all of them.
+// callTimeout bounds the calls for one topic, or one call about all topics.
 const callTimeout = 20 * time.Second
 
-// Inspection says where topics stand, and whether their logs can be read on from there.
+// Inspection has the positions and tables of some topics, and says whether their logs can be read from those positions.
 type Inspection struct {
 	Topics map[string]*Topic
 	Stored map[offsets.Partition]writer.Stored
 
-	// Deleted has the marks of the topics that a glob asks for and that are gone. Only Inspect and Check read them.
+	// Deleted has the suspect marks of deleted topics that match a glob. Only Inspect and Check read them.
 	Deleted map[string]notes.Mark
 
 	checker *Checker
@@ -30,7 +30,7 @@ type Inspection struct {
 	// all has every topic that the config asks for, and atStart those that were there when the process began.
 	all     map[string]*kafka.Topic
 	atStart map[string]bool
-	// starts are the first positions that have been chosen, and refusals say why others could not be.
+	// starts are the first positions that have been chosen. refusals has, for other topics, why none could be chosen.
 	starts   map[offsets.Partition]offsets.Position
 	refusals map[*Topic]error
 	// searchesTables allows a search through whole tables for hidden values, which only `check` can afford.
@@ -39,8 +39,8 @@ type Inspection struct {
 
 func (p *Checker) newInspection() *Inspection { return &Inspection{checker: p, clients: p.Clients} }
 
-// LoadTopics surveys topics that a worker is about to read, and stores first positions where there are none. The survey is
-// never nil, and has the stored positions as soon as they could be read.
+// LoadTopics inspects topics that a worker is about to read, and stores first positions where there are none. Even with an
+// error the result is not nil, and has the stored positions if they could be read.
 func (p *Checker) LoadTopics(ctx context.Context, topics []string, atStart map[string]bool) (*Inspection, error) {
 	s := p.newInspection()
 	s.atStart = atStart
@@ -70,7 +70,7 @@ func (p *Checker) LoadTopics(ctx context.Context, topics []string, atStart map[s
 	return s, s.markDuplicateSnapshots(ctx)
 }
 
-// Inspect surveys some topics or, if none is named, all that the config asks for. It writes nothing.
+// Inspect inspects the named topics or, if none is named, all that the config asks for. It writes nothing.
 func (p *Checker) Inspect(ctx context.Context, topics ...string) (*Inspection, error) {
 	s := p.newInspection()
 	if err := s.read(ctx); err != nil {
@@ -78,7 +78,7 @@ func (p *Checker) Inspect(ctx context.Context, topics ...string) (*Inspection, e
 	}
 	all := s.assumeStartNow()
 	if len(topics) == 0 {
-		topics = slices.Concat(all, p.Clients.Config.Kafka.NamedTopics()) // one that is named and missing is a block
+		topics = slices.Concat(all, p.Clients.Config.Kafka.NamedTopics()) // a named topic that is missing gets a block
 	}
 	err := s.inspect(ctx, topics)
 	s.noteRefusals()
@@ -88,7 +88,7 @@ func (p *Checker) Inspect(ctx context.Context, topics ...string) (*Inspection, e
 	return s, s.readMarks(ctx)
 }
 
-// assumeStartNow has the survey see topics as a worker would that started now, and returns their names.
+// assumeStartNow treats all topics as present at the start, as a worker that started now would. It returns their names.
 func (s *Inspection) assumeStartNow() []string {
 	s.atStart = map[string]bool{}
 	for name := range s.all {
@@ -97,7 +97,7 @@ func (s *Inspection) assumeStartNow() []string {
 	return slices.Collect(maps.Keys(s.all))
 }
 
-// read takes the positions before the logs, so that a log which only grows can never look too short.
+// read loads the positions before the logs. In the other order a position could be past the end of the log as it was read.
 func (s *Inspection) read(ctx context.Context) (err error) {
 	s.Stored, err = s.clients.Target.Positions.Load(ctx)
 	if err != nil {
@@ -107,7 +107,7 @@ func (s *Inspection) read(ctx context.Context) (err error) {
 	return err
 }
 
-// inspect writes nothing.
+// inspect checks the named topics' logs, finds their tables and chooses first positions. It writes nothing.
 func (s *Inspection) inspect(ctx context.Context, names []string) error {
 	s.list(names)
 	if err := s.readCompactions(ctx); err != nil {
@@ -143,7 +143,7 @@ func (s *Inspection) list(names []string) {
 	}
 }
 
-// checkLogs looks at every partition of a topic, whoever owns it, so that all workers block alike.
+// checkLogs checks every partition of a topic, whichever worker has it, so that all workers reach the same block.
 func (s *Inspection) checkLogs(ctx context.Context) error {
 	sameTopic := map[offsets.Partition]offsets.Position{}
 	for _, t := range s.Topics {

@@ -15,7 +15,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// A sample takes this many offsets from each end of what a partition has left, and keeps this many shapes.
+// A sample reads this many offsets in each window of a partition, and keeps this many shapes.
 const (
 	sampledOffsets = 16
 	sampledShapes  = 8
@@ -23,15 +23,15 @@ const (
 
 // sample is what a few of a topic's records show.
 type sample struct {
-	// shapes are those of the sampled records that are still to be applied, oldest first, and then the newest of all.
+	// shapes are those of the sampled records that have yet to be applied, oldest first. The newest shape of all comes last.
 	shapes []seenShape
 	// findings are about the records that are still to be applied.
 	findings     change.Findings
 	truncates    bool
 	sourceTables []SourceTableID
-	// skipped counts the records that are about no row.
+	// records counts all sampled records, and skipped those that change no row.
 	records, skipped int
-	// notices counts those of them that are Debezium's own, such as heartbeats.
+	// notices counts the skipped records that are Debezium's own messages, such as heartbeats.
 	notices int
 
 	decoder *decode.Decoder
@@ -44,7 +44,7 @@ type seenShape struct {
 	version uint64
 }
 
-// window chooses offsets of a partition.
+// window chooses the offsets to sample in a partition.
 type window func(t *Topic, number int32) kafka.Range
 
 func following(t *Topic, number int32, from int64) kafka.Range {
@@ -62,7 +62,7 @@ func newestRecords(t *Topic, number int32) kafka.Range {
 	return following(t, number, t.Kafka.StableOffsets[number]-sampledOffsets)
 }
 
-// sample takes every record for one that is still to be applied, unless its topic's positions say otherwise.
+// sample decodes the records in some windows of each partition. If a topic has no positions, all its records count as not yet applied.
 func (p *Checker) sample(ctx context.Context, topics map[string]*Topic, windows ...window) (map[string]*sample, error) {
 	samples := map[string]*sample{}
 	for name, t := range topics {
@@ -151,7 +151,8 @@ func (s *sample) addFault(record *kgo.Record, fault *change.Fault, isDeadLetter 
 	}
 }
 
-// showsColumns is false of a delete whose shape is made of its key, or guessed from values that may be invented.
+// showsColumns reports whether a change's shape can be trusted to have the source's columns. A delete's cannot if it has only
+// the key, or types inferred from placeholder values.
 func showsColumns(c *change.Change) bool {
 	if c.Op == change.Upsert && !c.SoftDelete {
 		return !c.Shape.KeyOnly

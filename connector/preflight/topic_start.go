@@ -11,7 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// What [Topic.Start] says, beside kafka.start_from's group:NAME.
+// The values of [Topic.Start]. It can also be group:NAME, from kafka.start_from.
 const (
 	startStored   = "position"
 	startEarliest = "earliest"
@@ -50,7 +50,7 @@ func (s *Inspection) chooseStarts(ctx context.Context) error {
 	return nil
 }
 
-// storeStarts runs before any record is read. A blocked topic is not started, unless `latest` has fixed its start.
+// storeStarts stores the first positions, before any record is read. It leaves out a blocked topic, unless that starts at `latest`.
 func (s *Inspection) storeStarts(ctx context.Context) (err error) {
 	maps.DeleteFunc(s.starts, func(id offsets.Partition, _ offsets.Position) bool {
 		t := s.Topics[id.Topic]
@@ -73,7 +73,8 @@ func (s *Inspection) storeStarts(ctx context.Context) (err error) {
 	return nil
 }
 
-// noteRefusals passes over a topic that another worker has started meanwhile: rows in its table are no objection.
+// noteRefusals adds each refusal to its topic, unless another worker has started the topic meanwhile. That worker's rows are
+// then no reason to block.
 func (s *Inspection) noteRefusals() {
 	for t, refusal := range s.refusals {
 		if len(s.unstarted(t.Name)) > 0 {
@@ -92,8 +93,8 @@ func (s *Inspection) unstarted(topic string) map[offsets.Partition]offsets.Log {
 	return logs
 }
 
-// latestStarts applies `latest` once in a group's life, to the topics that are there at its first start. Applied to a
-// topic that appears later, it would pass over records that nobody meant to skip.
+// latestStarts applies `latest` only at a group's first start, to the topics that exist then. For a topic that appears later,
+// it would skip records that nobody meant to skip.
 func (s *Inspection) latestStarts() map[offsets.Partition]offsets.Position {
 	starts := map[offsets.Partition]offsets.Position{}
 	if s.clients.Config.Kafka.StartFrom == startLatest && len(s.Stored) == 0 {
@@ -123,7 +124,8 @@ func (s *Inspection) inheritedOffsets(ctx context.Context) (map[offsets.Partitio
 	return nil, nil
 }
 
-// chooseFor picks the beginning of the log where the config says so or where that is plainly right, and asks otherwise.
+// chooseFor chooses a topic's first positions: the inherited offsets, or else the beginning of the log. It blocks if that may
+// be wrong and the config has not asked for it.
 func (s *Inspection) chooseFor(
 	ctx context.Context, t *Topic, inherited map[offsets.Partition]int64,
 ) (map[offsets.Partition]offsets.Position, error) {

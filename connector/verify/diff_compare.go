@@ -10,7 +10,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// compare asks the table what it has under the keys of some states.
+// compare reads the table's rows for some states, and sets each state's found.
 func (t *topic) compare(ctx context.Context, states []*state) error {
 	if err := t.widen(ctx, states); err != nil {
 		return err

@@ -11,9 +11,9 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// A row that agrees with the newest record of its key is right. One that differs may be right too, and newer than all
-// that the log still shows: a key moves when its bytes change or the topic gains partitions, and then retention and
-// compaction can remove its newer records and leave an older one. So a difference counts only with a proof.
+// A row that matches the newest record of its key is right. A row that differs may be right too, and newer than anything left
+// in the log: a key moves when its bytes change or the topic gains partitions, and retention or compaction can then remove its
+// newer records and keep an older one. So a difference is reported only if the log proves it.
 
 const snapshotAgain = "if the row is wrong, take a new snapshot (docs/snapshots.md)"
 
@@ -26,13 +26,12 @@ var (
 		"let a worker apply a record that is without them; "+snapshotAgain)
 )
 
-// isUnexplained reports whether a doubt is about a difference that will stay, and that nothing which was done to the
-// table accounts for.
+// isUnexplained reports whether a key was skipped with a lasting difference that no reset, prune or similar action explains.
 func isUnexplained(reason error) bool {
 	return slices.Contains([]error{errUnordered, errExpired, errCompacted, errOtherKeys, errRenamed}, reason)
 }
 
-// whyUnproven says why the log does not prove that a state which differs is its key's newest, or returns nil.
+// whyUnproven says why the log does not prove that a state is its key's newest, or returns nil if it does.
 func (t *tracker) whyUnproven(s *state) error {
 	if err := t.topic.history.whyOutdated(s); err != nil || t.topic.route.Mode == change.AppendMode {
 		return err
@@ -55,17 +54,17 @@ func (t *tracker) whyUnproven(s *state) error {
 	return nil
 }
 
-// survivesCompaction reports whether a later record of the key would have left a trace. Compaction keeps the last record
-// of each key's bytes in each partition, unless that is a tombstone.
+// survivesCompaction reports whether a later record of the key would still be visible despite compaction. Compaction keeps the
+// last record for each Kafka key in each partition, unless that is a tombstone.
 func (t *tracker) survivesCompaction(s *state) bool {
 	furthest := t.ahead
 	if furthest.distanceTo(t.cursor.at) > 0 {
 		furthest = t.cursor
 	}
 	if s.binding.source.KeyedByRow {
-		return false // a record may have been replaced by one of another row
+		return false // different rows can share a Kafka key, and so compact each other away
 	}
-	// Had a worker applied a tombstone, the row would be gone.
+	// If a worker had applied a later tombstone, the row would be gone.
 	hardDeletes := t.topic.route.Mode != change.SoftDeleteMode && !t.topic.route.IgnoreDeletes
 	if hardDeletes && s.found.Rows > 0 && s.oldest == s.timedRecord && !furthest.hasGapBeyond(t.now) {
 		return true
@@ -82,7 +81,7 @@ func (r *logCursor) hasGapBeyond(stored positions) bool {
 	return false
 }
 
-// keysHaveStayed reports whether all keys have kept their bytes and their partitions since a state's basis.
+// keysHaveStayed reports whether all keys have kept their bytes and their partitions since a state's oldest record.
 func (r *logCursor) keysHaveStayed(s *state) bool {
 	for _, gap := range r.gaps {
 		if gap.millis == unknownMillis {
@@ -95,13 +94,13 @@ func (r *logCursor) keysHaveStayed(s *state) bool {
 	if len(r.at) == 1 {
 		return true
 	}
-	// Partitions are added at the end. The basis itself must be in its place too.
+	// The last partition is the newest, so it must predate the record. No record from that one on may be misplaced.
 	newest, exists := r.first[int32(len(r.at)-1)]
 	fromOldest := timedRecord{recordID{s.oldest.Partition, s.oldest.Offset - 1}, s.oldest.millis}
 	return exists && newest.millis <= s.oldest.millis && !r.misplaced.mayFollow(fromOldest)
 }
 
-// skipUnproven gives a doubt to each state whose difference has no proof.
+// skipUnproven gives a skipReason to each state whose difference the log does not prove.
 func (t *tracker) skipUnproven(ctx context.Context, states []*state) error {
 	var beforeGap []*state
 	for _, s := range filter(states, (*state).differs) {
@@ -117,8 +116,8 @@ func (t *tracker) skipUnproven(ctx context.Context, states []*state) error {
 	return retryOutage(ctx, func(ctx context.Context) error { return t.requireInLog(ctx, beforeGap) })
 }
 
-// requireInLog reads the states' records again. Compaction removes a key's oldest records first, so one that it has
-// removed since it was read may have taken later ones along, which had yet to be read.
+// requireInLog skips the states whose records are no longer in the log. If compaction has removed a record since it was read,
+// it may also have removed later records of the key before they could be read.
 func (t *tracker) requireInLog(ctx context.Context, states []*state) error {
 	now, err := t.topic.describeInKafka(ctx)
 	if err != nil {

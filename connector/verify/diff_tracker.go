@@ -10,22 +10,22 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// tracker keeps the states of some keys up with the stored positions, while workers move those.
+// tracker keeps some keys' states up to date while workers move the stored positions.
 //
-// A difference holds if no record of its key lies between the positions that its state was read up to, and the furthest
-// that the table can have got by the time that it was asked. So the table is asked first, and the positions after.
+// A difference is real if its key has no record between the positions that its state was read to and the furthest point that
+// the table could have reached when it was compared. So the table is always read first, and the positions afterwards.
 type tracker struct {
 	topic  *topic
 	states map[string]*state
 	// cursor has reached the positions in now.
 	cursor *logCursor
 	now    positions
-	// ahead has read on beyond the positions. pending has the last records that it has found of each key.
+	// ahead has read beyond the positions. pending has the last offsets that it has found there for each key.
 	ahead   *logCursor
 	pending map[*state]map[pendingKind]int64
 }
 
-// pendingKind tells apart the records of a key that lie beyond the positions.
+// pendingKind groups a key's records that lie beyond the positions.
 type pendingKind struct {
 	partition int32
 	deletes   bool
@@ -42,7 +42,8 @@ func (t *tracker) track(states []*state) {
 	}
 }
 
-// catchUp returns the states that have changed.
+// catchUp folds in the records that workers have applied since the last call, and looks ahead for pending ones. It returns the
+// states that have changed.
 func (t *tracker) catchUp(ctx context.Context) (touched map[*state]bool, err error) {
 	var horizon positions
 	err = retryOutage(ctx, func(ctx context.Context) (err error) {
@@ -84,9 +85,9 @@ func (t *tracker) catchUp(ctx context.Context) (touched map[*state]bool, err err
 	})
 }
 
-// readPositions sets w.now and w.past, and returns how far the table's rows can be: as far as they were before a rewind
-// or, in a target that stores its positions after its rows, anywhere in the log. So can a record be that has replaced an
-// applied one by compaction.
+// readPositions refreshes t.now and the topic's history, and returns the furthest offsets that the table's rows can reflect.
+// Those are the positions, or their values before a rewind. They are the ends of the log if the target stores positions after
+// rows, or if compaction may have replaced an applied record with a later one.
 func (t *tracker) readPositions(ctx context.Context) (horizon positions, err error) {
 	stored, err := t.topic.clients.Target.Positions.Load(ctx)
 	if err != nil {
@@ -104,7 +105,7 @@ func (t *tracker) readPositions(ctx context.Context) (horizon positions, err err
 	if err != nil {
 		return nil, err
 	}
-	// After the positions, since a command stores what it does before it changes them.
+	// Read the history after the positions, since a command records itself before it moves them.
 	t.topic.history, err = t.topic.readHistory(ctx)
 	if err != nil {
 		return nil, err
@@ -119,8 +120,8 @@ func (t *tracker) readPositions(ctx context.Context) (horizon positions, err err
 	return horizon, nil
 }
 
-// isPending reports whether a record beyond the positions may have changed a key's row. Only a delete can have made it
-// missing. A row that is put back loses to the others, unless they are in another partition or a rewind replays them.
+// isPending reports whether a record beyond the positions may have changed a key's row. For a missing row, a pending upsert
+// does not count if it will overwrite the repair. That is so in the same partition, unless a rewind is being replayed.
 func (t *tracker) isPending(s *state) bool {
 	for kind, offset := range t.pending[s] {
 		position := t.now[kind.partition]
@@ -132,7 +133,7 @@ func (t *tracker) isPending(s *state) bool {
 	return t.ahead.hasTruncateBeyond(t.cursor)
 }
 
-// A worker is given these rounds to store the positions of what it has written.
+// A worker gets these rounds to store the positions of the rows that it has written.
 const (
 	confirmRounds = 8
 	confirmPause  = 400 * time.Millisecond
@@ -141,8 +142,8 @@ const (
 var errStillChanging = change.Blocking("the key keeps changing, or has records beyond the stored position",
 	"try again when a worker has caught up")
 
-// confirm takes states that have just been compared. Those that differ afterwards differ for certain, and only they
-// are watched any longer.
+// confirm takes states that have just been compared, and rules out the differences that running workers explain. The states
+// that still differ afterwards are certainly wrong, and only they stay tracked.
 func (t *tracker) confirm(ctx context.Context, states []*state) error {
 	for round := 1; ; round++ {
 		states = filter(states, (*state).differs)

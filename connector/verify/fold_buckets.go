@@ -11,7 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// keyRange is the keys whose hashes lie in a range. A log is read once for each share.
+// keyRange is the keys whose hashes lie in a range. If the spill folder cannot hold all keys, the log is read once for each range.
 type keyRange struct{ first, last uint64 }
 
 var (
@@ -26,7 +26,7 @@ func (s keyRange) has(key []byte) bool {
 	return s.first <= hash && hash <= s.last
 }
 
-// split returns shares that should each fit twice, given how much of the log has filled the room.
+// split divides a range that filled the spill folder after read of total records. Each part should fill at most half of it.
 func (s keyRange) split(total, read int64) (parts []keyRange, err error) {
 	const mostReadings = 1024
 	count := uint64(2*total/max(read, 1) + 1)
@@ -41,11 +41,11 @@ func (s keyRange) split(total, read int64) (parts []keyRange, err error) {
 	return parts, nil
 }
 
-// buckets sort states by the hash of their keys, on disk if need be, so that each can be folded in memory.
+// buckets partitions states by the hash of their keys, on disk if need be, so that each bucket can be folded in memory.
 type buckets struct {
 	topic *topic
 	store *spill.Store
-	// combine takes a key's next state into the one so far.
+	// combine folds a key's next state into its state so far.
 	combine   func(s, next *state)
 	seed      maphash.Seed
 	logs      [64]*spill.Log
@@ -67,7 +67,7 @@ func (b *buckets) close() {
 	}
 }
 
-// In a log, a state is these words, and then the five parts whose sizes come first.
+// A state is stored as these varints, followed by the five byte strings whose sizes are the first five.
 const (
 	keySizeWord = iota
 	rowSizeWord
@@ -125,14 +125,14 @@ func (b *buckets) add(s *state) error {
 func (b *buckets) spill() error {
 	for _, log := range b.logs {
 		if err := log.Spill(); err != nil {
-			return errors.Join(spill.ErrFull, err) // a full disk too is met with smaller shares
+			return errors.Join(spill.ErrFull, err) // treat a full disk like the limit: the caller splits the key range
 		}
 	}
 	b.heldBytes = 0
 	return nil
 }
 
-// each shows a log's states in order. Each is valid only during the call.
+// each calls visit with a log's states in order. A state is valid only during the call.
 func (b *buckets) each(log *spill.Log, visit func(*state) error) error {
 	reader, at := log.NewReader(), int64(0)
 	var s state
@@ -185,7 +185,7 @@ func (b *buckets) decode(words [headWords]uint64, body []byte) state {
 
 var errBucketTooLarge = errors.New("the bucket's keys do not fit in memory")
 
-// fold hands over the newest state of each key in a bucket, and empties that.
+// fold calls take with the newest state of each key in a bucket, and empties the bucket.
 func (b *buckets) fold(index int, take func(*state) error) error {
 	log := b.logs[index]
 	defer log.Close()
@@ -220,7 +220,7 @@ func (b *buckets) fold(index int, take func(*state) error) error {
 
 func (b *buckets) foldInParts(log *spill.Log, take func(*state) error) error {
 	if b.topic.clients.Config.Spill.Threshold >= 0 {
-		if err := b.spill(); err != nil { // the parts need its memory
+		if err := b.spill(); err != nil { // free the memory for the smaller buckets
 			return err
 		}
 	}

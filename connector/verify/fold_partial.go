@@ -11,25 +11,25 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// Under `absent: keep` each record has some of its row's columns. A state collects the others from its key's earlier
-// records, and gets a shape that has them all only when it is about to be compared.
+// Under `absent: keep` a record may have only some of its row's columns. A state collects the other columns from its key's
+// earlier records. Just before it is compared, it gets a wider shape that has them all.
 
 var errLostParts = change.Blocking("the key's rows are partial, and the log does not tell all of their columns",
 	"send the whole row again; if it is right as it is, discard its dead letter")
 
-// earlierParts is what a key's earlier records add to a partial row. It is zero if there are none.
+// earlierParts is what a key's earlier records add to a partial row. It is the zero value if there are none.
 type earlierParts struct {
-	// cells are those of the columns that the state lacks, in the order of their names.
+	// cells are for the columns that the state's own shape lacks, sorted by name.
 	cells []earlierCell
-	// first is the record that the parts begin with. If isDelete, there is nothing before them.
+	// first is the earliest of the records. If it is a delete, isDelete is set, and no record before it matters.
 	first    recordID
 	exist    bool
 	isDelete bool
-	// hasGap says that some record between them could not be taken in.
+	// hasGap says that some record after first could not be folded in.
 	hasGap bool
 }
 
-// earlierCell is a field of the column at an index in a binding's shape.
+// earlierCell is one encoded value from an earlier record. Its column is at index in the binding's shape.
 type earlierCell struct {
 	binding *binding
 	index   int
@@ -76,7 +76,7 @@ func partsBefore(next, earlier *state) earlierParts {
 
 func (s *state) hasOwn(column string) bool { return indexOf(s.binding.shape.Columns, column) >= 0 }
 
-// widen takes the earlier cells of partial rows into the rows themselves.
+// widen merges the earlier cells of partial rows into the rows themselves.
 func (t *topic) widen(ctx context.Context, states []*state) error {
 	for _, s := range states {
 		cells := s.before.cells
@@ -104,7 +104,7 @@ func (t *topic) widen(ctx context.Context, states []*state) error {
 	return nil
 }
 
-// endOfRow is where more columns go, since the one for soft deletes stays last.
+// endOfRow returns the index at which to add columns. The soft delete column must stay last.
 func endOfRow(shape *change.Shape) int {
 	if shape.Mode == change.SoftDeleteMode {
 		return len(shape.Columns) - 1
@@ -133,8 +133,9 @@ func (t *topic) widenedBinding(ctx context.Context, narrow *binding, cells []ear
 	return wide, err
 }
 
-// hasAllParts reports whether a partial row that the table lacks can be made from its state. Had the key had a row before
-// a record that was never applied, the table would have that.
+// hasAllParts reports whether a missing row can be rebuilt from a partial state. Its records must start after a delete, or in a
+// log that has lost nothing, or at a record that was never applied: any row from before such a record would still be in the
+// table.
 func (t *tracker) hasAllParts(s *state) bool {
 	first := s.recordID
 	if s.before.exist {
@@ -144,7 +145,7 @@ func (t *tracker) hasAllParts(s *state) bool {
 	return !s.before.hasGap && !s.elsewhere.exists && (s.before.isDelete || isLogWhole || t.topic.unapplied[first])
 }
 
-// accountsFor reports whether a state tells what has become of each column that a claim's record writes.
+// accountsFor reports whether a state has the newest value of each column that an item's record writes.
 func (s *state) accountsFor(c *replayItem) bool {
 	deletedSince := s.before.isDelete && s.before.first.Partition == c.Partition.Number && s.before.first.Offset > c.Offset
 	if !s.binding.isPartial || s.deleted() || deletedSince {

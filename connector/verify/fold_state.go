@@ -11,40 +11,41 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// state is how a record leaves a key. A cell that is still unchanged after folding is one that the log does not tell.
+// state is what the row of one key should be after a record. A cell that is still unchanged after folding has no value anywhere
+// in the log.
 type state struct {
 	chunk.Step
 	timedRecord
 	binding *binding
 	version uint64
-	// source is the record's place in the source's log, if the topic has several partitions.
+	// source is the record's position in the source's log. It is set only if the topic has several partitions.
 	source      change.SourcePosition
 	sourceTable string
 	// truncatedAt is the version of the last truncate that the state takes into account.
 	truncatedAt uint64
-	// recordKey is the hash of the record's own key.
+	// recordKey is the hash of the record's Kafka key.
 	recordKey uint64
-	// oldest is the oldest record that the row has cells from, and basisFormat that of its key.
+	// oldest is the oldest record that the row has cells from, and oldestKeyFormat is the format of that record's key.
 	oldest          timedRecord
 	oldestKeyFormat uint64
-	// startsAnew says that the basis takes no cell from the key's earlier rows. It follows a record that cannot be read,
-	// or is an insert, whose unchanged cells are those of another key's row.
+	// startsAnew says that the oldest record must not take unchanged cells from the key's earlier records. Either it follows an
+	// unreadable record, or it is an insert, whose unchanged cells belong to the row's previous key.
 	startsAnew bool
 	// isOldKey says that the record deletes the row because its key changes.
 	isOldKey bool
-	// rowOptional says that only soft deletes are known of the key, which make no row.
+	// rowOptional says that the key has only soft deletes, which do not create a row. So a missing row is no difference.
 	rowOptional bool
 	elsewhere   otherPartitions
 	// before is what the key's earlier records add to a partial row.
 	before earlierParts
 
-	// found is what the table had when it was last asked. doubt says why the key cannot be judged, and failure why its
-	// state could not be written.
+	// found is what the table had at the last comparison. skipReason says why the key cannot be verified, and writeError why
+	// its repair failed.
 	found                  writer.Found
 	skipReason, writeError error
 }
 
-// otherPartitions is the latest that is known of a key's records in the partitions that it has left.
+// otherPartitions has the latest timestamp and source position of a key's records in partitions other than its state's.
 type otherPartitions struct {
 	exists bool
 	millis int64
@@ -55,7 +56,8 @@ func (r otherPartitions) with(s *state) otherPartitions {
 	return otherPartitions{true, max(r.millis, offsets.MillisOf(s.version)), max(r.change, s.source.Change)}
 }
 
-// isOrderUncertain reports whether another partition's record may be later than the basis, by the clock or by the source.
+// isOrderUncertain reports whether a record in another partition may be later than the state's oldest, by timestamp or by
+// source position.
 func (s *state) isOrderUncertain() bool {
 	r := s.elsewhere
 	switch {
@@ -73,24 +75,24 @@ func (s *state) precedes(other *state) bool {
 	return cmp.Or(cmp.Compare(s.millis, other.millis), s.source.Compare(other.source), cmp.Compare(s.Partition, other.Partition)) < 0
 }
 
-// id is what all of a key's states have in common.
+// id identifies the key. It is the same for all of the key's states.
 func (s *state) id() []byte { return s.binding.idOf(s.Key) }
 
-// stateBytes is about what a state takes beside its key and row, with its share of maps and lists.
+// stateBytes estimates a state's memory apart from its key and row, including its entries in maps and lists.
 const stateBytes = 544
 
 func (s *state) size() int { return stateBytes + 2*len(s.Key) + len(s.Row) + s.before.size() }
 
 func (s *state) deleted() bool { return len(s.Row) == 0 }
 
-// clone returns a state that has its own bytes.
+// clone returns a copy that does not share the key's or the row's bytes.
 func (s *state) clone() *state {
 	own := *s
 	own.Key, own.Row = bytes.Clone(s.Key), bytes.Clone(s.Row)
 	return &own
 }
 
-// fold takes in another state of the key, and reports whether that was newer. Those of one partition come in order.
+// fold merges another state of the same key into s, and reports whether that one was newer. States of one partition must come in order.
 func (s *state) fold(next *state) bool {
 	moves := next.Partition != s.Partition
 	if moves && next.precedes(s) {
@@ -107,7 +109,7 @@ func (s *state) fold(next *state) bool {
 	if moves {
 		s.elsewhere = s.elsewhere.with(&earlier)
 	}
-	// Other partitions are read in no order with this one, so what they have given so far may not be their last.
+	// Never take cells from another partition. Partitions are read in no common order, so its state so far may not be its last.
 	inherits := !moves && !next.startsAnew && !earlier.deleted() && (next.SoftDelete || (!earlier.SoftDelete && next.IsPartial()))
 	if !inherits {
 		s.Row = append(earlier.Row[:0], next.Row...)
@@ -128,7 +130,8 @@ func (s *state) fields() (fields []chunk.Field) {
 	return fields
 }
 
-// merge returns a row of the shape of one of two states, with each cell from the newer one if that has it.
+// merge returns a row in the shape of into, which is the binding of one of the two states. Each cell comes from the newer state
+// if that has a value.
 func merge(into *binding, newer, older *state) (row []byte) {
 	states, fields := [...]*state{newer, older}, [...][]chunk.Field{newer.fields(), older.fields()}
 	for i, column := range into.shape.Columns {
@@ -147,7 +150,7 @@ func merge(into *binding, newer, older *state) (row []byte) {
 	return row
 }
 
-// set puts a field in place of one of the row's.
+// set replaces one field of the row.
 func (s *state) set(index int, field chunk.Field) {
 	fields := s.fields()
 	fields[index] = field
@@ -164,7 +167,7 @@ func (s *state) truncate(version uint64) {
 	s.SoftDelete = true
 }
 
-// kind says how what was found differs from the state, if it does.
+// kind says how the table's row differs from the state, or returns "".
 func (s *state) kind() Kind {
 	switch {
 	case s.deleted() && s.found.Rows > 0:
@@ -187,7 +190,7 @@ func (s *state) differsIn(column string) bool {
 
 func (s *state) differs() bool { return s.skipReason == nil && s.kind() != "" }
 
-// stateList is a list of states that knows its size.
+// stateList is a list of states that tracks their memory.
 type stateList struct {
 	states []*state
 	bytes  int
@@ -211,7 +214,7 @@ func filter(states []*state, test func(*state) bool) (kept []*state) {
 	return kept
 }
 
-// groupBy splits states by something that they have.
+// groupBy groups states by the value that of returns.
 func groupBy[K comparable](states []*state, of func(*state) K) map[K][]*state {
 	all := map[K][]*state{}
 	for _, s := range states {

@@ -11,25 +11,25 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// recordID is where a record is in its topic.
+// recordID locates a record in its topic.
 type recordID struct {
 	Partition int32
 	Offset    int64
 }
 
-// timedRecord is a record's place and timestamp.
+// timedRecord is a record's location and timestamp.
 type timedRecord struct {
 	recordID
 	millis int64
 }
 
-// unknownMillis is the time of a loss that no record has followed so far.
+// unknownMillis is the timestamp of missing records until a later record gives them an upper bound.
 const unknownMillis = math.MaxInt64
 
-// lastSeen has, by partition, the last time that something was seen.
+// lastSeen has the last record of some kind in each partition.
 type lastSeen map[int32]timedRecord
 
-// mayFollow reports whether one of them can be later than a record.
+// mayFollow reports whether any of these records can be later than the given one.
 func (all lastSeen) mayFollow(record timedRecord) bool {
 	for number, last := range all {
 		if (number == record.Partition && last.Offset > record.Offset) || (number != record.Partition && last.millis >= record.millis) {
@@ -39,7 +39,7 @@ func (all lastSeen) mayFollow(record timedRecord) bool {
 	return false
 }
 
-// byFormat has where records were last seen, by the format of their keys. Format 0 is an unknown one.
+// byFormat has the last records for each key format. Format 0 means unknown.
 type byFormat map[uint64]lastSeen
 
 func (b byFormat) add(format uint64, at timedRecord) {
@@ -49,7 +49,7 @@ func (b byFormat) add(format uint64, at timedRecord) {
 	b[format][at.Partition] = at
 }
 
-// otherMayFollow reports whether a record of another format can be later than a state's basis.
+// otherMayFollow reports whether a record with another key format can be later than a state's oldest record.
 func (b byFormat) otherMayFollow(s *state) bool {
 	for format, seen := range b {
 		if format != s.oldestKeyFormat && seen.mayFollow(s.oldest) {
@@ -67,28 +67,30 @@ func (b byFormat) clone() byFormat {
 	return own
 }
 
-// logCursor is how far a log has been read, and what the records so far mean for keys that they do not name.
+// logCursor is how far a topic has been read. It also remembers what affects keys beyond a record's own, such as gaps,
+// truncates and unreadable records.
 type logCursor struct {
 	at positions
 	// first has each partition's first record.
 	first lastSeen
-	// expired are the records that were gone from the beginning of a partition, and gaps those missing further on.
+	// expired has the last offset that is gone from the start of each partition, and gaps the last one missing after that.
 	expired, gaps lastSeen
-	// formats are the records that were read, and misplaced those that Kafka's partitioner would put elsewhere today.
+	// formats has the last records that were read, and misplaced the last that Kafka's partitioner would put in another
+	// partition today.
 	formats   byFormat
 	misplaced lastSeen
-	// missingColumns are the applied records with columns that the table lacks, and that workers have not seen the source lose.
+	// missingColumns has the last applied records with a column that the table lacks, unless workers have seen the source drop it.
 	missingColumns lastSeen
 
-	// truncatedAt has the version of each source table's last truncate, in a topic of one partition. In other topics
-	// truncates are unordered. Those that the config ignores are apart.
+	// truncatedAt has the version of each source table's last truncate, if the topic has one partition. Otherwise truncates are
+	// in unorderedTruncates. ignoredTruncates has those that the config ignores.
 	truncatedAt                          map[string]uint64
 	unorderedTruncates, ignoredTruncates lastSeen
 
-	// unreadable has, by the hash of its key's bytes, each record that could not be read and is the last with that key.
-	// A worker may have been able to, so the key's state is not known.
+	// unreadable has, by the hash of the Kafka key, each unreadable record that is the last with its key. A worker may have
+	// been able to read it, so the key's state is unknown.
 	unreadable map[uint64]recordID
-	// unexplained are the unreadable records that are not known to have been skipped or set aside.
+	// unexplained has the last unreadable records that are neither skipped nor dead letters.
 	unexplained byFormat
 
 	records, unreadableCount int64
@@ -99,7 +101,7 @@ var recordKeySeed = maphash.MakeSeed()
 
 func hashKey(record *kgo.Record) uint64 { return maphash.Bytes(recordKeySeed, record.Key) }
 
-// newCursor stands at the beginning of the log.
+// newCursor returns a cursor at the beginning of the log.
 func (t *topic) newCursor() *logCursor {
 	r := &logCursor{
 		at: positions{}, first: lastSeen{}, expired: lastSeen{}, gaps: lastSeen{}, formats: byFormat{}, misplaced: lastSeen{},
@@ -137,7 +139,7 @@ func (r *logCursor) distanceTo(ends positions) (count int64) {
 	return count
 }
 
-// skipTo takes a partition on to an offset, without a record.
+// skipTo moves a partition forward to an offset, and records the offsets between as a gap.
 func (r *logCursor) skipTo(partition int32, offset int64) {
 	position := r.at[partition]
 	if offset > position.NextOffset {
@@ -146,7 +148,7 @@ func (r *logCursor) skipTo(partition int32, offset int64) {
 	}
 }
 
-// advance takes a partition past a record. It returns the record's place, with the latest time of the partition so far.
+// advance moves a partition past a record. It returns the record's location with the partition's highest timestamp so far.
 func (r *logCursor) advance(record *kgo.Record) timedRecord {
 	number := record.Partition
 	r.skipTo(number, record.Offset)
@@ -165,7 +167,7 @@ func (r *logCursor) advance(record *kgo.Record) timedRecord {
 	return reached
 }
 
-// lastTruncate returns the version of the last truncate of a source table. Records that name none are of any.
+// lastTruncate returns the version of a source table's last truncate. An empty name matches every table.
 func (r *logCursor) lastTruncate(sourceTable string) (last uint64) {
 	for name, version := range r.truncatedAt {
 		if name == sourceTable || name == "" || sourceTable == "" {
@@ -175,7 +177,7 @@ func (r *logCursor) lastTruncate(sourceTable string) (last uint64) {
 	return last
 }
 
-// hasTruncateBeyond reports whether the trail has met a truncate that a shorter one has not.
+// hasTruncateBeyond reports whether this cursor has passed a truncate that a cursor behind it has not.
 func (r *logCursor) hasTruncateBeyond(shorter *logCursor) bool {
 	for number, truncate := range r.unorderedTruncates {
 		if truncate.Offset >= shorter.at[number].NextOffset {
@@ -192,7 +194,8 @@ var (
 		"change the row at the source")
 )
 
-// applyLaterRecords applies to a key's newest state what has followed it in the log. It reports whether that is news.
+// applyLaterRecords applies later truncates and unreadable records to a key's newest state. It reports whether a truncate has
+// changed the state.
 func (r *logCursor) applyLaterRecords(s *state) (changed bool) {
 	if record, found := r.unreadable[s.recordKey]; found && (record.Partition != s.Partition || record.Offset > s.Offset) {
 		s.skipReason = errAfterUnreadable

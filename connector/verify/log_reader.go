@@ -23,7 +23,7 @@ type reader struct {
 	cursor      *logCursor
 	streams     map[int32]*decode.Stream
 	partitioner kgo.TopicPartitioner
-	// sources has the last source position that each partition has had, which stands in for a tombstone's.
+	// sources has each partition's last source position. A tombstone has none of its own, and uses that.
 	sources     map[int32]change.SourcePosition
 	sourceTable lastSourceTable
 	intake      intake.Reader
@@ -31,7 +31,7 @@ type reader struct {
 	state       state
 }
 
-// lastSourceTable spares the records of one table the work of joining its name.
+// lastSourceTable caches a source table's full name, so that it is not built again for every record.
 type lastSourceTable struct{ database, schema, table, name string }
 
 func (l *lastSourceTable) of(o *change.Origin) string {
@@ -56,7 +56,7 @@ func (t *topic) rangesTo(cursor *logCursor, ends positions) map[offsets.Partitio
 	return ranges
 }
 
-// read takes a trail on to the ends, and shows visit the state in which each record leaves a key. That is valid only
+// read advances a cursor to the ends, and calls visit with the state that each record gives its key. A state is valid only
 // during the call.
 func (t *topic) read(ctx context.Context, cursor *logCursor, ends positions, visit func(*state) error) error {
 	r, ranges := t.newReader(cursor), t.rangesTo(cursor, ends)
@@ -64,7 +64,7 @@ func (t *topic) read(ctx context.Context, cursor *logCursor, ends positions, vis
 	if err != nil {
 		return err
 	}
-	for number, end := range ends { // the last offsets may be a hole
+	for number, end := range ends { // the last offsets may be a gap
 		cursor.skipTo(number, end.NextOffset)
 	}
 	return nil
@@ -118,7 +118,7 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 	return nil
 }
 
-// stateOf returns what the steps of the record that has just been encoded have in common.
+// stateOf returns the fields that all steps of the record just encoded have in common.
 func (r *reader) stateOf(record *kgo.Record, b *binding, version uint64) state {
 	c, at := &r.intake.Change, timedRecord{recordID{record.Partition, record.Offset}, record.Timestamp.UnixMilli()}
 	if len(r.topic.logs) > 1 && c.Event != change.Tombstoned {
@@ -132,7 +132,8 @@ func (r *reader) stateOf(record *kgo.Record, b *binding, version uint64) state {
 	}
 }
 
-// stepsOf returns what the record that has just been encoded does. A row that only changes its place is one step.
+// stepsOf returns the steps of the record just encoded. If a row keeps its key and only moves in the sort order, the delete is
+// left out.
 func (r *reader) stepsOf(b *binding) []chunk.Step {
 	r.steps = r.intake.Entry.Steps(r.steps[:0])
 	if len(r.steps) == 2 && bytes.Equal(b.idOf(r.steps[0].Key), b.idOf(r.steps[1].Key)) {
@@ -175,10 +176,10 @@ func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64)
 	return b, nil, err
 }
 
-// encodeKey is like encode for a record that cannot be read, and takes it for a tombstone. The binding is nil unless that
-// tells of which row it is.
+// encodeKey encodes only the key of an unreadable record, by treating the record as a tombstone. The binding is nil unless the
+// key identifies a row.
 func (r *reader) encodeKey(ctx context.Context, record *kgo.Record) (*binding, error) {
-	// Without an offset, the decoder does not pass it over as one that follows its delete.
+	// The offset is -1 so that the decoder does not skip this as the tombstone that follows a delete.
 	tombstone := &kgo.Record{Topic: record.Topic, Partition: record.Partition, Offset: -1, Key: record.Key, Headers: record.Headers}
 	b, fault, err := r.encode(ctx, tombstone, 0)
 	if fault != nil || b == nil || b.source.KeyedByRow {
@@ -194,7 +195,7 @@ func (r *reader) noteUnreadable(ctx context.Context, record *kgo.Record, reached
 		cursor.firstUnreadable = change.Blocking(fmt.Sprintf("%s@%d: %v", kafka.PartitionOf(record), record.Offset, fault), fault.Remedy)
 	}
 	if r.topic.route.Mode == change.AppendMode {
-		return nil // no other record is about its row
+		return nil // each record is its own row, so no key's state depends on it
 	}
 	cursor.unreadable[hashKey(record)] = (recordID{record.Partition, record.Offset})
 	if len(cursor.unreadable) > maxUnreadableKeys {

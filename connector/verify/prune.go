@@ -34,17 +34,17 @@ type PruneOptions struct {
 // Pruned is what a prune has found and done.
 type Pruned struct {
 	Table string
-	// Rows is how many the table had. No record has named Stale of them, and Deleted of those are gone.
+	// Rows is how many rows the table had. Stale of them have no record since the time, and Deleted of those have been deleted.
 	Rows, Stale, Deleted int64
-	// SoftDeletes says that rows are marked, and not removed.
+	// SoftDeletes says that rows are marked as deleted instead of being removed.
 	SoftDeletes bool
-	// Cleared are the suspect marks that it has ended, and Standing the others.
+	// Cleared are the suspect marks that the prune has resolved, and Standing those that remain.
 	Cleared  []notes.Mark
 	Standing []report.Problem
 }
 
-// Prune deletes the rows that no record since a time has named, which a whole snapshot since then shows the source not
-// to have. Its error has an exit code.
+// Prune deletes the rows that have no record since a time. It requires a complete snapshot after that time, which shows that
+// the source no longer has those rows. Its error has an exit code.
 func Prune(ctx context.Context, o admin.Operator, options PruneOptions) (*Pruned, error) {
 	result := &Pruned{}
 	if _, err := topicsOf(ctx, o, []string{options.Topic}); err != nil {
@@ -84,11 +84,11 @@ type pruning struct {
 	result  *Pruned
 	// from has each partition's first offset since the time.
 	from map[int32]int64
-	// binding is that of the last row since then.
+	// binding is that of the last row since the time.
 	binding *binding
-	// stale have yet to be deleted.
+	// stale are the stale rows that have yet to be deleted.
 	stale stateList
-	// evidence has the latest timestamp of the records since the time that give each suspicion.
+	// evidence has, for each suspicion, the timestamp of the last record since the time that raises it.
 	evidence map[change.Suspicion]time.Time
 }
 
@@ -122,7 +122,8 @@ func (p *pruning) run(ctx context.Context) error {
 	return retryOutage(ctx, func(ctx context.Context) error { return p.clearMarks(ctx, snapshot) })
 }
 
-// clearMarks first dates each mark by its latest evidence, since a worker stores only the first.
+// clearMarks clears the suspect marks that the prune resolves. It first moves each mark's time to its latest evidence, since a
+// worker stores only the first.
 func (p *pruning) clearMarks(ctx context.Context, snapshot snapshotSpan) error {
 	standing, err := p.topic.clients.Notes.Marks(ctx, p.topic.name)
 	if err != nil {
@@ -176,7 +177,7 @@ func (p *pruning) ends(ctx context.Context) (ends map[int32]int64, err error) {
 	return ends, err
 }
 
-// findSnapshot reads the log since the time, and refuses unless that has a whole snapshot which workers have applied.
+// findSnapshot reads the log since the time, and refuses unless it has a complete snapshot that workers have applied.
 func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err error) {
 	var sourceTables []notes.Note[notes.SourceTable]
 	err = retryOutage(ctx, func(ctx context.Context) (err error) {
@@ -189,7 +190,7 @@ func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err err
 	if err != nil {
 		return whole, err
 	}
-	ends, err := p.ends(ctx) // afterwards, so that a log which has lost records meanwhile shows it
+	ends, err := p.ends(ctx) // after OffsetsAt, to notice records that have expired meanwhile
 	if err != nil {
 		return whole, err
 	}
@@ -223,7 +224,7 @@ func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err err
 	return whole, retryOutage(ctx, func(ctx context.Context) error { return p.refuseUnapplied(ctx, found) })
 }
 
-// takeShape refuses records whose keys cannot be held against each other.
+// takeShape remembers a record's binding. It refuses if the key's columns have changed, since the keys could not be compared.
 func (p *pruning) takeShape(b *binding) error {
 	sameName := func(i, j int) bool {
 		return strings.EqualFold(b.shape.Columns[i].Name, p.binding.shape.Columns[j].Name)
@@ -237,8 +238,8 @@ func (p *pruning) takeShape(b *binding) error {
 	return nil
 }
 
-// refuseExpired needs a sign, for each partition that has lost its beginning, that the lost records are from before the
-// time: an earlier record that is still there, the time of the last one applied, or a snapshot that begins just then.
+// refuseExpired refuses unless all expired records are provably from before the time. For each partition the proof is an
+// earlier record that is still there, the timestamp of the last applied record, or a snapshot that begins exactly at the time.
 func (p *pruning) refuseExpired(found *snapshots) error {
 	remedy := snapshotAfter
 	if len(p.topic.logs) == 1 && !found.firstBegan.IsZero() {
@@ -258,11 +259,11 @@ func (p *pruning) refuseExpired(found *snapshots) error {
 	return nil
 }
 
-// uniqueViolation is how a stored problem names a clash on a unique index of PostgreSQL's.
+// uniqueViolation is the text in a stored problem that shows a conflict on a unique index in PostgreSQL.
 const uniqueViolation = "SQLSTATE 23505"
 
-// refuseUnapplied lets the positions be inside the snapshot only if a clash keeps them there, since a stale row may
-// hold the unique value.
+// refuseUnapplied refuses if workers have not applied the whole snapshot. The exception is a snapshot that is blocked by a
+// unique violation, since a stale row may be the cause.
 func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
 	all, err := p.topic.clients.Target.Positions.Load(ctx)
 	if err != nil {
@@ -283,8 +284,8 @@ func (p *pruning) refuseUnapplied(ctx context.Context, found *snapshots) error {
 	return nil
 }
 
-// recordPrune stores the prune before any row goes, so that no repair brings one back. The new generation fences a repair
-// that is under way.
+// recordPrune records the prune before any row is deleted, so that no repair restores one. Updating the positions raises their
+// generation, which fences a repair that is already running.
 func (p *pruning) recordPrune(ctx context.Context) error {
 	entry := notes.HistoryEntry{Action: notes.Prune, At: p.options.Before, TopicID: p.topic.logs[0].TopicID, Offsets: p.from}
 	if err := p.topic.clients.Notes.Record(ctx, p.topic.name, entry); err != nil {

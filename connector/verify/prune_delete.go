@@ -16,15 +16,16 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// A prune lists the table's keys, and only then reads the log to its end. So a live row that it has seen has its record
-// in what it reads, and one that is written later is kept by the fence.
+// A prune lists the table's keys first, and then reads the log to its end. So every live row in the list has a record in what
+// is read. A row that a worker writes later is protected by [tracker.writeFenced].
 
 const byPrune = "`tailrace prune`"
 
-// pruneRange finds the stale rows among some of the keys. If those do not fit the spill folder, it returns
-// [spill.ErrFull] before it has counted any.
+// pruneRange finds the stale rows in a range of keys. If the range does not fit the spill folder, it returns [spill.ErrFull]
+// before it has counted any row.
 func (p *pruning) pruneRange(ctx context.Context, keys keyRange) error {
-	// A listed row is a state that deletes it. One with a row stands for a record, and spares it.
+	// Each row of the table enters as a delete, and each record as a placeholder row. A key that folds to a delete has no
+	// record, and is stale.
 	all := newBuckets(p.topic, p.store, func(s, next *state) {
 		if !next.deleted() {
 			s.Row = bytes.Clone(next.Row)
@@ -70,7 +71,7 @@ func (p *pruning) pruneRange(ctx context.Context, keys keyRange) error {
 	return p.deleteStale(ctx)
 }
 
-// readStoredKeys shows visit the key of each record, as the table spells it.
+// readStoredKeys calls visit with each record's key, spelt as the table stores it.
 func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64, visit func(key []byte) error) error {
 	var keys [][]byte
 	size := 0
@@ -102,8 +103,8 @@ func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64
 	return flush()
 }
 
-// storedSpellings returns keys as the rows that they find have them, or nil where they find none. Only the server knows which
-// spellings are one key, as with numeric, char(n) or citext. A versioned target has only the one that was written.
+// storedSpellings returns each key as its row stores it, or nil if it has no row. Only the server knows which spellings are
+// equal, as with numeric, char(n) or citext. A versioned target stores a key exactly as it was written.
 func (p *pruning) storedSpellings(ctx context.Context, keys [][]byte) (stored [][]byte, err error) {
 	if p.topic.clients.Target.Traits.Versioned || len(keys) == 0 {
 		return keys, nil
@@ -141,13 +142,13 @@ func (p *pruning) take(ctx context.Context, s *state) error {
 	return p.deleteStale(ctx)
 }
 
-// deletion is the deletion of some stale rows beside running workers.
+// deletion deletes a batch of stale rows while workers may be running.
 type deletion struct {
 	pruning *pruning
 	topic   *topic
 	tracker *tracker
 	rows    map[string]*state
-	// read is how far the records that workers have applied since the prune began have been held against the rows.
+	// read is the offset in each partition up to which newly applied records have been excluded from rows.
 	read map[int32]int64
 }
 
@@ -177,7 +178,7 @@ func nextOffsets(at positions) map[int32]int64 {
 	return next
 }
 
-// deleteCaughtUp leaves the rows whose deletes have lost every race with a worker.
+// deleteCaughtUp tries twice to catch up with the workers and delete the rows. Rows stay in d.rows if a worker moved on both times.
 func (d *deletion) deleteCaughtUp(ctx context.Context) error {
 	for attempt := 0; attempt < 2 && len(d.rows) > 0; attempt++ {
 		if err := d.excludeWritten(ctx); err != nil {
@@ -199,8 +200,8 @@ func (d *deletion) deleteCaughtUp(ctx context.Context) error {
 	return nil
 }
 
-// excludeWritten reads the positions for the fence, and leaves out the rows that workers have written up to them. On a
-// versioned target those win by themselves.
+// excludeWritten reads the current positions, and excludes the rows that workers have written up to them. A versioned target
+// needs no exclusion, since those rows have higher versions than the deletes.
 func (d *deletion) excludeWritten(ctx context.Context) error {
 	err := retryOutage(ctx, func(ctx context.Context) error {
 		_, err := d.tracker.readPositions(ctx)
@@ -225,14 +226,14 @@ func (d *deletion) excludeWritten(ctx context.Context) error {
 		return err
 	}
 	for i, key := range keys {
-		if !bytes.Equal(key, stored[i]) { // it is gone, or has been written in another spelling
+		if !bytes.Equal(key, stored[i]) { // the row is gone, or has been rewritten with another spelling of its key
 			delete(d.rows, string(key))
 		}
 	}
 	return nil
 }
 
-// deleteRows gives each delete the version just above its row's, which every later record outranks.
+// deleteRows gives each delete the version just above its row's, so that any later record overrides it.
 func (d *deletion) deleteRows(ctx context.Context, rows []*state) error {
 	entries := make([]versionedEntry, len(rows))
 	for i, row := range rows {

@@ -17,9 +17,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// readKeys shows visit each record from some offsets up to the ends, with the reader that has encoded it. The binding
-// is nil if the record is about no row. It refuses a log with a record that is gone or does not tell its key, and
-// takes from on to the ends.
+// readKeys calls visit for each record between from and ends, and advances from. The binding is nil if the record changes no
+// row. It refuses if a record is missing from the log, or if its key cannot be read.
 func (t *topic) readKeys(ctx context.Context, from, ends map[int32]int64, visit func(*kgo.Record, *reader, *binding) error) error {
 	r, ranges := t.newReader(t.newCursor()), map[offsets.Partition]kafka.Range{}
 	for number, end := range ends {
@@ -58,7 +57,8 @@ func (t *topic) readKeys(ctx context.Context, from, ends map[int32]int64, visit 
 	return err
 }
 
-// endsAbortedRecords reports whether a record is the marker of an aborted transaction, whose records a reader is not shown.
+// endsAbortedRecords reports whether a record is an abort marker. Consumers do not see the aborted records before it, so that
+// gap is harmless.
 func endsAbortedRecords(record *kgo.Record) bool {
 	const abort = 0
 	return record.Attrs.IsControl() && len(record.Key) >= 4 && binary.BigEndian.Uint16(record.Key[2:]) == abort
@@ -71,18 +71,18 @@ func (t *topic) refuseGap(partition int32, offset int64) error {
 		"raise the topic's min.compaction.lag.ms until the prune is over, "+snapshotAfter)
 }
 
-// snapshots is what the log since a time shows of snapshots.
+// snapshots collects the snapshot records in the log since a time.
 type snapshots struct {
 	// bySourceTable has an entry for each table that has a record.
 	bySourceTable map[string]*snapshotMarkers
 	// lastRows has the offset of each partition's last row of a snapshot.
 	lastRows map[int32]int64
-	// firstBegan is the time of the first row that was read to begin one.
+	// firstBegan is the timestamp of the first record read that begins a snapshot.
 	firstBegan     time.Time
 	hasIncremental bool
 }
 
-// snapshotMarkers are the times of a source table's first rows in snapshots, and of its latest last row.
+// snapshotMarkers has, for one source table, the times at which its snapshots began and the time at which the latest ended.
 type snapshotMarkers struct {
 	firsts []time.Time
 	last   time.Time
@@ -123,8 +123,8 @@ func (all *snapshots) add(record *kgo.Record, c *change.Change) {
 // snapshotSpan is when a snapshot began and ended.
 type snapshotSpan struct{ began, ended time.Time }
 
-// whole returns the span of the latest whole snapshots of all source tables, among which are those that the topic is
-// known to have carried.
+// whole returns the span that covers the latest complete snapshot of every source table. It refuses if a table has none,
+// including a table that is known only from the topic's notes.
 func (all *snapshots) whole(sourceTables []notes.Note[notes.SourceTable]) (whole snapshotSpan, err error) {
 	if len(all.lastRows) == 0 && all.hasIncremental {
 		return whole, exit.Refuse("the only snapshot since that time is incremental, and its records do not show that it is over",
@@ -134,7 +134,7 @@ func (all *snapshots) whole(sourceTables []notes.Note[notes.SourceTable]) (whole
 		return whole, exit.Refuse("the log has no snapshot since that time", snapshotAfter)
 	}
 	for _, note := range sourceTables {
-		// Tables whose keys do not tell them apart may be one that was renamed.
+		// Without a key column that names it, a noted table may just be an earlier name of another, so it needs no snapshot.
 		if note.Body.KeyColumn != "" && all.bySourceTable[note.Name] == nil {
 			all.bySourceTable[note.Name] = &snapshotMarkers{}
 		}
@@ -159,8 +159,8 @@ func (all *snapshots) whole(sourceTables []notes.Note[notes.SourceTable]) (whole
 	return whole, nil
 }
 
-// resolves reports whether the snapshot and its prune leave no reason for a mark. That of a snapshot over rows dates from
-// one of the snapshot's own records.
+// resolves reports whether the snapshot and its prune resolve a suspect mark. The mark must predate the snapshot, unless the
+// snapshot itself raised it.
 func (s snapshotSpan) resolves(mark notes.Mark) bool {
 	if !mark.Kind.EndsWithRewrite() {
 		return false

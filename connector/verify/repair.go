@@ -32,7 +32,7 @@ func (t *tracker) repair(ctx context.Context, states []*state) error {
 	return t.confirm(ctx, states)
 }
 
-// writeCaughtUp returns the states that have lost every race with a worker.
+// writeCaughtUp tries twice to catch up with the workers and write the states. It returns those that a worker overtook both times.
 func (t *tracker) writeCaughtUp(ctx context.Context, states []*state) ([]*state, error) {
 	for attempt := 0; attempt < 2 && len(states) > 0; attempt++ {
 		if _, err := t.catchUp(ctx); err != nil {
@@ -129,10 +129,10 @@ func (t *tracker) tryWrite(ctx context.Context, states []*state) (split bool, er
 	return false, nil
 }
 
-// writeTogether writes as if from the last record that was applied.
+// writeTogether writes states in one batch, with the version of their partition's last applied record.
 func (t *tracker) writeTogether(ctx context.Context, states []*state) error {
 	b, position := states[0].binding, t.now[states[0].Partition]
-	version := max(position.LastVersion, position.FloorVersion) // no record of these keys is left for a rewind to replay
+	version := max(position.LastVersion, position.FloorVersion) // safe after a rewind too, since these keys have no record left to replay
 	// An append to an unversioned table does not replace a wrong row, so that row is deleted first.
 	onlyInserts := b.shape.Mode == change.AppendMode && !t.topic.clients.Target.Traits.Versioned
 	var entries []versionedEntry
@@ -151,7 +151,8 @@ func (b *binding) mayNull(column int) bool {
 	return intake.MayNull(&b.shape.Columns[column], &b.table.Encoders()[column])
 }
 
-// nullUnchanged applies set_null to the cells that neither the log nor the table has, or says why it cannot.
+// nullUnchanged applies set_null to unchanged cells that neither the log nor the table has a value for. It fails if a column
+// does not allow that.
 func (s *state) nullUnchanged() error {
 	fields := s.fields()
 	if !s.IsPartial() {
@@ -170,7 +171,7 @@ func (s *state) nullUnchanged() error {
 	return nil
 }
 
-// nullRefused applies set_null to a value that only the target could judge, and reports whether that has changed the row.
+// nullRefused applies set_null to a value that the target has refused, and reports whether the row has changed.
 func (s *state) nullRefused(column string) bool {
 	at := indexOf(s.binding.shape.Columns, column)
 	if at < 0 || s.deleted() || !s.binding.mayNull(at) || s.fields()[at].IsNull() {

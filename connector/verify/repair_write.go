@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// byRepair is who pauses a topic whose worker leaves no moment for a write.
+	// byRepair identifies the pause that a repair takes if a busy worker keeps overtaking its writes.
 	byRepair = "a repair or a replay of dead letters"
 	// rowsPerWrite keeps a write short, since workers wait for it.
 	rowsPerWrite = 5000
@@ -23,8 +23,9 @@ type versionedEntry struct {
 	version uint64
 }
 
-// writeFenced leaves the positions where they are. A target that compares positions refuses the write if a worker has
-// gone on in any partition, since a key can move to any. One that has versions lets every later record win.
+// writeFenced writes entries without moving any position, and never over a worker's newer row. An unversioned target refuses
+// the write if any partition's position has moved, since a key can move to any partition. On a versioned target every later
+// record has a higher version.
 func (t *tracker) writeFenced(ctx context.Context, b *binding, partition int32, entries []versionedEntry) error {
 	open := func(number int32) *chunk.Chunk {
 		return chunk.New(offsets.Partition{Topic: t.topic.name, Number: number}, t.now[number], spill.NewStore("", 0))
@@ -41,7 +42,7 @@ func (t *tracker) writeFenced(ctx context.Context, b *binding, partition int32, 
 		}
 	}()
 	for i, entry := range entries {
-		// Entries with one offset would be taken for a row that moves.
+		// Give each entry its own offset. Two with the same offset would be taken for the halves of one moved row.
 		if err := chunks[0].Add(entry.Entry, offsets.Position{NextOffset: int64(i + 1), LastVersion: entry.version}); err != nil {
 			return err
 		}

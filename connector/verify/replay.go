@@ -19,8 +19,8 @@ import (
 // DeadLettersPerPass bounds the rows that are in memory at once. Each pass reads the topic.
 const DeadLettersPerPass = 10_000
 
-// Replay sees to it that the table has the newest state, up to the stored positions, of the keys that the records of
-// some dead letters change. It returns a fault for each letter for which it could not. Its error holds for them all.
+// Replay makes sure that the table has the newest state, up to the stored positions, of each key that the dead letters' records
+// change. failures has the dead letters for which it could not. err applies to all of them.
 func Replay(
 	ctx context.Context, o admin.Operator, topic string, deadLetters []writer.DeadLetter,
 ) (failures map[writer.DeadLetterID]error, err error) {
@@ -47,7 +47,7 @@ func Replay(
 	return failures, nil
 }
 
-// checkItems is like [Rewrite], but only sees whether the rows are right.
+// checkItems is like [Replay], but only checks whether the rows are right.
 func (t *topic) checkItems(ctx context.Context, items []*replayItem) error {
 	return (&replay{topic: t, items: items, newest: map[string]*state{}}).run(ctx)
 }
@@ -60,20 +60,20 @@ func replayItemsOf(deadLetters []writer.DeadLetter) []*replayItem {
 	return items
 }
 
-// replayItem is a letter, and what is known of its record.
+// replayItem is a dead letter or a skipped record, with what is known about its record.
 type replayItem struct {
 	writer.DeadLetter
-	// skipped says that there is no letter, and only the record's coordinates are known.
+	// skipped says that the record was skipped, so only its partition and offset are known.
 	skipped bool
 	// inLog says that the log still has the record.
 	inLog bool
-	// keys are those that the record changes. Of one that cannot be read, only the hash of its key's bytes may be known.
+	// keys are the keys that the record changes. For an unreadable record, at most the hash of its Kafka key is known.
 	keys         []string
 	recordKey    uint64
 	hasRecordKey bool
-	// deletedKey is the one of them whose row it deletes, if any.
+	// deletedKey is the key whose row the record deletes, if any.
 	deletedKey string
-	// columns are those that it writes, or nil if it cannot be read.
+	// columns are those that the record writes, or nil if it cannot be read.
 	columns []change.Column
 	failure error
 }
@@ -82,7 +82,7 @@ type replay struct {
 	topic  *topic
 	items  []*replayItem
 	writes bool
-	// newest are the states of the claims' keys.
+	// newest has the newest states of the items' keys.
 	newest map[string]*state
 }
 
@@ -117,7 +117,7 @@ func (r *replay) run(ctx context.Context) error {
 		return err
 	}
 	r.settleUnreadable()
-	// Only now is it known which states may be written.
+	// Fail the items whose keys' states cannot be trusted, and collect the other states.
 	wanted := map[*state]bool{}
 	for _, c := range r.items {
 		for _, key := range c.keys {
@@ -168,7 +168,7 @@ func (r *replay) compareAndRepair(ctx context.Context, cursor *logCursor, states
 	return nil
 }
 
-// findKeys reads the records themselves: from the log, or else from what their letters have kept.
+// findKeys decodes the items' records, from the log or else from the copies in their dead letters.
 func (r *replay) findKeys(ctx context.Context) error {
 	ranges, open := map[offsets.Partition]kafka.Range{}, map[recordID]*replayItem{}
 	for _, c := range r.items {
@@ -238,7 +238,8 @@ func (r *replay) decodeStoredRecord(ctx context.Context, reader *reader, c *repl
 	return r.decodeKeys(ctx, reader, c, record)
 }
 
-// decodeKeys notes the keys of a claim's record. In append mode no other record is about its row, so that is its state too.
+// decodeKeys finds the keys that an item's record changes. In append mode the record is its row's only one, so it also gives
+// the newest state.
 func (r *replay) decodeKeys(ctx context.Context, reader *reader, c *replayItem, record *kgo.Record) error {
 	encode := reader.encode
 	if r.writes {
@@ -270,7 +271,7 @@ func (r *replay) decodeKeys(ctx context.Context, reader *reader, c *replayItem, 
 	return nil
 }
 
-// encodeAddingColumns is like encode, but first has the table made or given the record's columns, as a worker would have.
+// encodeAddingColumns is like encode, but first creates the table or adds the record's columns, as a worker would have.
 func (r *reader) encodeAddingColumns(ctx context.Context, record *kgo.Record, version uint64) (*binding, *change.Fault, error) {
 	b, fault, err := r.encode(ctx, record, version)
 	if err != nil || b == nil || b.missing == nil || (len(r.topic.columns) > 0 && slices.ContainsFunc(b.missing, r.topic.mayBeGone)) {
@@ -285,12 +286,12 @@ func (r *reader) encodeAddingColumns(ctx context.Context, record *kgo.Record, ve
 	} else if err != nil {
 		return nil, nil, err
 	}
-	r.topic.bindings = nil // they know the table as it was
+	r.topic.bindings = nil // they describe the table before the change
 	clear(r.topic.byShape)
 	return r.encode(ctx, record, version)
 }
 
-// mayBeGone reports whether the source has lost a column that the table has had, or records that wait may yet show that.
+// mayBeGone reports whether the source has dropped a column, or whether unapplied records may yet show that it has.
 func (t *topic) mayBeGone(column string) bool {
 	if hasColumn(t.history.columns.Newest, column) {
 		return t.hasBacklog
@@ -298,8 +299,8 @@ func (t *topic) mayBeGone(column string) bool {
 	return hasColumn(t.history.columns.Gone, column)
 }
 
-// failMovedKeys is for a row that is about to leave its key, and take its unchanged values along. Those are not known to be
-// right if they rest on a claim's record, which was never written.
+// failMovedKeys handles a row whose key changes. The new row took its unchanged values from the old one. If those should have
+// come from an item's record, which was never written, the item fails.
 func (r *replay) failMovedKeys(s, move *state) {
 	for _, c := range r.items {
 		isOwn := slices.Contains(c.keys, string(s.id())) || (c.hasRecordKey && c.recordKey == s.recordKey)
@@ -311,7 +312,7 @@ func (r *replay) failMovedKeys(s, move *state) {
 	}
 }
 
-// fold finds the newest states of the claims' keys, and returns a trail that has reached the stored positions.
+// fold finds the newest states of the items' keys, and returns a cursor at the stored positions.
 func (r *replay) fold(ctx context.Context) (*logCursor, error) {
 	cursor, keys, recordKeys := r.topic.newCursor(), map[string]bool{}, map[uint64]bool{}
 	for _, c := range r.items {
@@ -343,7 +344,7 @@ func (r *replay) fold(ctx context.Context) (*logCursor, error) {
 	return cursor, err
 }
 
-// settleUnreadable gives a record that cannot be read the keys of later ones that have its key's bytes, and leave nothing of it.
+// settleUnreadable lets an unreadable record count as settled if a later record with the same Kafka key replaces the whole row.
 func (r *replay) settleUnreadable() {
 	byRecordKey := groupBy(slices.Collect(maps.Values(r.newest)), func(s *state) uint64 { return s.recordKey })
 	for _, c := range r.items {
@@ -355,7 +356,7 @@ func (r *replay) settleUnreadable() {
 	}
 }
 
-// supersedes reports whether a state is later than a claim's record, and needs none of its cells.
+// supersedes reports whether a state is later than an item's record, and needs none of its cells.
 func (s *state) supersedes(c *replayItem) bool {
 	return s.Partition == c.Partition.Number && s.Offset > c.Offset && (s.SoftDelete || !s.IsPartial())
 }

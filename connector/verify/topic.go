@@ -14,10 +14,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// positions are a topic's, by partition.
+// positions are one topic's positions, by partition.
 type positions = map[int32]offsets.Position
 
-// topic is a log and the table that it feeds.
+// topic is a topic and its table, opened for one run of verify, prune or replay.
 type topic struct {
 	clients  *clients.Clients
 	operator admin.Operator
@@ -28,10 +28,10 @@ type topic struct {
 	logs    []offsets.Log
 	// stored are the positions as they were at the start.
 	stored positions
-	// hasBacklog says that there were records beyond them.
+	// hasBacklog says that there were records beyond the stored positions.
 	hasBacklog bool
 	history    history
-	// deadLetters are the dead ones as they were at the start. unapplied has their records, and the skipped ones.
+	// deadLetters are the topic's dead letters at the start. unapplied has their records and the skipped records.
 	deadLetters []writer.DeadLetter
 	unapplied   map[recordID]bool
 	// hasOtherWriters says that other topics or groups write to the table.
@@ -39,14 +39,14 @@ type topic struct {
 	// sharesKeys says that other topics or groups may write the same keys.
 	sharesKeys  bool
 	keepsAbsent bool
-	// budget is the memory that each of the stages may fill with states.
+	// budget is how many bytes of states each stage may hold in memory.
 	budget int
 
 	decoder  *decode.Decoder
 	added    []decode.AddedColumn
 	bindings []*binding
 	byShape  map[*change.Shape]*binding
-	// widened has the bindings of partial rows with their earlier cells, by where their columns are from.
+	// widened caches the wider bindings of partial rows, keyed by the bindings and columns that they are made from.
 	widened map[string]*binding
 }
 
@@ -56,11 +56,11 @@ var errOwnSQL = change.Blocking("the topic is written by statements of your own,
 func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
-	survey, err := o.Checker.Inspect(ctx, name)
+	inspection, err := o.Checker.Inspect(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	found := survey.Topics[name]
+	found := inspection.Topics[name]
 	switch {
 	case found.Route.UpsertSQL != "" || found.Route.DeleteSQL != "":
 		return nil, errOwnSQL
@@ -74,12 +74,12 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 		budget:  int(o.Clients.Config.Memory) / 10,
 		decoder: intake.NewDecoder(o.Clients, name, intake.ToCompare), byShape: map[*change.Shape]*binding{}, widened: map[string]*binding{},
 	}
-	t.stored = t.positionsIn(survey.Stored)
+	t.stored = t.positionsIn(inspection.Stored)
 	if len(t.stored) == 0 {
 		return nil, change.Blocking("the topic has no stored position, so nothing of it has been applied", "start a worker")
 	}
 	for number, position := range t.stored {
-		if position.NextOffset > found.Kafka.StableOffsets[number] { // only a start at the end of a log leads there
+		if position.NextOffset > found.Kafka.StableOffsets[number] { // possible only after a start at the end of the log
 			return nil, change.Blocking("a Kafka transaction that began before the stored position is still open", "try again when it has ended")
 		}
 		t.hasBacklog = t.hasBacklog || position.NextOffset < found.Kafka.StableOffsets[number]
@@ -99,7 +99,7 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 	return t, t.loadHistory(ctx)
 }
 
-// loadHistory reads what the target knows of the topic beside its positions.
+// loadHistory reads the topic's history and its dead letters from the target.
 func (t *topic) loadHistory(ctx context.Context) (err error) {
 	t.history, err = t.readHistory(ctx)
 	if err != nil {
@@ -121,7 +121,7 @@ func (t *topic) loadHistory(ctx context.Context) (err error) {
 	return nil
 }
 
-// positionsIn leaves out the partitions that only a former topic of the name had.
+// positionsIn returns the topic's positions, without those of partitions that only an earlier topic with this name had.
 func (t *topic) positionsIn(all map[offsets.Partition]writer.Stored) positions {
 	some := positions{}
 	for number, stored := range writer.OfTopic(all, t.name) {
@@ -132,7 +132,7 @@ func (t *topic) positionsIn(all map[offsets.Partition]writer.Stored) positions {
 	return some
 }
 
-// refreshLogs has the next reading begin where the logs now do.
+// refreshLogs reads the logs' start offsets again, since retention may have moved them during the last pass.
 func (t *topic) refreshLogs(ctx context.Context) error {
 	found, err := t.describeInKafka(ctx)
 	if err != nil {
@@ -147,7 +147,7 @@ func (t *topic) refreshLogs(ctx context.Context) error {
 	return nil
 }
 
-// describeInKafka returns the topic as Kafka has it now, if it has the same partitions.
+// describeInKafka returns the topic as Kafka has it now. The error is [writer.ErrStale] if its partitions have changed.
 func (t *topic) describeInKafka(ctx context.Context) (*kafka.Topic, error) {
 	topics, err := t.clients.Kafka.Topics(ctx)
 	if err != nil {

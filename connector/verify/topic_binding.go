@@ -12,24 +12,25 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// binding is a shape of changes as the table takes it today, which may be long after it was written.
+// binding matches a shape with the table as it is today. The shape may be old, and have columns that the table no longer has.
 type binding struct {
 	table  writer.Comparer
 	number int
-	// source is the decoder's shape. shape has the columns of it that the table has, which are at kept, and lacked
-	// names the others.
+	// source is the decoder's shape, and shape is source without the columns that the table lacks. kept has the indexes in
+	// source of shape's columns, and missing has the names of the rest.
 	source, shape *change.Shape
 	kept          []int
 	missing       []string
-	// versionColumns are the columns from $version, which depends on records that the log may no longer have.
+	// versionColumns are the columns filled from $version. They are not compared, since a version depends on records that may
+	// have left the log.
 	versionColumns []int
 	// isPartial says that a row of the shape leaves the table's other columns as they are, under `absent: keep`.
 	isPartial bool
-	// fault says why the table takes no change of the shape.
+	// fault, if not nil, is why the table cannot take changes of this shape.
 	fault *change.Fault
 }
 
-// maxShapes bounds what a topic with ever new schemas can pile up.
+// maxShapes bounds the memory for a topic whose schema keeps changing.
 const maxShapes = 4096
 
 func (t *topic) bindingOf(ctx context.Context, source *change.Shape) (*binding, error) {
@@ -78,7 +79,7 @@ func (t *topic) attach(ctx context.Context, b *binding) error {
 	return err
 }
 
-// idOf leaves out of an encoded key the cells that only place its row.
+// idOf returns an encoded key without the extra cells that only the table's sort key needs.
 func (b *binding) idOf(key []byte) []byte {
 	size := 0
 	for i, field := range chunk.Fields(key) {
@@ -111,7 +112,7 @@ func (b *binding) narrowTo(columns []change.Column) error {
 			b.missing = append(b.missing, column.Name)
 		}
 	}
-	// A key is then the same bytes under every schema.
+	// Sort the key's columns by name, so that a key has the same bytes under every schema.
 	slices.SortFunc(shape.Key, func(i, j int) int {
 		return strings.Compare(strings.ToLower(shape.Columns[i].Name), strings.ToLower(shape.Columns[j].Name))
 	})

@@ -10,11 +10,11 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// history is what the target remembers of a topic, and the log does not show.
+// history is what the target has stored about a topic's past that the log does not show.
 type history struct {
-	// cutoffs have set the table apart from the records before them.
+	// cutoffs are the resets, prunes and similar actions after which earlier records no longer describe the table.
 	cutoffs []notes.HistoryEntry
-	// skipped are the records that `offsets skip` has passed over.
+	// skipped are the records that `offsets skip` has skipped.
 	skipped    []recordID
 	keyFormats []notes.Note[notes.KeyFormat]
 	// marks include the dismissed ones.
@@ -24,7 +24,8 @@ type history struct {
 }
 
 func (t *topic) readHistory(ctx context.Context) (p history, err error) {
-	columns, err := notes.ColumnHistory.Of(ctx, t.clients.Notes, t.name) // first, since a swap is stored before these change
+	// Read first, since a worker records a swap before it updates this.
+	columns, err := notes.ColumnHistory.Of(ctx, t.clients.Notes, t.name)
 	if err != nil {
 		return p, err
 	}
@@ -56,7 +57,8 @@ func (t *topic) readHistory(ctx context.Context) (p history, err error) {
 	return p, err
 }
 
-// addUnnotedRewinds is for the resets of a release that kept no history. A position tells only where it stood before.
+// addUnnotedRewinds adds a cutoff for resets by an earlier release, which kept no history. It uses the offsets that the
+// positions had before the reset.
 func (p *history) addUnnotedRewinds(stored positions) {
 	if slices.ContainsFunc(p.cutoffs, func(cutoff notes.HistoryEntry) bool { return cutoff.Action == notes.Reset }) {
 		return
@@ -79,7 +81,7 @@ func errOlderThan(cutoff string) error {
 	return change.Blocking("the key's record is from before "+cutoff+", so it says nothing of the row", snapshotAgain)
 }
 
-// whyOutdated says what has been done to the table since a state's basis, or returns nil.
+// whyOutdated returns the cutoff or suspect mark that makes a state's oldest record outdated, or nil.
 func (p *history) whyOutdated(s *state) error {
 	for _, cutoff := range slices.Backward(p.cutoffs) {
 		if cutoff.Column != "" && s.kind() != Missing && !s.differsIn(cutoff.Column) {
@@ -90,7 +92,7 @@ func (p *history) whyOutdated(s *state) error {
 			return errOlderThan(cmp.Or(cutoffNames[cutoff.Action], string(cutoff.Action)))
 		}
 	}
-	// The remedy of a mark on a column is to set its values right, which the old records know nothing of.
+	// An operator may have corrected a suspect column's values, so older records cannot be trusted for that column.
 	for _, mark := range p.marks {
 		if s.oldest.millis <= mark.Since.UnixMilli() && s.differsIn(mark.Column) {
 			return errOlderThan("its column became suspect")
@@ -103,8 +105,8 @@ func hasColumn(columns []notes.Column, name string) bool {
 	return change.IndexByName(columns, name, func(c notes.Column) string { return c.Name }) >= 0
 }
 
-// explainsMissing reports whether workers have seen the source lose all of a shape's columns that the table lacks. They
-// have then noted any that took another's name.
+// explainsMissing reports whether workers have seen the source drop every column of the shape that the table lacks. If so, they
+// have also recorded any swap among those columns.
 func (p *history) explainsMissing(b *binding) bool {
 	return !slices.ContainsFunc(b.missing, func(name string) bool {
 		return !hasColumn(p.columns.Gone, name) || hasColumn(p.columns.Newest, name)

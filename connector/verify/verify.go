@@ -1,16 +1,3 @@
-// Package verify compares tables with what their topics say, and mends them.
-//
-//	topic.go    a log, its table and its positions       shape.go    a shape, and the table as it is
-//	read.go     records to states of keys                trail.go    what records mean for other keys
-//	state.go    how a key's states fold into its newest  buckets.go  that fold, in bounded memory
-//	verify.go   one topic, from its log to its report    compare.go  states against the table
-//	watch.go    which differences hold beside workers    proof.go    which of those the log proves
-//	past.go     resets, prunes and the like              doubts.go   what else keeps a table from being equal
-//	repair.go   writing states                           fence.go    writing beside workers
-//	rewrite.go  the same for the keys of dead letters    report.go   what is found
-//	prune.go    whether a table may be pruned            since.go    the log since a time, and its snapshots
-//	stale.go    finding and deleting a prune's rows
-//	partial.go  rows that leave other columns as they are
 package verify
 
 import (
@@ -30,7 +17,7 @@ import (
 
 // Options say what to verify, and how.
 type Options struct {
-	// Topics are all that the config asks for if there are none.
+	// Topics defaults to all that the config asks for.
 	Topics []string
 	Repair bool
 	// Progress is called often, and must return quickly.
@@ -43,7 +30,8 @@ type Progress struct {
 	Done, Total  int64
 }
 
-// Run verifies topics one after another. Its error has an exit code, and comes with the report of the topics before it.
+// Run verifies topics one after another. Its error has an exit code. With an error, the report has the topics that were
+// finished before it.
 func Run(ctx context.Context, o admin.Operator, options Options) (*Report, error) {
 	result := &Report{Group: o.Clients.Config.Kafka.Group, Topics: []*TopicReport{}}
 	names, err := topicsOf(ctx, o, options.Topics)

@@ -15,11 +15,11 @@ type Report struct {
 	Topics []*TopicReport `json:"topics"`
 }
 
-// Verdict sums a topic up.
+// Verdict is the overall result for a topic.
 type Verdict string
 
-// The verdicts. A topic is skipped if it can never be verified, and was not asked for by name. It is unverified if it
-// could not be this time, or not up to its end.
+// The verdicts. Skipped is for a topic that can never be verified and was not asked for by name. Unverified is for one that
+// could not be verified this time, or not completely.
 const (
 	Equal      Verdict = "equal"
 	Repaired   Verdict = "repaired"
@@ -35,7 +35,7 @@ type TopicReport struct {
 	Table   string          `json:"table"`
 	Verdict Verdict         `json:"verdict"`
 	Problem *report.Problem `json:"problem,omitempty"`
-	// Suspect has the reasons to doubt rows that no record shows to be wrong.
+	// Suspect lists reasons why rows may be wrong, although no record shows it.
 	Suspect []report.Problem `json:"suspect,omitempty"`
 
 	Records    int64 `json:"records"`
@@ -44,7 +44,8 @@ type TopicReport struct {
 	Unapplied int64 `json:"unapplied_records"`
 	// DeadLetters is how many the topic has.
 	DeadLetters int64 `json:"dead_letters,omitempty"`
-	// Keys have been judged. CoveredRows of them have a row among the TableRows.
+	// Keys counts the keys that were verified, and SkippedKeys those that could not be. The verified keys have CoveredRows of
+	// the table's TableRows.
 	Keys        int64 `json:"keys"`
 	SkippedKeys int64 `json:"unjudged_keys"`
 	CoveredRows int64 `json:"covered_rows"`
@@ -55,11 +56,11 @@ type TopicReport struct {
 	ShouldBeDeleted int64 `json:"should_be_deleted"`
 	Doubled         int64 `json:"doubled"`
 	Repaired        int64 `json:"repaired"`
-	// Differences are the first that are left, and then the first that have been repaired.
+	// Differences lists at most 100, with the unrepaired ones first.
 	Differences []Difference `json:"differences"`
 	Notes       []string     `json:"notes"`
 
-	// unexplained counts the unjudged keys of which [isUnexplained] holds.
+	// unexplained counts the skipped keys for which [isUnexplained] is true.
 	unexplained int64
 }
 
@@ -81,7 +82,7 @@ type Difference struct {
 	Offset    int64    `json:"offset"`
 	Columns   []string `json:"columns,omitempty"`
 	Repaired  bool     `json:"repaired"`
-	// DeadLetter says that the record was set aside, and never written.
+	// DeadLetter says that the record is a dead letter, and so was never written.
 	DeadLetter bool `json:"dead_letter,omitempty"`
 	// Problem says why a repair has failed.
 	Problem *report.Problem `json:"problem,omitempty"`
@@ -122,7 +123,7 @@ func (t *TopicReport) add(d Difference) {
 	t.Differences = t.Differences[:min(len(t.Differences), maxDifferences)]
 }
 
-// count takes each key once, when all is known of it.
+// count adds a key to the totals. Call it once for each key, when its result is final.
 func (t *TopicReport) count(s *state) {
 	if s.skipReason != nil {
 		t.SkippedKeys++
@@ -139,7 +140,7 @@ func (t *TopicReport) count(s *state) {
 	}
 }
 
-// noteDeadLetters says which differences are known to come from dead letters.
+// noteDeadLetters marks the differences whose records are dead letters.
 func (t *TopicReport) noteDeadLetters(deadLetters []writer.DeadLetter) {
 	t.DeadLetters = int64(len(deadLetters))
 	if len(deadLetters) == 0 {

@@ -13,21 +13,21 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// verification is the verification of one topic.
+// verification is one attempt to verify one topic.
 type verification struct {
 	topic   *topic
 	options Options
 	store   *spill.Store
 	report  *TopicReport
-	// cursor is what a reading of the whole log has left.
+	// cursor is where the last pass over the log ended.
 	cursor *logCursor
-	// newest is the last row of the log.
+	// newest is the state with the highest version that has a row.
 	newest *state
-	// waiting have yet to be compared, and unconfirmed ones have differed once.
+	// waiting states have yet to be compared. unconfirmed ones have differed once, which a running worker may explain.
 	waiting, unconfirmed stateList
 }
 
-// newReport returns an empty report, which knows what an earlier attempt has repaired.
+// newReport returns an empty report. v is the previous attempt or nil, and the report mentions any rows that it repaired.
 func (v *verification) newReport(topic string, table writer.Name) *TopicReport {
 	fresh := &TopicReport{Topic: topic, Table: table.String(), Differences: []Difference{}, Notes: []string{}}
 	if v != nil && v.report.Repaired > 0 {
@@ -76,11 +76,11 @@ func (v *verification) run(ctx context.Context) (err error) {
 	if first := v.cursor.firstUnreadable; first != nil {
 		v.report.note(fmt.Sprintf("%d records cannot be read, as with those that were skipped or are dead letters; the first is %s",
 			v.report.Unreadable, first))
-		if v.report.Keys == 0 || (v.newest == nil && v.report.TableRows > 0) { // tombstones alone say nothing of the rows
+		if v.report.Keys == 0 || (v.newest == nil && v.report.TableRows > 0) { // tombstones alone do not verify any row
 			return first
 		}
 	}
-	if v.newest != nil && v.newest.binding.missing != nil { // older records may well have columns that are gone
+	if v.newest != nil && v.newest.binding.missing != nil { // only the newest counts, since older records may have dropped columns
 		return change.Blocking(fmt.Sprintf("the table lacks the columns %q, which the newest record has", v.newest.binding.missing),
 			"add them and run `tailrace verify --repair`, or leave them out with `drop: true`")
 	}
@@ -90,7 +90,7 @@ func (v *verification) run(ctx context.Context) (err error) {
 	return v.checkCoverage()
 }
 
-// checkMissingTable lets a table be missing only if no record has had a row for it.
+// checkMissingTable accepts a missing table only if no applied record has a row for it.
 func (v *verification) checkMissingTable(ctx context.Context) error {
 	cursor := v.topic.newCursor()
 	r := v.topic.newReader(cursor)
@@ -115,14 +115,15 @@ func (v *verification) checkMissingTable(ctx context.Context) error {
 	if err := retryOutage(ctx, v.checkBacklog); err != nil {
 		return err
 	}
-	// A side topic, such as that of heartbeats, has no table however far it has been applied.
+	// A side topic, such as that of heartbeats, never gets a table. So complain only if nothing has been applied at all.
 	if v.report.Unapplied > 0 && cursor.distanceTo(v.topic.stored) == 0 {
 		return errNothingApplied
 	}
 	return nil
 }
 
-// verifyRange reads the log for some of the keys. If those are too many for the spill folder, it returns smaller shares.
+// verifyRange reads the log and verifies a range of keys. If the range does not fit the spill folder, it returns smaller ranges
+// instead.
 func (v *verification) verifyRange(ctx context.Context, keys keyRange) ([]keyRange, error) {
 	all := newBuckets(v.topic, v.store, func(s, next *state) { s.fold(next) })
 	defer all.close()
@@ -156,7 +157,7 @@ func (v *verification) verifyRange(ctx context.Context, keys keyRange) ([]keyRan
 	return nil, v.confirmDifferences(ctx)
 }
 
-// take is given each key's newest state.
+// take receives each key's newest state, and compares them in batches.
 func (v *verification) take(ctx context.Context, s *state) error {
 	v.cursor.applyLaterRecords(s)
 	if s.skipReason != nil {

@@ -16,10 +16,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// A table without differences is not yet equal to its topic: records may have been set aside or skipped, or wait behind a
-// block, and there may have been nothing to judge.
+// A table without differences may still not equal its topic. Records may be dead letters, skipped or held up by a block, or
+// there may have been nothing to compare. This file checks for those cases.
 
-// checkDeadLetters holds the table suspect for each dead letter whose row is not known to be right.
+// checkDeadLetters reports the table as suspect if any dead letter's row is not known to be right.
 func (v *verification) checkDeadLetters(ctx context.Context) error {
 	v.report.noteDeadLetters(v.topic.deadLetters)
 	if v.report.Wrong() > v.report.Repaired {
@@ -52,7 +52,7 @@ func (t *TopicReport) addMarks(ctx context.Context, o admin.Operator) error {
 	})
 }
 
-// clearSkipMarks ends the marks of the skipped records whose keys are now right.
+// clearSkipMarks clears the suspect marks of skipped records whose rows are now right.
 func (v *verification) clearSkipMarks(ctx context.Context) error {
 	standing := map[string]bool{}
 	for _, mark := range notes.Standing(v.topic.history.marks) {
@@ -85,7 +85,7 @@ func (v *verification) clearSkipMarks(ctx context.Context) error {
 	})
 }
 
-// checkBacklog counts the records that wait, and returns a block if they will go on waiting.
+// checkBacklog counts the unapplied records, and returns a block if a pause or a block is holding them up.
 func (v *verification) checkBacklog(ctx context.Context) error {
 	all, err := v.topic.clients.Target.Positions.Load(ctx)
 	if err != nil {
@@ -119,8 +119,7 @@ func (v *verification) checkBacklog(ctx context.Context) error {
 	return nil
 }
 
-// checkCoverage lets no key at all be judged only where there is nothing to judge, and a difference go unjudged only
-// where something accounts for it.
+// checkCoverage fails if a difference was skipped without an explanation, or if no key was verified although there is data.
 func (v *verification) checkCoverage() error {
 	r := v.report
 	switch {

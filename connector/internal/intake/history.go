@@ -17,7 +17,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// The search for the fields of rows that were written without sightings goes this far back, for this long.
+// The limits of searchFields: how far back it reads in each partition, and for how long.
 const (
 	searchedOffsets = 100_000
 	searchTime      = 10 * time.Second
@@ -27,7 +27,7 @@ const (
 type topicMemory struct {
 	clients *clients.Clients
 	topic   string
-	// applies is set for a worker, which alone may store what it finds.
+	// applies is set for a worker. Only a worker stores what it learns.
 	applies bool
 }
 
@@ -68,8 +68,9 @@ func (m topicMemory) Sightings(ctx context.Context) ([]change.Sighting, error) {
 	return sightings, err
 }
 
-// recoverSightings is for rows that were written without them: by an earlier release, by the group that this one has
-// taken over from, or by a role that may not store notes. Their fields count from the stored positions on.
+// recoverSightings reconstructs the sightings for rows that were written without storing any: by an earlier release, by the
+// group that this one has taken over from, or by a role that may not store notes. The fields count as seen at the stored
+// positions.
 func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.Sighting], error) {
 	table, err := m.clients.Target.Catalog.Resolve(ctx, m.clients.Config.TableOf(m.topic))
 	if err != nil {
@@ -110,7 +111,7 @@ func (m topicMemory) recoverSightings(ctx context.Context) ([]notes.Note[change.
 	return recovered, nil
 }
 
-// writtenColumns returns those of the newest rows that any group has written from the topic to the table.
+// writtenColumns returns the columns of the newest rows written from the topic to the table, by this group or else by another.
 func (m topicMemory) writtenColumns(ctx context.Context, table writer.Name) (columns []string, err error) {
 	sources, err := m.clients.Target.Sources.List(ctx, table)
 	for _, source := range sources {
@@ -121,8 +122,8 @@ func (m topicMemory) writtenColumns(ctx context.Context, table writer.Name) (col
 	return columns, err
 }
 
-// searchFields reads the records before the positions, since only they tell a field of older rows from a column that
-// the table's owner fills.
+// searchFields returns the fields of recent records before the positions. Only those records show whether a column came from
+// older events or is filled by the table's owner.
 func (m topicMemory) searchFields(ctx context.Context, positions map[int32]writer.Stored, columns []change.Column) ([]string, error) {
 	topics, err := m.clients.Kafka.Topics(ctx)
 	if err != nil || topics[m.topic] == nil {

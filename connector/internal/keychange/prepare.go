@@ -1,9 +1,9 @@
-// Package keychange carries a row's values across a change of its key.
+// Package keychange keeps a row's unchanged values when its key changes.
 //
-// Debezium sends such an update as a delete of the old key and a create of the new one, often in two partitions. The
-// create leaves large values out as unchanged, although no row has its key yet. So a worker copies the old row into the
-// notes before it applies the delete ([Batch.Prepare]), and takes the values from there for the create ([Fill]).
-// [Sweep] removes the notes, and finds the deletes whose create Debezium has lost.
+// Debezium sends such an update as two halves, often in different partitions: a delete of the old key and a create of the
+// new one. The create omits large unchanged values, although no row has its key yet. So a worker copies the old row into a
+// note before it applies the delete ([Batch.Prepare]), and takes the create's values from that note ([Fill]). [Sweep]
+// removes the notes afterwards, and finds the deletes whose create Debezium has lost.
 package keychange
 
 import (
@@ -18,14 +18,14 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// batchBytes is about how much of old rows is held at a time.
+// batchBytes is roughly how many bytes of old rows are in memory at a time.
 const batchBytes = 4 << 20
 
-// Half is one record of a key change.
+// Half is one of the two records of a key change: the delete of the old key, or the create of the new one.
 type Half struct {
 	notes.KeyChangeHalf
-	// Key, if not nil, is the encoded key of the row to read: the one that a delete is about to remove, or the one that a
-	// replayed create has written before.
+	// Key, if not nil, is the encoded key of a row to read: the row that a delete is about to remove, or the row that a
+	// replayed create wrote the first time.
 	Key []byte
 }
 
@@ -38,10 +38,10 @@ type Batch struct {
 	Halves []Half
 }
 
-// Prepare notes the first halves, at least one and as many as memory allows. For each it returns the old row, if the half
-// needs that and it has been stored.
+// Prepare stores notes for the first halves: at least one, and as many as memory allows. It returns one entry for each of them,
+// which is the old row if the half needs it and it is known, and otherwise nil.
 func (b Batch) Prepare(ctx context.Context, store notes.Store) (oldRows []*notes.OldRow, err error) {
-	// Nothing tells the rows' size beforehand, so the steps grow only while they stay small.
+	// The rows' size is unknown in advance, so start with one row and take more only while they are small.
 	for step, held := 1, 0; len(oldRows) < len(b.Halves) && held < batchBytes; step *= 4 {
 		halves := b.Halves[len(oldRows):min(len(oldRows)+step, len(b.Halves))]
 		rows, size, err := b.prepare(ctx, store, halves)
@@ -54,7 +54,8 @@ func (b Batch) Prepare(ctx context.Context, store notes.Store) (oldRows []*notes
 }
 
 func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (oldRows []*notes.OldRow, size int, err error) {
-	// The table is read before the notes. A row that is there because its key was used again then finds the first copy stored.
+	// Read the table before the notes. If the old key has been reused for another row, the original's copy is then already in
+	// the notes, and wins.
 	written, err := b.readRows(ctx, halves, change.NewKeyHalf)
 	if err != nil {
 		return nil, 0, err
@@ -86,7 +87,7 @@ func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (o
 	for _, note := range stored {
 		read[note.Name] = &note.Body
 	}
-	// The halves go first, since the sweep finds old rows through them.
+	// Store the halves first, since [Sweep] finds old rows through them.
 	if err := notes.KeyChangeHalves.Put(ctx, store, noted...); err != nil {
 		return nil, 0, err
 	}
@@ -106,7 +107,7 @@ func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (o
 	return oldRows, size, notes.OldRows.Put(ctx, store, fresh...)
 }
 
-// readRows returns the rows that one kind of half has keys for, by the IDs of their key changes.
+// readRows reads the rows for the halves of one kind, and returns them by key change ID.
 func (b Batch) readRows(ctx context.Context, halves []Half, kind change.KeyChange) (map[string]*notes.OldRow, error) {
 	rows, columns := map[string]*notes.OldRow{}, largeColumns(b.Shape)
 	keyed := slices.DeleteFunc(slices.Clone(halves), func(half Half) bool { return half.Key == nil || half.Half != kind })
@@ -148,7 +149,7 @@ func largeColumns(shape *change.Shape) (columns []int) {
 	return columns
 }
 
-// Fill gives a create's unchanged cells the old row's values, as far as that has them.
+// Fill replaces a create's unchanged cells with the old row's values, where it has them.
 func Fill(c *change.Change, encoders []change.ColumnEncoder, old *notes.OldRow) {
 	for i, column := range c.Shape.Columns {
 		at := slices.IndexFunc(old.Values, func(v notes.OldValue) bool { return v.Column == column.Name && v.Type == encoders[i].TypeName })

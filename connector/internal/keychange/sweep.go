@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// createDelay is how much later than its delete a create may be, before it counts as lost.
+	// createDelay is how long after its delete a create may arrive before it counts as lost.
 	createDelay = 10 * time.Second
-	// keptFor is how long an old row, or a half without the other, is kept for events that Debezium sends again.
+	// keptFor is how long an old row, or a half without its partner, is kept in case Debezium sends events again.
 	keptFor = 24 * time.Hour
 	// notesPerSweep bounds a sweep's memory. The rest are left for the next.
 	notesPerSweep = 20_000
@@ -108,7 +108,8 @@ func (s *sweep) run(ctx context.Context) (err error) {
 	return s.markLost(ctx, lone)
 }
 
-// markLost judges a delete once every partition has applied all that was written up to a while after it.
+// markLost marks the table for deletes without a create. It waits until every partition has applied its records up to
+// createDelay after the delete.
 func (s *sweep) markLost(ctx context.Context, deletes []notes.KeyChangeHalf) error {
 	slices.SortFunc(deletes, func(a, b notes.KeyChangeHalf) int { return a.At.Compare(b.At) })
 	for _, half := range deletes {
@@ -134,7 +135,7 @@ func (s *sweep) markLost(ctx context.Context, deletes []notes.KeyChangeHalf) err
 
 func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf) error {
 	store := s.clients.Notes
-	// The create may have been noted, and applied, between the reading of the notes and that of the positions.
+	// The create may have been stored and applied after the notes were read and before the positions were.
 	creates, err := notes.KeyChangeHalves.Of(ctx, store, s.topic, notes.KeyChangeHalf{ID: half.ID, Half: change.NewKeyHalf}.Name())
 	if err != nil || len(creates) > 0 {
 		return err

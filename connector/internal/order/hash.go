@@ -5,18 +5,18 @@ import (
 	"encoding/binary"
 )
 
-// keyHasher computes the hash by which Kafka's partitioner places keys, which is MurmurHash2. A key in JSON is mostly its
-// schema, so the state after a beginning that keys share is kept. That state depends on the key's whole length.
+// keyHasher computes MurmurHash2, which Kafka's partitioner uses. A JSON key mostly consists of its schema, so the hash state
+// after the keys' common prefix is cached. That state also depends on the key's length.
 type keyHasher struct {
 	prefix []byte
-	// states is by the key's length, modulo its size.
+	// states is indexed by the key's length, modulo the array's size.
 	states [16]struct {
 		keyBytes int
 		hash     uint32
 	}
 }
 
-// keyTailBytes is how much of a key's end is taken to hold its values.
+// keyTailBytes is how much of a key's end is assumed to vary.
 const keyTailBytes = 64
 
 const murmurSeed, murmurFactor = 0x9747b28c, 0x5bd1e995

@@ -1,9 +1,9 @@
 // Package order keeps a key's changes in order when the key moves to another partition.
 //
-// A key moves when its bytes change, or when its topic gains partitions. A [Placement] finds the records of a partition
-// from which on that may be so: the barriers. Before a barrier is applied, [Read] looks at what the other partitions
-// have yet to apply. The resulting [View] then names, for each record, the earlier one of another partition that it must
-// wait for. Where the others are too far behind for one short read, the barrier waits until they are not.
+// A key moves when its bytes change, or when its topic gains partitions. A [Placement] finds the records at which that may
+// have happened, called barriers. Before the worker applies a barrier, [Read] reads what the other partitions have yet to
+// apply. The resulting [View] says, for each record, which earlier records of other partitions it must wait for. If the
+// others are too far behind for one short read, the barrier waits until they have caught up.
 package order
 
 import (
@@ -18,40 +18,40 @@ type Barrier uint8
 // The kinds of barrier.
 const (
 	NoBarrier Barrier = iota
-	// FirstRecord has no known record before it.
+	// FirstRecord is the first record that the placement has seen.
 	FirstRecord
-	// MayHaveMoved rules out a number of partitions that the records before it left possible.
+	// MayHaveMoved is a record that rules out a partition count which the earlier records allowed.
 	MayHaveMoved
-	// KeysMoved has another key format, or fits another number of partitions, than the records before it.
+	// KeysMoved is a record whose key format, or partition count, differs from that of the earlier records.
 	KeysMoved
 )
 
 const (
-	// settledAfter is how many records it takes to believe in a number of partitions that they all fit.
+	// settledAfter is how many records must fit a partition count before that count is trusted.
 	settledAfter = 16
-	// windowRecords is how many records in a row make a number of partitions possible again.
+	// windowRecords is how many consecutive records must fit a ruled-out partition count to make it possible again.
 	windowRecords = 256
 )
 
-// Placement follows how the producer has placed one partition's records.
+// Placement infers, from the keys in one partition, how many partitions the producer was using.
 type Placement struct {
 	partition, partitions int32
 	hasher                keyHasher
 	keyFormat             uint64
-	// counts are the numbers of partitions under which Kafka's partitioner puts every record since the last barrier here.
-	// windowCounts is the same for the current window, so that a number which old records ruled out can come true later.
+	// counts are the partition counts under which Kafka's partitioner would put every record since the last barrier in this
+	// partition. windowCounts is the same for the current window, so that a count which old records ruled out can return.
 	counts, windowCounts []int32
 	records, sinceReset  int
 }
 
-// NewPlacement starts to follow a partition of a topic that has so many now.
+// NewPlacement returns the placement for one partition of a topic that now has the given number of partitions.
 func NewPlacement(partition, partitions int32) *Placement {
 	p := &Placement{partition: partition, partitions: partitions}
 	p.counts, p.windowCounts = p.allCounts(nil), p.allCounts(nil)
 	return p
 }
 
-// allCounts leaves out 1, which every record of the first partition fits.
+// allCounts appends every possible partition count except 1, which all records of partition 0 would fit.
 func (p *Placement) allCounts(counts []int32) []int32 {
 	for count := max(p.partition+1, 2); count <= p.partitions; count++ {
 		counts = append(counts, count)
@@ -59,18 +59,18 @@ func (p *Placement) allCounts(counts []int32) []int32 {
 	return counts
 }
 
-// HasOwnPartitioner reports whether no number of partitions explains where the records are. A key's hash then does not
-// show when the producer began to use more partitions.
+// HasOwnPartitioner reports whether no partition count explains where the records are. The keys' hashes then cannot show when
+// the producer began to use more partitions.
 func (p *Placement) HasOwnPartitioner() bool { return p.partitions > 1 && len(p.counts) == 0 }
 
-// Continues reports whether a record would be no barrier, were it the next.
+// Continues reports whether Take would return NoBarrier for a record. It does not change the placement.
 func (p *Placement) Continues(record *kgo.Record, keyFormat uint64) bool {
 	trial := *p
 	trial.counts, trial.windowCounts, trial.hasher = slices.Clone(p.counts), slices.Clone(p.windowCounts), keyHasher{}
 	return trial.Take(record, keyFormat) == NoBarrier
 }
 
-// Take is shown each record that has a key, once and in order.
+// Take must be called for each record that has a key, once and in order.
 func (p *Placement) Take(record *kgo.Record, keyFormat uint64) Barrier {
 	barrier := NoBarrier
 	if p.partitions > 1 {

@@ -16,16 +16,16 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// A view reads this much of a partition at most. A worker that starts again relies on the limits being fixed: what was
-// pending in its predecessor's view is then in its own.
+// A view reads at most this much of a partition. The limits must be constant, so that a restarted worker's view has every
+// record that was pending in the previous view.
 const (
 	runRecords = 1024
 	runBytes   = 16 << 20
-	// appliedRecords before the position are enough to get past a tombstone and a transaction's marker.
+	// appliedRecords is how far before the position a view starts: enough to get past a tombstone and a transaction marker.
 	appliedRecords = 3
 )
 
-// Request is a partition's wish for a view.
+// Request asks for a view on behalf of one partition.
 type Request struct {
 	Partition offsets.Partition
 	// Columns are those of the topic's table.
@@ -48,7 +48,7 @@ type Answer struct {
 	LastMillis int64
 }
 
-// Read answers requests, of any topics, with a few questions to Kafka and the target for all of them.
+// Read answers requests for any number of topics, with a few calls to Kafka and the target in all.
 func Read(ctx context.Context, s *clients.Clients, requests []Request) (map[offsets.Partition]*Answer, error) {
 	stored, err := s.Target.Positions.Load(ctx)
 	if err != nil {
@@ -118,7 +118,7 @@ func (r *reader) viewFor(request Request) *View {
 	return view
 }
 
-// scan shows visit each record with r.intake.Change decoded from it. That is a skip if the record cannot be read.
+// scan decodes each record into r.intake.Change and calls visit. An unreadable record becomes a skip.
 func (r *reader) scan(ctx context.Context, ranges map[offsets.Partition]kafka.Range, visit func(*kgo.Record, *decode.Stream) bool) error {
 	streams := map[offsets.Partition]*decode.Stream{}
 	return r.clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
@@ -205,7 +205,7 @@ func (r *reader) lookBack(ctx context.Context, requests []Request, answers map[o
 		return true
 	})
 	for id, wanted := range ranges {
-		if readTo[id] != wanted.To { // compaction has taken the last record, which may have been unlike the others
+		if readTo[id] != wanted.To { // compaction has removed the last record, whose key may have been placed differently
 			answers[id].Placement, answers[id].LastMillis = fresh(id), 0
 		}
 	}

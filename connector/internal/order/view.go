@@ -11,7 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// Rank puts the records of all partitions in one order.
+// Rank orders the records of all partitions of a topic.
 type Rank struct {
 	millis    int64
 	source    change.SourcePosition
@@ -31,12 +31,12 @@ func (r Rank) before(other Rank) bool {
 	) < 0
 }
 
-// Subject is the hash of something that two records can both be about.
+// Subject is the hash of something that two records can share, such as a key. Records that share a subject must be applied in order.
 type Subject uint64
 
 var subjectSeed = maphash.MakeSeed()
 
-// AppendSubjects appends a record's key twice: as bytes, which even a record that cannot be decoded has, and as values.
+// AppendSubjects appends two subjects for a record's key: its bytes, which even an unreadable record has, and its decoded values.
 func AppendSubjects(subjects []Subject, record *kgo.Record, c *change.Change) []Subject {
 	if record.Key != nil {
 		subjects = append(subjects, Subject(maphash.Bytes(subjectSeed, record.Key)))
@@ -48,7 +48,7 @@ func AppendSubjects(subjects []Subject, record *kgo.Record, c *change.Change) []
 	return subjects
 }
 
-// Unreadable is the subject of every record that cannot be decoded, whose key may be any under another format.
+// Unreadable is the subject of every record that cannot be decoded. Its key could be any key in another format.
 const Unreadable Subject = 0
 
 // KeyChangeSubject is what the two halves of a key change have in common.
@@ -56,38 +56,38 @@ func KeyChangeSubject(position change.SourcePosition) Subject {
 	return Subject(maphash.String(subjectSeed, "key change "+position.Change))
 }
 
-// View is what a topic's partitions had yet to apply at one moment, as far as a short read shows. It never changes.
+// View has the records that a topic's partitions had yet to apply at one moment, as far as a short read shows. It never changes.
 type View struct {
 	// Positions has the stored position of every partition that the topic had.
 	Positions []offsets.Position
 	// HorizonMillis is the timestamp up to which the read has looked.
 	HorizonMillis int64
-	// GrownMillis, if it was asked for, is the timestamp by which every partition had had its first record.
+	// GrownMillis is the timestamp by which every partition had its first record. It is nil unless it was asked for.
 	GrownMillis *int64
 
 	runs      []run
 	bySubject map[Subject][]pending
 }
 
-// run is the records that were read of one partition.
+// run describes the records that were read from one partition.
 type run struct {
-	// lastOffset is that of the last record read, and reached the highest rank so far.
+	// lastOffset is the offset of the last record read, and reached is the highest rank so far.
 	lastOffset int64
 	reached    Rank
 	records    int
 	bytes      int
-	// whole says that the partition had no more, and cutShort that a limit has ended the read before the horizon.
+	// whole says that the partition was read to its end, and cutShort that a size limit ended the read before the horizon.
 	whole, cutShort bool
-	// lastApplied is the rank of the last record with a value before the position, if one was found. lastAppliedMillis is
-	// the timestamp of the very last, which may be a tombstone.
+	// lastApplied is the rank of the last change before the position, if one was found. lastAppliedMillis is the timestamp of
+	// the last record before the position, which may be a tombstone.
 	lastApplied       *Rank
 	lastAppliedMillis int64
 	// knownOffset is the last record that the partition's worker had fetched before the read, if it asked for the view.
 	knownOffset int64
 }
 
-// pending is a record that was not yet applied. Its rank is the highest of its partition up to it: waiting only for lower
-// ranks then cannot lead in a circle, whatever the timestamps do.
+// pending is a record that has not been applied. Its rank is the highest in its partition so far. Records wait only for lower
+// ranks, so the waits cannot form a cycle, whatever the timestamps are.
 type pending struct {
 	offset int64
 	rank   Rank
@@ -97,7 +97,7 @@ type pending struct {
 type Wait struct {
 	Partition int32
 	Offset    int64
-	// SharesTime says that its version may be no lower than that of the record which waits.
+	// SharesTime says that the two records' timestamps are so close that this one's version may not be the lower.
 	SharesTime bool
 }
 
@@ -123,8 +123,8 @@ func (v *View) Earlier(subjects []Subject, rank Rank) (waits []Wait) {
 	return waits
 }
 
-// Covers reports whether the view has every pending record that comes before one at this offset and rank. If not, another
-// view is needed, which is of use only once the waits are over.
+// Covers reports whether the view has every pending record that comes before the record at this offset and rank. If not, the
+// caller must read a new view once the returned waits are over.
 func (v *View) Covers(offset int64, rank Rank) (covered bool, waits []Wait) {
 	covered = true
 	for number, run := range v.runs {
@@ -141,7 +141,7 @@ func (v *View) Covers(offset int64, rank Rank) (covered bool, waits []Wait) {
 	return covered, waits
 }
 
-// Ends returns the last record that was read of each partition but one. Once they are applied the view has no more to say.
+// Ends returns the last record read from each partition except one. Once those are applied, the view has no pending records left.
 func (v *View) Ends(except int32) (waits []Wait) {
 	for number, run := range v.runs {
 		if int32(number) != except && run.records > 0 {
@@ -151,13 +151,13 @@ func (v *View) Ends(except int32) (waits []Wait) {
 	return waits
 }
 
-// clockSlackMillis is how far a version can be ahead of its record's timestamp although no clock was set back.
+// clockSlackMillis is how far a version can be ahead of its record's timestamp without any clock having been set back.
 const clockSlackMillis = 2
 
-// SkewedVersion returns the highest version of the other partitions whose timestamps do not order their applied records
-// against this rank, as after a clock was set back, or 0. Those that have merely run ahead are left out: taking their
-// versions would put this partition's records above later ones of other partitions. Records without source
-// positions do not tell the two apart, and count with takesUnknown.
+// SkewedVersion returns the highest version among the other partitions whose applied records look later than this rank only
+// because a clock was set back, or 0. It ignores partitions that are simply further ahead: taking their versions would put this
+// partition's records above later ones elsewhere. Without source positions the two cases look alike, and such partitions count
+// only if takesUnknown is set.
 func (v *View) SkewedVersion(rank Rank, takesUnknown bool) (version uint64) {
 	for number, run := range v.runs {
 		position, last := v.Positions[number], run.lastApplied

@@ -1,4 +1,7 @@
-// Package report is how topics stand, as `tailrace status --json` and a worker's /status both say it.
+// Package report has the JSON that describes topics' state and lag. `tailrace status --json` prints a [Group], and a
+// worker's /status serves a [Worker]. Both sum up their partitions with [Topic.Add].
+//
+// It is not a promised API; only package connector is.
 package report
 
 import (
@@ -10,7 +13,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// Group is the view from the stored state.
+// Group is the state of a consumer group, from the state tables and Kafka.
 type Group struct {
 	Group   string  `json:"group"`
 	Workers int     `json:"workers"`
@@ -20,7 +23,7 @@ type Group struct {
 // Worker is one worker's view of its own partitions.
 type Worker struct {
 	Group string `json:"group"`
-	// State is for people.
+	// State is a sentence for people.
 	State       string  `json:"state"`
 	Written     int64   `json:"written"`
 	MemoryBytes int64   `json:"memory_bytes"`
@@ -37,14 +40,14 @@ const (
 	Deleted  = "deleted"
 )
 
-// Topic sums up its partitions, and has the first one's problem.
+// Topic sums up its partitions. Its Problem is that of the first partition that has one.
 type Topic struct {
 	Topic      string  `json:"topic"`
 	Table      string  `json:"table"`
 	State      string  `json:"state"`
 	LagRecords int64   `json:"lag_records"`
 	LagSeconds float64 `json:"lag_seconds"`
-	// DeadLetters is how many the target has. A worker does not know.
+	// DeadLetters is how many the target has. It is nil in a worker's view, or if they could not be counted.
 	DeadLetters *int64   `json:"dead_letters,omitempty"`
 	Problem     *Problem `json:"problem,omitempty"`
 	// Suspect says why the table may have wrong rows.
@@ -52,6 +55,7 @@ type Topic struct {
 	Partitions []Partition `json:"partitions"`
 }
 
+// Partition is one partition's position and lag.
 type Partition struct {
 	Partition  int32 `json:"partition"`
 	NextOffset int64 `json:"next_offset"`
@@ -62,7 +66,7 @@ type Partition struct {
 	Problem    *Problem `json:"problem,omitempty"`
 }
 
-// Add takes one more partition into account.
+// Add adds a partition, and updates the topic's lag and state.
 func (t *Topic) Add(p Partition, paused bool) {
 	t.Partitions = append(t.Partitions, p)
 	t.LagRecords, t.LagSeconds = t.LagRecords+p.LagRecords, max(t.LagSeconds, p.LagSeconds)
@@ -81,7 +85,7 @@ func (t *Topic) Add(p Partition, paused bool) {
 	}
 }
 
-// SecondsSince is 0 for a record without a timestamp, or from the future.
+// SecondsSince returns a record's age. That is 0 if the record has no timestamp, or one in the future.
 func SecondsSince(timestamp time.Time) float64 {
 	if timestamp.UnixMilli() <= 0 {
 		return 0
@@ -89,7 +93,7 @@ func SecondsSince(timestamp time.Time) float64 {
 	return max(math.Round(time.Since(timestamp).Seconds()*10)/10, 0)
 }
 
-// Problem is why something does not move.
+// Problem is a cause and its remedy.
 type Problem struct {
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
@@ -97,7 +101,7 @@ type Problem struct {
 
 const hint = "\nhint:  "
 
-// String is the form that errors have, and that is stored beside a position.
+// String formats the problem as errors are printed. The same text is stored beside a position.
 func (p Problem) String() string {
 	if p.Remedy == "" {
 		return p.Cause
@@ -105,7 +109,7 @@ func (p Problem) String() string {
 	return p.Cause + hint + p.Remedy
 }
 
-// ParseProblem undoes String. It returns nil for no text.
+// ParseProblem is the reverse of String. It returns nil for an empty text.
 func ParseProblem(text string) *Problem {
 	if text == "" {
 		return nil
@@ -114,7 +118,7 @@ func ParseProblem(text string) *Problem {
 	return &Problem{cause, remedy}
 }
 
-// ProblemOf returns nil for an error that is no fault.
+// ProblemOf returns the problem in an error, or nil if the error is not a [change.Fault].
 func ProblemOf(err error) *Problem {
 	if fault, ok := errors.AsType[*change.Fault](err); ok {
 		return &Problem{fault.Error(), fault.Remedy}
