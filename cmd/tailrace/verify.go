@@ -73,6 +73,7 @@ func errorOfVerified(report *verify.Report, repaired bool) error {
 			suspect++
 		case verify.Unverified, verify.Skipped:
 			unverified++
+		case verify.Equal, verify.Repaired, verify.Differs:
 		}
 	}
 	switch {

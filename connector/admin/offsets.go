@@ -128,6 +128,7 @@ func nearestPosition(position offsets.Position, log offsets.Log, broken prefligh
 		return log.Succeeding(position, broken.NearestOffset)
 	case offsets.Expired:
 		position = position.MovedTo(max(position.NextOffset, broken.NearestOffset))
+	case offsets.Intact, offsets.Compacted:
 	}
 	position.PartitionCount = log.PartitionCount
 	return position

@@ -76,8 +76,9 @@ func describeBreak(number int32, broken preflight.Break) string {
 		return fmt.Sprintf("partition %d had lost records, so others may be missing too", number)
 	case offsets.Compacted:
 		return fmt.Sprintf("compaction had removed records of partition %d that were never applied", number)
+	default:
+		return fmt.Sprintf("retention had removed records of partition %d that were never applied", number)
 	}
-	return fmt.Sprintf("retention had removed records of partition %d that were never applied", number)
 }
 
 // forgetTable removes the notes and marks that describe the rows of a table which is now empty.

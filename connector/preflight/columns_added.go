@@ -96,6 +96,7 @@ func bounded(t change.Type) change.Type {
 		}
 	case change.Array:
 		t.Elem = new(bounded(*t.Elem))
+	default: // the other kinds need no limits
 	}
 	return t
 }

@@ -253,7 +253,8 @@ func isPlaceholderDefault(column *change.Column) bool {
 		return value.State == change.Value && value.Int == 0 && value.Nanos == 0
 	case change.UUID:
 		return len(bytes.Trim(value.Bytes, "\x00")) == 0
+	default:
+		_, readable := textform.ParseValue(&column.Type, string(textform.Append(nil, &column.Type, column.Default)))
+		return !readable
 	}
-	_, readable := textform.ParseValue(&column.Type, string(textform.Append(nil, &column.Type, column.Default)))
-	return !readable
 }

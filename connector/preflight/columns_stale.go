@@ -164,8 +164,9 @@ func keepsValues(from, to *change.Type) bool {
 		return to.Length == 0 || to.Length >= from.Length
 	case change.JSON:
 		return from.Native != "json" || to.Native != "jsonb"
+	default:
+		return to.Scale >= from.Scale
 	}
-	return to.Scale >= from.Scale
 }
 
 func describeType(t *change.Type) string {

@@ -38,7 +38,7 @@ func paused(topic, by string) *change.Fault {
 	return change.Blocking("paused by "+by, "`tailrace resume "+topic+"`")
 }
 
-// changedLog returns the block for a log that has changed under its position, or nil if it is intact.
+// changedLog returns the block for a log that has changed under its position, or nil. Compaction has a block of its own.
 func changedLog(partition offsets.Partition, kind offsets.Break, position offsets.Position, log offsets.Log) *change.Fault {
 	keepOrRefill := "to keep the table's rows, and go on with the records that the log has now: " + acceptCommand(partition.Topic) +
 		"  or, to fill the table again from the topic, empty it and run: " + refillCommand(partition.Topic)
@@ -53,8 +53,9 @@ func changedLog(partition offsets.Partition, kind offsets.Break, position offset
 			fmt.Sprintf("retention has passed the position: offsets %d to %d of partition %d are gone", position.NextOffset,
 				log.StartOffset-1, partition.Number),
 			acceptLossRemedy(partition.Topic))
+	default:
+		return nil
 	}
-	return nil
 }
 
 func acceptLossRemedy(topic string) string {
