@@ -202,6 +202,8 @@ func printCell(schema *connect.Schema, cell *change.Cell) string {
 		return "null"
 	case cell.State == change.Malformed:
 		return "malformed"
+	case t == connect.Recursive:
+		return printCell(schema.Target, cell)
 	case t == connect.Float32 || t == connect.Float64:
 		return fmt.Sprintf("%x", math.Float64bits(cell.Float))
 	case t == connect.String || t == connect.Bytes || t == connect.Decimal:

@@ -18,7 +18,7 @@ var (
 	errShort    = errors.New("it breaks off before its schema does, or has a length that is longer than itself")
 	errTrailing = errors.New("it goes on after its schema has ended")
 	errRange    = errors.New("it has a number, an index or a length that its schema does not allow")
-	errHollow   = fmt.Errorf("it claims more than %d elements for each of its bytes, which is the limit", cellsPerByte)
+	errTooDense = fmt.Errorf("it claims more than %d elements for each of its bytes, which is the limit", cellsPerByte)
 )
 
 // reader keeps its first error, and reads zeros from then on.
@@ -28,12 +28,13 @@ type reader struct {
 	arena     *change.Arena
 	cellsLeft int
 	pastLimit error // what running out of cells means
+	depth     int   // how many recursive values enclose the current one
 	err       error
 }
 
 // Read reads a whole datum into a cell, which may point into data and arena.
 func (p *Plan) Read(data []byte, cell *change.Cell, arena *change.Arena) error {
-	r := reader{data: data, arena: arena, cellsLeft: p.nodes + cellsPerByte*len(data), pastLimit: errHollow}
+	r := reader{data: data, arena: arena, cellsLeft: p.nodes + cellsPerByte*len(data), pastLimit: errTooDense}
 	if r.cellsLeft > connect.MaxElements {
 		r.cellsLeft, r.pastLimit = connect.MaxElements, connect.ErrTooManyElements
 	}
@@ -97,7 +98,8 @@ func (r *reader) index(count int) (int, bool) {
 	return int(index), r.err == nil
 }
 
-func (r *reader) spend(cells int64) bool {
+// reserve counts cells against the record's limit, and fails the read if they exceed it.
+func (r *reader) reserve(cells int64) bool {
 	if cells > int64(r.cellsLeft) {
 		r.fail(r.pastLimit)
 		return false
@@ -106,7 +108,7 @@ func (r *reader) spend(cells int64) bool {
 	return true
 }
 
-// branch passes over the index of an optional value, if it is plain, and returns the plan of what follows. It is inlined.
+// branch is the inlined fast path for an optional value: it consumes a valid one-byte index, and returns that branch's plan.
 func (r *reader) branch(p *Plan) *Plan {
 	if p.avroType == avroOptional && r.at < len(r.data) {
 		if index := int(r.data[r.at]); index&0x81 == 0 && index>>1 < len(p.parts) {
@@ -126,11 +128,7 @@ func (r *reader) read(p *Plan, cell *change.Cell) {
 			r.fail(errRange)
 		}
 	case avroInt:
-		if cell.Int = r.long(); cell.Int != int64(int32(cell.Int)) {
-			r.fail(errRange)
-		} else if unused := 64 - p.Schema.Type.IntegerBits(); cell.Int<<unused>>unused != cell.Int {
-			*cell = change.Cell{State: change.Malformed}
-		}
+		r.setInt(p, r.long(), cell)
 	case avroLong:
 		cell.Int = r.long()
 	case avroFloat:
@@ -138,15 +136,12 @@ func (r *reader) read(p *Plan, cell *change.Cell) {
 	case avroDouble:
 		cell.Float = math.Float64frombits(binary.LittleEndian.Uint64(r.take(8)))
 	case avroBytes, avroFixed, avroBareBytes:
-		if cell.Bytes = r.bytes(p); p.Schema.Type == connect.Decimal {
+		cell.Bytes = r.bytes(p)
+		if p.Schema.Type == connect.Decimal {
 			connect.SetDecimal(cell, cell.Bytes, p.Schema.Scale, r.arena)
 		}
 	case avroEnum:
-		if index, ok := r.index(len(p.symbols)); ok {
-			if cell.Bytes = p.symbols[index]; !r.arena.Pad(len(cell.Bytes) - connect.FreeNameBytes) {
-				*cell = change.Cell{State: change.Malformed}
-			}
-		}
+		r.setSymbol(p, r.long(), cell)
 	case avroOptional:
 		if index, ok := r.index(len(p.parts)); ok {
 			r.read(p.parts[index], cell)
@@ -157,6 +152,32 @@ func (r *reader) read(p *Plan, cell *change.Cell) {
 		r.readRecord(p, cell)
 	case avroArray, avroMap:
 		r.readBlocks(p, cell)
+	case avroRecursive:
+		r.readRecursive(p, cell)
+	}
+}
+
+// setInt leaves the cell malformed if the value is a valid int, but too large for the int8 or int16 that Connect declares.
+func (r *reader) setInt(p *Plan, value int64, cell *change.Cell) {
+	unused := 64 - p.Schema.Type.IntegerBits()
+	switch {
+	case value != int64(int32(value)):
+		r.fail(errRange)
+	case value<<unused>>unused != value:
+		cell.State = change.Malformed
+	default:
+		cell.Int = value
+	}
+}
+
+func (r *reader) setSymbol(p *Plan, index int64, cell *change.Cell) {
+	switch {
+	case index < 0 || index >= int64(len(p.symbols)):
+		r.fail(errRange)
+	case r.arena.Pad(len(p.symbols[index]) - connect.FreeNameBytes):
+		cell.Bytes = p.symbols[index]
+	default:
+		cell.State = change.Malformed
 	}
 }
 
@@ -171,7 +192,7 @@ func (r *reader) bytes(p *Plan) []byte {
 }
 
 func (r *reader) readRecord(p *Plan, cell *change.Cell) {
-	if !r.spend(int64(len(p.parts))) {
+	if !r.reserve(int64(len(p.parts))) {
 		return
 	}
 	cell.Elems = r.arena.Cells(len(p.parts))
@@ -187,10 +208,16 @@ func (r *reader) readRecord(p *Plan, cell *change.Cell) {
 
 func (r *reader) readUnion(p *Plan, cell *change.Cell) {
 	chosen, ok := r.index(len(p.parts))
-	if !ok || p.parts[chosen].avroType == avroNull || !r.spend(int64(len(p.Schema.Fields))) {
+	if !ok || p.parts[chosen].avroType == avroNull || !r.reserve(int64(len(p.Schema.Fields))) {
 		cell.State = change.Null
 		return
 	}
+	r.read(p.parts[chosen], r.unionMember(p, chosen, cell))
+}
+
+// unionMember makes the cell a struct with a member for each branch but null. It returns the chosen branch's member, and
+// sets the others to NULL.
+func (r *reader) unionMember(p *Plan, chosen int, cell *change.Cell) (member *change.Cell) {
 	cell.Elems = r.arena.Cells(len(p.Schema.Fields))
 	rest := cell.Elems
 	for i, branch := range p.parts {
@@ -198,12 +225,13 @@ func (r *reader) readUnion(p *Plan, cell *change.Cell) {
 		case branch.avroType == avroNull:
 			continue
 		case i == chosen:
-			r.read(branch, &rest[0])
+			member = &rest[0]
 		default:
 			rest[0].State = change.Null
 		}
 		rest = rest[1:]
 	}
+	return member
 }
 
 // blockCells reads the head of a block of an array or a map, and returns how many cells follow.
@@ -216,7 +244,7 @@ func (r *reader) blockCells(p *Plan) int {
 	if count < 0 || count > math.MaxInt32 {
 		r.fail(errRange)
 	}
-	if cells := count * int64(len(p.parts)); r.err == nil && r.spend(cells) {
+	if cells := count * int64(len(p.parts)); r.err == nil && r.reserve(cells) {
 		return int(cells)
 	}
 	return 0
@@ -248,14 +276,16 @@ func (r *reader) skip(p *Plan) {
 		r.take(4)
 	case avroDouble:
 		r.take(8)
-	case avroBytes, avroFixed:
+	case avroBytes, avroFixed, avroBareBytes:
 		r.bytes(p)
+	case avroRecursive:
+		r.skipRecursive(p)
 	case avroOptional, avroUnion:
 		if index, ok := r.index(len(p.parts)); ok {
 			r.skip(p.parts[index])
 		}
 	case avroRecord:
-		if r.spend(int64(len(p.parts))) {
+		if r.reserve(int64(len(p.parts))) {
 			for _, part := range p.parts {
 				switch part = r.branch(part); part.avroType { // these three are all of Debezium's source block
 				case avroNull:

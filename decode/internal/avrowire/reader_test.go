@@ -98,7 +98,7 @@ func TestTooManyElementsNamesTheLimitThatWasPassed(t *testing.T) {
 	for _, c := range []struct {
 		count, bytes int
 		want         error
-	}{{1000, 1, errHollow}, {connect.MaxElements - 1, connect.MaxElements, nil}, {connect.MaxElements, connect.MaxElements + 1, connect.ErrTooManyElements}} {
+	}{{1000, 1, errTooDense}, {connect.MaxElements - 1, connect.MaxElements, nil}, {connect.MaxElements, connect.MaxElements + 1, connect.ErrTooManyElements}} {
 		if _, err := read(plan, append(binary.AppendVarint(nil, int64(c.count)), make([]byte, c.bytes)...)); !errors.Is(err, c.want) {
 			t.Errorf("%d elements in %d bytes give %v, want %v", c.count, c.bytes, err, c.want)
 		}

@@ -1,4 +1,8 @@
-// Package avrowire reads Avro's binary encoding by a plan that is compiled once from the writer's schema.
+// Package avrowire reads Avro's binary encoding.
+//
+// [Compile] turns the writer's schema into a [Plan] (schema.go), and [Plan.Read] reads a datum into cells without
+// allocating (reader.go). A value of a recursive type is first measured against the limits, and then decoded by goavro
+// (recursive.go).
 package avrowire
 
 import (
@@ -10,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/linkedin/goavro/v2"
 
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
@@ -18,6 +23,8 @@ import (
 
 // maxNodes bounds a schema with every named type written out, which a short text can make astronomically large.
 const maxNodes = 200_000
+
+var errTooManyNodes = fmt.Errorf("the schema has more than %d parts, which is the limit", maxNodes)
 
 type avroType uint8
 
@@ -34,7 +41,8 @@ const (
 	avroEnum
 	avroRecord
 	avroArray
-	avroMap // and arrays of key-value records, which are written the same way
+	avroMap       // and arrays of key-value records, which are written the same way
+	avroRecursive // a reference to a record that is still being defined, or an array or a map of those
 	avroOptional
 	avroUnion // any other, which Connect takes for a struct with a field for each branch
 )
@@ -50,9 +58,16 @@ type Plan struct {
 	symbols [][]byte
 	size    int // of a fixed
 	label   string
+	id      int  // tells named types apart, since a later schema can define a name again
 	isEntry bool // it is a record that stands for an entry of a map
+	isOpen  bool // it is a record whose fields are still being parsed
 
-	nodes, depth int
+	// target is the type that an avroRecursive stands for, and codec decodes it.
+	target *Plan
+	codec  *goavro.Codec
+
+	// The size of the type with every named type written out, up to the recursive references.
+	nodes, depth, recursions int
 }
 
 // fieldDeclaration is a field's JSON object. A default is only noted: a NULL must never become one.
@@ -85,9 +100,11 @@ type declaration struct {
 
 var errNotAvro = errors.New("the text is no Avro schema")
 
-// parser knows the named types seen so far. One that is still being defined is nil.
+// parser holds what the schemas have declared so far.
 type parser struct {
-	named map[string]*Plan
+	named     map[string]*Plan
+	recursive []*Plan
+	types     int // how many declarations and references
 }
 
 // Compile makes the plan of the last of these schemas. Those before it define the names that it refers to.
@@ -98,7 +115,10 @@ func Compile(schemas ...string) (plan *Plan, err error) {
 			return nil, err
 		}
 	}
-	return plan, nil
+	if len(p.recursive) > 0 {
+		err = p.compileCodecs(plan)
+	}
+	return plan, err
 }
 
 // WithBareBytes returns the plan for a datum that, if its whole schema is bytes, has no length before them.
@@ -115,6 +135,7 @@ func (p *parser) parse(text jsontext.Value, namespace string, depth int) (*Plan,
 	if depth > 2*connect.MaxDepth { // a union around each level does not count
 		return nil, connect.ErrTooDeep
 	}
+	p.types++
 	var (
 		declared declaration
 		branches []jsontext.Value
@@ -135,7 +156,8 @@ func (p *parser) parse(text jsontext.Value, namespace string, depth int) (*Plan,
 	var name string
 	if declared.Type.Kind() != '"' {
 		return p.parse(declared.Type, namespace, depth+1)
-	} else if json.Unmarshal(declared.Type, &name) != nil {
+	}
+	if json.Unmarshal(declared.Type, &name) != nil {
 		return nil, errNotAvro
 	}
 	return p.declare(name, &declared, namespace, depth)
@@ -170,10 +192,16 @@ func (p *parser) declare(name string, declared *declaration, namespace string, d
 	if err == nil {
 		err = annotate(plan, declared)
 	}
+	if err == nil {
+		err = plan.measure()
+	}
 	if err != nil {
 		return nil, err
 	}
-	return plan, plan.measure()
+	if plan.isRecursiveCollection() {
+		return p.referTo(plan), nil
+	}
+	return plan, nil
 }
 
 func (p *parser) lookUp(name, namespace string) (*Plan, error) {
@@ -182,17 +210,20 @@ func (p *parser) lookUp(name, namespace string) (*Plan, error) {
 		candidates = []string{namespace + "." + name, name}
 	}
 	for _, candidate := range candidates {
-		if plan, known := p.named[candidate]; known && plan == nil {
-			return nil, fmt.Errorf("the type %.200q holds itself, which no column can", name)
-		} else if known {
+		plan := p.named[candidate]
+		switch {
+		case plan == nil:
+		case plan.isOpen:
+			return p.referTo(plan), nil
+		default:
 			return plan.reused(), nil
 		}
 	}
 	return nil, fmt.Errorf("the type %.200q is not defined", name)
 }
 
-// reused is a named type at a further place. A converter writes out a struct such as Geometry only once, with the
-// parameters of the first column that has it, and those say nothing of the source type of any other.
+// reused returns the plan for a further use of a named type. A converter defines a struct such as Geometry once, with
+// the first column's parameters, and those do not apply to the other columns.
 func (p *Plan) reused() *Plan {
 	if p.avroType != avroRecord || p.Schema.Parameters == nil {
 		return p
@@ -231,8 +262,9 @@ func (p *parser) define(plan *Plan, kind string, declared *declaration, namespac
 		}
 		fullName = strings.TrimPrefix(namespace+"."+fullName, ".")
 	}
-	plan.label, p.named[fullName] = fullName, nil
-	defer func() { p.named[fullName] = plan }()
+	plan.label, plan.id, plan.isOpen = fullName, p.types, true
+	p.named[fullName] = plan
+	defer func() { plan.isOpen, p.named[fullName] = false, plan }()
 	switch kind {
 	case "enum":
 		plan.avroType, plan.Schema.Type = avroEnum, connect.String
@@ -267,7 +299,8 @@ func (p *parser) fields(record *Plan, fields []fieldDeclaration, namespace strin
 		}
 		record.parts = append(record.parts, part)
 		record.Schema.Fields = append(record.Schema.Fields, connect.Field{
-			Name: field.Name, Schema: schema, Optional: part.avroType == avroNull || part.avroType >= avroOptional, Default: connectDefault(field.Default, schema),
+			Name: field.Name, Schema: schema, Default: connectDefault(field.Default, schema),
+			Optional: part.avroType == avroNull || part.avroType == avroOptional || part.avroType == avroUnion,
 		})
 	}
 	return nil
@@ -327,6 +360,7 @@ func (p *Plan) measure() error {
 	p.nodes = 1
 	for _, part := range p.parts {
 		p.nodes, p.depth = p.nodes+part.nodes, max(p.depth, part.depth)
+		p.recursions += part.recursions
 	}
 	if len(p.parts) > 0 && p.avroType != avroOptional {
 		p.depth++
@@ -335,7 +369,7 @@ func (p *Plan) measure() error {
 		return connect.ErrTooDeep
 	}
 	if p.nodes > maxNodes {
-		return fmt.Errorf("the schema has more than %d parts, which is the limit", maxNodes)
+		return errTooManyNodes
 	}
 	return nil
 }

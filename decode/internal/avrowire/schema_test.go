@@ -43,7 +43,11 @@ var oddSchemas = map[string]struct{ text, data, cells string }{
 		`{"type":"record","name":"A","fields":[{"name":"a","type":"int","precision":"10","size":"small","symbols":3}]}`, "\x02", "[1]",
 	},
 	"a dotted name is a full one": {record("a.Root", record("b.T", `"int"`), record("a.b.T", `"string"`), `"b.T"`), "\x02\x00\x00", `[[1] [""] [0]]`},
-	"as deep as may be":           {nestedArrays(connect.MaxDepth, `"int"`), "\x00", "[]"},
+	"a list":                      {record("List", `"int"`, `["null","List"]`), "\x02\x02\x04\x00", "[1 [2 null]]"},
+	"a map of trees with a repeated key": {
+		record("Tree", `{"type":"map","values":"Tree"}`), "\x06\x02b\x00\x02a\x00\x02b\x00\x00", `[["a" [[]] "b" [[]] "b" [[]]]]`,
+	},
+	"as deep as may be": {nestedArrays(connect.MaxDepth, `"int"`), "\x00", "[]"},
 }
 
 func TestOddSchemasAreRead(t *testing.T) {
@@ -73,9 +77,8 @@ func TestReusedRecordHasOnlyItsOwnFieldsParameters(t *testing.T) {
 var badSchemas = map[string][]string{
 	"no Avro schema":    {"", "{}", "7", `syntax = "proto3";`, `{"type":"array"}`, `{"type":"fixed","name":"F","size":-1}`, `["int"`, `{"type":"record","fields":[{}]}`},
 	"not defined":       {`"Missing"`, record("a.A", record("b.B"), `"B"`)},
-	"holds itself":      {record("List", `["null","List"]`)},
 	"more than 64 deep": {nestedArrays(connect.MaxDepth+1, `"int"`), strings.Repeat("[", 1000) + strings.Repeat("]", 1000)},
-	"200000 parts":      {doubling(20)},
+	"200000 parts":      {doubling(20), record("Wide", strings.Fields(strings.Repeat(`["null","Wide"] `, 1000))...)},
 	"no usable scale":   {`{"type":"bytes","logicalType":"decimal","scale":4294967296}`},
 }
 

@@ -13,9 +13,9 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// Limits on what a record may ask of us.
+// Limits that bound the memory and time which one record can take.
 const (
-	// MaxDepth bounds the nesting of a schema.
+	// MaxDepth bounds the nesting of a schema, and how often a recursive value may contain its own type.
 	MaxDepth = 64
 	// MaxFields bounds the fields of one struct. It is above what any target takes.
 	MaxFields = 10_000
@@ -37,7 +37,7 @@ var (
 // Type is a physical type.
 type Type uint8
 
-// The physical types. The last three occur only where a schema is inferred from a record.
+// The physical types. Number and RawJSON occur only where a schema is inferred from a record.
 const (
 	Boolean Type = iota
 	Int8
@@ -55,6 +55,8 @@ const (
 	Void    // always null
 	Number  // a JSON number, read as a decimal
 	RawJSON // a JSON object or array, read as its text
+	// Recursive stands where a type refers back to itself. Its cell is a value of the schema's Target.
+	Recursive
 )
 
 // IntegerBits is the width of an integer type, and 0 for any other.
@@ -79,6 +81,8 @@ type Schema struct {
 	// Items are an Array's elements or a Map's values, and Keys a Map's keys.
 	Items, Keys *Schema
 	Fields      []Field
+	// Target is what a Recursive stands for. It is the only link that can form a cycle.
+	Target *Schema
 	// Inferred marks a schema that no producer declared.
 	Inferred bool
 }
@@ -92,11 +96,11 @@ type Field struct {
 	Default string
 	// Skip tells the wire format to pass over the value, and leave its cell NULL.
 	Skip bool
-	// MayPack lets the wire format leave a large value packed.
+	// MayPack lets the wire format leave a large value encoded: see [change.Packing].
 	MayPack bool
-	// Raw asks for a struct that is spelt in JSON to be left so, in its cell's Bytes.
+	// Raw tells the JSON reader to leave a struct unparsed, as text in its cell's Bytes.
 	Raw bool
-	// Label is the name and its colon as JSON first spelt them. The reader keeps it.
+	// Label is the quoted name and its colon, which the JSON reader compares before it parses. It may be empty.
 	Label string
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// cursor steps through JSON whose layout a schema gives. It takes punctuation and the plainest values itself, which
-// are most of a row and cost the tokenizer far more, and leaves every other value to that.
+// cursor steps through JSON. It reads punctuation and simple values itself, because they are most of a row and the
+// tokenizer is much slower at them. Every other value goes to the tokenizer.
 type cursor struct {
 	data []byte
 	at   int
@@ -62,7 +62,7 @@ func (c *cursor) more(closing byte, first bool) (bool, error) {
 	return true, c.expect(',')
 }
 
-// takeText takes just these bytes, of which there must be some.
+// takeText consumes text if the input continues with exactly that. Empty text never matches.
 func (c *cursor) takeText(text string) bool {
 	end := c.at + len(text)
 	if text == "" || end > len(c.data) || string(c.data[c.at:end]) != text {
@@ -90,7 +90,7 @@ func (c *cursor) value() ([]byte, error) {
 	return rest[:size:size], nil
 }
 
-// describe rewords the tokenizer's errors, which quote the input. It had started at that byte.
+// describe rewords the tokenizer's errors, which would quote a row's values. start is where its input began.
 func describe(err error, start int) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return syntaxError(start + int(syntax.ByteOffset))

@@ -3,7 +3,8 @@ package jsonwire
 import "bytes"
 
 // Scalar returns the member of a valid object that has no objects inside, such as an envelope's source. A string comes
-// without its quotes, and with its escapes as they are. The hint is where the name was last found. It is tried first, and kept up to date.
+// without its quotes, and with its escapes as they are. The hint is the offset at which the name was last found: it is
+// tried first, and updated.
 func Scalar(object []byte, name string, hint *int) (text []byte, isNull bool) {
 	value := valueAfter(object, name, *hint)
 	for from := 1; value == nil; from = *hint + 1 {

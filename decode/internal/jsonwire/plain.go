@@ -6,7 +6,7 @@ import (
 )
 
 // These functions measure valid values in their usual spellings. Each returns where the value ends, or 0 to leave it to
-// the tokenizer, which alone may call a value invalid.
+// the tokenizer. Only the tokenizer rejects a value.
 
 // plainSize measures a scalar, or an object of scalars without white space, such as an envelope's source.
 func plainSize(data []byte) int {

@@ -1,9 +1,14 @@
-// Package jsonwire reads the JSON that Kafka's JsonConverter writes: schemas, and values by their schema.
+// Package jsonwire reads the JSON that Kafka's JsonConverter writes.
+//
+// [ParseSchema] reads an inline schema, and a [Reader] reads a value by its schema. The reader handles the common
+// spellings itself (cursor.go, plain.go, repeat.go) and leaves the rest to the jsontext tokenizer. [Split] takes apart a
+// value that has no schema, and [Scalar] finds one member of an unparsed object.
 package jsonwire
 
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -12,21 +17,40 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 )
 
-// Invalid UTF-8 is for a column to judge, and duplicates are found by the schema.
+// Invalid UTF-8 is left to the column's policy, and readStruct finds duplicate names itself.
 var options = []jsontext.Options{json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
 
-// ErrOtherShape is how a value fails to match an inferred schema, which was only a guess from an earlier record.
+// ErrOtherShape means that a value does not match a schema that was inferred from an earlier record.
 var ErrOtherShape = errors.New("a value does not have the shape of those beside it")
 
 var errNoPairs = errors.New("it has a map whose entries are not pairs")
 
-// Reader reads values without allocating. The zero value is ready.
+// Reader reads values without allocating. It never changes a schema, so readers can share one. The zero value is ready.
 type Reader struct {
 	cursor
 	arena    *change.Arena
-	pending  []change.Cell // the elements of the arrays and maps that are being read
+	stack    *elementStack // borrowed at the first array or map, until Read returns
 	elements int
 	lastRaw  repeatedObject
+}
+
+// elementStack holds the elements of the arrays and maps that are being read. Stacks are pooled because they can be
+// large, and every partition has a reader.
+type elementStack struct{ cells []change.Cell }
+
+var elementStacks = sync.Pool{New: func() any { return new(elementStack) }}
+
+func (s *elementStack) release() {
+	const maxPooledCells = 1 << 13
+	if cap(s.cells) <= maxPooledCells {
+		s.truncate(0)
+		elementStacks.Put(s)
+	}
+}
+
+func (s *elementStack) truncate(size int) {
+	clear(s.cells[size:])
+	s.cells = s.cells[:size]
 }
 
 // Read reads one value into a cell, which may point into data and arena, and returns what follows the value. A scalar
@@ -37,8 +61,9 @@ func (r *Reader) Read(data []byte, schema *connect.Schema, cell *change.Cell, ar
 	if err = r.read(schema, cell); err == nil {
 		rest = data[r.at:]
 	}
-	if r.pending = r.pending[:0]; cap(r.pending) > 1<<13 {
-		r.pending = nil
+	if r.stack != nil {
+		r.stack.release()
+		r.stack = nil
 	}
 	r.reset(nil)
 	return rest, err
@@ -60,7 +85,7 @@ func (r *Reader) read(schema *connect.Schema, cell *change.Cell) error {
 	return r.fill(raw, schema, cell)
 }
 
-// readPacked reads a string or bytes, and leaves a large value as it is spelt.
+// readPacked reads a string or bytes, and leaves a large value encoded.
 func (r *Reader) readPacked(schema *connect.Schema, cell *change.Cell) error {
 	raw, err := r.value()
 	if err != nil || (raw[0] == '"' && pack(raw[1:len(raw)-1], schema, cell)) {
@@ -137,13 +162,13 @@ func (r *Reader) readStruct(schema *connect.Schema, cell *change.Cell) error {
 	}
 	for i := 0; i < len(cells) && err == nil; i++ {
 		if cells[i].State == absent {
-			cells[i].State, err = change.Null, lacks(schema, i)
+			cells[i].State, err = change.Null, missingFieldError(schema, i)
 		}
 	}
 	return err
 }
 
-func lacks(schema *connect.Schema, index int) error {
+func missingFieldError(schema *connect.Schema, index int) error {
 	switch field := schema.Fields[index]; {
 	case field.Optional:
 		return nil
@@ -168,9 +193,6 @@ func (r *Reader) readName(schema *connect.Schema, expected int) (int, error) {
 	}
 	name, _ := unquote(raw, r.arena)
 	if expected < len(schema.Fields) && schema.Fields[expected].Name == string(name) {
-		if field := &schema.Fields[expected]; field.Label == "" {
-			field.Label = string(raw) + ":"
-		}
 		return expected, nil
 	}
 	switch index := schema.FieldIndex(string(name)); {
@@ -184,7 +206,10 @@ func (r *Reader) readName(schema *connect.Schema, expected int) (int, error) {
 
 // readCollection reads an array, or a map, which is an object if its keys are strings and else an array of pairs.
 func (r *Reader) readCollection(schema *connect.Schema, cell *change.Cell, open byte) error {
-	start, closing := len(r.pending), open+2 // ] follows [ as } follows {
+	if r.stack == nil {
+		r.stack, _ = elementStacks.Get().(*elementStack)
+	}
+	start, closing := len(r.stack.cells), open+2 // ] follows [ as } follows {
 	r.at++
 	more, err := r.more(closing, true)
 	for more && err == nil {
@@ -209,10 +234,9 @@ func (r *Reader) readCollection(schema *connect.Schema, cell *change.Cell, open 
 	if err != nil {
 		return err
 	}
-	*cell = change.Cell{Elems: r.arena.Cells(len(r.pending) - start)}
-	copy(cell.Elems, r.pending[start:])
-	clear(r.pending[start:])
-	r.pending = r.pending[:start]
+	*cell = change.Cell{Elems: r.arena.Cells(len(r.stack.cells) - start)}
+	copy(cell.Elems, r.stack.cells[start:])
+	r.stack.truncate(start)
 	return nil
 }
 
@@ -232,6 +256,6 @@ func (r *Reader) push(schema *connect.Schema) error {
 	}
 	var elem change.Cell
 	err := r.read(schema, &elem)
-	r.pending = append(r.pending, elem)
+	r.stack.cells = append(r.stack.cells, elem)
 	return err
 }

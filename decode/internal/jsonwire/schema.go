@@ -87,7 +87,17 @@ func (n *schemaNode) compileFields(depth int) ([]connect.Field, error) {
 		if err != nil {
 			return nil, err
 		}
-		fields[i] = connect.Field{Name: node.Field, Schema: schema, Optional: node.Optional, Default: connect.Default(node.Default)}
+		fields[i] = NewField(node.Field, schema)
+		fields[i].Optional, fields[i].Default = node.Optional, connect.Default(node.Default)
 	}
 	return fields, nil
+}
+
+// NewField returns a struct's field with its label, which lets a [Reader] match the name without parsing it.
+func NewField(name string, schema *connect.Schema) connect.Field {
+	field := connect.Field{Name: name, Schema: schema}
+	if quoted, err := jsontext.AppendQuote(nil, name); err == nil {
+		field.Label = string(quoted) + ":"
+	}
+	return field
 }

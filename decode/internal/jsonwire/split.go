@@ -63,7 +63,8 @@ func Split(data []byte) (Parts, error) {
 		var part Part
 		if len(parts) == connect.MaxFields && kind == '[' {
 			break
-		} else if len(parts) == connect.MaxFields {
+		}
+		if len(parts) == connect.MaxFields {
 			return nil, connect.ErrTooManyFields
 		}
 		if kind == '{' {

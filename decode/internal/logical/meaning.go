@@ -1,11 +1,15 @@
-// Package logical says what the values of a Connect schema mean: by Debezium's logical names, by the source types that
-// events may carry, or by a type that the config declares.
+// Package logical turns physical values, such as an int64, into logical ones, such as a timestamp.
+//
+// An [Interpreter] finds a schema's [Meaning]: its type and the conversion to it. That comes from Debezium's or Avro's
+// logical name (names.go, structs.go, time.go), from the source column's type if events carry it (propagated.go), or
+// from a type that the config declares (declared.go). A [Placeholder] recognises values that Debezium left out.
 package logical
 
 import (
 	"strings"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/fit"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
@@ -32,7 +36,7 @@ func (m *Meaning) Convert(cell *change.Cell, arena *change.Arena) {
 	switch {
 	case m.convert == nil:
 	case cell.State == change.Malformed:
-		cell.Bytes = nil // text that is nearly right is of no use to another type
+		cell.Bytes = nil // the repaired text cannot be converted to another type
 	case cell.State != change.Null:
 		m.convert(cell, arena)
 	}
@@ -48,8 +52,12 @@ func kindOf(kind change.Kind) change.Type { return change.Type{Kind: kind} }
 // Interpreter finds meanings.
 type Interpreter struct {
 	Source Source
-	// Unknown is told of each logical name that falls back to its physical type.
+	// Unknown is called with each logical name that falls back to its physical type.
 	Unknown func(name string)
+
+	// structs is set inside a recursive type. It has the structs met so far by their first field, which copies of a
+	// schema share.
+	structs map[*connect.Field]*Meaning
 }
 
 // Meaning returns what a schema's values mean.
@@ -71,7 +79,7 @@ func (in Interpreter) meaning(schema *connect.Schema, source sourceType) (Meanin
 	return in.refine(m, schema, source)
 }
 
-// isLogicalName tells a type's name from that of a struct which is just what it looks like.
+// isLogicalName is false for the name of an ordinary record.
 func isLogicalName(schema *connect.Schema) bool {
 	return schema.Name != "" && (schema.Type != connect.Struct || strings.HasPrefix(schema.Name, "io.debezium."))
 }
@@ -96,17 +104,51 @@ func (in Interpreter) physical(schema *connect.Schema, source sourceType) (Meani
 		t := change.Type{Kind: change.Map, Elem: &parts[1].Type, Fields: []change.Column{{Type: parts[0].Type}}}
 		return Meaning{t, convertEntries(convertParts(parts))}, err
 	case connect.Struct:
-		schemas, t := make([]*connect.Schema, len(schema.Fields)), kindOf(change.Struct)
-		for i, field := range schema.Fields {
-			schemas[i] = field.Schema
-		}
-		parts, err := in.meanings(schemas...)
-		for i, field := range schema.Fields {
-			t.Fields = append(t.Fields, change.Column{Name: field.Name, Type: parts[i].Type})
-		}
-		return Meaning{t, padNames(t.Fields, convertParts(parts))}, err
+		return in.plainStruct(schema)
+	case connect.Recursive:
+		return in.recursive(schema.Target)
+	default:
+		return Meaning{Type: plainKinds[schema.Type]}, nil
 	}
-	return Meaning{Type: plainKinds[schema.Type]}, nil
+}
+
+func (in Interpreter) plainStruct(schema *connect.Schema) (Meaning, error) {
+	m := &Meaning{Type: kindOf(change.Struct)}
+	schemas := make([]*connect.Schema, len(schema.Fields))
+	for i, field := range schema.Fields {
+		schemas[i] = field.Schema
+		m.Type.Fields = append(m.Type.Fields, change.Column{Name: field.Name})
+	}
+	if in.structs != nil && len(schema.Fields) > 0 {
+		if outer := in.structs[&schema.Fields[0]]; outer != nil {
+			// outer may be unfinished. The copy of its type shares the fields, and Convert is bound to the pointer.
+			return Meaning{outer.Type, outer.Convert}, nil
+		}
+		in.structs[&schema.Fields[0]] = m
+	}
+	parts, err := in.meanings(schemas...)
+	for i := range parts {
+		m.Type.Fields[i].Type = parts[i].Type
+	}
+	m.convert = padNames(m.Type.Fields, convertParts(parts))
+	return *m, err
+}
+
+// recursive gives a recursive value the type JSON. Its real type has a cycle, and so must not leave this package.
+func (in Interpreter) recursive(target *connect.Schema) (Meaning, error) {
+	if in.structs != nil {
+		return in.Meaning(target) // an enclosing value writes the JSON
+	}
+	in.structs = map[*connect.Field]*Meaning{}
+	cyclic, err := in.Meaning(target)
+	asJSON := plainKinds[connect.RawJSON]
+	toJSON, possible := fit.Converter(cyclic.Type, asJSON)
+	return Meaning{asJSON, func(cell *change.Cell, arena *change.Arena) {
+		cyclic.Convert(cell, arena)
+		if cell.State == change.Malformed || !possible || toJSON(cell, arena) != nil {
+			malform(cell)
+		}
+	}}, err
 }
 
 func (in Interpreter) meanings(schemas ...*connect.Schema) ([]Meaning, error) {
@@ -124,7 +166,7 @@ func arrayOf(elem Meaning) Meaning {
 	return Meaning{change.ArrayOf(elem.Type), convertParts([]Meaning{elem})}
 }
 
-// padNames charges each value of a struct for its long field names, which its JSON repeats and its record need not.
+// padNames counts a struct's long field names against the padding limit: its JSON repeats them, though Avro does not.
 func padNames(fields []change.Column, convert convertFunc) convertFunc {
 	excess := 0
 	for _, field := range fields {
@@ -150,7 +192,7 @@ func convertEntries(convert convertFunc) convertFunc {
 	}
 }
 
-// convertParts converts a nested value's elements, whose meanings repeat in turn. One that is malformed spoils the whole.
+// convertParts converts a nested value's elements, cycling through the meanings. One malformed element makes the value malformed.
 func convertParts(meanings []Meaning) convertFunc {
 	return func(cell *change.Cell, arena *change.Arena) {
 		for i := range cell.Elems {

@@ -50,41 +50,65 @@ func (m *members) schemaOf(name string) *connect.Schema {
 	return m.schema.Fields[m.schema.FieldIndex(name)].Schema
 }
 
-// structReader turns a struct's members into the cell of a logical type.
-type structReader func(m *members, cell *change.Cell, arena *change.Arena)
+// structKind is a logical type that arrives as a struct.
+type structKind uint8
+
+const (
+	decimalStruct structKind = iota
+	geometryStruct
+	pointStruct
+	circleStruct
+	lineStruct
+	sparseVectorStruct
+)
 
 func (in Interpreter) namedStruct(schema *connect.Schema) (Meaning, bool) {
 	var (
 		t    change.Type
-		read structReader
+		kind structKind
 	)
-	switch schema.Name {
-	case VariableScaleDecimalName:
-		t, read = kindOf(change.Decimal), readVariableScaleDecimal
-	case GeometryName:
-		t, read = change.Type{Kind: change.Geometry, Native: "geometry"}, readGeometry
-	case "io.debezium.data.geometry.Geography":
-		t, read = change.Type{Kind: change.Geometry, Native: "geography"}, readGeometry
-	case PointName:
-		if t, read = kindOf(change.Point), readPoint; in.Source.isMySQL() { // whose points have an SRID to keep
-			t, read = change.Type{Kind: change.Geometry, Native: "geometry"}, readGeometry
-		}
-	case CircleName:
-		t, read = change.Type{Kind: change.Text, Native: "circle"}, readCircle
-	case LineName:
-		t, read = change.Type{Kind: change.Text, Native: "line"}, readLine
-	case SparseVectorName, "io.debezium.data.SparseVector":
-		t, read = change.Type{Kind: change.Text, Native: "sparsevec"}, readSparseVector
+	switch name := schema.Name; {
+	case name == VariableScaleDecimalName:
+		t, kind = kindOf(change.Decimal), decimalStruct
+	case name == GeometryName, name == PointName && in.Source.isMySQL(): // MySQL's points have an SRID to keep
+		t, kind = change.Type{Kind: change.Geometry, Native: "geometry"}, geometryStruct
+	case name == "io.debezium.data.geometry.Geography":
+		t, kind = change.Type{Kind: change.Geometry, Native: "geography"}, geometryStruct
+	case name == PointName:
+		t, kind = kindOf(change.Point), pointStruct
+	case name == CircleName:
+		t, kind = change.Type{Kind: change.Text, Native: "circle"}, circleStruct
+	case name == LineName:
+		t, kind = change.Type{Kind: change.Text, Native: "line"}, lineStruct
+	case name == SparseVectorName, name == "io.debezium.data.SparseVector":
+		t, kind = change.Type{Kind: change.Text, Native: "sparsevec"}, sparseVectorStruct
 	default:
 		return Meaning{}, false
 	}
-	parts := new(members)
-	return Meaning{t, func(cell *change.Cell, arena *change.Arena) {
-		*parts, *cell = members{schema: schema, cells: cell.Elems}, change.Cell{}
-		if read(parts, cell, arena); parts.failed {
-			malform(cell)
-		}
-	}}, true
+	return Meaning{t, func(cell *change.Cell, arena *change.Arena) { kind.convert(schema, cell, arena) }}, true
+}
+
+// convert uses a switch, because a call through a function value would move m to the heap.
+func (k structKind) convert(schema *connect.Schema, cell *change.Cell, arena *change.Arena) {
+	m := &members{schema: schema, cells: cell.Elems}
+	*cell = change.Cell{}
+	switch k {
+	case decimalStruct:
+		readVariableScaleDecimal(m, cell, arena)
+	case geometryStruct:
+		readGeometry(m, cell, arena)
+	case pointStruct:
+		readPoint(m, cell, arena)
+	case circleStruct:
+		readCircle(m, cell, arena)
+	case lineStruct:
+		readLine(m, cell, arena)
+	case sparseVectorStruct:
+		readSparseVector(m, cell, arena)
+	}
+	if m.failed {
+		malform(cell)
+	}
 }
 
 func readVariableScaleDecimal(m *members, cell *change.Cell, arena *change.Arena) {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -28,7 +29,7 @@ const apicurioAPI = "/apis/registry/v2"
 func fetchFirst(t *testing.T, api string, registry http.Handler) ([]string, error) {
 	server := httptest.NewServer(registry)
 	defer server.Close()
-	client := Client{URL: server.URL + api, HTTP: server.Client(), Authorize: func(*http.Request) error { return nil }}
+	client := Client{URL: server.URL + api, HTTP: server.Client(), Authorize: func(*http.Request) error { return nil }, Types: []string{Avro}}
 	schema, err := client.Fetch(t.Context(), ID{kind: shortPrefixID, number: 1}, "items-value")
 	if err != nil {
 		return nil, err
@@ -101,6 +102,30 @@ func TestPing(t *testing.T) {
 		}
 		if server.Close(); got != want {
 			t.Errorf("status %d is %q, want %q", status, got, want)
+		}
+	}
+}
+
+func TestErrorsDoNotQuoteTheURLOrTheAnswer(t *testing.T) {
+	for name, c := range map[string]struct {
+		handler      http.HandlerFunc
+		authorizeErr error
+	}{
+		"no credentials": {authorizeErr: io.ErrClosedPipe},
+		"an error page":  {handler: func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "s3cret", http.StatusBadGateway) }},
+		"no JSON":        {handler: func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "s3cret") }},
+		"a short body":   {handler: func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9") }},
+		"no answer":      {handler: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }},
+	} {
+		server := httptest.NewServer(c.handler)
+		client := Client{
+			URL: strings.Replace(server.URL, "//", "//s3cret:s3cret@", 1), HTTP: server.Client(),
+			Authorize: func(*http.Request) error { return c.authorizeErr },
+		}
+		_, err := client.Fetch(t.Context(), ID{kind: shortPrefixID, number: 1}, "items-value")
+		server.Close()
+		if err == nil || strings.Contains(err.Error(), "s3cret") || (c.authorizeErr != nil && !errors.Is(err, c.authorizeErr)) {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

@@ -1,94 +1,131 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// confluentAnswer is a schema as Confluent's API gives it.
-type confluentAnswer struct {
-	Subject    string `json:"subject"`
-	Schema     string `json:"schema"`
-	SchemaType string `json:"schemaType"`
-	References []struct {
-		Subject string `json:"subject"`
-		Version int    `json:"version"`
-	} `json:"references"`
-	RuleSet  ruleSet `json:"ruleSet"`
-	Metadata struct {
-		Tags map[string][]string `json:"tags"` // by the path of a field
-	} `json:"metadata"`
+// confluentSchema is the answer to a request by id. [sr.Schema] will not do: it lacks the subject, which names the
+// context, and the encoding rules, which show that whole records are encrypted.
+type confluentSchema struct {
+	Subject    string               `json:"subject"`
+	Text       string               `json:"schema"`
+	Type       string               `json:"schemaType"`
+	References []sr.SchemaReference `json:"references"`
+	RuleSet    ruleSet              `json:"ruleSet"`
+	Metadata   sr.SchemaMetadata    `json:"metadata"`
 }
 
-// fetchConfluent names the subject, because each of a registry's contexts counts its ids from 1, and the registry finds
-// the context by the subject.
 func (c *Client) fetchConfluent(ctx context.Context, id ID, subject string) (*Schema, error) {
-	paths := []string{"/schemas/ids/" + id.String()}
-	switch {
-	case id.kind == guid:
-		paths = []string{"/schemas/guids/" + id.String()}
-	case subject != "":
-		// A producer may name its subjects otherwise. Not every registry then falls back to the bare id by itself.
-		paths = []string{paths[0] + "?subject=" + url.QueryEscape(subject), paths[0]}
-	}
 	f := c.newFetch()
-	answer, err := f.askConfluent(ctx, paths[0])
-	if errors.Is(err, errUnknown) && len(paths) > 1 {
-		answer, err = f.askConfluent(ctx, paths[1])
-	}
+	api, err := f.confluentAPI()
 	if err != nil {
 		return nil, err
 	}
-	if err := f.gather(ctx, answer); err != nil {
+	answer, err := schemaByID(ctx, api, id, subject)
+	if err != nil {
 		return nil, err
 	}
-	encrypted, err := answer.encryptedFields(f.texts)
-	return &Schema{Texts: f.texts, BareBytes: true, encrypted: encrypted}, err
-}
-
-func (f *fetch) askConfluent(ctx context.Context, path string) (*confluentAnswer, error) {
-	var answer confluentAnswer
-	body, err := f.get(ctx, path)
+	schemaType := cmp.Or(answer.Type, Avro)
 	switch {
-	case err != nil:
-		return nil, err
-	case json.Unmarshal(body, &answer) != nil || answer.Schema == "":
+	case answer.Text == "":
 		return nil, errNotRegistry
-	case answer.SchemaType != "" && answer.SchemaType != "AVRO":
-		return nil, blocked(fmt.Sprintf("the records' schema is of type %.40q", answer.SchemaType),
+	case !slices.Contains(c.Types, schemaType):
+		return nil, change.Blocking(fmt.Sprintf("the records' schema is of type %.40q", schemaType),
 			"write the topic as Avro, or as JSON with Kafka's JsonConverter")
 	}
-	return &answer, nil
+	if err := f.gatherConfluent(ctx, api, answer.Subject, answer.References); err != nil {
+		return nil, err
+	}
+	f.texts = append(f.texts, answer.Text)
+	encrypted, err := answer.encryptedFields(f.texts)
+	return &Schema{Type: schemaType, Texts: f.texts, BareBytes: true, encrypted: encrypted}, err
+}
+
+func (f *fetch) confluentAPI() (*sr.Client, error) {
+	address, err := url.Parse(f.client.URL) // sr needs the scheme in lower case
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	authorize := func(request *http.Request) error {
+		if err := f.client.Authorize(request); err != nil {
+			return &url.Error{Err: err} // so that confluentError takes it out of sr's message
+		}
+		return nil
+	}
+	return sr.NewClient(sr.URLs(address.String()), sr.HTTPClient(f.http), sr.PreReq(authorize), sr.UserAgent("tailrace"))
+}
+
+// confluentError replaces sr's errors, which quote the URL.
+func confluentError(err error) error {
+	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
+		return statusError(answer.StatusCode)
+	}
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	}
+	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return errNotRegistry
+}
+
+// schemaByID names the subject, because each of a registry's contexts counts its ids from 1, and the registry finds the
+// context by the subject.
+func schemaByID(ctx context.Context, api *sr.Client, id ID, subject string) (*confluentSchema, error) {
+	var answer confluentSchema
+	get := func(ctx context.Context, path string) error {
+		return confluentError(api.Do(ctx, http.MethodGet, path+id.String(), nil, &answer))
+	}
+	if id.kind == guid {
+		err := get(ctx, "/schemas/guids/")
+		return &answer, err
+	}
+	err := get(sr.WithParams(ctx, sr.Subject(subject)), "/schemas/ids/")
+	if errors.Is(err, errUnknown) && subject != "" {
+		// The producer may name its subjects differently, and not every registry then tries the bare id by itself.
+		err = get(ctx, "/schemas/ids/")
+	}
+	return &answer, err
 }
 
 // contextPrefix is how a subject outside the default context begins, as in ":.staging:orders-value".
 var contextPrefix = regexp.MustCompile(`^:\.[^:]+:`)
 
-// gather adds a schema's text, after those of its references. One that names no context is in its parent's.
-func (f *fetch) gather(ctx context.Context, schema *confluentAnswer) error {
-	for _, reference := range schema.References {
+// gatherConfluent adds the texts of references, each after its own. A reference that names no context is in its parent's.
+func (f *fetch) gatherConfluent(ctx context.Context, api *sr.Client, parentSubject string, references []sr.SchemaReference) error {
+	for _, reference := range references {
 		subject := reference.Subject
 		if !strings.HasPrefix(subject, ":.") {
-			subject = contextPrefix.FindString(schema.Subject) + subject
+			subject = contextPrefix.FindString(parentSubject) + subject
 		}
-		path := fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(subject), reference.Version)
-		if f.visited[path] {
+		name := fmt.Sprintf("%s/%d", subject, reference.Version)
+		if f.visited[name] {
 			continue
 		}
-		referred, err := f.askConfluent(ctx, path)
+		f.visited[name] = true
+		referred, err := api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), subject, reference.Version)
 		if err != nil {
+			return confluentError(err)
+		}
+		if referred.Schema.Schema == "" {
+			return errNotRegistry
+		}
+		if err := f.gatherConfluent(ctx, api, referred.Subject, referred.References); err != nil {
 			return err
 		}
-		if err := f.gather(ctx, referred); err != nil {
-			return err
-		}
+		f.texts = append(f.texts, referred.Schema.Schema)
 	}
-	f.texts = append(f.texts, schema.Schema)
 	return nil
 }

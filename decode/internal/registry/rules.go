@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // ruleSet has the rules that Confluent's serializers apply to a record. Those that migrate it to another version of its
@@ -26,24 +28,25 @@ type rule struct {
 	Disabled bool     `json:"disabled"`
 }
 
-// disguises reports whether the rule changes values on their way to Kafka, and expects a reader to change them back.
-func (r rule) disguises() bool {
+// encodesValues reports whether the rule changes values on their way to Kafka, and expects a reader to change them back.
+func (r rule) encodesValues() bool {
 	return !r.Disabled && (strings.HasPrefix(r.Type, "ENCRYPT") || (r.Kind == "TRANSFORM" && r.Mode == "WRITEREAD"))
 }
 
 // DecryptRemedy is the way to get the values of encrypted records.
 const DecryptRemedy = "have a consumer that holds the key copy the records to a topic without the rule, and replicate that"
 
-// encryptedFields returns patterns for the names of the fields that a rule encrypts. It blocks on a rule that does not
-// keep to certain fields.
-func (a *confluentAnswer) encryptedFields(texts []string) (patterns []string, err error) {
+// encryptedFields returns patterns for the names of the fields that a rule encrypts. It blocks on a rule that is not
+// limited to tagged fields.
+func (a *confluentSchema) encryptedFields(texts []string) (patterns []string, err error) {
 	for _, r := range slices.Concat(a.RuleSet.DomainRules, a.RuleSet.EncodingRules) {
-		if !r.disguises() {
+		if !r.encodesValues() {
 			continue
 		}
 		if r.Type != "ENCRYPT" || len(r.Tags) == 0 {
-			return nil, blocked(fmt.Sprintf("the schema's rule %.80q, of type %.40q, encrypts or recodes the records, which Tailrace cannot undo",
-				r.Name, r.Type), DecryptRemedy)
+			return nil, change.Blocking(fmt.Sprintf(
+				"the schema's rule %.80q, of type %.40q, encrypts or recodes the records, which Tailrace cannot undo", r.Name, r.Type),
+				DecryptRemedy)
 		}
 		for fieldPath, tags := range a.Metadata.Tags {
 			if r.appliesTo(tags) {
