@@ -63,12 +63,12 @@ func asFetched(records []*kgo.Record) []*kgo.Record {
 
 // intake does what the worker does with a record, into a table of the PostgreSQL writer's.
 type intake struct {
-	stream *decode.Stream
-	slots  []change.ColumnEncoder
-	change change.Change
-	entry  chunk.Entry
-	store  *spill.Store
-	chunk  *chunk.Chunk
+	stream   *decode.Stream
+	encoders []change.ColumnEncoder
+	change   change.Change
+	entry    chunk.Entry
+	store    *spill.Store
+	chunk    *chunk.Chunk
 }
 
 func newIntake(t testing.TB, registry *decode.Registry, first *kgo.Record) *intake {
@@ -88,7 +88,7 @@ func newIntake(t testing.TB, registry *decode.Registry, first *kgo.Record) *inta
 	must(t, err)
 	table, err := target.Writer.Bind(t.Context(), writer.Route{Topic: first.Topic, Table: writer.Name{Table: "orders"}}, in.change.Shape)
 	must(t, err)
-	in.slots, in.chunk = table.Encoders(), chunk.New(offsets.Partition{}, offsets.Position{}, in.store)
+	in.encoders, in.chunk = table.Encoders(), chunk.New(offsets.Partition{}, offsets.Position{}, in.store)
 	t.Cleanup(func() { in.chunk.Close() })
 	return in
 }
@@ -101,7 +101,7 @@ func (in *intake) take(record *kgo.Record) error {
 	if err := in.stream.Decode(record, &in.change); err != nil {
 		return err
 	}
-	if err := in.entry.Encode(&in.change, in.slots); err != nil {
+	if err := in.entry.Encode(&in.change, in.encoders); err != nil {
 		return err
 	}
 	return in.chunk.Add(&in.entry, in.chunk.To.After(in.chunk.To.NextOffset, 0, 0))
@@ -210,6 +210,6 @@ func newAvroOrders(t testing.TB) avroOrders {
 		_ = json.NewEncoder(w).Encode(map[string]string{"schema": texts[r.URL.Path]})
 	}))
 	t.Cleanup(server.Close)
-	orders.registry = decode.NewRegistry(decode.RegistryOptions{URL: server.URL, Authorize: func(*http.Request) error { return nil }})
+	orders.registry = decode.NewRegistry(decode.RegistryOptions{URL: server.URL, HTTP: server.Client(), Authorize: func(*http.Request) error { return nil }})
 	return orders
 }

@@ -25,7 +25,7 @@ func (r reading) want(t *testing.T, part string, records ...string) (got string)
 	t.Helper()
 	var warnings string
 	decoder := decode.New(decode.Options{
-		Rows: !r.envelopes, Key: r.key, InferTypes: true, Warn: func(_, message string) { warnings += " warning: " + message },
+		Envelope: envelopeOf(!r.envelopes), Key: r.key, InferTypes: true, Warn: func(_, message string) { warnings += " warning: " + message },
 		Column: func(name string) decode.ColumnOptions {
 			return decode.ColumnOptions{Type: map[string]string{"v": r.declared}[name]}
 		},
@@ -49,6 +49,13 @@ func (r reading) want(t *testing.T, part string, records ...string) (got string)
 		t.Errorf("%+v reads %.200q\nas %.500s\nwant %s", r, records, got, part)
 	}
 	return got
+}
+
+func envelopeOf(rows bool) decode.Envelope {
+	if rows {
+		return decode.RowEnvelope{}
+	}
+	return decode.DebeziumEnvelope{}
 }
 
 const keyOne = `{"id":1} => `

@@ -42,7 +42,7 @@ var columnTypes = func() []change.Type {
 
 // variedDecoder takes its options from the bits of flags. The column v may be declared, and may exist.
 func variedDecoder(flags, declared, existing uint8) *decode.Decoder {
-	options := decode.Options{Rows: flags&1 != 0, Column: func(name string) (column decode.ColumnOptions) {
+	options := decode.Options{Envelope: envelopeOf(flags&1 != 0), Column: func(name string) (column decode.ColumnOptions) {
 		if name == "v" && declared > 0 {
 			column.Type = declarations[int(declared-1)%len(declarations)]
 		}

@@ -1,16 +1,12 @@
 package decode
 
 import (
-	"bytes"
-	"fmt"
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
-	"github.com/tailrace-cdc/tailrace/decode/fit"
-	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
 )
 
-// shape is how a value's plan and a key's plan, either of which may be nil, together make changes to one table.
+// shape combines a value's plan and a key's plan, either of which may be nil, into the columns of a change.
 type shape struct {
 	value, key *plan
 	table      *change.Shape
@@ -25,7 +21,7 @@ type shape struct {
 	// The table starts with sourceColumns of the source's. origins says where each of the rest comes from.
 	sourceColumns int
 	origins       []string
-	hashers       []*hasher
+	hashed        []hashedColumn
 	row           *rowWriter // nil unless a column is added from $row
 
 	guesses guesses
@@ -37,19 +33,10 @@ type shape struct {
 	filled   bool
 }
 
-type keyField struct {
-	field, column int
-	rowType       change.Type
-	// toColumn converts the key's value to the type of the row's, where the two were written differently.
-	toColumn fit.Func
-}
-
-const keyRemedy = "name the columns that identify a row with `key: [...]`, or keep every event as a row with `mode: append`, in the topic's entry under tables"
-
-// newShape gives the shape a NULL column for each of the lacked fields.
+// newShape builds a shape. It adds a column that is always NULL for each of the lacked fields.
 func (d *Decoder) newShape(value, key *plan, lacked []string) (*shape, error) {
 	t := &change.Shape{KeyOnly: value == nil && d.options.Mode != change.AppendMode, Mode: d.options.Mode}
-	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key), guesses: guesses{era: -1}, filled: lacked != nil}
+	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key), guesses: guesses{targetVersion: -1}, filled: lacked != nil}
 	t.FieldsVary = d.hasOwnFields(value) && (d.options.Mode == change.AppendMode || d.options.Absent != AskAboutAbsent)
 	for _, p := range []*plan{value, key} {
 		for index := 0; p != nil && index < len(p.fields); index++ {
@@ -71,21 +58,21 @@ func (d *Decoder) newShape(value, key *plan, lacked []string) (*shape, error) {
 	if err := d.mapColumns(s); err != nil || value == nil {
 		return s, err
 	}
-	if err := d.watch(s); err != nil {
+	if err := d.setGuards(s); err != nil {
 		return nil, err
 	}
 	return s, d.refuseExposure(t.SourceNames)
 }
 
-// watch prepares for what a shape's records may fail to say.
-func (d *Decoder) watch(s *shape) error {
+// setGuards prepares the checks that each of the shape's records goes through.
+func (d *Decoder) setGuards(s *shape) error {
 	names := s.table.SourceNames
 	missing := d.missingKept(names)
 	s.losses, s.table.Risks = d.findLosses(s), warnOfMissing(missing)
 	switch {
 	case d.options.Mode == change.AppendMode:
 	case d.hasOwnFields(s.value):
-		s.absences = &absences{sightedFrom: map[int32]int64{}, era: -1}
+		s.absences = &absences{knownFrom: map[int32]int64{}, targetVersion: -1}
 	case !s.value.schema.Inferred || s.value.before < 0: // a delete's before may have just the key
 		s.suspicion = d.suspectRename(missing, names)
 	}
@@ -102,77 +89,6 @@ func (d *Decoder) columnOf(f *field) change.Column {
 
 func (s *shape) columnIndex(name string) int {
 	return slices.IndexFunc(s.table.Columns, func(c change.Column) bool { return c.Name == name })
-}
-
-func (d *Decoder) findKey(s *shape) error {
-	names := d.options.Key
-	if len(names) == 0 && s.key != nil {
-		for _, f := range s.key.fields {
-			names = append(names, f.name)
-		}
-	}
-	if at := slices.IndexFunc(names, d.drops); at >= 0 && d.options.Mode != change.AppendMode {
-		return blocked(names[at], "it is part of the key, and `drop` or `include` leaves it out, so rows could not be told apart",
-			"keep the column, with a `hash` if its values must stay hidden; or "+keyRemedy)
-	} else if at >= 0 {
-		names, s.keyDropped = slices.DeleteFunc(slices.Clone(names), d.drops), true
-	}
-	switch outsideKey := slices.IndexFunc(names, func(name string) bool { return s.key.fieldIndex(name) < 0 }); {
-	case d.options.Mode == change.AppendMode && (len(names) == 0 || s.value == nil && outsideKey >= 0):
-		return nil // a truncate without a schema has no columns at all
-	case len(names) == 0 && s.key != nil:
-		return blocked("", "the records' keys are single values, which do not name their column", keyRemedy)
-	case len(names) == 0:
-		return blocked("", "the records have no key, so there is no telling which row they change", keyRemedy)
-	case outsideKey < 0:
-		return d.takeKeyFromRecord(s, names)
-	case len(d.options.Key) == 0:
-		return badRecord(names[outsideKey], "the key has no value")
-	case s.key != nil && s.value != nil && (s.value.source == logical.PostgreSQL || s.value.deleted >= 0):
-		// Only the replica identity's columns are real in a PostgreSQL delete, and nothing says which those are. A
-		// flattened row does not even say which source it is from.
-		return blocked(names[outsideKey], "`key` names a column that is not in the records' key, and a delete may hold an invented value for it",
-			"have Debezium key the records by these columns (message.key.columns, with REPLICA IDENTITY FULL), or remove `key`")
-	}
-	for _, name := range names {
-		column := s.columnIndex(name)
-		if column < 0 {
-			return blocked(name, "`key` names this column, and the record has it neither in its key nor in its row", "correct `key`, or have the producer put the column in the records' key")
-		}
-		s.table.Key = append(s.table.Key, column)
-	}
-	s.table.KeyedByRow = true
-	return nil
-}
-
-func (d *Decoder) takeKeyFromRecord(s *shape, names []string) error {
-	for _, name := range names {
-		k := keyField{field: s.key.fieldIndex(name), column: s.columnIndex(name)}
-		keyType := s.key.fields[k.field].Type
-		if k.column < 0 {
-			k.column = len(s.table.Columns)
-			s.table.KeyOutsideRow = append(s.table.KeyOutsideRow, k.column)
-			s.table.Columns = append(s.table.Columns, d.columnOf(&s.key.fields[k.field]))
-		}
-		k.rowType = s.table.Columns[k.column].Type
-		if rowType := k.rowType; !sameKinds(&rowType, &keyType) {
-			var possible bool
-			if k.toColumn, possible = fit.Converter(keyType, rowType); !possible || rowType.Elem != nil || rowType.Kind == change.Struct {
-				return blocked(name, fmt.Sprintf("the key's %s differs from the row's %s", keyType, rowType), "write keys and values with the same schema and converter settings")
-			}
-		}
-		s.keyFields, s.table.Key = append(s.keyFields, k), append(s.table.Key, k.column)
-	}
-	return nil
-}
-
-// sameKinds reports whether cells of one type are cells of the other, at every depth.
-func sameKinds(a, b *change.Type) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	return a.Kind == b.Kind && sameKinds(a.Elem, b.Elem) &&
-		slices.EqualFunc(a.Fields, b.Fields, func(x, y change.Column) bool { return x.Name == y.Name && sameKinds(&x.Type, &y.Type) })
 }
 
 // cells returns the table's cells for a row as the wire has it, or all NULL if there is none.
@@ -197,24 +113,6 @@ func (s *shape) cells(row []change.Cell, arena *change.Arena) []change.Cell {
 	return cells
 }
 
-// setKey puts the record's key into cells, which must not hold another.
-func (s *shape) setKey(cells, key []change.Cell, arena *change.Arena) error {
-	for i := range s.keyFields {
-		k := &s.keyFields[i]
-		fromKey, cell, column := &key[k.field], &cells[k.column], &s.table.Columns[k.column]
-		s.key.fields[k.field].convert(fromKey, arena)
-		if fromKey.State == change.Malformed || (k.toColumn != nil && fromKey.State != change.Null && k.toColumn(fromKey, arena) != nil) {
-			return badRecord(column.Name, "the record's key is no valid "+k.rowType.String())
-		}
-		if cell.Unpack(); cell.State == change.Null || cell.State == change.Unchanged {
-			*cell = *fromKey
-		} else if cell.State != change.Malformed && !sameValue(&k.rowType, cell, fromKey) {
-			return badRecord(column.Name, "the record's key and its row disagree")
-		}
-	}
-	return nil
-}
-
 // toSoftDelete turns a delete into the upsert that marks its row.
 func (s *shape) toSoftDelete(c *change.Change) {
 	c.Op, c.SoftDelete = change.Upsert, true
@@ -223,24 +121,4 @@ func (s *shape) toSoftDelete(c *change.Change) {
 			c.Cells[i] = change.Cell{State: change.Unchanged}
 		}
 	}
-}
-
-// movesKey reports whether an upsert, whose cells are not yet hashed, changes its row's key.
-func (s *shape) movesKey(c *change.Change) bool {
-	return len(s.keyFields) == 0 && slices.ContainsFunc(s.table.Key, func(i int) bool {
-		return i < s.sourceColumns && !sameValue(&s.value.fields[s.rowFields[i]].Type, &c.Before[i], &c.Cells[i])
-	})
-}
-
-func sameValue(t *change.Type, a, b *change.Cell) bool {
-	if a.State != change.Value || b.State != change.Value {
-		return a.State == b.State
-	}
-	switch t.Kind {
-	case change.Integer, change.Date, change.Timestamp, change.TimestampTZ:
-		return a.Int == b.Int && a.Nanos == b.Nanos
-	case change.Text, change.Bytes, change.UUID:
-		return bytes.Equal(a.Bytes, b.Bytes)
-	}
-	return bytes.Equal(canonical(nil, t, a), canonical(nil, t, b))
 }

@@ -18,7 +18,8 @@ func openRegistry(settings config.SchemaRegistry) (*decode.Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := tlsfiles.Registry(settings.TLS.Files()).Load(); err != nil {
+	peer := tlsfiles.Registry(settings.TLS.Files())
+	if _, err := peer.Load(); err != nil {
 		return nil, err
 	}
 	// Secrets are read for each request, so that a file can be rotated.
@@ -35,5 +36,5 @@ func openRegistry(settings config.SchemaRegistry) (*decode.Registry, error) {
 		}
 		return errors.Join(userErr, err)
 	}
-	return decode.NewRegistry(decode.RegistryOptions{URL: url, TLS: settings.TLS.Files(), Authorize: authorize, PrefixID: settings.PrefixID}), nil
+	return decode.NewRegistry(decode.RegistryOptions{URL: url, HTTP: peer.Client(), Authorize: authorize, PrefixID: settings.PrefixID}), nil
 }

@@ -39,7 +39,7 @@ const (
 	Skip Op = iota // the record is about no row, and only moves the position
 	Upsert
 	Delete
-	Truncate // of the whole table; the change has no Table and no Cells
+	Truncate // of the whole table; the change has no Shape and no Cells
 )
 
 // Change is one decoded record. It is reused from record to record, and its cells may point into the record.
@@ -109,7 +109,7 @@ func (a *Arena) Pad(count int) bool {
 	return a.padding <= MaxPadding
 }
 
-// Spare returns an empty slice to append to, which [Arena.Keep] then makes lasting. Only one may be in use at a time.
+// Spare returns an empty slice to append to. Pass the result to [Arena.Keep] to keep it. Only one may be in use at a time.
 func (a *Arena) Spare() []byte {
 	if cap(a.bytes)-len(a.bytes) < 512 {
 		a.bytes = make([]byte, 0, min(max(2*cap(a.bytes), 4096), keptArenaBytes))

@@ -6,7 +6,7 @@ type Misfit struct {
 	Reason string
 	// Clamped reports that the cell now holds the nearest value that does fit.
 	Clamped bool
-	// Blocks reports that the column is behind its source, so that the value is not to blame.
+	// Blocks reports that the column's definition is out of date, so the topic blocks and the record is not a bad one.
 	Blocks bool
 	// MayBeZone reports that the value may be a timestamp's text which fails only by having a zone, or by lacking one.
 	MayBeZone bool
@@ -33,8 +33,8 @@ type ColumnEncoder struct {
 	NotNull          bool
 	// EmptyForNull says that an empty array or map is the nearest value to NULL that the column has.
 	EmptyForNull bool
-	// InSortKey says that the target keeps rows apart that differ in this column, although it is no part of the key. A
-	// change to it is then a move to another key.
+	// InSortKey says that the column is in ORDER BY, PARTITION BY or TTL but not in the key, so changing it needs a delete
+	// and an insert.
 	InSortKey bool
 	// NeedsValue says that there is no stored row to take an unchanged cell from.
 	NeedsValue bool
@@ -44,12 +44,12 @@ type ColumnEncoder struct {
 	Append func([]byte, *Cell) []byte
 	// AppendKey is like Append, but writes the same bytes for values that the target takes for one key.
 	AppendKey func([]byte, *Cell) []byte
-	// AppendPrefix, if not nil, writes all that Append does before a value of this size, which then follows as it is. Only then
-	// can a large value stream, and only then is Fit given a packed cell.
+	// AppendPrefix, if not nil, writes what Append puts in front of a value of this size. The value then follows unchanged.
+	// Without it a large value cannot be streamed, and Fit is never given a packed cell.
 	AppendPrefix func(dst []byte, size int) []byte
 }
 
-// Discard is the slot of a column that is not written.
+// Discard is the encoder of a column that is not written.
 var Discard = ColumnEncoder{Fit: func(*Cell, *Arena) *Misfit { return nil }, Append: appendNothing, AppendKey: appendNothing}
 
 func appendNothing(dst []byte, _ *Cell) []byte { return dst }

@@ -11,7 +11,7 @@ const (
 	Deleted
 	Tombstoned
 	Truncated
-	// NoEvent is that of a change which another has brought along, such as the delete of the key that a row has left.
+	// NoEvent marks a change that is derived from another, such as the delete of a row's old key.
 	NoEvent
 )
 

@@ -13,7 +13,7 @@ import (
 // LargeBytes is the size past which a value is not copied whole. No such value lies in an arena's reused memory.
 const LargeBytes = keptArenaBytes
 
-// Packing says how a cell's Bytes spell its value. A large value stays as its record has it, and is unpacked in pieces
+// Packing says how a cell's Bytes encode its value. A large value stays as its record has it, and is unpacked in pieces
 // on its way out. Only a column's own value is ever packed, and never a key's.
 type Packing uint8
 

@@ -14,7 +14,7 @@ type Suspicion struct {
 	Incident string        `json:"incident,omitempty"`
 	Cause    string        `json:"cause"`
 	Remedy   string        `json:"remedy"`
-	// Unless, if set, names a proof that the evidence is harmless. One that comes later withdraws the mark, unless that is Lasting.
+	// Unless, if set, names a proof that the evidence is harmless. A later proof withdraws the suspicion, unless Lasting is set.
 	Unless  string `json:"-"`
 	Lasting bool   `json:"-"`
 }
@@ -32,7 +32,7 @@ const (
 	DeletedTopic     SuspicionKind = "deleted_topic"
 )
 
-// The kinds that are about how the table is fed, and not about the rows that it has so far.
+// The kinds that are about what writes to the table, and not about the rows that it has so far.
 const (
 	TwinSnapshots SuspicionKind = "twin_snapshots"
 	UnsentColumn  SuspicionKind = "unsent_column"
@@ -50,8 +50,8 @@ func (k SuspicionKind) ShowsInRows() bool {
 	return k == ReplacedNull || k == LostToast || k == IncludedColumnGone
 }
 
-// EndsWithRewrite reports whether a mark has no reason left once all of the table's rows have been written anew: by a
-// snapshot and a prune, or into an empty table. If those rows are evidence again, that is another matter.
+// EndsWithRewrite reports whether the suspicion ends once all of the table's rows have been written again: by a
+// snapshot and a prune, or into an empty table. The new rows can raise it again.
 func (k SuspicionKind) EndsWithRewrite() bool { return k != TwinSnapshots && k != UnsentColumn }
 
 // RecordIncident names a record within its topic.
@@ -59,7 +59,7 @@ func RecordIncident(partition int32, offset int64) string {
 	return fmt.Sprintf("%d:%d", partition, offset)
 }
 
-// ID is the same for suspicions that are one.
+// ID identifies the suspicion, whatever its wording.
 func (s Suspicion) ID() string {
 	return strings.Join([]string{string(s.Kind), s.Incident, s.Column}, "/")
 }

@@ -1,5 +1,3 @@
-// Package change is the vocabulary that the rest of Tailrace shares: a [Table] of [Column]s, each of a [Type]; a
-// [Change] to one of its rows, made of [Cell]s; and the [Fault] that says why a change cannot be applied.
 package change
 
 import (
@@ -36,7 +34,7 @@ const (
 	Point                   // Elems, two Float64; Bytes as for Geometry
 	Geometry                // Bytes, extended well-known binary; Int, 1 if it is a closed path of PostgreSQL's
 	Vector                  // Elems, floats
-	Opaque                  // Bytes, text that only the database can judge
+	Opaque                  // Bytes, text that only the database can validate
 )
 
 var kindNames = [...]string{
@@ -119,7 +117,7 @@ type Column struct {
 	Invalid Policy // always Refuse for a key
 	// SourceName is set if the config has renamed the column.
 	SourceName string
-	// HasInvalidPolicy says that the config gives the column an `invalid`, so that its target is left as it is and each value decides.
+	// HasInvalidPolicy says that the config sets `invalid` for the column. The target's column is then never widened.
 	HasInvalidPolicy bool
 	// Inferred says that the type comes from values without a schema, and so says nothing of the source's.
 	Inferred bool
@@ -138,7 +136,7 @@ func (c *Column) Setting(setting string) string {
 	return ColumnSetting(cmp.Or(c.SourceName, c.Name), setting)
 }
 
-// Shape is the shape of a run of changes. It never changes once made, so pointers to it can be compared.
+// Shape is the columns and the key that a run of changes share. It never changes once made, so pointers to it can be compared.
 type Shape struct {
 	Columns []Column
 	Mode    Mode
@@ -148,9 +146,9 @@ type Shape struct {
 	KeyOutsideRow []int
 	// KeyedByRow says that the records' own keys do not hold those, so that several rows may have one record key.
 	KeyedByRow bool
-	// KeyOnly marks a table that is known from deletes alone, and so lacks every column but the key's.
+	// KeyOnly marks a shape that is known from deletes alone, and so lacks every column but the key's.
 	KeyOnly bool
-	// FieldsVary says that rows may each have other fields, so that a new one beside a missing one is no rename.
+	// FieldsVary says that each row may have different fields, so a new field and a missing one do not suggest a rename.
 	FieldsVary bool
 	// SourceNames are the events' columns, before any is dropped or renamed.
 	SourceNames []string

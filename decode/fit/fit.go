@@ -1,6 +1,11 @@
 // Package fit decides whether a column holds a value exactly. Databases and their drivers round, cut and wrap without
-// a word, so every value passes through here first: it is converted from the event's type to the column's, and then
+// an error, so every value passes through here first: it is converted from the event's type to the column's, and then
 // checked against the column's bounds. A value that does not fit is reported, with the nearest one that does.
+//
+// [Compile] returns the [Func] for a pair of types, and convert.go chooses its steps. [Mismatch] is the fault for a pair
+// that has none.
+//
+// It is not a promised API; only package connector is.
 package fit
 
 import (

@@ -8,10 +8,10 @@ import (
 
 // Mismatch is the fault of a column for which [Compile] has no function. Where the config can supply what is missing,
 // a unit, a zone or an encoding, the remedy shows how.
-func Mismatch(from change.Column, to change.Type, slot change.ColumnEncoder) error {
+func Mismatch(from change.Column, to change.Type, encoder change.ColumnEncoder) error {
 	fault := &change.Fault{
-		Class: change.Blocked, Column: from.Name, Remedy: slot.Widen,
-		Cause: fmt.Sprintf("the events hold %s, which cannot go into %s without a guess", from.Type, slot.TypeName),
+		Class: change.Blocked, Column: from.Name, Remedy: encoder.Widen,
+		Cause: fmt.Sprintf("the events hold %s, which cannot go into %s without a guess", from.Type, encoder.TypeName),
 	}
 	event, suffix := from.Type, ""
 	if event.Kind == change.Array && to.Kind == change.Array {

@@ -21,8 +21,8 @@ func toOpaque(from, to change.Type) (Func, bool) {
 		return textToHstore, true
 	case spatial && from.Kind == change.Point:
 		return toText(change.Type{Kind: change.Geometry}, textform.Append), true
-	case from.Kind == change.Geometry && shapes[to.Native].pick != nil:
-		return geometryToShape(to.Native), true
+	case from.Kind == change.Geometry && geometricTypes[to.Native].pick != nil:
+		return toGeometricType(to.Native), true
 	case from.Kind == change.Bytes:
 		return nil, false
 	}

@@ -13,7 +13,7 @@ var textToFloat32 = Chain(parseAs(change.Decimal), decimalToFloat(32))
 // vectorElements fit a number's text into the elements of pgvector's types, which the server would round in silence.
 var vectorElements = map[string]Func{"vector": textToFloat32, "sparsevec": textToFloat32, "halfvec": Chain(textToFloat32, narrowToHalf)}
 
-// checkVector checks the numbers in [value,...] or {index:value,...}/dimensions. The rest is for the server to judge.
+// checkVector checks the numbers in [value,...] or {index:value,...}/dimensions. The server checks the rest.
 func checkVector(fitElement Func) Func {
 	if fitElement == nil {
 		return nil

@@ -1,14 +1,10 @@
 package decode
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
-	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 )
 
 // appendColumns follow all others in an append table. All but the first are its key.
@@ -27,7 +23,7 @@ func (d *Decoder) mapColumns(s *shape) error {
 			column.Invalid = options.Invalid
 		}
 		if options.Pepper != nil {
-			s.hashers = append(s.hashers, newHasher(i, column.Type, options.Pepper))
+			s.hashed = append(s.hashed, hashedColumn{index: i, from: column.Type, pepper: options.Pepper})
 			column.Unhashed = new(*column)
 			if i < len(s.rowFields) {
 				column.Unhashed.Default = s.value.fields[s.rowFields[i]].defaultCell
@@ -48,13 +44,14 @@ func (d *Decoder) mapColumns(s *shape) error {
 		s.row = d.newRowWriter(s)
 	}
 	mapped := len(t.Columns)
-	if t.Mode == change.AppendMode {
+	switch t.Mode {
+	case change.MirrorMode:
+	case change.AppendMode:
 		t.Key = nil
 		for _, added := range appendColumns {
 			s.add(added, ColumnOptions{})
 		}
-	}
-	if t.Mode == change.SoftDeleteMode {
+	case change.SoftDeleteMode:
 		s.add(AddedColumn{Name: change.DeletedColumn, From: fromDeleted}, ColumnOptions{})
 	}
 	return d.refuseCollisions(t, mapped)
@@ -71,7 +68,7 @@ func (s *shape) add(added AddedColumn, options ColumnOptions) {
 	s.table.Columns, s.origins = append(s.table.Columns, column), append(s.origins, added.From)
 }
 
-// refuseCollisions sees that no two columns share a name. Those past the mapped ones are the table's own.
+// refuseCollisions blocks if two columns share a name. The columns from index mapped on are added by the table's mode.
 func (d *Decoder) refuseCollisions(t *change.Shape, mapped int) error {
 	for _, added := range d.options.Added {
 		if slices.Contains(t.SourceNames, added.Name) {
@@ -98,53 +95,3 @@ func (d *Decoder) refuseCollisions(t *change.Shape, mapped int) error {
 	}
 	return nil
 }
-
-// refuseExposure blocks events that lack a hidden column and have a new one in plain view. If the source has renamed
-// the column, no rule hides it any more, and values once written cannot be taken back.
-func (d *Decoder) refuseExposure(names []string) error {
-	if !slices.ContainsFunc(names, func(name string) bool { _, seen := d.seen[name]; return !seen }) {
-		return nil
-	}
-	var hidden []string
-	if len(d.target)+len(d.seen) > 0 {
-		hidden = slices.Clone(d.options.Hidden)
-	}
-	for _, name := range slices.Sorted(maps.Keys(d.seen)) {
-		if d.seen[name] {
-			hidden = append(hidden, name)
-		}
-	}
-	lost := slices.IndexFunc(hidden, func(name string) bool {
-		return !slices.ContainsFunc(names, func(present string) bool { return strings.EqualFold(present, name) })
-	})
-	for _, name := range names {
-		_, seen := d.seen[name]
-		options := d.column(name)
-		if _, exists := d.target[cmp.Or(options.Name, name)]; lost >= 0 && !seen && !exists && !options.hides() && !options.Named {
-			return MayBeHidden(name, hidden[lost])
-		}
-	}
-	for _, name := range names {
-		d.seen.put(name, d.column(name).hides(), connect.MaxFields)
-	}
-	return nil
-}
-
-// MayBeHidden is the fault of a column that has appeared in events which have lost a hidden one.
-func MayBeHidden(name, hidden string) *change.Fault {
-	return &change.Fault{
-		Class: change.Blocked, Column: name,
-		Cause:  fmt.Sprintf("it is new, and the events lack the hidden column %q, so it may be that column under another name", hidden),
-		Remedy: "to hide it too, set " + change.ColumnSetting(name, "drop: true") + ", or give it a `hash`; to write it as it is, set `drop: false` there",
-	}
-}
-
-// Hash returns what a hashed column gets for a value.
-func Hash(t *change.Type, value change.Cell, pepper []byte) string {
-	cells := []change.Cell{value}
-	newHasher(0, *t, pepper).replace(cells, new(change.Arena))
-	return string(cells[0].Bytes)
-}
-
-// HashType is the type of hashes.
-func HashType() change.Type { return hashType(false) }

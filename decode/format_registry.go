@@ -2,10 +2,12 @@ package decode
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 
-	"github.com/tailrace-cdc/tailrace/connector/tlsfiles"
 	"github.com/tailrace-cdc/tailrace/decode/internal/registry"
 )
 
@@ -13,8 +15,8 @@ import (
 type RegistryOptions struct {
 	// URL is that of a Confluent-compatible API, or of Apicurio's if it ends in /apis/registry/v2 or v3.
 	URL string
-	// TLS names files, which are read for each request.
-	TLS tlsfiles.Files
+	// HTTP makes the requests, and so decides about TLS and proxies.
+	HTTP *http.Client
 	// Authorize adds credentials to each request.
 	Authorize func(*http.Request) error
 	// PrefixID says which of Apicurio's ids a prefix holds: "global" or "content". If it is empty, the two must agree.
@@ -24,7 +26,7 @@ type RegistryOptions struct {
 // maxRegistryBytes bounds the schemas that are kept between being fetched and being compiled by each topic's decoder.
 const maxRegistryBytes = 16 << 20
 
-// Registry has the Avro schemas of all topics. It is safe for concurrent use.
+// Registry fetches and caches the schemas of all topics. It is safe for concurrent use.
 type Registry struct {
 	client registry.Client
 
@@ -42,12 +44,15 @@ type schemaName struct {
 // NewRegistry returns a registry. It does not connect yet.
 func NewRegistry(options RegistryOptions) *Registry {
 	return &Registry{
-		client:  registry.Client{URL: options.URL, HTTP: tlsfiles.Registry(options.TLS).Client(), Authorize: options.Authorize, PrefixID: options.PrefixID},
+		client: registry.Client{
+			URL: options.URL, HTTP: options.HTTP, Authorize: options.Authorize, PrefixID: options.PrefixID,
+			Types: slices.Collect(maps.Keys(registryFormats)),
+		},
 		schemas: map[schemaName]*registry.Schema{},
 	}
 }
 
-// Ping tests that the registry answers. A refused login or certificate is a blocking fault; any other error may pass.
+// Ping tests that the registry answers. A refused login or certificate is a blocking fault; any other error is transient.
 func (r *Registry) Ping(ctx context.Context) error { return r.client.Ping(ctx) }
 
 func (r *Registry) known(name schemaName) *registry.Schema {
@@ -81,4 +86,39 @@ func (u *UnknownSchema) Fetch(ctx context.Context) error {
 		r.bytes += len(text)
 	}
 	return nil
+}
+
+// registryPlan returns the plan of the schema that an id names, or an [UnknownSchema] if that is not fetched yet.
+func (d *Decoder) registryPlan(side side, topic string, id registry.ID) (*plan, error) {
+	cacheID := planID{side: side, registryID: id}
+	if p := d.plans[cacheID]; p != nil {
+		return p, nil
+	}
+	if d.options.Registry == nil {
+		cause := fmt.Sprintf("the record's %s is framed as Avro, and no schema registry is configured", side)
+		if side == keySide {
+			cause += "; or it is " + binaryKey
+		}
+		return nil, blocked("", cause, "set schema_registry.url")
+	}
+	name := schemaName{id, topic + "-" + side.String()}
+	registered := d.options.Registry.known(name)
+	if registered == nil {
+		return nil, &UnknownSchema{d.options.Registry, name}
+	}
+	format, schema, err := registryFormats[registered.Type](registered)
+	if err != nil {
+		return nil, blocked("", fmt.Sprintf("schema %s cannot be used: %v", id, err),
+			"check that schema_registry.url names the registry that the producer uses")
+	}
+	p, err := d.compile(format, side, schema, "")
+	if err != nil {
+		return nil, err
+	}
+	if err := refuseCiphertext(p, registered); err != nil {
+		return nil, err
+	}
+	p.registryID = id
+	d.plans.put(cacheID, p, maxCached)
+	return p, nil
 }

@@ -24,7 +24,7 @@ type watchedColumn struct {
 	raisedAt  uint64
 }
 
-// precedes gives columns turns, because a change carries only one suspicion.
+// precedes prefers the column that was reported least recently, because a change carries only one suspicion.
 func (w *watchedColumn) precedes(other *watchedColumn) bool {
 	return other == nil || w.raisedAt < other.raisedAt
 }
@@ -76,8 +76,8 @@ func (s *Stream) watchLosses(record *kgo.Record, e *event, c *change.Change) err
 	return nil
 }
 
-// watchToast looks for a NULL that may stand for an unchanged value. Under REPLICA IDENTITY FULL, which alone gives an
-// update its old row, none does.
+// watchToast looks for a NULL that may stand for an unchanged value. That cannot happen under REPLICA IDENTITY FULL,
+// which shows in an update that has its old row.
 func (s *Stream) watchToast(topic string, e *event, c *change.Change) {
 	d, watch := s.decoder, &s.shape.losses
 	if e.op[0] == 'u' {

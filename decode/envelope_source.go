@@ -2,8 +2,6 @@ package decode
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
@@ -22,7 +20,7 @@ var (
 	positionFields = []string{"lsn", "file", "pos", "row", "commit_lsn", "change_lsn", "event_serial_no", "scn"}
 )
 
-// compileSource has an envelope's source read, as far as it is of use.
+// compileSource marks which members of an envelope's source are read.
 func (d *Decoder) compileSource(p *plan) {
 	at := p.schema.FieldIndex("source")
 	if at < 0 {
@@ -123,7 +121,7 @@ func (s *Stream) readOrigin(o *change.Origin, e *event, record *kgo.Record) {
 	}
 }
 
-// SourcePosition returns that of the record which was decoded last, whose change must still be as that left it.
+// SourcePosition returns the last decoded record's position in the source's log. Call it before the change is reused.
 func (s *Stream) SourcePosition() (position change.SourcePosition) {
 	// With its length in front, a number sorts as text.
 	sortable := func(text []byte) string { return fmt.Sprintf("%02d:%s ", len(text), text) }
@@ -137,33 +135,4 @@ func (s *Stream) SourcePosition() (position change.SourcePosition) {
 		}
 	}
 	return position
-}
-
-// keyFormat hashes all that goes into a key's bytes beside its values. The hash is stored.
-func keyFormat(key *plan) uint64 {
-	if key == nil {
-		return 0
-	}
-	format := fmt.Appendf(nil, "%s %v", key.prefix, key.registryID)
-	for _, f := range key.fields {
-		format = strconv.AppendQuote(format, f.name)
-	}
-	hash := sha256.Sum256(format)
-	return binary.BigEndian.Uint64(hash[:]) | 1
-}
-
-// AppendKey spells a change's key in a way that does not depend on its columns' names, order, widths or encoding. It must
-// come before the cells are fitted to a target.
-func AppendKey(text []byte, c *change.Change) []byte {
-	parts := make([][]byte, 0, len(c.Shape.Key))
-	for _, index := range c.Shape.Key {
-		if cell := &c.Cells[index]; cell.State != change.Null && cell.State != change.Unchanged && cell.State != change.Malformed {
-			parts = append(parts, canonical(nil, &c.Shape.Columns[index].Type, cell))
-		}
-	}
-	slices.SortFunc(parts, bytes.Compare)
-	for _, part := range parts {
-		text = append(append(text, part...), 0)
-	}
-	return text
 }

@@ -32,8 +32,8 @@ func (p points) opened() points {
 	return p
 }
 
-// shapes pick, for each of PostgreSQL's types, the points that it is written with. Nil means that the value is another shape.
-var shapes = map[string]struct {
+// geometricTypes pick, for each of PostgreSQL's types, the points that it is written with. Nil means that the value is another shape.
+var geometricTypes = map[string]struct {
 	header string
 	pick   func(p points, closed bool) points
 }{
@@ -68,9 +68,9 @@ func oppositeCorners(p points, _ bool) points {
 	return append(corner(0, 0), p.at(2)...)
 }
 
-// geometryToShape writes a geometry in the text of one of the shapes.
-func geometryToShape(name string) Func {
-	shape, float := shapes[name], change.Type{Kind: change.Float64}
+// toGeometricType writes a geometry in the text of one of the geometricTypes.
+func toGeometricType(name string) Func {
+	shape, float := geometricTypes[name], change.Type{Kind: change.Float64}
 	return func(cell *change.Cell, arena *change.Arena) *change.Misfit {
 		body, ok := bytes.CutPrefix(cell.Bytes, []byte(shape.header))
 		if !ok || len(body) < 4 || int64(binary.LittleEndian.Uint32(body))*pointBytes != int64(len(body)-4) {

@@ -7,24 +7,24 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// Memory is what the target knows of a topic, beyond the life of one decoder. A decoder never calls it while decoding,
-// but returns a [Pending] error that does.
+// Memory is what the target stores about a topic, so that it outlives one decoder. Decoding never calls it, but returns a
+// [Pending] error that does.
 type Memory interface {
 	// Columns returns those that the topic's table has now.
 	Columns(ctx context.Context) ([]change.Column, error)
 	// Sightings returns where the fields of the topic's plain rows first appeared.
 	Sightings(ctx context.Context) ([]change.Sighting, error)
-	// NoteSighting stores a sighting. Unless that is required, it does not block for want of a place to store it.
+	// NoteSighting stores a sighting. If the target has nowhere to store it, that is an error only if required is set.
 	NoteSighting(ctx context.Context, sighting change.Sighting, required bool) error
-	// NoteProof stores what answers the suspicions that have it as their Unless.
+	// NoteProof stores a proof, which withdraws the suspicions that name it as their Unless.
 	NoteProof(ctx context.Context, proof string) error
 }
 
-// Pending is the error of a record that can be decoded once the target has been asked or told something.
+// Pending is the error of a record that can be decoded after a read from the target, or a write to it.
 type Pending struct {
 	what string
 	run  func(context.Context) error
-	// then takes in the result, on the decoder's goroutine.
+	// then applies the result, on the decoder's goroutine.
 	then func()
 	done atomic.Bool
 }
@@ -38,14 +38,14 @@ func (p *Pending) Run(ctx context.Context) error {
 	return err
 }
 
-// await returns the error that has the record decoded again, after run and then.
+// await returns a [Pending]. The caller calls its Run, and the next Decode calls then.
 func (s *Stream) await(what string, run func(context.Context) error, then func()) error {
 	s.pending = &Pending{what: what, run: run, then: then}
 	return s.pending
 }
 
-// settle takes in the result of what the stream has waited for.
-func (s *Stream) settle() error {
+// resume applies the result of the pending work, or returns that work again if it has not succeeded.
+func (s *Stream) resume() error {
 	if !s.pending.done.Load() {
 		return s.pending
 	}

@@ -13,10 +13,11 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 )
 
-// Absent is what it means that a plain row lacks a field which earlier ones had. Whole rows and partial ones look alike.
+// Absent says what it means when a plain row lacks a field that earlier rows had. The row itself cannot say, because a
+// whole row and a partial one look alike.
 //
-// "Earlier" goes by where a field first appeared in the log, which is stored before that record is written. So a row is
-// judged alike whether it is read once, again after a crash, or by verify.
+// "Earlier" refers to the offset at which the field first appeared, which is stored before that record is written. So a
+// row is decoded the same way the first time, after a crash, and by verify.
 type Absent uint8
 
 // The meanings.
@@ -26,23 +27,23 @@ const (
 	AbsentIsKept                 // rows are partial
 )
 
-// isTableRow reports whether a plan is that of a source table's flattened row, by the name that Debezium gives those.
+// isTableRow reports whether the schema has the name that Debezium gives to a table's flattened row.
 func (p *plan) isTableRow() bool { return strings.HasSuffix(p.schema.Name, ".Value") }
 
-// hasOwnFields reports whether each row chooses its fields. Those of a table's rows change only when the table does.
+// hasOwnFields reports whether the fields can differ from row to row. A table's change only when the table does.
 func (d *Decoder) hasOwnFields(value *plan) bool {
-	return d.options.Rows && value != nil && !value.isTableRow()
+	return d.traits.anyProducer && value != nil && !value.isTableRow()
 }
 
-// knownField is a field that some row has had, and where that first was.
+// knownField is a field that some row has had, and where it first appeared.
 type knownField struct {
 	name            string
 	offsets         map[int32]int64 // by partition
 	timestampMillis int64
 }
 
-// inPartitionBy reports whether the record's own partition has had the field, in that record at the latest.
-func (f *knownField) inPartitionBy(record *kgo.Record) bool {
+// seenBy reports whether the field appeared in the record's partition, in that record or before it.
+func (f *knownField) seenBy(record *kgo.Record) bool {
 	if f == nil {
 		return false
 	}
@@ -81,29 +82,30 @@ func (d *Decoder) KnownFields() (names []string) {
 	return names
 }
 
-// absences is how a shape of plain rows stands to the topic's history.
+// absences compares a shape of plain rows with the topic's field history.
 type absences struct {
-	// sightedFrom has, by partition, an offset from which on all of the shape's fields are known there.
-	sightedFrom map[int32]int64
-	// lacked are those among the history's first compared fields that the shape does not have.
+	// knownFrom has, by partition, an offset from which on all of the shape's fields are known there.
+	knownFrom map[int32]int64
+	// lacked has the known fields that the shape does not have. compared counts the history's fields checked so far.
 	lacked   []*knownField
 	compared int
-	// filled has the shapes that add NULLs for some of them, by which those are. They hold in one era.
-	filled cache[string, *shape]
-	era    int
+	// filled has the shapes that add NULLs for lacked fields, by those fields' names. They are valid for one targetVersion.
+	filled        cache[string, *shape]
+	targetVersion int
 }
 
-// followFields is for an upsert of a plain row. It notes the row's new fields, and deals with those that it lacks.
-func (s *Stream) followFields(record *kgo.Record) error {
+// checkAbsentFields records a plain row's new fields, and applies [Options.Absent] to those that it lacks. It may
+// give the stream a shape with more columns.
+func (s *Stream) checkAbsentFields(record *kgo.Record) error {
 	d, a := s.decoder, s.shape.absences
-	if !s.recalled && d.options.Memory != nil {
-		return s.recallFields()
+	if !s.historyLoaded && d.options.Memory != nil {
+		return s.loadHistory()
 	}
-	if from, sighted := a.sightedFrom[record.Partition]; !sighted || record.Offset < from {
-		if err := s.sightFields(record); err != nil {
+	if from, known := a.knownFrom[record.Partition]; !known || record.Offset < from {
+		if err := s.recordNewFields(record); err != nil {
 			return err
 		}
-		a.sightedFrom[record.Partition] = record.Offset
+		a.knownFrom[record.Partition] = record.Offset
 	}
 	if d.options.Absent == AbsentIsKept {
 		return nil
@@ -114,11 +116,11 @@ func (s *Stream) followFields(record *kgo.Record) error {
 		}
 	}
 	a.compared, s.lacks = len(d.history.fields), s.lacks[:0]
-	// Another partition's rows count, since a key can move. But whether they were known by now is a matter of timing, so
-	// only a reader that is about to write the row asks because of them.
+	// Older rows in other partitions count too, since a key can move. Whether they have been read yet depends on timing,
+	// so they block only a reader that is about to write the row.
 	byTime := d.options.Applies || d.options.Absent == AbsentIsNull
 	for _, f := range a.lacked {
-		if f.inPartitionBy(record) || (byTime && f.timestampMillis < record.Timestamp.UnixMilli()) {
+		if f.seenBy(record) || (byTime && f.timestampMillis < record.Timestamp.UnixMilli()) {
 			s.lacks = append(append(s.lacks, f.name...), 0)
 		}
 	}
@@ -128,10 +130,10 @@ func (s *Stream) followFields(record *kgo.Record) error {
 	case d.options.Absent == AbsentIsNull:
 		return s.useFilledShape()
 	}
-	return d.askAboutAbsent(s.lackedNames(), s.shape)
+	return d.absentFieldFault(s.lackedNames(), s.shape)
 }
 
-// isLacked is false too of a field whose column the config has given to another.
+// isLacked reports whether a shape has no value for a field's column, not even from another field that is renamed to it.
 func (d *Decoder) isLacked(name string, s *shape) bool {
 	return !slices.Contains(s.table.SourceNames, name) && !d.drops(name) && s.columnIndex(d.targetName(name)) < 0
 }
@@ -142,8 +144,8 @@ func (s *Stream) lackedNames() []string {
 	return strings.Split(string(s.lacks[:len(s.lacks)-1]), "\x00")
 }
 
-// recallFields is done by every stream, since its partition may come from a worker that has seen more.
-func (s *Stream) recallFields() error {
+// loadHistory runs once for each stream, since the partition's previous worker may have seen more fields.
+func (s *Stream) loadHistory() error {
 	d := s.decoder
 	var sightings []change.Sighting
 	return s.await("the fields of earlier rows", func(ctx context.Context) (err error) {
@@ -153,17 +155,17 @@ func (s *Stream) recallFields() error {
 		for _, sighting := range sightings {
 			d.history.add(sighting)
 		}
-		s.recalled = true
+		s.historyLoaded = true
 	})
 }
 
-func (s *Stream) sightFields(record *kgo.Record) error {
+func (s *Stream) recordNewFields(record *kgo.Record) error {
 	d := s.decoder
 	sighting := change.Sighting{Partition: record.Partition, Offset: record.Offset, TimestampMillis: record.Timestamp.UnixMilli()}
 	unknown := 0
 	for _, name := range s.shape.table.SourceNames {
 		known := d.history.byName[name]
-		if known.inPartitionBy(record) || d.drops(name) {
+		if known.seenBy(record) || d.drops(name) {
 			continue
 		}
 		sighting.Fields = append(sighting.Fields, name)
@@ -181,7 +183,7 @@ func (s *Stream) sightFields(record *kgo.Record) error {
 		d.history.add(sighting)
 		return nil
 	}
-	// While all rows have the same fields, or none may lack one, the newest row's columns tell as much.
+	// Only a field that is added later, under set_null, must be stored. Otherwise the newest row's columns say enough.
 	required := d.options.Absent == AbsentIsNull && unknown > 0 && len(d.history.fields) > 0
 	return s.await("a note of the rows' fields", func(ctx context.Context) error {
 		return d.options.Memory.NoteSighting(ctx, sighting, required)
@@ -191,8 +193,8 @@ func (s *Stream) sightFields(record *kgo.Record) error {
 // useFilledShape replaces the stream's shape by one that has the lacked fields too, which are always NULL.
 func (s *Stream) useFilledShape() error {
 	d, a := s.decoder, s.shape.absences
-	if a.era != d.targetVersion {
-		a.filled, a.era = cache[string, *shape]{}, d.targetVersion
+	if a.targetVersion != d.targetVersion {
+		a.filled, a.targetVersion = cache[string, *shape]{}, d.targetVersion
 	}
 	filled := a.filled[string(s.lacks)]
 	if filled == nil {
@@ -221,7 +223,7 @@ func (d *Decoder) addNulls(s *shape, names []string) error {
 	return nil
 }
 
-func (d *Decoder) askAboutAbsent(lacked []string, s *shape) error {
+func (d *Decoder) absentFieldFault(lacked []string, s *shape) error {
 	cause := "the row lacks this field, which earlier rows had, and nothing says whether it is now NULL or unchanged"
 	remedy := "in the topic's entry under tables, set `absent: keep` if rows are partial  or `absent: set_null` if each is whole"
 	gained := slices.IndexFunc(s.table.SourceNames, func(name string) bool {

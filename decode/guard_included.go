@@ -13,7 +13,7 @@ func (d *Decoder) missingKept(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(d.options.Kept), func(name string) bool { return slices.Contains(names, name) })
 }
 
-// refuseMisspelt blocks where a missing name is nearly that of a column of which the config says nothing. That column
+// refuseMisspelt blocks if a missing name is nearly that of a column which the config does not mention. That column
 // would be left out, or keep its old name.
 func (d *Decoder) refuseMisspelt(missing, names []string) error {
 	for _, kept := range missing {
@@ -47,7 +47,7 @@ func nearlyEqual(a, b string) bool {
 	return len(x)+len(y) == 0 || (!isShort && (isSwap || max(len(x), len(y)) == 1))
 }
 
-// warnOfMissing tells of names that match nothing yet, such as that of a column which the source is about to gain.
+// warnOfMissing warns of names that match nothing yet, such as that of a column which the source is about to gain.
 func warnOfMissing(missing []string) change.Findings {
 	if len(missing) == 0 {
 		return nil
@@ -60,7 +60,7 @@ func warnOfMissing(missing []string) change.Findings {
 }
 
 // suspectRename is for events that have lost an included column which the table has, and hold one that `include` leaves
-// out. If the source has renamed it, the table's column has stopped following.
+// out. If the source has renamed it, the table's column is no longer updated.
 func (d *Decoder) suspectRename(missing, names []string) *change.Suspicion {
 	gone := slices.IndexFunc(missing, func(name string) bool { _, exists := d.existing(name); return exists })
 	if gone < 0 || !slices.ContainsFunc(names, func(name string) bool { return d.drops(name) && !d.column(name).Named }) {
@@ -74,7 +74,7 @@ func (d *Decoder) suspectRename(missing, names []string) *change.Suspicion {
 	}
 }
 
-// likewise ends the cause that is given for one column with the others that share it.
+// likewise lists further columns at the end of a cause.
 func likewise(others []string) string {
 	const mostNamed = 20
 	if len(others) == 0 {

@@ -63,13 +63,13 @@ func TestWhatIsHashed(t *testing.T) {
 	} {
 		mac := hmac.New(sha256.New, []byte("k"))
 		mac.Write([]byte(c[2]))
-		options := withV(decode.Options{Rows: true}, decode.ColumnOptions{Pepper: []byte("k")})
+		options := withV(decode.Options{Envelope: decode.RowEnvelope{}}, decode.ColumnOptions{Pepper: []byte("k")})
 		wantOutcome(t, decodeOne(t, options, keyed(typed(c[0], c[1]))), stored("text", fmt.Sprintf("%x", mac.Sum(nil))))
 	}
 }
 
 func TestMalformedValueIsNotLeftForClamp(t *testing.T) {
-	options := withV(decode.Options{Rows: true}, decode.ColumnOptions{Pepper: []byte("k"), Invalid: change.Clamp})
+	options := withV(decode.Options{Envelope: decode.RowEnvelope{}}, decode.ColumnOptions{Pepper: []byte("k"), Invalid: change.Clamp})
 	if cell := decodeOne(t, options, keyed(`{"v":"secret\ud800"}`)).Cells[0]; cell.State != change.Malformed || cell.Bytes != nil {
 		t.Errorf("the cell is %+v", cell)
 	}
@@ -78,14 +78,14 @@ func TestMalformedValueIsNotLeftForClamp(t *testing.T) {
 func TestDroppedColumnNeedNotBeDecodable(t *testing.T) {
 	value := typed(`"type":"string","parameters":{"__debezium.source.column.type":"BYTEA"}`, `"AA=="`)
 	reading{}.want(t, "blocked", keyOne+value)
-	table := decodeOne(t, withV(decode.Options{Rows: true}, decode.ColumnOptions{Drop: true}), keyed(value)).Shape
+	table := decodeOne(t, withV(decode.Options{Envelope: decode.RowEnvelope{}}, decode.ColumnOptions{Drop: true}), keyed(value)).Shape
 	if len(table.Columns) != 1 || fmt.Sprint(table.SourceNames) != "[v id]" {
 		t.Errorf("the table is %+v", table)
 	}
 }
 
 func TestFlatDeleteSurvivesInclude(t *testing.T) {
-	options := decode.Options{Rows: true, Column: func(name string) decode.ColumnOptions { return decode.ColumnOptions{Drop: name != "id"} }}
+	options := decode.Options{Envelope: decode.RowEnvelope{}, Column: func(name string) decode.ColumnOptions { return decode.ColumnOptions{Drop: name != "id"} }}
 	if op := decodeOne(t, options, keyed(`{"id":1,"v":2,"__deleted":"true"}`)).Op; op != change.Delete {
 		t.Errorf("the operation is %d", op)
 	}
@@ -126,6 +126,6 @@ func TestTimeWithoutSchemas(t *testing.T) {
 
 // Whether the table has the column yet depends on batching.
 func TestRowHasNullsOfUnknownType(t *testing.T) {
-	options := decode.Options{Rows: true, Added: []decode.AddedColumn{{Name: "v", From: "$row"}}}
+	options := decode.Options{Envelope: decode.RowEnvelope{}, Added: []decode.AddedColumn{{Name: "v", From: "$row"}}}
 	wantOutcome(t, decodeOne(t, options, keyed(`{"a":null,"b":[1]}`)), stored("json", `{"a":null,"b":[1],"id":1}`))
 }

@@ -11,14 +11,14 @@ import (
 
 // guesses are the columns of a shape that must not be created, because their values do not show their type.
 type guesses struct {
-	// fields are those that the table lacked in this era.
-	fields []*field
-	era    int
+	// fields are those that the table lacked at targetVersion.
+	fields        []*field
+	targetVersion int
 }
 
 // findGuesses lists the fields whose type is neither known from a schema, declared, nor the table's. A hash is text in any case.
 func (d *Decoder) findGuesses(value *plan) guesses {
-	found := guesses{era: d.targetVersion}
+	found := guesses{targetVersion: d.targetVersion}
 	for i := 0; value != nil && i < len(value.fields) && !d.options.InferTypes; i++ {
 		f := &value.fields[i]
 		if f.unused || (!f.schema.Inferred && f.unknownType == "") {
@@ -32,16 +32,16 @@ func (d *Decoder) findGuesses(value *plan) guesses {
 	return found
 }
 
-// refuseGuesses blocks a record of Debezium's that would make a column from how its value looks.
+// refuseGuesses blocks a record of Debezium's that would create a column whose type is guessed from a value.
 func (s *Stream) refuseGuesses(record *kgo.Record) error {
 	d, g := s.decoder, &s.shape.guesses
-	if g.era != d.targetVersion {
+	if g.targetVersion != d.targetVersion {
 		*g = d.findGuesses(s.shape.value)
 	}
 	switch {
 	case len(g.fields) == 0:
 		return nil
-	case d.options.Rows && g.fields[0].schema.Inferred && !isFromTable(record):
+	case d.traits.anyProducer && g.fields[0].schema.Inferred && !isFromTable(record):
 		return nil // any other producer's text is text, and its numbers are numbers
 	case d.options.Applies && s.describedFor != record.Offset+1:
 		return s.describeAgain(record)
@@ -49,7 +49,7 @@ func (s *Stream) refuseGuesses(record *kgo.Record) error {
 	return d.guessFault(g.fields)
 }
 
-// describeAgain finds the columns that a person has made since the table was last looked at.
+// describeAgain reads the table's columns again, in case the user has added the missing ones.
 func (s *Stream) describeAgain(record *kgo.Record) error {
 	d, nextOffset := s.decoder, record.Offset+1
 	var columns []change.Column

@@ -10,6 +10,9 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 )
 
+// A notice is a message of Debezium's that is about no row, such as a heartbeat, a schema change or the end of a
+// transaction. Notices are skipped.
+
 var noticeName = regexp.MustCompile(
 	`^io\.debezium\.connector\.\w+\.(Heartbeat|SchemaChangeValue|TransactionMetadataValue|MessageValue|Notification)$`)
 
@@ -20,9 +23,9 @@ var (
 	aCount, aText = []connect.Type{connect.Int64}, []connect.Type{connect.String}
 	aNest         = []connect.Type{connect.RawJSON, connect.Struct, connect.Array}
 
-	// noticeShapes tell the same records where they have no name: each has all of the required fields, and no others
+	// noticeLayouts identify notices whose schema has no name. A notice has all of the required fields, and no others
 	// than the optional ones.
-	noticeShapes = []struct{ required, optional fieldTypes }{
+	noticeLayouts = []struct{ required, optional fieldTypes }{
 		{
 			fieldTypes{"source": aNest, "databaseName": orNull(aText), "ddl": orNull(aText), "tableChanges": aNest},
 			fieldTypes{"schemaName": orNull(aText), "ts_ms": aCount, "ts_us": aCount, "ts_ns": aCount},
@@ -53,12 +56,12 @@ func (f fieldTypes) count(schema *connect.Schema) (count int) {
 	return count
 }
 
-// looksLikeHeartbeat is true of a plain row too, if its only field is such a time.
+// looksLikeHeartbeat is also true of a plain row whose only field is ts_ms.
 func looksLikeHeartbeat(schema *connect.Schema) bool {
 	return schema.Name == "" && len(schema.Fields) == 1 && schema.Fields[0].Name == "ts_ms" && schema.Fields[0].Schema.Type == connect.Int64
 }
 
-// isNotice tells a heartbeat from a row by its key, which under any converter of text names the server.
+// isNotice distinguishes a heartbeat from such a row by its key, which contains serverName in every text format.
 func (p *plan) isNotice(record *kgo.Record) bool {
 	return p.role == noticeRole || (looksLikeHeartbeat(p.schema) && bytes.Contains(record.Key, []byte("serverName")))
 }
@@ -69,9 +72,9 @@ func (d *Decoder) isNotice(schema *connect.Schema) bool {
 		return noticeName.MatchString(schema.Name)
 	}
 	if looksLikeHeartbeat(schema) {
-		return !d.options.Rows
+		return !d.traits.anyProducer
 	}
-	for _, notice := range noticeShapes {
+	for _, notice := range noticeLayouts {
 		if count := notice.required.count(schema); count == len(notice.required) && count+notice.optional.count(schema) == len(schema.Fields) {
 			return true
 		}

@@ -12,34 +12,34 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
 )
 
-// Without a schema, a column's physical type is that of its JSON token. What that means is then up to its declared
-// type, or else to the existing column. A value's size is never a clue.
+// Without a schema, a column's physical type is that of its JSON token. Its logical type is the declared one,
+// or else that of the existing column. The size of a value is never used to guess.
 
 func inferred(t connect.Type) *connect.Schema { return &connect.Schema{Type: t, Inferred: true} }
 
 // inferPlan makes a plan that fits a valid payload.
 func (s *Stream) inferPlan(side side, payload []byte) (*plan, error) {
 	d := s.decoder
-	var beside *plan
+	var valuePlan *plan
 	if side == keySide {
-		beside = s.last[valueSide]
+		valuePlan = s.last[valueSide]
 	}
-	schema, source, err := d.inferSchema(side, payload, beside)
+	schema, source, err := s.inferSchema(side, payload, valuePlan)
 	if err != nil {
 		return nil, err
 	}
 	var signature strings.Builder
-	fmt.Fprintf(&signature, "inferred %d %p %s ", d.targetVersion, beside, source)
+	fmt.Fprintf(&signature, "inferred %d %p %s ", d.targetVersion, valuePlan, source)
 	writeSignature(&signature, schema)
 	id := planID{side: side, schema: signature.String()}
 	if p := d.plans[id]; p != nil {
 		return p, nil
 	}
-	p, err := d.compile(side, schema, source)
+	p, err := d.compile(jsonFormat{}, side, schema, source)
 	if err != nil {
 		return nil, err
 	}
-	p.beside = beside
+	p.valuePlan = valuePlan
 	d.plans.put(id, p, maxCached)
 	return p, nil
 }
@@ -56,101 +56,76 @@ func writeSignature(out *strings.Builder, schema *connect.Schema) {
 	out.WriteByte(')')
 }
 
-func (d *Decoder) inferSchema(side side, payload []byte, beside *plan) (*connect.Schema, logical.Source, error) {
+func (s *Stream) inferSchema(side side, payload []byte, valuePlan *plan) (*connect.Schema, logical.Source, error) {
+	d := s.decoder
 	if payload[0] != '{' {
 		if side == valueSide || len(d.options.Key) != 1 {
 			return inferToken(payload, change.Type{}), "", nil
 		}
-		schema, err := d.inferColumn(d.options.Key[0], payload, beside)
+		schema, err := s.inferColumn(d.options.Key[0], payload, valuePlan)
 		return schema, "", err
 	}
 	parts, err := jsonwire.Split(payload)
 	if err != nil {
 		return nil, "", err
 	}
+	if side == keySide {
+		schema, err := s.inferRow(parts, nil, valuePlan)
+		return schema, "", err
+	}
 	outline := inferred(connect.Struct)
 	for _, part := range parts {
-		outline.Fields = append(outline.Fields, connect.Field{Name: part.Name, Schema: inferToken(part.Value, change.Type{})})
+		outline.Fields = append(outline.Fields, jsonwire.NewField(part.Name, inferToken(part.Value, change.Type{})))
 	}
-	switch enveloped := d.isEnvelope(outline); {
-	case side == valueSide && (d.isNotice(outline) || enveloped == d.options.Rows):
-		return outline, "", nil // it is skipped or refused
-	case side == valueSide && enveloped:
-		return d.inferEnvelope(outline, parts)
+	if d.isNotice(outline) {
+		return outline, "", nil
 	}
-	schema, err := d.inferRow(parts, nil, beside)
-	return schema, "", err
+	return d.options.Envelope.infer(s, outline, parts)
 }
 
-func (d *Decoder) inferEnvelope(envelope *connect.Schema, parts jsonwire.Parts) (*connect.Schema, logical.Source, error) {
-	object := func(name string) (jsonwire.Parts, error) {
-		if value := parts.Get(name); value != nil && value[0] == '{' {
-			return jsonwire.Split(value)
-		}
-		return nil, nil
-	}
-	after, err := object("after")
-	var before jsonwire.Parts
-	if err == nil && d.needsBefore() {
-		before, err = object("before")
-	}
-	if after == nil {
-		after = before
-	}
-	if err == nil && after != nil {
-		var row *connect.Schema
-		row, err = d.inferRow(after, before, nil)
-		for i, field := range envelope.Fields {
-			if field.Name == "after" || field.Name == "before" {
-				envelope.Fields[i].Schema = row
-			}
-		}
-	}
-	source, _ := object("source")
-	return envelope, logical.Source(strings.Trim(string(source.Get("connector")), `"`)), err
-}
-
-// inferRow looks at other for the columns whose values in row say too little, such as null and [].
-func (d *Decoder) inferRow(row, other jsonwire.Parts, beside *plan) (*connect.Schema, error) {
+// inferRow infers a struct of columns. Where a value in row says too little, as null and [] do, the one in other is used.
+func (s *Stream) inferRow(row, other jsonwire.Parts, valuePlan *plan) (*connect.Schema, error) {
+	d := s.decoder
 	for _, part := range row {
 		if options := d.column(part.Name); !options.Drop {
-			d.claimed.put(cmp.Or(options.Name, part.Name), true, connect.MaxFields)
+			d.mappedNames.put(cmp.Or(options.Name, part.Name), true, connect.MaxFields)
 		}
 	}
 	schema := inferred(connect.Struct)
 	for _, part := range row {
-		column, err := d.inferColumn(part.Name, part.Value, beside)
-		if value := other.Get(part.Name); err == nil && value != nil && !d.reads(value, column) {
-			column, err = d.inferColumn(part.Name, value, beside)
+		column, err := s.inferColumn(part.Name, part.Value, valuePlan)
+		if value := other.Get(part.Name); err == nil && value != nil && !s.reads(value, column) {
+			column, err = s.inferColumn(part.Name, value, valuePlan)
 		}
 		if err != nil {
 			return nil, err
 		}
-		schema.Fields = append(schema.Fields, connect.Field{Name: part.Name, Schema: column})
+		schema.Fields = append(schema.Fields, jsonwire.NewField(part.Name, column))
 	}
 	return schema, nil
 }
 
-// isoNames are given to text that is bound for such a column, so that Debezium's spellings of infinity are known.
+// isoNames are given to text that is meant for such a column, so that Debezium's spellings of infinity are known.
 var isoNames = map[change.Kind]string{change.Date: logical.IsoDateName, change.Timestamp: logical.IsoTimestampName}
 
-func (d *Decoder) inferColumn(name string, token []byte, beside *plan) (*connect.Schema, error) {
+func (s *Stream) inferColumn(name string, token []byte, valuePlan *plan) (*connect.Schema, error) {
+	d := s.decoder
 	if d.drops(name) {
 		return inferred(connect.Void), nil // it is skipped, whatever it holds
 	}
-	// A key's column is the row's, whose schema may well be known. And a column keeps its type for as long as its
-	// values allow, because every change of shape ends a chunk.
+	// A key's column takes its schema from the row. Any other keeps its last type for as long as its values allow,
+	// because every change of shape ends a chunk.
 	candidate := d.learned[name]
-	if index := beside.fieldIndex(name); index >= 0 {
-		candidate = beside.fields[index].schema
+	if index := valuePlan.fieldIndex(name); index >= 0 {
+		candidate = valuePlan.fields[index].schema
 	}
-	if candidate != nil && d.reads(token, candidate) {
+	if candidate != nil && s.reads(token, candidate) {
 		return candidate, nil
 	}
-	existing := d.boundFor(name)
+	existing := d.guidingType(name)
 	schema := inferToken(token, existing)
 	for physical, column := schema, &existing; physical != nil && column != nil; physical, column = physical.Items, column.Elem {
-		if physical.Type == connect.Int64 && column.Kind == change.Date && !d.options.Rows {
+		if physical.Type == connect.Int64 && column.Kind == change.Date && !d.traits.anyProducer {
 			physical.Name = logical.DateName // Debezium counts dates in days under every setting
 		}
 		if physical.Type == connect.String {
@@ -159,7 +134,7 @@ func (d *Decoder) inferColumn(name string, token []byte, beside *plan) (*connect
 				return nil, err
 			}
 		}
-		if declare := conversionOf(physical.Type, column); declare != "" && d.options.Rows && d.isUndeclaredColumn(name) {
+		if declare := conversionOf(physical.Type, column); declare != "" && d.traits.anyProducer && d.isUndeclaredColumn(name) {
 			return nil, blocked(name, fmt.Sprintf("the rows have no schema, and hold a value of another JSON type than that of the %s column", column.Kind),
 				"to convert such values, set "+typeSetting(name, existing, declare))
 		}
@@ -170,18 +145,18 @@ func (d *Decoder) inferColumn(name string, token []byte, beside *plan) (*connect
 	return schema, nil
 }
 
-// boundFor returns the type that guides how a column's tokens are read. Of a declared one, only the outline counts.
-func (d *Decoder) boundFor(name string) change.Type {
+// guidingType returns the type that guides how a column's tokens are read. Of a declared type, it keeps only whether it is an array or JSON.
+func (d *Decoder) guidingType(name string) change.Type {
 	existing, _ := d.existing(name)
 	declared := d.declared(name)
-	if d.options.Rows && existing.Native == change.AnyString {
-		existing.Native = "" // it may have been made for JSON, and so does not call for one of Debezium's structs
+	if d.traits.anyProducer && existing.Native == change.AnyString {
+		existing.Native = "" // the column may be meant for JSON, so do not look for Debezium's structs
 	}
 	if declared == nil && existing.Kind != change.Unknown {
 		return existing
 	}
 	var t change.Type
-	if d.options.Rows && (declared == nil || declared.TakesObjects()) {
+	if d.traits.anyProducer && (declared == nil || declared.TakesObjects()) {
 		t.Kind = change.JSON // any producer's object may have the fields of one of Debezium's structs
 	}
 	if declared != nil && declared.Array {
@@ -190,7 +165,7 @@ func (d *Decoder) boundFor(name string) change.Type {
 	return t
 }
 
-func (d *Decoder) reads(token []byte, schema *connect.Schema) bool {
+func (s *Stream) reads(token []byte, schema *connect.Schema) bool {
 	if len(token) > change.LargeBytes && token[0] == '"' && schema.Type == connect.String {
 		return true // reading it would copy it
 	}
@@ -198,7 +173,7 @@ func (d *Decoder) reads(token []byte, schema *connect.Schema) bool {
 		cell  change.Cell
 		arena change.Arena
 	)
-	_, err := d.json.Read(token, schema, &cell, &arena)
+	_, err := s.json.Read(token, schema, &cell, &arena)
 	return err == nil && cell.State != change.Malformed
 }
 
@@ -207,7 +182,7 @@ func (d *Decoder) isUndeclaredColumn(name string) bool {
 	return existing.Kind != change.Unknown && d.column(name).Type == ""
 }
 
-// conversionOf returns the type to declare, if a token can go into a column only by being taken for something else.
+// conversionOf returns the type to declare, if a token fits a column only after a conversion between JSON types.
 func conversionOf(token connect.Type, column *change.Type) string {
 	isNumeral := token == connect.Int64 || token == connect.Number
 	switch {
@@ -217,7 +192,7 @@ func conversionOf(token connect.Type, column *change.Type) string {
 		return "int64"
 	case column.Kind == change.JSON && token == connect.String:
 		return "json"
-	// A column of strings that need not be Unicode is also where its target keeps the numbers that it has no type for.
+	// Numbers are allowed in a column of raw strings, where a target keeps those that it has no type for.
 	case column.Kind == change.Text && (token == connect.Boolean || (isNumeral && column.Unicode)):
 		return "text"
 	}
@@ -257,7 +232,7 @@ func refuseAmbiguousText(name string, column, scalar change.Type) error {
 	return nil
 }
 
-// inferToken returns the physical type of a JSON value that is bound for a column, whose kind may be unknown.
+// inferToken returns the physical type of a JSON value that is meant for a column, whose kind may be unknown.
 func inferToken(token []byte, column change.Type) *connect.Schema {
 	isNumeric := column.Kind == change.Decimal || column.Kind == change.Float32 || column.Kind == change.Float64
 	switch token[0] {

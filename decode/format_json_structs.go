@@ -2,7 +2,6 @@ package decode
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -22,14 +21,14 @@ var (
 
 	pointStruct = knownStruct(logical.PointName, memberSchemas{"x": aDouble, "y": aDouble, "wkb": someBytes, "srid": anInt32})
 
-	// structsByShape are the logical types that can be known by their fields alone.
-	structsByShape = []*connect.Schema{
+	// structsByFields are the logical types that can be known by their fields alone.
+	structsByFields = []*connect.Schema{
 		knownStruct(logical.VariableScaleDecimalName, memberSchemas{"scale": anInt32, "value": someBytes}),
 		knownStruct(logical.GeometryName, memberSchemas{"wkb": someBytes, "srid": anInt32}),
 		knownStruct(logical.GeometryName, memberSchemas{"wkb": someBytes, "srid": anInt32, "extensions": inferredMap(connect.String, connect.String)}),
 		pointStruct,
 	}
-	// structsByColumn have fields that any object might, and so are known only by the column that they are bound for.
+	// structsByColumn have fields that any object might, and so are known only by the column that they are meant for.
 	structsByColumn = map[string][]*connect.Schema{
 		"circle":    {knownStruct(logical.CircleName, memberSchemas{"center": pointStruct, "radius": aDouble})},
 		"line":      {knownStruct(logical.LineName, memberSchemas{"a": aDouble, "b": aDouble, "c": aDouble})},
@@ -37,20 +36,20 @@ var (
 	}
 )
 
-// knownStruct sets the labels, which a reader would otherwise write into a schema that all decoders share.
 func knownStruct(name string, members memberSchemas) *connect.Schema {
 	schema := &connect.Schema{Type: connect.Struct, Name: name, Inferred: true}
 	for member, memberSchema := range members {
-		schema.Fields = append(schema.Fields, connect.Field{Name: member, Schema: memberSchema, Label: strconv.Quote(member) + ":"})
+		schema.Fields = append(schema.Fields, jsonwire.NewField(member, memberSchema))
 	}
 	slices.SortFunc(schema.Fields, func(a, b connect.Field) int { return strings.Compare(a.Name, b.Name) })
 	return schema
 }
 
+// inferObject recognises Debezium's structs, such as a geometry. Any other object is JSON.
 func inferObject(token []byte, column change.Type) *connect.Schema {
 	if column.Kind != change.JSON && (column.Kind != change.Text || column.Native == change.AnyString) {
 		var reader jsonwire.Reader
-		for _, known := range slices.Concat(structsByShape, structsByColumn[column.Native]) {
+		for _, known := range slices.Concat(structsByFields, structsByColumn[column.Native]) {
 			if _, err := reader.Read(token, known, new(change.Cell), new(change.Arena)); err == nil {
 				return known
 			}

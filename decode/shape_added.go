@@ -39,11 +39,7 @@ var addedTypes = map[string]change.Type{
 
 // finish hashes a change's cells, and then fills those of the added columns.
 func (s *Stream) finish(c *change.Change, e *event, record *kgo.Record, version uint64) error {
-	for _, h := range s.shape.hashers {
-		if h.replace(c.Cells, &c.Arena); c.Before != nil {
-			h.replace(c.Before, &c.Arena)
-		}
-	}
+	s.hashColumns(c)
 	for i, from := range s.shape.origins {
 		index := s.shape.sourceColumns + i
 		cell := &c.Cells[index]
@@ -52,7 +48,7 @@ func (s *Stream) finish(c *change.Change, e *event, record *kgo.Record, version 
 			*cell = change.Cell{Bytes: e.op}
 		case fromTime:
 			*cell = e.time(record)
-			if c.SoftDelete && e.tombstone && !s.decoder.options.Rows {
+			if c.SoftDelete && e.tombstone && s.decoder.traits.deletePrecedesTombstone {
 				*cell = change.Cell{State: change.Unchanged} // the delete before it had the source's time
 			}
 		case fromTopic:

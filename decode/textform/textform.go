@@ -1,5 +1,9 @@
 // Package textform writes cells as text and reads them from it. The forms are PostgreSQL's, with ISO 8601 read too, and
 // none of them depends on a time zone or a locale.
+//
+// [Append] and [AppendJSON] write a cell. [Parse] reads a scalar, and [ParseValue] also reads text, bytes and arrays.
+//
+// It is not a promised API; only package connector is.
 package textform
 
 import (

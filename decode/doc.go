@@ -1,0 +1,24 @@
+// Package decode turns Kafka records into changes. It knows no database.
+//
+// A [Decoder] belongs to one topic, and a [Stream] reads one of its partitions. [Stream.Decode] takes a record through
+// these steps, and the files of each step share a prefix:
+//
+//  1. format: a [Format] reads the bytes of the key and the value into cells. There is one for JSON and one for Avro.
+//  2. plan: the first time that a schema is seen, it is compiled into a plan, which says how to convert each field.
+//  3. envelope: an [Envelope] finds the operation, the row and the old row among the value's cells. There is one for
+//     Debezium's envelopes and one for plain rows.
+//  4. shape: the key's plan and the value's plan together give the columns of the change. Columns are renamed, hashed
+//     and added as the config says.
+//  5. guard: where a record does not say enough to be applied correctly, the decoder blocks the topic or raises a
+//     suspicion.
+//
+// Schemas rarely change, so a stream tries the last record's plans first. It then neither parses a schema nor allocates.
+//
+// Decoding does no I/O. When it needs a schema from the registry it returns an [UnknownSchema], and when it needs the
+// target it returns a [Pending]. The caller runs that, and decodes the record again.
+//
+// To add a format, write a file like format_avro.go and list it in registryFormats. To add an envelope, write a file like
+// envelope_row.go and list it in package config's envelopes.
+//
+// It is not a promised API; only package connector is.
+package decode

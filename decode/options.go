@@ -1,0 +1,65 @@
+package decode
+
+import (
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/internal/logical"
+)
+
+// Options say how to read one topic. The zero value reads Debezium's envelopes.
+type Options struct {
+	// Envelope says how a record's value describes a change. Nil means [DebeziumEnvelope].
+	Envelope Envelope
+	Mode     change.Mode
+	// IgnoreDeletes and IgnoreTruncates skip those events.
+	IgnoreDeletes, IgnoreTruncates bool
+	// Absent says what it means that a plain row lacks a field which earlier ones had.
+	Absent Absent
+	// InferTypes allows creating a column for Debezium's events without a schema, with a type guessed from the values.
+	InferTypes bool
+	// Key names the columns that identify a row, in place of the record's key. They may include one added from $topic.
+	Key []string
+	// Added are the columns that follow the source's.
+	Added []AddedColumn
+	// Hidden names dropped and hashed columns that the topic is expected to have.
+	Hidden []string
+	// Kept names columns that the config includes or renames, so that the topic is expected to have them.
+	Kept []string
+	// Column returns a column's settings. It may be nil.
+	Column func(name string) ColumnOptions
+	// Placeholder is the source's unavailable.value.placeholder, if that is not the default.
+	Placeholder string
+	// Registry has the schemas of Avro records. It may be nil.
+	Registry *Registry
+	// Memory stores what must outlive the decoder. It may be nil unless Applies is set.
+	Memory Memory
+	// Applies says that the changes will be written. The decoder then writes to Memory, and raises suspicions.
+	Applies bool
+	// FindsSuspicions raises suspicions even though Applies is not set.
+	FindsSuspicions bool
+	// Warn is called once for each distinct warning. It may be nil.
+	Warn func(column, message string)
+}
+
+// ColumnOptions are the settings of one column.
+type ColumnOptions struct {
+	// Name, if set, is the column's name in the target.
+	Name string
+	// Type says what the values mean, where the events do not. It must pass [CheckType].
+	Type    string
+	Invalid change.Policy
+	// HasInvalidPolicy says that Invalid was chosen, rather than left at its default.
+	HasInvalidPolicy bool
+	// Drop leaves the column unread. Otherwise Pepper, if not nil, is the key under which its values are hashed.
+	Drop   bool
+	Pepper []byte
+	// Named says that the config names the column exactly and not by a glob, which shows that the user knows of it.
+	Named bool
+}
+
+func (c ColumnOptions) hides() bool { return c.Drop || c.Pepper != nil }
+
+// CheckType says why text is not a type that a column can be given.
+func CheckType(text string) error {
+	_, err := logical.ParseDeclared(text)
+	return err
+}
