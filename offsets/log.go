@@ -8,16 +8,16 @@ type Log struct {
 	EndOffset      int64
 }
 
-// Break is a way in which a log can stop being the one that a position was taken in.
+// Break is a reason why a log no longer continues from a stored position.
 type Break uint8
 
-// The breaks, and the lack of one.
+// The breaks. Intact means that there is none.
 const (
 	Intact    Break = iota
 	Recreated       // the topic was deleted and made again
 	Truncated       // records that were applied are gone, so their offsets will be used again
 	Expired         // retention has removed records that were not applied
-	Compacted       // compaction has removed records that were not applied, at a cost; only reading the log shows it
+	Compacted       // compaction has removed records that were not applied and that mattered; only reading the log shows it
 )
 
 // PositionAt returns a first position in the log.
@@ -25,15 +25,15 @@ func (l Log) PositionAt(nextOffset int64) Position {
 	return Position{NextOffset: nextOffset, LeaderEpoch: NoEpoch, TopicID: l.TopicID, PartitionCount: l.PartitionCount}
 }
 
-// Succeeding returns a position in this log that takes over from one in a log whose offsets meant other records. All
-// that it has is newer than what was applied.
+// Succeeding returns a position in this log to replace p, whose log was re-created or truncated. Every record from
+// there on gets a higher version than those already applied.
 func (l Log) Succeeding(p Position, nextOffset int64) Position {
 	next := l.PositionAt(nextOffset)
 	next.Generation, next.LastVersion = p.Generation, max(p.LastVersion, p.FloorVersion)
 	return next
 }
 
-// Check says whether reading the log can go on from p without passing over anything.
+// Check says whether reading the log can go on from p without skipping a record.
 func (l Log) Check(p Position) Break {
 	switch {
 	case !p.InTopic(l.TopicID):

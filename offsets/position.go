@@ -1,5 +1,10 @@
-// Package offsets says how far a partition has been applied: a [Position], the version that each record gets, and
-// whether Kafka's [Log] is still the one that the position was taken in.
+// Package offsets says how far a partition has been applied. It does no I/O.
+//
+// A [Position] is what the target stores for each [Partition]. [Position.After] advances it past a record, and gives that
+// record a version, which orders the changes to one row (version.go). [Log.Check] says whether Kafka's log still continues
+// from a position.
+//
+// It is not a promised API; only package connector is.
 package offsets
 
 import (
@@ -20,10 +25,10 @@ func (p Partition) Compare(other Partition) int {
 	return cmp.Or(cmp.Compare(p.Topic, other.Topic), cmp.Compare(p.Number, other.Number))
 }
 
-// NoEpoch is the leader epoch of a position that no record has led to.
+// NoEpoch is the leader epoch of a position that was set without reading a record.
 const NoEpoch = -1
 
-// Position is the truth about one partition, as the target stores it.
+// Position says how far one partition has been applied. The target stores it, and Kafka's committed offset is only a copy.
 type Position struct {
 	// Generation is raised by operators only, so that a worker notices a position that was set by hand.
 	Generation int64
@@ -65,23 +70,4 @@ func (p Position) MovedTo(nextOffset int64) Position {
 	}
 	p.NextOffset, p.LeaderEpoch = nextOffset, NoEpoch
 	return p
-}
-
-const (
-	offsetBits     = 20
-	offsetMask     = 1<<offsetBits - 1
-	timestampLimit = 1 << 43
-)
-
-// nextVersion rises strictly inside a partition whatever the clocks do, repeats on replay from a stored position, and
-// orders by time a key that moves to another partition.
-func nextVersion(previous uint64, offset, timestampMillis int64) uint64 {
-	if timestampMillis < 0 || timestampMillis >= timestampLimit {
-		timestampMillis = 0
-	}
-	version := max(previous&^offsetMask, uint64(timestampMillis)<<offsetBits) | uint64(offset)&offsetMask
-	if version <= previous {
-		version += 1 << offsetBits
-	}
-	return version
 }

@@ -2,7 +2,10 @@
 //
 // A [Store] is a folder and a limit on how much of it may be used. It makes [Log]s, which take bytes in memory and move
 // them to a file when told to. Kafka is the durable log, so these files are disposable: unlinked as soon as they are
-// open, never synced, and checksummed so that a failing disk cannot change a value.
+// open, never synced, and checksummed so that a failing disk cannot change a value. A [Reader] or a [Section] reads a
+// log back, wherever its bytes are.
+//
+// It is not a promised API; only package connector is.
 package spill
 
 import (

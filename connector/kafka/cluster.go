@@ -1,9 +1,8 @@
-// Package kafka is Tailrace's side of Kafka: a [Consumer], which is a member of the group and reads from where it is
-// told to, and a [Cluster], which answers questions about topics and reads them outside the group.
 package kafka
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,6 +22,8 @@ type Cluster struct {
 	scanBytes int64
 	dialer    *dialer
 	login     login
+	// served is set once a request has succeeded, which shows that the brokers need no other login.
+	served atomic.Bool
 }
 
 // NewCluster returns a cluster whose scans fetch about scanBytes at a time. It does not connect yet.
@@ -55,7 +56,7 @@ func (c *Cluster) connectOptions() []kgo.Opt {
 
 // readOptions are what every client that reads records needs.
 func (c *Cluster) readOptions(sizer *fetchSizer) []kgo.Opt {
-	inflater := newInflater(sizer.budgetBytes * 5 / 4) // the sizer's usual error must not cost a second fetch
+	limiter := newFetchLimiter(sizer.budgetBytes * 5 / 4) // the sizer's usual error must not cost a second fetch
 	return append(c.connectOptions(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),                              // they move the position too
@@ -65,7 +66,7 @@ func (c *Cluster) readOptions(sizer *fetchSizer) []kgo.Opt {
 		kgo.FetchMaxBytes(smallestFetchBytes),
 		kgo.FetchMaxPartitionBytes(smallestFetchBytes),
 		kgo.BrokerMaxReadBytes(maxResponseBytes),
-		kgo.WithDecompressor(inflater),
-		kgo.WithHooks(sizer, inflater),
+		kgo.WithDecompressor(limiter),
+		kgo.WithHooks(sizer, limiter),
 	)
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// longestHeartbeat is how soon a rebalance is noticed. A partition on its way to another worker waits out up to two.
+// longestHeartbeat is how soon a rebalance is noticed. Moving a partition to another worker takes up to two heartbeats.
 const longestHeartbeat = 500 * time.Millisecond
 
-// Membership hears of changes to the group's assignment. Its functions must not block. They are never called between
+// Membership is notified of changes to the group's assignment. Its functions must not block. They are never called between
 // [Consumer.Poll] and [Consumer.AllowRebalance].
 type Membership struct {
 	Assigned, Revoked func([]offsets.Partition)
@@ -25,25 +25,25 @@ type Membership struct {
 // Consumer is a member of the group. A partition that it is given stays paused until [Consumer.Seek] and
 // [Consumer.Resume], because the position is in the target and not in Kafka.
 type Consumer struct {
-	client   *kgo.Client
-	sizer    *fetchSizer
-	abort    context.CancelFunc
-	refusals *refusals
+	client        *kgo.Client
+	sizer         *fetchSizer
+	abort         context.CancelFunc
+	connectErrors *connectErrors
 }
 
 // NewConsumer returns a consumer whose fetches take about fetchBytes of memory each. It does not connect yet.
 func NewConsumer(cluster *Cluster, fetchBytes int64, membership Membership) (*Consumer, error) {
 	settings := cluster.settings
 	ctx, abort := context.WithCancel(context.Background())
-	c := &Consumer{sizer: newFetchSizer(fetchBytes), abort: abort, refusals: &refusals{login: cluster.login}}
+	c := &Consumer{sizer: newFetchSizer(fetchBytes), abort: abort, connectErrors: &connectErrors{login: cluster.login}}
 	revoked := func(_ context.Context, client *kgo.Client, lost map[string][]int32) {
 		client.ResumeFetchPartitions(lost) // or the pause would outlive the assignment
 		membership.Revoked(flatten(lost))
 	}
 	var err error
 	c.client, err = kgo.NewClient(append(cluster.readOptions(c.sizer),
-		kgo.WithHooks(c.refusals),
-		kgo.WithPools(spareBuffers{}),
+		kgo.WithHooks(c.connectErrors),
+		kgo.WithPools(pooledBuffers{}),
 		kgo.WithContext(ctx),
 		kgo.ConsumerGroup(settings.Group),
 		kgo.SessionTimeout(settings.SessionTimeout),
@@ -77,7 +77,7 @@ func placeAtZero(_ context.Context, committed map[string]map[int32]kgo.Offset) (
 // Subscribe adds topics to those that the member asks for. It joins the group with the first.
 func (c *Consumer) Subscribe(topics []string) { c.client.AddConsumeTopics(topics...) }
 
-// Forget drops all that the client knows about topics, which is the only way to get over their re-creation.
+// Forget drops all that the client knows about topics, which is the only way to read one that was deleted and created again.
 func (c *Consumer) Forget(topics []string) { c.client.PurgeTopicsFromConsuming(topics...) }
 
 // Poll waits for records until ctx ends. It holds off rebalances until [Consumer.AllowRebalance].
@@ -112,7 +112,7 @@ func (c *Consumer) Resume(partitions []offsets.Partition) {
 	}
 }
 
-// Commit tells Kafka of positions that the target has acknowledged. Only lag tools read them.
+// Commit stores in Kafka positions that the target has acknowledged. Only lag tools read them.
 func (c *Consumer) Commit(ctx context.Context, positions map[offsets.Partition]offsets.Position) (err error) {
 	c.client.CommitOffsetsSync(ctx, epochOffsets(positions),
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, requestErr error) {

@@ -23,7 +23,7 @@ var loginFaults = map[*kerr.Error]*change.Fault{
 	kerr.IllegalSaslState:         change.Blocking("Kafka takes no login on this port", "name a SASL listener in kafka.brokers, or remove kafka.mechanism and its credentials"),
 }
 
-// Classify marks the errors of Kafka that will not pass by themselves as blocking.
+// Classify marks the errors of Kafka that a retry will not fix as blocking.
 func Classify(err error) error {
 	if fault, ok := errors.AsType[*change.Fault](err); ok {
 		return fault // ours, from dialing or logging in

@@ -172,16 +172,19 @@ func (k *kafka) testRefusals(t *testing.T, s *scene) {
 		{k.at("MUTUAL", mutual(k.server, stranger)), nil, "Kafka refuses Tailrace's certificate", "kafka.tls.cert_file"},
 		{k.at("TLS", ""), nil, "Kafka wants TLS", "kafka.tls.enabled"},
 		{k.at("LOGIN", ""), right, "Kafka wants TLS", "kafka.tls.enabled"},
-		{harness.Config{"kafka.brokers": silent.Address}, nil, "Kafka wants TLS", "kafka.tls.enabled"},
-		{k.at("PLAINTEXT", trust), nil, "Kafka does not speak TLS", "remove kafka.tls"},
-		{k.at("OPEN", trust), right, "Kafka does not speak TLS", "remove kafka.tls"},
-		{k.at("BRIEF", trust), nil, "Kafka wants a login", "offers: scram-sha-512"},
-		{k.at("OPEN", ""), nil, "Kafka wants a login", "offers: scram-sha-512"},
-		{k.at("OAUTH", trust), right, "Kafka does not offer SCRAM-SHA-512", "offers: oauthbearer"},
+		{k.at("BRIEF", trust), nil, "probably wants a login", "set kafka.mechanism"},
+		{k.at("OPEN", ""), nil, "probably wants a login", "set kafka.mechanism"},
+		{k.at("OAUTH", trust), right, "Kafka does not offer SCRAM-SHA-512", "set kafka.mechanism"},
 		{k.at("TLS", trust), right, "Kafka takes no login", "remove kafka.mechanism"},
 	} {
 		s.with(c.address).with(c.login).wantBlock(c.cause, c.remedy)
 	}
+
+	// A broker that closes the connection without a word may also be down, so these are not blocks.
+	const closed = "closed the connection without an answer"
+	s.with(harness.Config{"kafka.brokers": silent.Address}).command("check").Want(t, exitUnreachable, closed, "kafka.tls.enabled")
+	s.with(k.at("PLAINTEXT", trust)).command("check").Want(t, exitUnreachable, closed, "remove kafka.tls")
+	s.with(k.at("OPEN", trust)).with(right).command("check").Want(t, exitUnreachable, closed, "remove kafka.tls")
 
 	// A client goes on to the next broker after an error of the network, until only its deadline is left to report.
 	address := k.listeners["MUTUAL"]

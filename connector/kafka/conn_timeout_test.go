@@ -67,20 +67,20 @@ func TestRecordArrivesThatTakesLongerThanARequestMay(t *testing.T) {
 	}
 }
 
-func TestPatientReadEnds(t *testing.T) {
-	const patience, sent = 10 * time.Second, 30
+func TestReadEndsWhenIdleOrInterrupted(t *testing.T) {
+	const timeout, sent = 10 * time.Second, 30
 	for name, c := range map[string]struct {
 		interrupt func(net.Conn, time.Time) error
 		want      time.Duration
 	}{
-		"after silence":        {func(net.Conn, time.Time) error { return nil }, sent*time.Second + patience},
+		"after silence":        {func(net.Conn, time.Time) error { return nil }, sent*time.Second + timeout},
 		"when cancelled":       {net.Conn.SetReadDeadline, 15500 * time.Millisecond},
 		"when the client ends": {net.Conn.SetDeadline, 15500 * time.Millisecond},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				near, far := net.Pipe()
-				conn, began, sending := &patientConn{Conn: near}, time.Now(), make(chan struct{})
+				conn, began, sending := &idleTimeoutConn{Conn: near}, time.Now(), make(chan struct{})
 				go func() {
 					defer close(sending)
 					for range sent {
@@ -88,7 +88,7 @@ func TestPatientReadEnds(t *testing.T) {
 						_, _ = far.Write([]byte{0})
 					}
 				}()
-				must(t, conn.SetReadDeadline(began.Add(patience)))
+				must(t, conn.SetReadDeadline(began.Add(timeout)))
 				time.AfterFunc(15500*time.Millisecond, func() { _ = c.interrupt(conn, time.Now()) })
 				_, err := io.Copy(io.Discard, conn)
 				if took := time.Since(began); !errors.Is(err, os.ErrDeadlineExceeded) || took != c.want {

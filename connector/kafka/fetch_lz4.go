@@ -6,17 +6,18 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// With inline schemas a batch unpacks to twenty times its size. A stream reader copies all that twice and sums it, which
-// takes several times as long as the unpacking. The client has checked the batch's CRC, so its blocks go straight to their place.
+// With inline schemas, a batch decompresses to twenty times its size. The library's stream reader copies all that twice
+// and checksums it. The client has already checked the batch's CRC, so this file decompresses each block straight into
+// a buffer of the right size. BenchmarkLZ4 compares the two.
 
 type lz4Block struct {
-	data   []byte
-	packed bool
+	data       []byte
+	compressed bool
 }
 
-// unpackLZ4 takes one frame of independent blocks, as Kafka's producers write it. For anything else it returns nil, and
-// a stream reader must judge.
-func unpackLZ4(frame []byte) []byte {
+// decompressLZ4 takes one frame of independent blocks, as Kafka's producers write it. For anything else it returns nil, and
+// the caller uses the stream reader.
+func decompressLZ4(frame []byte) []byte {
 	blocks, size := splitLZ4(frame), 0
 	for _, block := range blocks {
 		size += block.size()
@@ -26,7 +27,7 @@ func unpackLZ4(frame []byte) []byte {
 	}
 	records, at := newBatchBuffer(size), 0
 	for _, block := range blocks {
-		if !block.packed {
+		if !block.compressed {
 			at += copy(records[at:], block.data)
 		} else if count, err := lz4.UncompressBlock(block.data, records[at:]); err == nil {
 			at += count
@@ -42,27 +43,27 @@ func unpackLZ4(frame []byte) []byte {
 
 func splitLZ4(frame []byte) (blocks []lz4Block) {
 	const magic, headerBytes = 0x184D2204, 7
-	const independent, hasContentSum, notPacked = 0x60, 0x04, 1 << 31
+	const independent, hasContentSum, notCompressed = 0x60, 0x04, 1 << 31
 	if len(frame) < headerBytes || binary.LittleEndian.Uint32(frame) != magic || frame[4]&^hasContentSum != independent {
 		return nil
 	}
 	for rest := frame[headerBytes:]; len(rest) >= 4; {
 		word := binary.LittleEndian.Uint32(rest)
-		length := int(word &^ notPacked)
+		length := int(word &^ notCompressed)
 		switch rest = rest[4:]; {
 		case word == 0 && len(rest) == int(frame[4]&hasContentSum): // the flag's value is also the sum's size
 			return blocks
 		case length == 0 || length > len(rest):
 			return nil
 		}
-		blocks, rest = append(blocks, lz4Block{rest[:length], word&notPacked == 0}), rest[length:]
+		blocks, rest = append(blocks, lz4Block{rest[:length], word&notCompressed == 0}), rest[length:]
 	}
 	return nil
 }
 
 // size adds up the block's sequences: each is some literal bytes and then, in all but the last, a match.
 func (b lz4Block) size() (size int) {
-	if !b.packed {
+	if !b.compressed {
 		return len(b.data)
 	}
 	const shortestMatch, offsetBytes = 4, 2

@@ -15,7 +15,8 @@ import (
 const policyKey, retentionKey = "cleanup.policy", "retention.ms"
 
 // Retentions returns for how long each topic keeps a record, or 0 if age alone deletes none. A topic that Kafka does not
-// describe is left out, and gives an error beside the others' answers.
+// describe is left out, and gives an error beside the others' answers. kadm would drop those answers if one
+// topic were not authorized.
 func (c *Cluster) Retentions(ctx context.Context, topics []string) (map[string]time.Duration, error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	for _, topic := range topics {

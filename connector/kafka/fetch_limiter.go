@@ -13,12 +13,12 @@ import (
 // client would report it for a partition that has no batch yet.
 var errFetchFull = &kerr.Error{Message: "FETCH_FULL", Retriable: true, Description: "The fetch has used up its memory."}
 
-// inflater cuts a fetch short once its records take ceilingBytes, for the times when a [fetchSizer] has guessed wrong.
+// fetchLimiter cuts a fetch short once its records take ceilingBytes, for the times when a [fetchSizer] has guessed wrong.
 //
-// The client does not tell a decompressor whose batch it has, but it reports each batch, with its broker, just before it
-// turns to the next. So the report of a full fetch refuses whichever batch comes next. Should that be another broker's,
-// it is only fetched again, and the full fetch is stopped a batch later.
-type inflater struct {
+// The client does not tell a decompressor which broker a batch is from. But it reports each batch, with its broker, just
+// before it decompresses the next. So once a report shows a full fetch, the next batch is refused. If that batch is
+// another broker's, it is only fetched again, and the full fetch is stopped one batch later.
+type fetchLimiter struct {
 	ceilingBytes int64
 
 	mu         sync.Mutex
@@ -26,12 +26,12 @@ type inflater struct {
 	refuseNext bool
 }
 
-func newInflater(ceilingBytes int64) *inflater {
-	return &inflater{ceilingBytes: ceilingBytes, fetchBytes: map[int32]int64{}}
+func newFetchLimiter(ceilingBytes int64) *fetchLimiter {
+	return &fetchLimiter{ceilingBytes: ceilingBytes, fetchBytes: map[int32]int64{}}
 }
 
 // OnBrokerRead begins a fetch, whose first batch passes whatever its size.
-func (f *inflater) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+func (f *fetchLimiter) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
 	if key != kmsg.Fetch.Int16() {
 		return
 	}
@@ -41,14 +41,14 @@ func (f *inflater) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, 
 	f.refuseNext = false
 }
 
-func (f *inflater) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+func (f *fetchLimiter) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.fetchBytes[broker.NodeID] += memoryOf(batch)
 	f.refuseNext = f.refuseNext || f.fetchBytes[broker.NodeID] >= f.ceilingBytes
 }
 
-func (f *inflater) Decompress(batch []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+func (f *fetchLimiter) Decompress(batch []byte, codec kgo.CompressionCodecType) ([]byte, error) {
 	f.mu.Lock()
 	refuse := f.refuseNext
 	f.refuseNext = false

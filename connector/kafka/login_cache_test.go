@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-func TestLease(t *testing.T) {
+func TestCredentialCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var issued int
 		var outage error
-		l := &lease[int]{fetch: func(context.Context) (int, time.Time, error) {
+		l := &credentialCache[int]{fetch: func(context.Context) (int, time.Time, error) {
 			if outage != nil {
 				return 0, time.Time{}, outage
 			}

@@ -29,11 +29,11 @@ func clientDecompressor(limitBytes int) func() kgo.Decompressor {
 	})
 }
 
-// decompressExactly unpacks a large batch twice, first only to learn its size. The client would grow a buffer step by
+// decompressExactly decompresses a large batch twice, first only to learn its size. The client would grow a buffer step by
 // step, which takes several times the batch.
 func decompressExactly(batch []byte, codec kgo.CompressionCodecType) ([]byte, error) {
 	if codec == kgo.CodecLz4 {
-		if records := unpackLZ4(batch); records != nil {
+		if records := decompressLZ4(batch); records != nil {
 			return records, nil
 		}
 	}

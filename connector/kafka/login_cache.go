@@ -6,17 +6,17 @@ import (
 	"time"
 )
 
-// issuerTimeout leaves a request that waits for credentials the time to tell why they have not come.
+// issuerTimeout is shorter than a Kafka request's timeout, so that the issuer's error is the one reported.
 const issuerTimeout = 8 * time.Second
 
-// noCredentials is a passing failure of their issuer. It hides its cause from the client, which would take that for a
-// broker's, and try the others until its deadline.
-type noCredentials string
+// issuerError is a transient failure to get credentials. It wraps no cause, because the client would take a network
+// error for a broker's, and try the other brokers until its deadline.
+type issuerError string
 
-func (n noCredentials) Error() string { return string(n) }
+func (n issuerError) Error() string { return string(n) }
 
-// lease keeps credentials that expire, for all connections.
-type lease[T any] struct {
+// credentialCache keeps credentials that expire, for all connections.
+type credentialCache[T any] struct {
 	fetch func(context.Context) (credentials T, expiry time.Time, err error)
 
 	mu              sync.Mutex
@@ -24,8 +24,8 @@ type lease[T any] struct {
 	renewAt, expiry time.Time
 }
 
-// get renews credentials in the last quarter of their life, and makes do with the old ones while that fails.
-func (l *lease[T]) get(ctx context.Context) (T, error) {
+// get renews credentials in the last quarter of their life, and keeps using the old ones while that fails.
+func (l *credentialCache[T]) get(ctx context.Context) (T, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
@@ -44,7 +44,7 @@ func (l *lease[T]) get(ctx context.Context) (T, error) {
 	return fresh, err
 }
 
-func (l *lease[T]) forget() {
+func (l *credentialCache[T]) forget() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.renewAt, l.expiry = time.Time{}, time.Time{}

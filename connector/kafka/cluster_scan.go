@@ -11,8 +11,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-// scanPatience is how long a scan waits for any one answer.
-const scanPatience = 30 * time.Second
+// scanTimeout is how long a scan waits for any one answer.
+const scanTimeout = 30 * time.Second
 
 // Range is the offsets from From up to, but not including, To.
 type Range struct {
@@ -46,7 +46,7 @@ func (c *Cluster) scan(ctx context.Context, ranges map[offsets.Partition]Range, 
 	}
 	defer client.Close()
 	for len(left) > 0 {
-		pollContext, cancel := context.WithTimeout(ctx, scanPatience)
+		pollContext, cancel := context.WithTimeout(ctx, scanTimeout)
 		fetches := client.PollFetches(pollContext)
 		cancel()
 		if err := fetches.Err(); err != nil {
@@ -92,7 +92,7 @@ func (c *Cluster) FirstTimestamps(ctx context.Context, ranges map[offsets.Partit
 
 // ScanFrom reads one partition from an offset to where it can be read now.
 func (c *Cluster) ScanFrom(ctx context.Context, partition offsets.Partition, from int64, visit Visitor) error {
-	listContext, cancel := context.WithTimeout(ctx, scanPatience)
+	listContext, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
 	listed, err := kadm.NewClient(c.client).ListCommittedOffsets(listContext, partition.Topic)
 	if err != nil {

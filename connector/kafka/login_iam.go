@@ -19,7 +19,7 @@ import (
 )
 
 func newIAMLogin() login {
-	keys := &lease[aws.Auth]{fetch: fetchAWSKeys}
+	keys := &credentialCache[aws.Auth]{fetch: fetchAWSKeys}
 	return login{
 		mechanism: iamMechanism{aws.ManagedStreamingIAM(keys.get)}, forget: keys.forget,
 		refused: change.Blocking("Kafka refuses the AWS identity",
@@ -60,14 +60,14 @@ func explainAWS(err error) error {
 	if call, ok := errors.AsType[*smithy.OperationError](err); ok && call.ServiceID == "ec2imds" {
 		return change.Blocking("no AWS credentials are found, not in the instance's metadata either", remedy) // the chain's last link
 	}
-	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && isPassingStatus(answer.HTTPStatusCode()) {
-		return noCredentials(fmt.Sprintf("AWS answers a request for credentials with status %d", answer.HTTPStatusCode()))
+	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && isTransientStatus(answer.HTTPStatusCode()) {
+		return issuerError(fmt.Sprintf("AWS answers a request for credentials with status %d", answer.HTTPStatusCode()))
 	}
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
 		return change.Blocking(fmt.Sprintf("AWS refuses to give credentials (%.60s)", refusal.ErrorCode()), "check the role, and that its trust policy admits this pod or user")
 	}
 	if _, unsent := errors.AsType[*smithyhttp.RequestSendError](err); unsent || errors.Is(err, context.DeadlineExceeded) {
-		return noCredentials("AWS does not answer a request for credentials")
+		return issuerError("AWS does not answer a request for credentials")
 	}
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
 		return change.Blocking("no AWS credentials are found: "+file.Error(), remedy)

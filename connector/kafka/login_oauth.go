@@ -35,7 +35,7 @@ func newOAuthLogin(settings config.OAuth) (login, error) {
 	endpoint := tokenEndpoint{settings, peer.Client()}
 	// A redirect would take the secret to a server that the config does not name.
 	endpoint.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	tokens := &lease[oauth.Auth]{fetch: endpoint.fetch}
+	tokens := &credentialCache[oauth.Auth]{fetch: endpoint.fetch}
 	return login{
 		mechanism: oauth.Oauth(tokens.get), forget: tokens.forget,
 		refused: change.Blocking("Kafka refuses the token that the token endpoint has given",
@@ -77,11 +77,11 @@ func explainToken(err error) error {
 		return fault
 	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return noCredentials("the token endpoint (kafka.oauth.token_url) does not answer: " + failure.Err.Error())
+		return issuerError("the token endpoint (kafka.oauth.token_url) does not answer: " + failure.Err.Error())
 	}
 	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
-		return noCredentials("the token endpoint's answer holds no token; if that lasts, check kafka.oauth.token_url")
+		return issuerError("the token endpoint's answer holds no token; if that lasts, check kafka.oauth.token_url")
 	}
 	status := answer.Response.StatusCode
 	details := fmt.Sprintf("status %d", status)
@@ -90,8 +90,8 @@ func explainToken(err error) error {
 		details += ", " + answer.ErrorCode
 	}
 	switch {
-	case isPassingStatus(status):
-		return noCredentials("the token endpoint answers with " + details)
+	case isTransientStatus(status):
+		return issuerError("the token endpoint answers with " + details)
 	case known, status == http.StatusBadRequest, status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return change.Blocking("the token endpoint refuses the client ("+details+")",
 			"check kafka.oauth.client_id, client_secret, scope and audience, and that the client may use the client credentials grant")
@@ -99,6 +99,6 @@ func explainToken(err error) error {
 	return change.Blocking("the token endpoint gives no token ("+details+")", "check kafka.oauth.token_url; redirects are not followed")
 }
 
-func isPassingStatus(status int) bool {
+func isTransientStatus(status int) bool {
 	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }

@@ -35,7 +35,7 @@ func zstdStream(t *testing.T, records []byte, windowBytes int) []byte {
 func decompressCounting(batch []byte, codec kgo.CompressionCodecType) (records []byte, allocatedBytes int, err error) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	records, err = newInflater(1).Decompress(batch, codec)
+	records, err = newFetchLimiter(1).Decompress(batch, codec)
 	runtime.ReadMemStats(&after)
 	return records, int(after.TotalAlloc - before.TotalAlloc), err
 }
@@ -80,7 +80,7 @@ func TestBatchPastTheLimitIsRefusedInLittleMemory(t *testing.T) {
 	}
 }
 
-// FuzzDecompress holds the second way of unpacking a batch equal to the client's own.
+// FuzzDecompress holds the second way of decompression a batch equal to the client's own.
 func FuzzDecompress(f *testing.F) {
 	for _, codec := range codecs {
 		batch, used := compress(f, codec, bytes.Repeat([]byte("record"), 100))

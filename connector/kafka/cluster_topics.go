@@ -40,12 +40,14 @@ func Missing(settings config.Kafka, topics map[string]*Topic) *change.Fault {
 }
 
 // errNoTopicIDs enforces the oldest version of Kafka. Without an id, a topic that has been created again looks like the old
-// one, and its first records would be passed over.
+// one, and its first records would be skipped.
 var errNoTopicIDs = change.Blocking(
 	"Kafka gives its topics no ids, so a topic that is deleted and created again would lose records unnoticed",
 	"use Kafka 2.8 or newer, with an inter.broker.protocol.version of at least 2.8")
 
 // Topics describes the existing topics that the config asks for.
+//
+// It does not use kadm, which fails a whole request if one topic is not authorized, and answers from cached metadata.
 func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	// Names are asked for as such, or a topic that we may not read would look like one that does not exist.
@@ -56,8 +58,9 @@ func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 	}
 	response, err := request.RequestWith(ctx, c.client)
 	if err != nil {
-		return nil, c.diagnose(ctx, err)
+		return nil, c.classifyFirst(err)
 	}
+	c.served.Store(true)
 	topics := map[string]*Topic{}
 	for _, found := range response.Topics {
 		err := kerr.ErrorForCode(found.ErrorCode)
@@ -68,7 +71,10 @@ func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 			return nil, errNoTopicIDs
 		}
 		log := offsets.Log{TopicID: found.TopicID, PartitionCount: int32(len(found.Partitions))}
-		topics[*found.Topic] = &Topic{Logs: slices.Repeat([]offsets.Log{log}, len(found.Partitions)), StableOffsets: make([]int64, len(found.Partitions)), Err: Classify(err)}
+		topics[*found.Topic] = &Topic{
+			Logs: slices.Repeat([]offsets.Log{log}, len(found.Partitions)), StableOffsets: make([]int64, len(found.Partitions)),
+			Err: Classify(err),
+		}
 	}
 	const earliest, latest = -2, -1
 	const anyRecord, committedOnly = 0, 1
@@ -99,7 +105,7 @@ func (c *Cluster) listOffsets(ctx context.Context, topics map[string]*Topic, whi
 	}
 	for _, shard := range c.client.RequestSharded(ctx, request) {
 		if response, ok := shard.Resp.(*kmsg.ListOffsetsResponse); ok && shard.Err == nil {
-			noteOffsets(response, topics, set)
+			setOffsets(response, topics, set)
 		} else if failed, ok := shard.Req.(*kmsg.ListOffsetsRequest); ok {
 			for _, topic := range failed.Topics {
 				topics[topic.Topic].Err = c.login.classify(shard.Err)
@@ -108,7 +114,7 @@ func (c *Cluster) listOffsets(ctx context.Context, topics map[string]*Topic, whi
 	}
 }
 
-func noteOffsets(response *kmsg.ListOffsetsResponse, topics map[string]*Topic, set offsetSetter) {
+func setOffsets(response *kmsg.ListOffsetsResponse, topics map[string]*Topic, set offsetSetter) {
 	for _, answered := range response.Topics {
 		topic := topics[answered.Topic]
 		for _, partition := range answered.Partitions {
