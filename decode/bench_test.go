@@ -168,9 +168,10 @@ func TestDecodingDoesNotAllocate(t *testing.T) {
 	records := jsonOrders()
 	for name, options := range map[string]decode.Options{
 		"unmapped": {},
-		"mapped": {Mode: change.SoftDeleteMode, Added: []decode.AddedColumn{{Name: "at", From: "$time"}}, Column: func(name string) decode.ColumnOptions {
-			return decode.ColumnOptions{Name: name + "_2", Drop: name == "note", Pepper: map[string][]byte{"id": []byte("k")}[name]}
-		}},
+		"mapped": {Mode: change.SoftDeleteMode, Added: []decode.AddedColumn{{Name: "at", From: "$time"}},
+			Column: func(name string) decode.ColumnOptions {
+				return decode.ColumnOptions{Name: name + "_2", Drop: name == "note", Pepper: map[string][]byte{"id": []byte("k")}[name]}
+			}},
 	} {
 		stream := decode.New(options).NewStream()
 		var c change.Change
@@ -210,6 +211,7 @@ func newAvroOrders(t testing.TB) avroOrders {
 		_ = json.NewEncoder(w).Encode(map[string]string{"schema": texts[r.URL.Path]})
 	}))
 	t.Cleanup(server.Close)
-	orders.registry = decode.NewRegistry(decode.RegistryOptions{URL: server.URL, HTTP: server.Client(), Authorize: func(*http.Request) error { return nil }})
+	orders.registry = decode.NewRegistry(decode.RegistryOptions{URL: server.URL, HTTP: server.Client(),
+		Authorize: func(*http.Request) error { return nil }})
 	return orders
 }

@@ -45,7 +45,8 @@ func (r reading) want(t *testing.T, part string, records ...string) (got string)
 			got = fmt.Sprintf("%s: %s; %s", fault.Class, got, fault.Remedy)
 		}
 	}
-	if got += warnings; !strings.Contains(got, part) {
+	got += warnings
+	if !strings.Contains(got, part) {
 		t.Errorf("%+v reads %.200q\nas %.500s\nwant %s", r, records, got, part)
 	}
 	return got
@@ -139,7 +140,8 @@ func TestObjectsInRowsAreNotGuessed(t *testing.T) {
 }
 
 func TestColumnTypesAreNoDeclarations(t *testing.T) {
-	for text, want := range map[string]string{"numeric(12,2)": "digits in a string", "NUMERIC": "base64", "jsonb": "not a type", "bytes": "not a type"} {
+	for text, want := range map[string]string{"numeric(12,2)": "digits in a string", "NUMERIC": "base64", "jsonb": "not a type",
+		"bytes": "not a type"} {
 		if err := decode.CheckType(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %s", text, err, want)
 		}

@@ -81,7 +81,8 @@ func (b sourceBlock) member(name string, at int, hint *int) (text []byte, isNull
 	case at < 0 || at >= len(b.cell.Elems):
 		return nil, false
 	}
-	switch cell, t := &b.cell.Elems[at], schema.Fields[at].Schema.Type; {
+	cell, t := &b.cell.Elems[at], schema.Fields[at].Schema.Type
+	switch {
 	case cell.State != change.Value:
 		return nil, cell.State == change.Null
 	case t == connect.Int32 || t == connect.Int64:
@@ -97,7 +98,8 @@ const newKeyHeader, oldKeyHeader = "__debezium.newkey", "__debezium.oldkey"
 // KeyChangeOf says, without decoding it, which half of a key change a record is.
 func KeyChangeOf(record *kgo.Record) change.KeyChange {
 	for i := range record.Headers {
-		switch key := record.Headers[i].Key; {
+		key := record.Headers[i].Key
+		switch {
 		case record.Value == nil:
 		case key == newKeyHeader:
 			return change.OldKeyHalf

@@ -135,7 +135,8 @@ func (s *Stream) inferColumn(name string, token []byte, valuePlan *plan) (*conne
 			}
 		}
 		if declare := conversionOf(physical.Type, column); declare != "" && d.traits.anyProducer && d.isUndeclaredColumn(name) {
-			return nil, blocked(name, fmt.Sprintf("the rows have no schema, and hold a value of another JSON type than that of the %s column", column.Kind),
+			return nil, blocked(name,
+				fmt.Sprintf("the rows have no schema, and hold a value of another JSON type than that of the %s column", column.Kind),
 				"to convert such values, set "+typeSetting(name, existing, declare))
 		}
 	}
@@ -145,7 +146,8 @@ func (s *Stream) inferColumn(name string, token []byte, valuePlan *plan) (*conne
 	return schema, nil
 }
 
-// guidingType returns the type that guides how a column's tokens are read. Of a declared type, it keeps only whether it is an array or JSON.
+// guidingType returns the type that guides how a column's tokens are read. Of a declared type, it keeps only whether it
+// is an array or JSON.
 func (d *Decoder) guidingType(name string) change.Type {
 	existing, _ := d.existing(name)
 	declared := d.declared(name)
@@ -220,8 +222,10 @@ func refuseAmbiguousText(name string, column, scalar change.Type) error {
 		if scalar.Precision > 0 {
 			packed = scalar.String()
 		}
-		return blocked(name, "the events have no schema, and hold a string that may be digits or base64 of a decimal whose scale they do not give",
-			fmt.Sprintf("for Debezium's default base64, set %s, with the source column's precision and scale; for digits (decimal.handling.mode=string), type: %q", setting(packed), "decimal"+suffix))
+		return blocked(name, "the events have no schema, "+
+			"and hold a string that may be digits or base64 of a decimal whose scale they do not give",
+			fmt.Sprintf("for Debezium's default base64, set %s, with the source column's precision and scale; "+
+				"for digits (decimal.handling.mode=string), type: %q", setting(packed), "decimal"+suffix))
 	case change.Bits:
 		remedy := setting("bits") + ", or bits(N) if the source column has a fixed length"
 		if scalar.Padded {

@@ -60,7 +60,8 @@ func (s *Stream) bareKeyIsText(name string, key []byte) (bool, error) {
 			Class: change.BadRecord, Column: name,
 			Cause: "the column is numeric, and the record's key is not a number in its plainest spelling, " +
 				"so it may be another key than that number",
-			Remedy: "if the keys are text, make the column text and set " + change.ColumnSetting(name, "type: text") + "; if they are numbers, declare their type instead",
+			Remedy: "if the keys are text, make the column text and set " + change.ColumnSetting(name, "type: text") +
+				"; if they are numbers, declare their type instead",
 		}
 	}
 	if inRow >= 0 || existing.Kind == change.Text || jsonwire.Check(key) != nil {

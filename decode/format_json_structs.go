@@ -25,14 +25,16 @@ var (
 	structsByFields = []*connect.Schema{
 		knownStruct(logical.VariableScaleDecimalName, memberSchemas{"scale": anInt32, "value": someBytes}),
 		knownStruct(logical.GeometryName, memberSchemas{"wkb": someBytes, "srid": anInt32}),
-		knownStruct(logical.GeometryName, memberSchemas{"wkb": someBytes, "srid": anInt32, "extensions": inferredMap(connect.String, connect.String)}),
+		knownStruct(logical.GeometryName,
+			memberSchemas{"wkb": someBytes, "srid": anInt32, "extensions": inferredMap(connect.String, connect.String)}),
 		pointStruct,
 	}
 	// structsByColumn have fields that any object might, and so are known only by the column that they are meant for.
 	structsByColumn = map[string][]*connect.Schema{
-		"circle":    {knownStruct(logical.CircleName, memberSchemas{"center": pointStruct, "radius": aDouble})},
-		"line":      {knownStruct(logical.LineName, memberSchemas{"a": aDouble, "b": aDouble, "c": aDouble})},
-		"sparsevec": {knownStruct(logical.SparseVectorName, memberSchemas{"dimensions": anInt32, "vector": inferredMap(connect.Int32, connect.Float64)})},
+		"circle": {knownStruct(logical.CircleName, memberSchemas{"center": pointStruct, "radius": aDouble})},
+		"line":   {knownStruct(logical.LineName, memberSchemas{"a": aDouble, "b": aDouble, "c": aDouble})},
+		"sparsevec": {knownStruct(logical.SparseVectorName,
+			memberSchemas{"dimensions": anInt32, "vector": inferredMap(connect.Int32, connect.Float64)})},
 	}
 )
 

@@ -27,7 +27,8 @@ var columnTypes = func() []change.Type {
 	types := []change.Type{
 		{Kind: change.Bool}, change.SignedInteger(16), change.SignedInteger(64), {Kind: change.Float32}, {Kind: change.Float64},
 		{Kind: change.Decimal, Precision: 6, Scale: 2}, {Kind: change.Decimal, Length: 100, Scale: 50, NaN: true, Infinity: true},
-		{Kind: change.Text, Unicode: true}, {Kind: change.Text, Unicode: true, Length: 3, Padded: true}, {Kind: change.Bytes}, {Kind: change.UUID},
+		{Kind: change.Text, Unicode: true}, {Kind: change.Text, Unicode: true, Length: 3, Padded: true}, {Kind: change.Bytes},
+		{Kind: change.UUID},
 		{Kind: change.Date, Min: -1e6, Max: 1e6, Infinity: true}, {Kind: change.Time, Max: textform.NanosPerDay, Scale: 6},
 		{Kind: change.TimeTZ, Max: textform.NanosPerDay}, {Kind: change.Timestamp, Min: -1e11, Max: 1e11, Scale: 3},
 		{Kind: change.TimestampTZ, Min: -1e11, Max: 1e11, Scale: 6, Infinity: true}, {Kind: change.Interval, Min: -1e12, Max: 1e12, Scale: 6},
@@ -87,16 +88,23 @@ func addSeeds(f *testing.F) {
 		{`"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2046"}`, `"BNI="`},
 		{`"type":"bytes","name":"io.debezium.data.Bits","parameters":{"length":"10"}`, `"BQI="`},
 		{`"type":"int32","name":"io.debezium.time.Date"`, "2146033979"}, {`"type":"int64","name":"io.debezium.time.MicroTime"`, "86400000000"},
-		{`"type":"int64","name":"io.debezium.time.NanoTimestamp"`, "9223372036854775807"}, {`"type":"int64","name":"io.debezium.time.MicroDuration"`, "-1"},
+		{`"type":"int64","name":"io.debezium.time.NanoTimestamp"`, "9223372036854775807"},
+		{`"type":"int64","name":"io.debezium.time.MicroDuration"`, "-1"},
 		{`"type":"string","name":"io.debezium.time.ZonedTimestamp"`, `"-0043-03-15T12:00:00.5+01:30"`},
-		{`"type":"string","name":"io.debezium.time.Interval"`, `"P1Y-2M3DT4H5M-6.78S"`}, {`"type":"string","name":"io.debezium.data.Json"`, `"{\"a\":null}"`},
+		{`"type":"string","name":"io.debezium.time.Interval"`, `"P1Y-2M3DT4H5M-6.78S"`},
+		{`"type":"string","name":"io.debezium.data.Json"`, `"{\"a\":null}"`},
 		{`"type":"string","name":"io.debezium.data.Uuid"`, `"b68a35a7-17ad-35b3-af2a-ae46edb4545a"`},
 		{`"type":"string","parameters":{"__debezium.source.column.type":"NUMERIC","__debezium.source.column.length":"5"}`, `"NAN"`},
-		{`"type":"array","items":{"type":"string"}`, `["a",null]`}, {`"type":"array","name":"io.debezium.data.FloatVector","items":{"type":"float"}`, "[1,2.5]"},
-		{`"type":"map","keys":{"type":"int16"},"values":{"type":"double"}`, "[[1,2]]"}, {`"type":"map","keys":{"type":"string"},"values":{"type":"string"}`, `{"a":"b"}`},
-		{`"type":"struct","name":"io.debezium.data.VariableScaleDecimal","fields":[{"type":"int32","field":"scale"},{"type":"bytes","field":"value"}]`, `{"scale":2,"value":"BNI="}`},
-		{`"type":"struct","name":"io.debezium.data.geometry.Geometry","fields":[{"type":"bytes","field":"wkb"},{"type":"int32","field":"srid"}]`, `{"wkb":"AQEAAAA=","srid":4326}`},
-		{structOf("data.geometry.Point", double, "x", "y"), `{"x":1,"y":-2}`}, {structOf("data.geometry.Line", double, "a", "b", "c"), `{"a":1,"b":2,"c":3}`},
+		{`"type":"array","items":{"type":"string"}`, `["a",null]`},
+		{`"type":"array","name":"io.debezium.data.FloatVector","items":{"type":"float"}`, "[1,2.5]"},
+		{`"type":"map","keys":{"type":"int16"},"values":{"type":"double"}`, "[[1,2]]"},
+		{`"type":"map","keys":{"type":"string"},"values":{"type":"string"}`, `{"a":"b"}`},
+		{`"type":"struct","name":"io.debezium.data.VariableScaleDecimal",` +
+			`"fields":[{"type":"int32","field":"scale"},{"type":"bytes","field":"value"}]`, `{"scale":2,"value":"BNI="}`},
+		{`"type":"struct","name":"io.debezium.data.geometry.Geometry",` +
+			`"fields":[{"type":"bytes","field":"wkb"},{"type":"int32","field":"srid"}]`, `{"wkb":"AQEAAAA=","srid":4326}`},
+		{structOf("data.geometry.Point", double, "x", "y"), `{"x":1,"y":-2}`},
+		{structOf("data.geometry.Line", double, "a", "b", "c"), `{"a":1,"b":2,"c":3}`},
 		{structOf("time.StructuredDate", integer, "year", "month", "day"), `{"year":2024,"month":2,"day":29}`},
 		{structOf("time.StructuredDuration", integer, "years", "nanos"), `{"years":1,"nanos":-1}`},
 	} {
@@ -105,7 +113,8 @@ func addSeeds(f *testing.F) {
 		envelope := `{"before":` + row + `,"after":` + row + `,"source":{"connector":"mysql"},"op":"u"}`
 		typedRow := `{"schema":{` + rowSchema + `},"payload":` + row + "}"
 		typedEnvelope := `{"schema":{"type":"struct","fields":[{` + rowSchema + `,"field":"before"},{` + rowSchema + `,"field":"after"},` +
-			`{"type":"struct","name":"io.debezium.connector.mysql.Source","field":"source"},{"type":"string","field":"op"}]},"payload":` + envelope + "}"
+			`{"type":"struct","name":"io.debezium.connector.mysql.Source","field":"source"},{"type":"string","field":"op"}]},"payload":` +
+			envelope + "}"
 		f.Add([]byte(`{"id":1}`), []byte(typedRow), uint8(1), uint8(0), uint8(0))
 		f.Add([]byte(row), []byte(typedEnvelope), uint8(2*i), uint8(0), uint8(0))
 		f.Add([]byte(typedRow), []byte(envelope), uint8(0), uint8(0), uint8(i))
@@ -164,7 +173,8 @@ func outcome(c *change.Change, err error) string {
 	text := fmt.Sprint(c.Op)
 	for i, cell := range slices.Concat(c.Cells, c.Before) {
 		column := c.Shape.Columns[i%len(c.Cells)]
-		if text += fmt.Sprintf(" %q %s %d ", column.Name, column.Type, cell.State); cell.State == change.Value {
+		text += fmt.Sprintf(" %q %s %d ", column.Name, column.Type, cell.State)
+		if cell.State == change.Value {
 			text += string(textform.Append(nil, &column.Type, &cell))
 		}
 	}

@@ -199,7 +199,8 @@ func (s *Stream) useFilledShape() error {
 	filled := a.filled[string(s.lacks)]
 	if filled == nil {
 		var err error
-		if filled, err = d.newShape(s.shape.value, s.shape.key, s.lackedNames()); err != nil {
+		filled, err = d.newShape(s.shape.value, s.shape.key, s.lackedNames())
+		if err != nil {
 			return err
 		}
 		a.filled.put(string(s.lacks), filled, maxCached)

@@ -99,7 +99,8 @@ func (s *Stream) watchDefaults(record *kgo.Record, c *change.Change, hasRow bool
 	var suspect *watchedColumn
 	for i := 0; i < len(watch.defaulted) && hasRow; i++ {
 		column := &watch.defaulted[i]
-		switch cell := &c.Cells[column.index]; {
+		cell := &c.Cells[column.index]
+		switch {
 		case cell.State == change.Null:
 			proves = true
 		case column.precedes(suspect) && column.field.isDefault(cell, &c.Arena):

@@ -46,7 +46,8 @@ func (d *Decoder) refuseExposure(names []string) error {
 func MayBeHidden(name, hidden string) *change.Fault {
 	return &change.Fault{
 		Class: change.Blocked, Column: name,
-		Cause:  fmt.Sprintf("it is new, and the events lack the hidden column %q, so it may be that column under another name", hidden),
-		Remedy: "to hide it too, set " + change.ColumnSetting(name, "drop: true") + ", or give it a `hash`; to write it as it is, set `drop: false` there",
+		Cause: fmt.Sprintf("it is new, and the events lack the hidden column %q, so it may be that column under another name", hidden),
+		Remedy: "to hide it too, set " + change.ColumnSetting(name, "drop: true") +
+			", or give it a `hash`; to write it as it is, set `drop: false` there",
 	}
 }

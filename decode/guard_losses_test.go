@@ -25,7 +25,8 @@ func TestEachTypeWithoutAPlaceholderIsSuspectInTurn(t *testing.T) {
 		events.BigintColumn("id"), events.IntegerColumn("plain").Nullable(),
 		events.TextColumn("texts").Array().Nullable(), events.DateColumn("dates").Array().Nullable(),
 		events.UUIDColumn("ids").Array().Nullable(), events.BigintColumn("longs").Array().Nullable(),
-		events.DoubleColumn("a").Array().Nullable(), events.TimestampColumn("b").Array().Nullable(), events.SmallintColumn("c").Array().Nullable(),
+		events.DoubleColumn("a").Array().Nullable(), events.TimestampColumn("b").Array().Nullable(),
+		events.SmallintColumn("c").Array().Nullable(),
 		events.DoubleColumn("v").Array().Nullable(),
 	}
 	row := slices.Repeat(events.Row{events.Null()}, len(columns))

@@ -76,7 +76,8 @@ func (d *Decoder) compileField(name string, schema *connect.Schema, source logic
 	}}
 	if declared := d.declared(name); declared != nil {
 		var possible bool
-		if f.Meaning, possible = interpreter.Declare(declared, schema); !possible {
+		f.Meaning, possible = interpreter.Declare(declared, schema)
+		if !possible {
 			return f, blocked(name, fmt.Sprintf("its values cannot be read as %s, which the config says they are", d.column(name).Type),
 				"correct the column's `type`; numbers that are times need their unit, as in timestamp_us")
 		}
@@ -85,14 +86,17 @@ func (d *Decoder) compileField(name string, schema *connect.Schema, source logic
 	if schema.Type == connect.Void && schema.Inferred {
 		var exists bool
 		f.Type, exists = d.existing(name)
-		if f.unused = !exists; f.Type.Kind == change.Unknown {
+		f.unused = !exists
+		if f.Type.Kind == change.Unknown {
 			f.Type.Kind = change.Text
 		}
 		return f, nil
 	}
 	var err error
-	if f.Meaning, err = interpreter.Meaning(schema); err != nil {
-		return f, blocked(name, err.Error(), "set "+change.ColumnSetting(name, "type: base64")+" (or base64url or hex, as binary.handling.mode is at the source)")
+	f.Meaning, err = interpreter.Meaning(schema)
+	if err != nil {
+		return f, blocked(name, err.Error(),
+			"set "+change.ColumnSetting(name, "type: base64")+" (or base64url or hex, as binary.handling.mode is at the source)")
 	}
 	return f, nil
 }

@@ -55,7 +55,8 @@ func (s *Stream) finish(c *change.Change, e *event, record *kgo.Record, version 
 			if string(s.topic) != record.Topic {
 				s.topic = []byte(record.Topic)
 			}
-			if *cell = (change.Cell{Bytes: s.topic}); c.Before != nil {
+			*cell = change.Cell{Bytes: s.topic}
+			if c.Before != nil {
 				c.Before[index] = *cell
 			}
 		case fromPartition:
@@ -65,7 +66,8 @@ func (s *Stream) finish(c *change.Change, e *event, record *kgo.Record, version 
 		case fromVersion:
 			*cell = change.Cell{Int: int64(version)}
 		case fromDeleted:
-			if *cell = (change.Cell{}); c.SoftDelete {
+			*cell = change.Cell{}
+			if c.SoftDelete {
 				cell.Int = 1
 			}
 		case fromRow:

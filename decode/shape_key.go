@@ -20,7 +20,8 @@ type keyField struct {
 	toColumn fit.Func
 }
 
-const keyRemedy = "name the columns that identify a row with `key: [...]`, or keep every event as a row with `mode: append`, in the topic's entry under tables"
+const keyRemedy = "name the columns that identify a row with `key: [...]`, or keep every event as a row with `mode: append`, " +
+	"in the topic's entry under tables"
 
 // findKey sets the columns that identify a row: those that the config names, or else those of the record's key.
 func (d *Decoder) findKey(s *shape) error {
@@ -59,7 +60,8 @@ func (d *Decoder) findKey(s *shape) error {
 	for _, name := range names {
 		column := s.columnIndex(name)
 		if column < 0 {
-			return blocked(name, "`key` names this column, and the record has it neither in its key nor in its row", "correct `key`, or have the producer put the column in the records' key")
+			return blocked(name, "`key` names this column, and the record has it neither in its key nor in its row",
+				"correct `key`, or have the producer put the column in the records' key")
 		}
 		s.table.Key = append(s.table.Key, column)
 	}
@@ -79,8 +81,10 @@ func (d *Decoder) takeKeyFromRecord(s *shape, names []string) error {
 		k.rowType = s.table.Columns[k.column].Type
 		if rowType := k.rowType; !sameKinds(&rowType, &keyType) {
 			var possible bool
-			if k.toColumn, possible = fit.Converter(keyType, rowType); !possible || rowType.Elem != nil || rowType.Kind == change.Struct {
-				return blocked(name, fmt.Sprintf("the key's %s differs from the row's %s", keyType, rowType), "write keys and values with the same schema and converter settings")
+			k.toColumn, possible = fit.Converter(keyType, rowType)
+			if !possible || rowType.Elem != nil || rowType.Kind == change.Struct {
+				return blocked(name, fmt.Sprintf("the key's %s differs from the row's %s", keyType, rowType),
+					"write keys and values with the same schema and converter settings")
 			}
 		}
 		s.keyFields, s.table.Key = append(s.keyFields, k), append(s.table.Key, k.column)
@@ -106,7 +110,8 @@ func (s *shape) setKey(cells, key []change.Cell, arena *change.Arena) error {
 		if fromKey.State == change.Malformed || (k.toColumn != nil && fromKey.State != change.Null && k.toColumn(fromKey, arena) != nil) {
 			return badRecord(column.Name, "the record's key is no valid "+k.rowType.String())
 		}
-		if cell.Unpack(); cell.State == change.Null || cell.State == change.Unchanged {
+		cell.Unpack()
+		if cell.State == change.Null || cell.State == change.Unchanged {
 			*cell = *fromKey
 		} else if cell.State != change.Malformed && !sameValue(&k.rowType, cell, fromKey) {
 			return badRecord(column.Name, "the record's key and its row disagree")

@@ -19,7 +19,8 @@ func (d *Decoder) mapColumns(s *shape) error {
 	s.sourceColumns = len(t.Columns)
 	for i := range t.Columns {
 		column, options := &t.Columns[i], d.column(t.Columns[i].Name)
-		if column.HasInvalidPolicy = options.HasInvalidPolicy; !slices.Contains(t.Key, i) {
+		column.HasInvalidPolicy = options.HasInvalidPolicy
+		if !slices.Contains(t.Key, i) {
 			column.Invalid = options.Invalid
 		}
 		if options.Pepper != nil {
@@ -58,7 +59,10 @@ func (d *Decoder) mapColumns(s *shape) error {
 }
 
 func (s *shape) add(added AddedColumn, options ColumnOptions) {
-	column := change.Column{Name: added.Name, Type: addedTypes[added.From], Added: true, HasInvalidPolicy: options.HasInvalidPolicy, Invalid: options.Invalid}
+	column := change.Column{
+		Name: added.Name, Type: addedTypes[added.From], Added: true, HasInvalidPolicy: options.HasInvalidPolicy,
+		Invalid: options.Invalid,
+	}
 	if options.Name != "" {
 		column.Name, column.SourceName = options.Name, column.Name
 	}
@@ -72,14 +76,16 @@ func (s *shape) add(added AddedColumn, options ColumnOptions) {
 func (d *Decoder) refuseCollisions(t *change.Shape, mapped int) error {
 	for _, added := range d.options.Added {
 		if slices.Contains(t.SourceNames, added.Name) {
-			return blocked(added.Name, "`from` adds this column, and the source has one of that name", "give the added column another name under the topic's columns")
+			return blocked(added.Name, "`from` adds this column, and the source has one of that name",
+				"give the added column another name under the topic's columns")
 		}
 	}
 	taken := map[string]*change.Column{}
 	for i := range t.Columns {
 		column := &t.Columns[i]
 		first := taken[column.Name]
-		if taken[column.Name] = column; first == nil {
+		taken[column.Name] = column
+		if first == nil {
 			continue
 		}
 		cause, name := "two columns have this name, once they are renamed", column.Name+"_2"

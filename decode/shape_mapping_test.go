@@ -85,7 +85,8 @@ func TestDroppedColumnNeedNotBeDecodable(t *testing.T) {
 }
 
 func TestFlatDeleteSurvivesInclude(t *testing.T) {
-	options := decode.Options{Envelope: decode.RowEnvelope{}, Column: func(name string) decode.ColumnOptions { return decode.ColumnOptions{Drop: name != "id"} }}
+	options := decode.Options{Envelope: decode.RowEnvelope{},
+		Column: func(name string) decode.ColumnOptions { return decode.ColumnOptions{Drop: name != "id"} }}
 	if op := decodeOne(t, options, keyed(`{"id":1,"v":2,"__deleted":"true"}`)).Op; op != change.Delete {
 		t.Errorf("the operation is %d", op)
 	}
@@ -93,14 +94,16 @@ func TestFlatDeleteSurvivesInclude(t *testing.T) {
 
 func TestAppendedDeleteInventsNothingWithoutItsKey(t *testing.T) {
 	table := events.NewTable("a.b.c", []string{"v"}, events.BigintColumn("n"), events.BigintColumn("v"))
-	c := decodeOne(t, withV(decode.Options{Mode: change.AppendMode}, decode.ColumnOptions{Drop: true}), table.Delete(events.Row{events.Int(1), events.Int(2)}))
+	c := decodeOne(t, withV(decode.Options{Mode: change.AppendMode}, decode.ColumnOptions{Drop: true}),
+		table.Delete(events.Row{events.Int(1), events.Int(2)}))
 	if c.Cells[0].State != change.Null || c.Shape.Columns[1].Name != "_op" {
 		t.Errorf("got %s", outcome(c, nil))
 	}
 }
 
 func TestAppendedTruncateNeedsNoKey(t *testing.T) {
-	c := decodeOne(t, decode.Options{Mode: change.AppendMode, Key: []string{"id"}}, &kgo.Record{Value: []byte(`{"before":null,"after":null,"op":"t"}`)})
+	c := decodeOne(t, decode.Options{Mode: change.AppendMode, Key: []string{"id"}},
+		&kgo.Record{Value: []byte(`{"before":null,"after":null,"op":"t"}`)})
 	wantOutcome(t, c, `"_op" text 0 t `)
 }
 
@@ -119,8 +122,10 @@ func TestKeyReadFromTheRowsMoves(t *testing.T) {
 
 func TestTimeWithoutSchemas(t *testing.T) {
 	options := decode.Options{Added: []decode.AddedColumn{{Name: "v", From: "$time"}}}
-	for source, want := range map[string]string{`{"ts_ms":1001,"ts_us":1001002}`: "01.001002", `{"ts_ms":1001,"ts_us":null}`: "01.001", `{}`: "05", `null`: "05"} {
-		wantOutcome(t, decodeOne(t, options, keyed(`{"after":{"id":1},"op":"c","ts_ms":9000,"source":`+source+`}`)), stored("timestamptz", "1970-01-01 00:00:"+want+"+00"))
+	for source, want := range map[string]string{`{"ts_ms":1001,"ts_us":1001002}`: "01.001002", `{"ts_ms":1001,"ts_us":null}`: "01.001",
+		`{}`: "05", `null`: "05"} {
+		wantOutcome(t, decodeOne(t, options, keyed(`{"after":{"id":1},"op":"c","ts_ms":9000,"source":`+source+`}`)),
+			stored("timestamptz", "1970-01-01 00:00:"+want+"+00"))
 	}
 }
 

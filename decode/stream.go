@@ -56,7 +56,8 @@ func (s *Stream) DecodeVersioned(record *kgo.Record, version uint64, c *change.C
 		c.Op, c.Event, err = change.Skip, change.NoEvent, nil
 	}
 	if !c.Arena.Pad(0) {
-		return badRecord("", fmt.Sprintf("the record needs more than %d MiB of zeros, long field names and long enum symbols to be written out, which is the limit", change.MaxPadding>>20))
+		return badRecord("", fmt.Sprintf("the record needs more than %d MiB of zeros, "+
+			"long field names and long enum symbols to be written out, which is the limit", change.MaxPadding>>20))
 	}
 	return err
 }

@@ -8,7 +8,8 @@ import (
 )
 
 func TestVersionsRiseWhateverTheClocksDo(t *testing.T) {
-	timestamps := rapid.OneOf(rapid.Int64Range(-1, 3), rapid.Int64Range(1.7e12, 1.7e12+3), rapid.Int64Range(1<<43-2, 1<<43+1), rapid.Just[int64](math.MaxInt64))
+	timestamps := rapid.OneOf(rapid.Int64Range(-1, 3), rapid.Int64Range(1.7e12, 1.7e12+3), rapid.Int64Range(1<<43-2, 1<<43+1),
+		rapid.Just[int64](math.MaxInt64))
 	gaps := rapid.OneOf(rapid.Int64Range(0, 2), rapid.Int64Range(1<<20-2, 1<<20+1))
 	rapid.Check(t, func(t *rapid.T) {
 		var position Position
@@ -31,7 +32,8 @@ func TestARewindRaisesNoVersionUntilTheOldOffset(t *testing.T) {
 			for end := rapid.Int64Range(position.NextOffset, 20).Draw(t, "end"); position.NextOffset < end; {
 				offset := position.NextOffset
 				position = position.After(offset, 0, timestamps[offset])
-				switch version := position.LastVersion; {
+				version := position.LastVersion
+				switch {
 				case int(offset) < len(first) && version > first[offset]:
 					t.Fatalf("offset %d had version %d, and now has %d", offset, first[offset], version)
 				case int(offset) == len(first) && offset > 0 && version <= first[offset-1]:

@@ -59,7 +59,8 @@ func (l *Log) Append(data []byte) {
 // keeps in memory. It never fails: what cannot be spilled stays in memory, for the next Spill to report.
 func (l *Log) Write(piece []byte) (int, error) {
 	const blocksAtOnce = 64
-	if l.Append(piece); l.size > l.store.keptBytes && len(l.blocks) >= blocksAtOnce {
+	l.Append(piece)
+	if l.size > l.store.keptBytes && len(l.blocks) >= blocksAtOnce {
 		_ = l.Spill()
 	}
 	return len(piece), nil

@@ -46,7 +46,8 @@ func TestLogReadsBackWhatWasAppended(t *testing.T) {
 		if files, _ := os.ReadDir(directory); len(files) > 0 || store.UsedBytes() > limit {
 			t.Fatalf("%d files are visible, and %d bytes of %d are used", len(files), store.UsedBytes(), limit)
 		}
-		if log.Close(); store.UsedBytes() != 0 {
+		log.Close()
+		if store.UsedBytes() != 0 {
 			t.Fatalf("%d bytes are still counted", store.UsedBytes())
 		}
 	})

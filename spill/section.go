@@ -22,7 +22,8 @@ func (s Section) WriteTo(w io.Writer) (written int64, err error) {
 			return written, err
 		}
 		count, err := w.Write(part[:min(int64(len(part)), s.size-written)])
-		if written += int64(count); err != nil {
+		written += int64(count)
+		if err != nil {
 			return written, err
 		}
 	}

@@ -30,10 +30,12 @@ type Cluster struct {
 func NewCluster(settings config.Kafka, scanBytes int64) (*Cluster, error) {
 	c := &Cluster{settings: settings, scanBytes: scanBytes}
 	var err error
-	if c.dialer, err = newDialer(settings); err != nil {
+	c.dialer, err = newDialer(settings)
+	if err != nil {
 		return nil, err
 	}
-	if c.login, err = newLogin(settings); err != nil {
+	c.login, err = newLogin(settings)
+	if err != nil {
 		return nil, err
 	}
 	c.client, err = kgo.NewClient(c.connectOptions()...)

@@ -31,7 +31,8 @@ func (c *Cluster) Retentions(ctx context.Context, topics []string) (map[string]t
 	retentions := map[string]time.Duration{}
 	for _, topic := range response.Resources {
 		refusal := kerr.ErrorForCode(topic.ErrorCode)
-		if err = cmp.Or(err, refusal); refusal == nil {
+		err = cmp.Or(err, refusal)
+		if refusal == nil {
 			retentions[topic.ResourceName] = retentionOf(topic.Configs)
 		}
 	}

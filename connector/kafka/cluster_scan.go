@@ -57,7 +57,8 @@ func (c *Cluster) scan(ctx context.Context, ranges map[offsets.Partition]Range, 
 			id := PartitionOf(record)
 			r, more := left[id]
 			if more && record.Offset < r.To {
-				if more, err = visit(record); err != nil {
+				more, err = visit(record)
+				if err != nil {
 					return err
 				}
 			}

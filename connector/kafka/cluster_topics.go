@@ -179,7 +179,8 @@ func (c *Cluster) OffsetsAt(ctx context.Context, topic string, at time.Time) (ma
 // Members counts the workers in the group.
 func (c *Cluster) Members(ctx context.Context) (int, error) {
 	groups, err := kadm.NewClient(c.client).DescribeGroups(ctx, c.settings.Group)
-	if err = errors.Join(err, groups.Error()); errors.Is(err, kerr.GroupIDNotFound) {
+	err = errors.Join(err, groups.Error())
+	if errors.Is(err, kerr.GroupIDNotFound) {
 		return 0, nil
 	}
 	return len(groups[c.settings.Group].Members), Classify(err)

@@ -48,7 +48,8 @@ func (d *dialer) open(ctx context.Context, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if settings.ServerName, _, err = net.SplitHostPort(address); err != nil {
+	settings.ServerName, _, err = net.SplitHostPort(address)
+	if err != nil {
 		return nil, err
 	}
 	conn, err := dialWithIdleTimeout(ctx, "tcp", address)

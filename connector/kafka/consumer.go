@@ -116,7 +116,8 @@ func (c *Consumer) Resume(partitions []offsets.Partition) {
 func (c *Consumer) Commit(ctx context.Context, positions map[offsets.Partition]offsets.Position) (err error) {
 	c.client.CommitOffsetsSync(ctx, epochOffsets(positions),
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, requestErr error) {
-			if err = requestErr; err != nil {
+			err = requestErr
+			if err != nil {
 				return
 			}
 			for _, topic := range response.Topics {

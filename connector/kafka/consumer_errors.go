@@ -28,7 +28,8 @@ func (r *connectErrors) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Durati
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, unavailable := errors.AsType[issuerError](err)
-	if err = r.login.classify(err); unavailable || change.ClassOf(err) == change.Blocked {
+	err = r.login.classify(err)
+	if unavailable || change.ClassOf(err) == change.Blocked {
 		r.newest, r.broker, r.at = err, broker.NodeID, time.Now()
 	} else if err == nil && (broker.NodeID == r.broker || r.broker < 0) { // seeds have negative ids, and are seldom dialed again
 		r.newest = nil

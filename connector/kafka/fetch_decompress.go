@@ -22,7 +22,8 @@ var (
 // clientDecompressor is what a client makes for itself. Unlike kgo.DefaultDecompressor it takes a limit.
 func clientDecompressor(limitBytes int) func() kgo.Decompressor {
 	return sync.OnceValue(func() kgo.Decompressor {
-		client, _ := kgo.NewClient(kgo.DisableClientMetrics(), kgo.MaxDecompressBatchBytes(limitBytes)) // these options are valid, and it never connects
+		// These options are valid, and the client never connects.
+		client, _ := kgo.NewClient(kgo.DisableClientMetrics(), kgo.MaxDecompressBatchBytes(limitBytes))
 		defer client.Close()
 		decompressor, _ := client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
 		return decompressor
@@ -56,7 +57,8 @@ func decompressExactly(batch []byte, codec kgo.CompressionCodecType) ([]byte, er
 	if size > maxResponseBytes {
 		return nil, kgo.ErrMaxDecompress
 	}
-	if stream, err = open(bytes.NewReader(batch)); err != nil {
+	stream, err = open(bytes.NewReader(batch))
+	if err != nil {
 		return nil, err
 	}
 	records := make([]byte, size)

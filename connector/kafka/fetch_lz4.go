@@ -50,7 +50,8 @@ func splitLZ4(frame []byte) (blocks []lz4Block) {
 	for rest := frame[headerBytes:]; len(rest) >= 4; {
 		word := binary.LittleEndian.Uint32(rest)
 		length := int(word &^ notCompressed)
-		switch rest = rest[4:]; {
+		rest = rest[4:]
+		switch {
 		case word == 0 && len(rest) == int(frame[4]&hasContentSum): // the flag's value is also the sum's size
 			return blocks
 		case length == 0 || length > len(rest):
@@ -71,7 +72,8 @@ func (b lz4Block) size() (size int) {
 		token := b.data[at]
 		var literals, match int
 		literals, at = lz4Length(token>>4, b.data, at+1)
-		if size, at = size+literals, at+literals; at < len(b.data) {
+		size, at = size+literals, at+literals
+		if at < len(b.data) {
 			match, at = lz4Length(token&15, b.data, at+offsetBytes)
 			size += shortestMatch + match
 		}

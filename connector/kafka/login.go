@@ -53,7 +53,8 @@ func newLogin(settings config.Kafka) (login, error) {
 }
 
 func userAndPassword(settings config.Kafka) (user, password string, err error) {
-	if user, err = reveal("kafka.username", settings.Username); err == nil {
+	user, err = reveal("kafka.username", settings.Username)
+	if err == nil {
 		password, err = reveal("kafka.password", settings.Password)
 	}
 	return user, password, err

@@ -42,7 +42,8 @@ func (m iamMechanism) Authenticate(ctx context.Context, address string) (sasl.Se
 func fetchAWSKeys(ctx context.Context) (aws.Auth, time.Time, error) {
 	chain, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithLogger(logging.Nop{}))
 	if err != nil {
-		return aws.Auth{}, time.Time{}, change.Blocking("the AWS settings are not usable: "+err.Error(), "correct the AWS_ variables, or the profile that they name")
+		return aws.Auth{}, time.Time{},
+			change.Blocking("the AWS settings are not usable: "+err.Error(), "correct the AWS_ variables, or the profile that they name")
 	}
 	keys, err := chain.Credentials.Retrieve(ctx)
 	if err != nil {
@@ -51,7 +52,8 @@ func fetchAWSKeys(ctx context.Context) (aws.Auth, time.Time, error) {
 	if !keys.CanExpire {
 		keys.Expires = time.Now()
 	}
-	return aws.Auth{AccessKey: keys.AccessKeyID, SecretKey: keys.SecretAccessKey, SessionToken: keys.SessionToken, UserAgent: clientID}, keys.Expires, nil
+	auth := aws.Auth{AccessKey: keys.AccessKeyID, SecretKey: keys.SecretAccessKey, SessionToken: keys.SessionToken, UserAgent: clientID}
+	return auth, keys.Expires, nil
 }
 
 // explainAWS does not quote the error, which can hold all that a credential process has printed.
@@ -64,7 +66,8 @@ func explainAWS(err error) error {
 		return issuerError(fmt.Sprintf("AWS answers a request for credentials with status %d", answer.HTTPStatusCode()))
 	}
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		return change.Blocking(fmt.Sprintf("AWS refuses to give credentials (%.60s)", refusal.ErrorCode()), "check the role, and that its trust policy admits this pod or user")
+		return change.Blocking(fmt.Sprintf("AWS refuses to give credentials (%.60s)", refusal.ErrorCode()),
+			"check the role, and that its trust policy admits this pod or user")
 	}
 	if _, unsent := errors.AsType[*smithyhttp.RequestSendError](err); unsent || errors.Is(err, context.DeadlineExceeded) {
 		return issuerError("AWS does not answer a request for credentials")

@@ -16,7 +16,8 @@ import (
 func TestFailuresOfTheAWSChain(t *testing.T) {
 	answer := func(status int, code string) error {
 		return &smithy.OperationError{ServiceID: "STS", Err: &smithyhttp.ResponseError{
-			Response: &smithyhttp.Response{Response: &http.Response{StatusCode: status}}, Err: &smithy.GenericAPIError{Code: code, Message: "s3cret"},
+			Response: &smithyhttp.Response{Response: &http.Response{StatusCode: status}},
+			Err:      &smithy.GenericAPIError{Code: code, Message: "s3cret"},
 		}}
 	}
 	unsent := &smithyhttp.RequestSendError{Err: io.EOF}

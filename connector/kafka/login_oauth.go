@@ -28,7 +28,10 @@ type tokenEndpoint struct {
 }
 
 func newOAuthLogin(settings config.OAuth) (login, error) {
-	peer := tlsfiles.Peer{Name: "the token endpoint", AddressKey: "kafka.oauth.token_url", TLSKey: "kafka.oauth.tls", Files: settings.TLS.Files()}
+	peer := tlsfiles.Peer{
+		Name: "the token endpoint", AddressKey: "kafka.oauth.token_url", TLSKey: "kafka.oauth.tls",
+		Files: settings.TLS.Files(),
+	}
 	if _, err := peer.Load(); err != nil {
 		return login{}, err
 	}
@@ -39,7 +42,8 @@ func newOAuthLogin(settings config.OAuth) (login, error) {
 	return login{
 		mechanism: oauth.Oauth(tokens.get), forget: tokens.forget,
 		refused: change.Blocking("Kafka refuses the token that the token endpoint has given",
-			"see that kafka.oauth.scope, audience and extensions are what the brokers expect, and that they trust its issuer; their log says what is wrong"),
+			"see that kafka.oauth.scope, audience and extensions are what the brokers expect, and that they trust its issuer; "+
+				"their log says what is wrong"),
 	}, nil
 }
 
@@ -48,10 +52,12 @@ func (e tokenEndpoint) fetch(ctx context.Context) (auth oauth.Auth, expiry time.
 	if e.settings.Audience != "" {
 		grant.EndpointParams = url.Values{"audience": {e.settings.Audience}}
 	}
-	if grant.ClientID, err = reveal("kafka.oauth.client_id", e.settings.ClientID); err != nil {
+	grant.ClientID, err = reveal("kafka.oauth.client_id", e.settings.ClientID)
+	if err != nil {
 		return auth, expiry, err
 	}
-	if grant.ClientSecret, err = reveal("kafka.oauth.client_secret", e.settings.ClientSecret); err != nil {
+	grant.ClientSecret, err = reveal("kafka.oauth.client_secret", e.settings.ClientSecret)
+	if err != nil {
 		return auth, expiry, err
 	}
 	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, e.client))
@@ -70,7 +76,10 @@ func (e tokenEndpoint) fetch(ctx context.Context) (auth oauth.Auth, expiry time.
 }
 
 // oauthErrors are those of RFC 6749. Nothing else of an answer is shown, since it may repeat the secret.
-var oauthErrors = []string{"invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "unsupported_grant_type", "invalid_scope", "access_denied"}
+var oauthErrors = []string{
+	"invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "unsupported_grant_type",
+	"invalid_scope", "access_denied",
+}
 
 func explainToken(err error) error {
 	if fault, ok := errors.AsType[*change.Fault](err); ok {

@@ -35,7 +35,8 @@ func (c *Cell) Pack(packing Packing, text []byte) bool {
 	}
 	packed := Cell{Packing: packing, Bytes: text}
 	size, err := packed.WriteTo(io.Discard)
-	if packed.Int = size; err == nil {
+	packed.Int = size
+	if err == nil {
 		*c = packed
 	}
 	return err == nil
@@ -69,7 +70,8 @@ func (c *Cell) WriteTo(w io.Writer) (written int64, err error) {
 	var piece, quoted []byte
 	var end int
 	for rest := c.Bytes; len(rest) > 0; rest = rest[end:] {
-		switch end = min(len(rest), pieceBytes); c.Packing {
+		end = min(len(rest), pieceBytes)
+		switch c.Packing {
 		case Plain:
 			piece = rest[:end]
 		case Base64:
@@ -96,7 +98,8 @@ func (c *Cell) WriteTo(w io.Writer) (written int64, err error) {
 // wholeCharacters returns the first place, from least on, at which the inside of a JSON string can be cut.
 func wholeCharacters(text []byte, least int) (end int) {
 	for end < least {
-		switch rest := text[end:]; {
+		rest := text[end:]
+		switch {
 		case rest[0] != '\\':
 			end++
 		case len(rest) < len(`\u0000`) || rest[1] != 'u':

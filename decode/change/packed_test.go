@@ -23,7 +23,8 @@ func TestEscapedTextIsCutBetweenCharacters(t *testing.T) {
 			if !cell.Pack(Escaped, []byte(text)) || cell.Size() != len(want) {
 				t.Fatalf("%s after %d bytes is not packed, or its size is %d and not %d", unit, shift, cell.Size(), len(want))
 			}
-			if cell.Unpack(); string(cell.Bytes) != want {
+			cell.Unpack()
+			if string(cell.Bytes) != want {
 				t.Errorf("%s after %d bytes unpacks to other text", unit, shift)
 			}
 		}
@@ -35,7 +36,8 @@ func TestBase64OfEveryLength(t *testing.T) {
 		want := bytes.Repeat([]byte{0, 1, 0xfe, 0xff, 7}, LargeBytes)[:3*LargeBytes+extra]
 		var cell Cell
 		packed := cell.Pack(Base64, base64.StdEncoding.AppendEncode(nil, want))
-		if cell.Unpack(); !packed || !bytes.Equal(cell.Bytes, want) {
+		cell.Unpack()
+		if !packed || !bytes.Equal(cell.Bytes, want) {
 			t.Errorf("%d bytes do not come back", len(want))
 		}
 	}
@@ -84,7 +86,8 @@ func FuzzPack(f *testing.F) {
 				continue
 			}
 			size := cell.Size()
-			if cell.Unpack(); whole.err != nil || size != len(whole.value) || !bytes.Equal(cell.Bytes, whole.value) {
+			cell.Unpack()
+			if whole.err != nil || size != len(whole.value) || !bytes.Equal(cell.Bytes, whole.value) {
 				t.Errorf("packing %d gives another value than decoding it whole, whose error is %v", packing, whole.err)
 			}
 		}

@@ -71,5 +71,6 @@ func (s Suspicion) Finding() Finding {
 
 // SnapshotRemedy is the way to set all of a table's rows right.
 func SnapshotRemedy(topic string) string {
-	return "take a new snapshot of the table (docs/snapshots.md), and then run `tailrace prune " + topic + " --before TIME`, with a time just before it began"
+	return "take a new snapshot of the table (docs/snapshots.md), and then run `tailrace prune " + topic +
+		" --before TIME`, with a time just before it began"
 }

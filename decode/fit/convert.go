@@ -109,7 +109,8 @@ func Elements(checks ...Func) Func {
 }
 
 func parseAs(kind change.Kind) Func {
-	unreadable := &change.Misfit{Reason: "is text that spells no " + kind.String(), MayBeZone: kind == change.Timestamp || kind == change.TimestampTZ}
+	isTimestamp := kind == change.Timestamp || kind == change.TimestampTZ
+	unreadable := &change.Misfit{Reason: "is text that spells no " + kind.String(), MayBeZone: isTimestamp}
 	return func(cell *change.Cell, arena *change.Arena) *change.Misfit {
 		if !textform.Parse(kind, cell.Bytes, cell, arena) {
 			return unreadable
@@ -141,7 +142,8 @@ func dateToTimestamp(cell *change.Cell, _ *change.Arena) *change.Misfit {
 
 func timestampToDate(cell *change.Cell, _ *change.Arena) *change.Misfit {
 	days, seconds := textform.Split(cell.Int, textform.SecondsPerDay)
-	if cell.Int = days; cell.State == change.Value && (seconds != 0 || cell.Nanos != 0) {
+	cell.Int = days
+	if cell.State == change.Value && (seconds != 0 || cell.Nanos != 0) {
 		return tooPrecise
 	}
 	return nil

@@ -29,7 +29,8 @@ func Compile(from, to change.Type) (Func, bool) {
 		if cell.Packing != change.Plain && takesPacked {
 			return nil
 		}
-		if cell.Unpack(); cell.State != change.Malformed {
+		cell.Unpack()
+		if cell.State != change.Malformed {
 			return steps(cell, arena)
 		}
 		if cell.Bytes == nil {

@@ -18,16 +18,20 @@ import (
 var columns = map[string]change.Type{
 	"bool": {Kind: change.Bool}, "int16": change.SignedInteger(16), "int64": change.SignedInteger(64),
 	"float32": {Kind: change.Float32}, "float64": {Kind: change.Float64},
-	"decimal(4,2)": {Kind: change.Decimal, Precision: 4, Scale: 2}, "decimal(3,-2)": {Kind: change.Decimal, Precision: 3, Scale: -2, NaN: true},
-	"decimal(2,5)": {Kind: change.Decimal, Precision: 2, Scale: 5}, "decimal": {Kind: change.Decimal, Length: 40, Scale: 20, NaN: true, Infinity: true},
-	"text": {Kind: change.Text, Unicode: true}, "varchar(3)": {Kind: change.Text, Unicode: true, Length: 3}, "name": {Kind: change.Text, Unicode: true, Max: 3},
+	"decimal(4,2)":  {Kind: change.Decimal, Precision: 4, Scale: 2},
+	"decimal(3,-2)": {Kind: change.Decimal, Precision: 3, Scale: -2, NaN: true},
+	"decimal(2,5)":  {Kind: change.Decimal, Precision: 2, Scale: 5},
+	"decimal":       {Kind: change.Decimal, Length: 40, Scale: 20, NaN: true, Infinity: true},
+	"text":          {Kind: change.Text, Unicode: true}, "varchar(3)": {Kind: change.Text, Unicode: true, Length: 3},
+	"name":  {Kind: change.Text, Unicode: true, Max: 3},
 	"jsonb": {Kind: change.JSON, Unicode: true, Native: "jsonb"}, "hstore": {Kind: change.Opaque, Unicode: true, Native: "hstore"},
 	"enum": {Kind: change.Text, Labels: []string{"a"}}, "uuid": {Kind: change.UUID}, "bit(2)": {Kind: change.Bits, Length: 2, Padded: true},
 	"date": {Kind: change.Date, Min: -25567, Max: 120529}, "endless date": {Kind: change.Date, Min: -25567, Max: 120529, Infinity: true},
 	"time(3)": {Kind: change.Time, Max: textform.NanosPerDay, Scale: 3}, "timetz": {Kind: change.TimeTZ, Max: textform.NanosPerDay, Scale: 6},
-	"timestamp(3)": {Kind: change.Timestamp, Max: math.MaxUint32, Scale: 3},
-	"timestamptz":  {Kind: change.TimestampTZ, Min: -1e12, Max: 1e12, Scale: 6, Infinity: true},
-	"interval":     {Kind: change.Interval, Min: -1e12, Max: 1e12, Scale: 6}, "interval hour": {Kind: change.Interval, Min: -1e12, Max: 1e12, Smallest: change.Hour},
+	"timestamp(3)":  {Kind: change.Timestamp, Max: math.MaxUint32, Scale: 3},
+	"timestamptz":   {Kind: change.TimestampTZ, Min: -1e12, Max: 1e12, Scale: 6, Infinity: true},
+	"interval":      {Kind: change.Interval, Min: -1e12, Max: 1e12, Scale: 6},
+	"interval hour": {Kind: change.Interval, Min: -1e12, Max: 1e12, Smallest: change.Hour},
 }
 
 // A case's want is what the cell holds afterwards, unless the misfit leaves nothing usable.
@@ -119,7 +123,8 @@ func TestFit(t *testing.T) {
 
 func TestNothingIsGuessed(t *testing.T) {
 	for _, pair := range [][2]change.Kind{
-		{change.Integer, change.Timestamp}, {change.Integer, change.Date}, {change.Timestamp, change.TimestampTZ}, {change.Date, change.TimestampTZ},
+		{change.Integer, change.Timestamp}, {change.Integer, change.Date}, {change.Timestamp, change.TimestampTZ},
+		{change.Date, change.TimestampTZ},
 		{change.Time, change.TimeTZ}, {change.Text, change.Bytes}, {change.Bytes, change.Text}, {change.Bytes, change.Opaque},
 	} {
 		if _, possible := fit.Compile(change.Type{Kind: pair[0]}, change.Type{Kind: pair[1]}); possible {
@@ -134,7 +139,8 @@ func TestConverterKeepsToItsKind(t *testing.T) {
 		from, to change.Kind
 		text     string
 	}{
-		{change.Integer, change.Bool, "2"}, {change.Decimal, change.Bool, "2"}, {change.Bytes, change.UUID, "short"}, {change.Interval, change.Time, "PT838H"},
+		{change.Integer, change.Bool, "2"}, {change.Decimal, change.Bool, "2"}, {change.Bytes, change.UUID, "short"},
+		{change.Interval, change.Time, "PT838H"},
 	} {
 		cell, _ := cellOf(c.from, c.text)
 		if convert, _ := fit.Converter(change.Type{Kind: c.from}, change.Type{Kind: c.to}); convert(&cell, new(change.Arena)) == nil {
@@ -242,7 +248,8 @@ func FuzzFit(f *testing.F) {
 
 func unchanged(from change.Type, before change.Cell, to change.Type, after change.Cell) bool {
 	ok := true
-	switch isNumber := to.Kind >= change.Integer && to.Kind <= change.Decimal; {
+	isNumber := to.Kind >= change.Integer && to.Kind <= change.Decimal
+	switch {
 	case from.Kind == change.Text && isNumber:
 		from.Kind = change.Decimal
 		before, ok = cellOf(from.Kind, string(before.Bytes))

@@ -54,7 +54,8 @@ var geometricTypes = map[string]struct {
 }
 
 func oppositeCorners(p points, _ bool) points {
-	if p = p.opened(); p.count() != 4 {
+	p = p.opened()
+	if p.count() != 4 {
 		return nil
 	}
 	const half = pointBytes / 2

@@ -137,7 +137,8 @@ func floatToInteger(cell *change.Cell, _ *change.Arena) *change.Misfit {
 		*cell = change.Cell{Int: extremeInteger(value < 0)}
 		return outOfRange
 	}
-	if *cell = (change.Cell{Int: int64(math.Round(value))}); value != math.Round(value) {
+	*cell = change.Cell{Int: int64(math.Round(value))}
+	if value != math.Round(value) {
 		return tooPrecise
 	}
 	return nil
@@ -163,7 +164,8 @@ func decimalToFloat(bits int) Func {
 		text := append(append(append(arena.Spare(), '0'), digits...), 'e')
 		value, err := strconv.ParseFloat(string(strconv.AppendInt(text, -int64(cell.Scale), 10)), bits)
 		var misfit *change.Misfit
-		if digits = bytes.TrimRight(digits, "0"); err != nil {
+		digits = bytes.TrimRight(digits, "0")
+		if err != nil {
 			value, misfit = largestFloat(bits), outOfRange
 		} else if !hasDigits(value, bits, -1, digits, arena) && !hasDigits(value, bits, len(digits)-1, digits, arena) {
 			misfit = tooPrecise

@@ -16,7 +16,8 @@ func fitOpaque(t *testing.T, from change.Type, cell change.Cell, native string) 
 	if !ok {
 		t.Fatalf("%s cannot go into %s", from, native)
 	}
-	switch misfit := fitCell(&cell, new(change.Arena)); {
+	misfit := fitCell(&cell, new(change.Arena))
+	switch {
 	case misfit == nil:
 		return string(cell.Bytes), ""
 	case misfit.Clamped:

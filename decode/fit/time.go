@@ -55,7 +55,8 @@ func checkSmallestUnit(unit change.Unit) Func {
 			kept.Months -= cell.Months % 12
 		}
 		exact := kept.Months == cell.Months && kept.Days == cell.Days && kept.Int == cell.Int && cell.Nanos == 0
-		if *cell = kept; !exact {
+		*cell = kept
+		if !exact {
 			return tooPrecise
 		}
 		return nil

@@ -30,9 +30,11 @@ func checkVector(fitElement Func) Func {
 			case '[', '{', ':':
 				start = at + 1
 			case ',', ']', '}':
-				if *element = (change.Cell{Bytes: bytes.TrimSpace(text[start:at])}); len(element.Bytes) > 0 {
+				*element = change.Cell{Bytes: bytes.TrimSpace(text[start:at])}
+				if len(element.Bytes) > 0 {
 					misfit := fitElement(element, arena)
-					if worst = worse(worst, misfit); misfit != nil {
+					worst = worse(worst, misfit)
+					if misfit != nil {
 						nearest, copied = strconv.AppendFloat(append(nearest, text[copied:start]...), element.Float, 'g', -1, 32), at
 					}
 				}
@@ -59,7 +61,8 @@ func narrowToHalf(cell *change.Cell, _ *change.Arena) *change.Misfit {
 	}
 	_, exponent := math.Frexp(value)
 	step := math.Ldexp(1, max(exponent-significantBits, leastExponent))
-	if cell.Float = math.RoundToEven(value/step) * step; cell.Float != value {
+	cell.Float = math.RoundToEven(value/step) * step
+	if cell.Float != value {
 		return tooPrecise
 	}
 	return nil

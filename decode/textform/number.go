@@ -84,7 +84,8 @@ func parseDecimal(text []byte, cell *change.Cell, arena *change.Arena) bool {
 		scale -= s.signedNumber(9)
 	}
 	count := len(whole) + len(fraction)
-	if !s.done() || count == 0 || count > MaxDecimalDigits || max(scale, -scale) > MaxDecimalDigits || !arena.Pad(int(max(scale, -scale))-count) {
+	if !s.done() || count == 0 || count > MaxDecimalDigits || max(scale, -scale) > MaxDecimalDigits ||
+		!arena.Pad(int(max(scale, -scale))-count) {
 		return false
 	}
 	cell.Bytes, cell.Scale = arena.Keep(append(append(arena.Spare(), whole...), fraction...)), int32(scale)

@@ -142,7 +142,8 @@ func (s *scanner) zone() int64 {
 		s.require(width == 4)
 		hours, minutes = hours/100, hours%100
 	} else if s.take(':') {
-		if minutes = s.number(2, 2); s.take(':') {
+		minutes = s.number(2, 2)
+		if s.take(':') {
 			seconds = s.number(2, 2)
 		}
 	}

@@ -38,7 +38,8 @@ func parseArray(elem *change.Type, text string) (array change.Cell, ok bool) {
 			if token[0] == '"' && elem.Kind != change.JSON && json.Unmarshal(token, &spelt) != nil {
 				return array, false
 			}
-			if cell, ok = ParseValue(elem, spelt); !ok {
+			cell, ok = ParseValue(elem, spelt)
+			if !ok {
 				return array, false
 			}
 		}

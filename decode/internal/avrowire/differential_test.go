@@ -197,7 +197,8 @@ func (m *model) printMembers(members map[string]any) (parts []string) {
 
 func printCell(schema *connect.Schema, cell *change.Cell) string {
 	var parts []string
-	switch t := schema.Type; {
+	t := schema.Type
+	switch {
 	case cell.State == change.Null:
 		return "null"
 	case cell.State == change.Malformed:

@@ -12,7 +12,8 @@ import (
 func TestLongSymbolsCountAsPadding(t *testing.T) {
 	const count = 2500
 	for symbolBytes, want := range map[int]bool{100: true, 15_000: false} {
-		plan, err := avrowire.Compile(`{"type":"array","items":{"type":"enum","name":"E","symbols":["` + strings.Repeat("s", symbolBytes) + `"]}}`)
+		plan, err := avrowire.Compile(`{"type":"array","items":{"type":"enum","name":"E","symbols":["` + strings.Repeat("s", symbolBytes) +
+			`"]}}`)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -38,7 +38,8 @@ func (p *Plan) Read(data []byte, cell *change.Cell, arena *change.Arena) error {
 	if r.cellsLeft > connect.MaxElements {
 		r.cellsLeft, r.pastLimit = connect.MaxElements, connect.ErrTooManyElements
 	}
-	if r.read(p, cell); r.at < len(data) {
+	r.read(p, cell)
+	if r.at < len(data) {
 		r.fail(errTrailing)
 	}
 	return r.err
@@ -120,11 +121,13 @@ func (r *reader) branch(p *Plan) *Plan {
 }
 
 func (r *reader) read(p *Plan, cell *change.Cell) {
-	switch p = r.branch(p); p.avroType {
+	p = r.branch(p)
+	switch p.avroType {
 	case avroNull:
 		cell.State = change.Null
 	case avroBoolean:
-		if cell.Int = int64(r.take(1)[0]); cell.Int > 1 {
+		cell.Int = int64(r.take(1)[0])
+		if cell.Int > 1 {
 			r.fail(errRange)
 		}
 	case avroInt:
@@ -266,7 +269,8 @@ func (r *reader) readBlocks(p *Plan, cell *change.Cell) {
 }
 
 func (r *reader) skip(p *Plan) {
-	switch p = r.branch(p); p.avroType {
+	p = r.branch(p)
+	switch p.avroType {
 	case avroNull:
 	case avroBoolean:
 		r.take(1)
@@ -287,7 +291,8 @@ func (r *reader) skip(p *Plan) {
 	case avroRecord:
 		if r.reserve(int64(len(p.parts))) {
 			for _, part := range p.parts {
-				switch part = r.branch(part); part.avroType { // these three are all of Debezium's source block
+				part = r.branch(part)
+				switch part.avroType { // these three are all of Debezium's source block
 				case avroNull:
 				case avroLong:
 					r.long()

@@ -14,10 +14,13 @@ import (
 )
 
 var everyType = record("All", `"null"`, `"boolean"`, `{"type":"int","connect.type":"int8"}`, `"long"`, `"float"`, `"double"`, `"string"`,
-	`{"type":"bytes","logicalType":"decimal","precision":30,"scale":2}`, `{"type":"fixed","name":"F","size":2}`, `{"type":"enum","name":"E","symbols":["A"]}`,
-	`["F","null"]`, `["null","int","E"]`, `{"type":"map","values":`+nestedArrays(2, record("Item", `["null","long"]`))+`}`, nestedArrays(1, `"null"`))
+	`{"type":"bytes","logicalType":"decimal","precision":30,"scale":2}`, `{"type":"fixed","name":"F","size":2}`,
+	`{"type":"enum","name":"E","symbols":["A"]}`,
+	`["F","null"]`, `["null","int","E"]`, `{"type":"map","values":`+nestedArrays(2, record("Item", `["null","long"]`))+`}`,
+	nestedArrays(1, `"null"`))
 
-const everyValue = "\x01\x02\x03" + "1234" + "12345678" + "\x02a" + "\x02\xff" + "ab" + "\x00" + "\x02" + "\x04\x00" + "\x02\x02k\x02\x01\x04\x02\x02\x00\x00\x00" + "\x04\x00"
+const everyValue = "\x01\x02\x03" + "1234" + "12345678" + "\x02a" + "\x02\xff" + "ab" + "\x00" + "\x02" + "\x04\x00" +
+	"\x02\x02k\x02\x01\x04\x02\x02\x00\x00\x00" + "\x04\x00"
 
 func mustCompile(t testing.TB, text string) *Plan {
 	t.Helper()
@@ -72,7 +75,8 @@ func TestHostileLengthsAndCountsAllocateLittle(t *testing.T) {
 	const mostBytes = 256 << 10
 	for _, text := range []string{
 		`"bytes"`, `"string"`, `{"type":"bytes","logicalType":"decimal","precision":9}`, `{"type":"fixed","name":"F","size":2000000000}`,
-		nestedArrays(1, `"long"`), nestedArrays(1, `"null"`), nestedArrays(1, record("Empty")), nestedArrays(8, `"null"`), nestedArrays(1, doubling(8)),
+		nestedArrays(1, `"long"`), nestedArrays(1, `"null"`), nestedArrays(1, record("Empty")), nestedArrays(8, `"null"`),
+		nestedArrays(1, doubling(8)),
 		`{"type":"map","values":"null"}`, `["null","int"]`, `{"type":"enum","name":"E","symbols":["A"]}`,
 	} {
 		for _, skip := range []bool{false, true} {
@@ -98,7 +102,8 @@ func TestTooManyElementsNamesTheLimitThatWasPassed(t *testing.T) {
 	for _, c := range []struct {
 		count, bytes int
 		want         error
-	}{{1000, 1, errTooDense}, {connect.MaxElements - 1, connect.MaxElements, nil}, {connect.MaxElements, connect.MaxElements + 1, connect.ErrTooManyElements}} {
+	}{{1000, 1, errTooDense}, {connect.MaxElements - 1, connect.MaxElements, nil},
+		{connect.MaxElements, connect.MaxElements + 1, connect.ErrTooManyElements}} {
 		if _, err := read(plan, append(binary.AppendVarint(nil, int64(c.count)), make([]byte, c.bytes)...)); !errors.Is(err, c.want) {
 			t.Errorf("%d elements in %d bytes give %v, want %v", c.count, c.bytes, err, c.want)
 		}

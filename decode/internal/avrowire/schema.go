@@ -111,7 +111,8 @@ type parser struct {
 func Compile(schemas ...string) (plan *Plan, err error) {
 	p := parser{named: map[string]*Plan{}}
 	for _, text := range schemas {
-		if plan, err = p.parse(jsontext.Value(text), "", 0); err != nil {
+		plan, err = p.parse(jsontext.Value(text), "", 0)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -174,14 +175,16 @@ var primitives = map[string]struct {
 
 func (p *parser) declare(name string, declared *declaration, namespace string, depth int) (plan *Plan, err error) {
 	plan = &Plan{Schema: &connect.Schema{}, label: name}
-	switch primitive, isPrimitive := primitives[name]; {
+	primitive, isPrimitive := primitives[name]
+	switch {
 	case isPrimitive:
 		plan.avroType, plan.Schema.Type = primitive.avro, primitive.physical
 	case name == "array":
 		err = p.array(plan, declared.Items, namespace, depth)
 	case name == "map":
 		var values *Plan
-		if values, err = p.parse(declared.Values, namespace, depth+1); err == nil {
+		values, err = p.parse(declared.Values, namespace, depth+1)
+		if err == nil {
 			plan.becomeMap(&Plan{Schema: &connect.Schema{Type: connect.String}, avroType: avroBytes}, values)
 		}
 	case name == "record" || name == "error" || name == "enum" || name == "fixed":
@@ -272,7 +275,8 @@ func (p *parser) define(plan *Plan, kind string, declared *declaration, namespac
 			plan.symbols = append(plan.symbols, []byte(symbol))
 		}
 	case "fixed":
-		if plan.avroType, plan.Schema.Type, plan.size = avroFixed, connect.Bytes, declared.Size; plan.size < 0 {
+		plan.avroType, plan.Schema.Type, plan.size = avroFixed, connect.Bytes, declared.Size
+		if plan.size < 0 {
 			return errNotAvro
 		}
 	default:
@@ -316,7 +320,8 @@ func (p *parser) union(branches []jsontext.Value, namespace string, depth int) (
 		if err != nil {
 			return nil, err
 		}
-		if plan.parts = append(plan.parts, branch); branch.avroType != avroNull {
+		plan.parts = append(plan.parts, branch)
+		if branch.avroType != avroNull {
 			plan.Schema.Fields = append(plan.Schema.Fields, connect.Field{Name: branch.label, Schema: branch.Schema})
 		}
 	}
@@ -329,6 +334,8 @@ func (p *parser) union(branches []jsontext.Value, namespace string, depth int) (
 	return plan, plan.measure()
 }
 
+var narrowInts = map[string]connect.Type{"int8": connect.Int8, "int16": connect.Int16}
+
 // annotate applies Connect's properties, or else Avro's own logical type.
 func annotate(plan *Plan, declared *declaration) error {
 	schema := plan.Schema
@@ -337,7 +344,7 @@ func annotate(plan *Plan, declared *declaration) error {
 		schema.Name = logical.AvroPrefix + declared.LogicalType
 	}
 	schema.Name = cmp.Or(declared.ConnectName, schema.Name)
-	if narrow, ok := map[string]connect.Type{"int8": connect.Int8, "int16": connect.Int16}[declared.ConnectType]; ok && schema.Type == connect.Int32 {
+	if narrow, ok := narrowInts[declared.ConnectType]; ok && schema.Type == connect.Int32 {
 		schema.Type = narrow
 	}
 	if schema.Type != connect.Bytes || (declared.LogicalType != "decimal" && schema.Name != connect.DecimalName) {

@@ -31,19 +31,23 @@ func doubling(levels int) string {
 
 // oddSchemas are those that goavro refuses or reads otherwise, each with a datum and its cells.
 var oddSchemas = map[string]struct{ text, data, cells string }{
-	"optional decimal with a default": {`[{"type":"bytes","logicalType":"decimal","precision":4,"scale":2,"connect.default":"\u00ff"},"null"]`, "\x00\x02\x7b", `"123"`},
-	"negative scale": {`{"type":"bytes","logicalType":"decimal","precision":2,"scale":-3,"connect.name":"org.apache.kafka.connect.data.Decimal",
+	"optional decimal with a default": {`[{"type":"bytes","logicalType":"decimal","precision":4,"scale":2,"connect.default":"\u00ff"},"null"]`,
+		"\x00\x02\x7b", `"123"`},
+	"negative scale": {`{"type":"bytes","logicalType":"decimal","precision":2,"scale":-3,
+		"connect.name":"org.apache.kafka.connect.data.Decimal",
 		"connect.parameters":{"scale":"-3"}}`, "\x02\x05", `"5"`},
 	"empty decimal":      {`{"type":"bytes","logicalType":"decimal","precision":4}`, "\x00", "malformed"},
 	"int8 past its end":  {`{"type":"int","connect.type":"int8"}`, "\x80\x02", "malformed"},
 	"int16 at its start": {`{"type":"int","connect.type":"int16"}`, "\xff\xff\x03", "-32768"},
-	"map as entries":     {`{"type":"array","items":` + record("io.confluent.connect.avro.MapEntry", `"int"`, `"string"`) + "}", "\x02\x06\x02a\x00", `[3 "a"]`},
-	"unsanitised names":  {`{"type":"record","name":"my-shop.Value","fields":[{"name":"größe$","type":"int"}]}`, "\x02", "[1]"},
+	"map as entries": {`{"type":"array","items":` + record("io.confluent.connect.avro.MapEntry", `"int"`, `"string"`) + "}",
+		"\x02\x06\x02a\x00", `[3 "a"]`},
+	"unsanitised names": {`{"type":"record","name":"my-shop.Value","fields":[{"name":"größe$","type":"int"}]}`, "\x02", "[1]"},
 	"a field's own notes": {
 		`{"type":"record","name":"A","fields":[{"name":"a","type":"int","precision":"10","size":"small","symbols":3}]}`, "\x02", "[1]",
 	},
-	"a dotted name is a full one": {record("a.Root", record("b.T", `"int"`), record("a.b.T", `"string"`), `"b.T"`), "\x02\x00\x00", `[[1] [""] [0]]`},
-	"a list":                      {record("List", `"int"`, `["null","List"]`), "\x02\x02\x04\x00", "[1 [2 null]]"},
+	"a dotted name is a full one": {record("a.Root", record("b.T", `"int"`), record("a.b.T", `"string"`), `"b.T"`), "\x02\x00\x00",
+		`[[1] [""] [0]]`},
+	"a list": {record("List", `"int"`, `["null","List"]`), "\x02\x02\x04\x00", "[1 [2 null]]"},
 	"a map of trees with a repeated key": {
 		record("Tree", `{"type":"map","values":"Tree"}`), "\x06\x02b\x00\x02a\x00\x02b\x00\x00", `[["a" [[]] "b" [[]] "b" [[]]]]`,
 	},
@@ -75,7 +79,8 @@ func TestReusedRecordHasOnlyItsOwnFieldsParameters(t *testing.T) {
 
 // badSchemas are by what their errors say.
 var badSchemas = map[string][]string{
-	"no Avro schema":    {"", "{}", "7", `syntax = "proto3";`, `{"type":"array"}`, `{"type":"fixed","name":"F","size":-1}`, `["int"`, `{"type":"record","fields":[{}]}`},
+	"no Avro schema": {"", "{}", "7", `syntax = "proto3";`, `{"type":"array"}`, `{"type":"fixed","name":"F","size":-1}`, `["int"`,
+		`{"type":"record","fields":[{}]}`},
 	"not defined":       {`"Missing"`, record("a.A", record("b.B"), `"B"`)},
 	"more than 64 deep": {nestedArrays(connect.MaxDepth+1, `"int"`), strings.Repeat("[", 1000) + strings.Repeat("]", 1000)},
 	"200000 parts":      {doubling(20), record("Wide", strings.Fields(strings.Repeat(`["null","Wide"] `, 1000))...)},

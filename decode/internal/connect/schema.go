@@ -138,7 +138,8 @@ func SetDecimal(cell *change.Cell, unscaled []byte, scale int32, arena *change.A
 		}
 		text = value.Append(arena.Spare(), 10)
 	}
-	if text = arena.Keep(text); negative {
+	text = arena.Keep(text)
+	if negative {
 		text = text[1:]
 	}
 	*cell = change.Cell{Negative: negative, Bytes: text, Scale: scale}

@@ -20,7 +20,8 @@ type cursor struct {
 
 // reset moves to the start of data, and lets go of all earlier data.
 func (c *cursor) reset(data []byte) {
-	if c.data, c.at = data, 0; c.input.Cap() > 0 {
+	c.data, c.at = data, 0
+	if c.input.Cap() > 0 {
 		c.input = bytes.Buffer{}
 		c.decoder.Reset(&c.input)
 	}

@@ -14,10 +14,12 @@ func plainSize(data []byte) int {
 		return endOfScalar(data, 0)
 	}
 	for at := 1; at < len(data) && data[at] == '"'; at++ {
-		if at = endOfText(data, at+1); at+1 >= len(data) || data[at] != '"' || data[at+1] != ':' {
+		at = endOfText(data, at+1)
+		if at+1 >= len(data) || data[at] != '"' || data[at+1] != ':' {
 			break
 		}
-		if at = endOfScalar(data, at+2); at == 0 || at == len(data) {
+		at = endOfScalar(data, at+2)
+		if at == 0 || at == len(data) {
 			break
 		}
 		if data[at] == '}' {
@@ -31,7 +33,8 @@ func plainSize(data []byte) int {
 }
 
 func endOfScalar(data []byte, at int) int {
-	switch rest := data[at:]; {
+	rest := data[at:]
+	switch {
 	case len(rest) == 0:
 	case rest[0] == '"':
 		return endOfString(data, at+1)
@@ -88,7 +91,8 @@ func endOfNumber(data []byte, at int) int {
 		return 0
 	}
 	if end < len(data) && data[end] == '.' {
-		if at, end = end+1, endOfDigits(data, end+1); end == at {
+		at, end = end+1, endOfDigits(data, end+1)
+		if end == at {
 			return 0
 		}
 	}

@@ -58,7 +58,8 @@ func (s *elementStack) truncate(size int) {
 func (r *Reader) Read(data []byte, schema *connect.Schema, cell *change.Cell, arena *change.Arena) (rest []byte, err error) {
 	r.reset(data)
 	r.arena, r.elements = arena, 0
-	if err = r.read(schema, cell); err == nil {
+	err = r.read(schema, cell)
+	if err == nil {
 		rest = data[r.at:]
 	}
 	if r.stack != nil {
@@ -71,7 +72,8 @@ func (r *Reader) Read(data []byte, schema *connect.Schema, cell *change.Cell, ar
 
 func (r *Reader) read(schema *connect.Schema, cell *change.Cell) error {
 	if t := schema.Type; t == connect.Struct || t == connect.Array || t == connect.Map {
-		switch kind := r.peek(); {
+		kind := r.peek()
+		switch {
 		case kind == '{' && t == connect.Struct:
 			return r.readStruct(schema, cell)
 		case (kind == '[' && t != connect.Struct) || (kind == '{' && t == connect.Map):
@@ -110,7 +112,8 @@ func (r *Reader) readRaw() ([]byte, error) {
 
 // fill sets a cell from a value that is read whole.
 func (r *Reader) fill(raw []byte, schema *connect.Schema, cell *change.Cell) error {
-	if *cell = (change.Cell{}); raw[0] == 'n' {
+	*cell = change.Cell{}
+	if raw[0] == 'n' {
 		cell.State = change.Null
 	} else if !readScalar(raw, schema, cell, r.arena) {
 		if schema.Inferred {
@@ -125,7 +128,8 @@ func (r *Reader) fill(raw []byte, schema *connect.Schema, cell *change.Cell) err
 const absent = change.State(255)
 
 func (r *Reader) readStruct(schema *connect.Schema, cell *change.Cell) error {
-	if r.elements += len(schema.Fields); r.elements > connect.MaxElements {
+	r.elements += len(schema.Fields)
+	if r.elements > connect.MaxElements {
 		return connect.ErrTooManyElements
 	}
 	cells := r.arena.Cells(len(schema.Fields))
@@ -137,7 +141,8 @@ func (r *Reader) readStruct(schema *connect.Schema, cell *change.Cell) error {
 	more, err := r.more('}', true)
 	for index := 0; more && err == nil; index++ {
 		if index >= len(cells) || !r.takeText(schema.Fields[index].Label) {
-			if index, err = r.readName(schema, index); err != nil {
+			index, err = r.readName(schema, index)
+			if err != nil {
 				return err
 			}
 		}
@@ -169,7 +174,8 @@ func (r *Reader) readStruct(schema *connect.Schema, cell *change.Cell) error {
 }
 
 func missingFieldError(schema *connect.Schema, index int) error {
-	switch field := schema.Fields[index]; {
+	field := schema.Fields[index]
+	switch {
 	case field.Optional:
 		return nil
 	case schema.Inferred:
@@ -195,7 +201,8 @@ func (r *Reader) readName(schema *connect.Schema, expected int) (int, error) {
 	if expected < len(schema.Fields) && schema.Fields[expected].Name == string(name) {
 		return expected, nil
 	}
-	switch index := schema.FieldIndex(string(name)); {
+	index := schema.FieldIndex(string(name))
+	switch {
 	case index >= 0:
 		return index, nil
 	case schema.Inferred:
@@ -223,7 +230,8 @@ func (r *Reader) readCollection(schema *connect.Schema, cell *change.Cell, open 
 		case !r.take('['):
 			err = errNoPairs
 		default:
-			if err = r.pushEntry(schema, ','); err == nil && !r.take(']') {
+			err = r.pushEntry(schema, ',')
+			if err == nil && !r.take(']') {
 				err = errNoPairs
 			}
 		}
@@ -251,7 +259,8 @@ func (r *Reader) pushEntry(schema *connect.Schema, separator byte) error {
 }
 
 func (r *Reader) push(schema *connect.Schema) error {
-	if r.elements++; r.elements > connect.MaxElements {
+	r.elements++
+	if r.elements > connect.MaxElements {
 		return connect.ErrTooManyElements
 	}
 	var elem change.Cell

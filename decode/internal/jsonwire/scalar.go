@@ -32,7 +32,8 @@ func readScalar(raw []byte, schema *connect.Schema, cell *change.Cell, arena *ch
 	case connect.String:
 		if isString {
 			var exact bool
-			if cell.Bytes, exact = unquote(raw, arena); !exact {
+			cell.Bytes, exact = unquote(raw, arena)
+			if !exact {
 				cell.State = change.Malformed
 			}
 		}
@@ -62,12 +63,14 @@ func readInteger(raw []byte, bits int, cell *change.Cell) bool {
 	}
 	var magnitude uint64
 	for _, digit := range digits {
-		if digit -= '0'; digit > 9 {
+		digit -= '0'
+		if digit > 9 {
 			return false
 		}
 		magnitude = magnitude*10 + uint64(digit)
 	}
-	if cell.Int = int64(magnitude); raw[0] == '-' {
+	cell.Int = int64(magnitude)
+	if raw[0] == '-' {
 		cell.Int = -cell.Int
 	}
 	return len(digits) <= 19 && magnitude <= limit

@@ -68,7 +68,8 @@ func (n *schemaNode) compile(depth int) (schema *connect.Schema, err error) {
 	case physical == connect.Array:
 		schema.Items, err = n.Items.compile(depth + 1)
 	case physical == connect.Map:
-		if schema.Keys, err = n.Keys.compile(depth + 1); err == nil {
+		schema.Keys, err = n.Keys.compile(depth + 1)
+		if err == nil {
 			schema.Items, err = n.Values.compile(depth + 1)
 		}
 	case physical == connect.Struct:

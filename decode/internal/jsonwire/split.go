@@ -74,7 +74,8 @@ func Split(data []byte) (Parts, error) {
 			}
 			part.Name = name.String()
 		}
-		if part.Value, err = decoder.ReadValue(); err != nil {
+		part.Value, err = decoder.ReadValue()
+		if err != nil {
 			return nil, describe(err, 0)
 		}
 		parts = append(parts, part)

@@ -40,7 +40,8 @@ var (
 	errDeclaration = errors.New("not a type; write boolean, int16, int32, int64, uint64, float32, float64, decimal, decimal(P,S), " +
 		"text, uuid, json, base64, base64url, hex, bits, bits(N), date, timetz, or one of time, timestamp, timestamptz and interval, " +
 		"which take a unit for numbers (_s, _ms, _us, _ns); add [] for an array")
-	errNumeric = errors.New("not a type; write decimal for numbers and for digits in a string, or decimal(P,S) for Debezium's base64 of a decimal with that scale")
+	errNumeric = errors.New("not a type; write decimal for numbers and for digits in a string, " +
+		"or decimal(P,S) for Debezium's base64 of a decimal with that scale")
 )
 
 // ParseDeclared reads a type as the config writes it.
@@ -55,7 +56,8 @@ func ParseDeclared(text string) (*Declared, error) {
 	}
 	scalar, ok := declarable[name]
 	size, _ := strconv.Atoi(first)
-	switch kind := scalar.Kind; {
+	kind := scalar.Kind
+	switch {
 	case unit != "":
 		scalar.Scale = unitDigits[unit]
 		ok = first == "" && (kind == change.Time || kind == change.Timestamp || kind == change.TimestampTZ || kind == change.Interval)
@@ -135,7 +137,8 @@ func (in Interpreter) declareScalar(d *Declared, schema *connect.Schema) (Meanin
 	}
 	convert, possible := fit.Converter(base.Type, t)
 	return Meaning{t, func(cell *change.Cell, arena *change.Arena) {
-		if base.Convert(cell, arena); cell.State != change.Malformed && convert(cell, arena) != nil {
+		base.Convert(cell, arena)
+		if cell.State != change.Malformed && convert(cell, arena) != nil {
 			malform(cell)
 		}
 	}}, possible && err == nil
@@ -146,7 +149,8 @@ func zonedOrUTC(t change.Type) Meaning {
 	zoned := spelled(t)
 	return Meaning{t, func(cell *change.Cell, arena *change.Arena) {
 		text := cell.Bytes
-		if zoned.Convert(cell, arena); cell.State == change.Malformed {
+		zoned.Convert(cell, arena)
+		if cell.State == change.Malformed {
 			textform.Parse(change.Timestamp, text, cell, arena)
 		}
 	}}
@@ -166,7 +170,8 @@ func unpacked(t change.Type) Meaning {
 func decoded(decode func(dst, src []byte) ([]byte, error), then Meaning) Meaning {
 	return Meaning{then.Type, func(cell *change.Cell, arena *change.Arena) {
 		raw, err := decode(arena.Spare(), cell.Bytes)
-		if cell.Bytes = arena.Keep(raw); err != nil {
+		cell.Bytes = arena.Keep(raw)
+		if err != nil {
 			malform(cell)
 		}
 		then.Convert(cell, arena)

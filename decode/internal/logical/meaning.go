@@ -72,7 +72,8 @@ func (in Interpreter) meaning(schema *connect.Schema, source sourceType) (Meanin
 			in.Unknown(schema.Name)
 		}
 		var err error
-		if m, err = in.physical(schema, source); err != nil {
+		m, err = in.physical(schema, source)
+		if err != nil {
 			return m, err
 		}
 	}
@@ -155,7 +156,8 @@ func (in Interpreter) meanings(schemas ...*connect.Schema) ([]Meaning, error) {
 	meanings := make([]Meaning, len(schemas))
 	for i, schema := range schemas {
 		var err error
-		if meanings[i], err = in.Meaning(schema); err != nil {
+		meanings[i], err = in.Meaning(schema)
+		if err != nil {
 			return meanings, err
 		}
 	}
@@ -174,7 +176,8 @@ func padNames(fields []change.Column, convert convertFunc) convertFunc {
 		excess += max(len(quoted)-len(`""`)-connect.FreeNameBytes, 0)
 	}
 	return func(cell *change.Cell, arena *change.Arena) {
-		if convert(cell, arena); !arena.Pad(excess) {
+		convert(cell, arena)
+		if !arena.Pad(excess) {
 			malform(cell)
 		}
 	}
@@ -197,7 +200,8 @@ func convertParts(meanings []Meaning) convertFunc {
 	return func(cell *change.Cell, arena *change.Arena) {
 		for i := range cell.Elems {
 			elem := &cell.Elems[i]
-			if meanings[i%len(meanings)].Convert(elem, arena); elem.State == change.Malformed {
+			meanings[i%len(meanings)].Convert(elem, arena)
+			if elem.State == change.Malformed {
 				malform(cell)
 				return
 			}

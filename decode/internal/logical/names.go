@@ -131,7 +131,8 @@ func decimal(schema *connect.Schema) Meaning {
 	if schema.Scale > largestTrueScale && schema.Scale < 2048 {
 		return Meaning{t, func(cell *change.Cell, _ *change.Arena) {
 			zeros := min(len(cell.Bytes)-len(bytes.TrimRight(cell.Bytes, "0")), max(int(cell.Scale), 0))
-			if cell.Bytes, cell.Scale = cell.Bytes[:len(cell.Bytes)-zeros], cell.Scale-int32(zeros); len(cell.Bytes) == 0 {
+			cell.Bytes, cell.Scale = cell.Bytes[:len(cell.Bytes)-zeros], cell.Scale-int32(zeros)
+			if len(cell.Bytes) == 0 {
 				cell.Scale = 0
 			}
 		}}
@@ -162,7 +163,8 @@ func bits(length int) Meaning {
 		}
 		text := arena.Spare()
 		for bit := max(count, t.Length) - 1; bit >= 0; bit-- {
-			if text = append(text, '0'); isSet(bit) {
+			text = append(text, '0')
+			if isSet(bit) {
 				text[len(text)-1] = '1'
 			}
 		}

@@ -36,7 +36,10 @@ func NewPlaceholder(setting string) *Placeholder {
 			p.raw, p.texts = decoded, [][]byte{asText, []byte(setting)}
 		}
 	}
-	p.encoded = [][]byte{base64.StdEncoding.AppendEncode(nil, p.raw), base64.URLEncoding.AppendEncode(nil, p.raw), hex.AppendEncode(nil, p.raw)}
+	p.encoded = [][]byte{
+		base64.StdEncoding.AppendEncode(nil, p.raw), base64.URLEncoding.AppendEncode(nil, p.raw),
+		hex.AppendEncode(nil, p.raw),
+	}
 
 	id := md5.Sum(p.raw) //nolint:gosec // see the import
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
@@ -50,7 +53,10 @@ func NewPlaceholder(setting string) *Placeholder {
 		numbers[i].Int = int64(int8(b))
 	}
 	integers, text := change.ArrayOf(change.SignedInteger(8)), quoted(p.texts[0])
-	p.documents = [][]byte{slices.Concat([]byte("{"), text, []byte(":"), text, []byte("}")), textform.AppendJSON(nil, &integers, &change.Cell{Elems: numbers})}
+	p.documents = [][]byte{
+		slices.Concat([]byte("{"), text, []byte(":"), text, []byte("}")),
+		textform.AppendJSON(nil, &integers, &change.Cell{Elems: numbers}),
+	}
 	for _, only := range [][]byte{p.texts[0], p.encoded[0], p.uuid} {
 		p.documents = append(p.documents, slices.Concat([]byte("["), quoted(only), []byte("]")))
 	}

@@ -67,7 +67,8 @@ func (in Interpreter) namedStruct(schema *connect.Schema) (Meaning, bool) {
 		t    change.Type
 		kind structKind
 	)
-	switch name := schema.Name; {
+	name := schema.Name
+	switch {
 	case name == VariableScaleDecimalName:
 		t, kind = kindOf(change.Decimal), decimalStruct
 	case name == GeometryName, name == PointName && in.Source.isMySQL(): // MySQL's points have an SRID to keep

@@ -19,7 +19,8 @@ func counted(kind change.Kind, digits int) Meaning {
 	switch kind {
 	case change.Date:
 		m.convert = func(cell *change.Cell, _ *change.Arena) {
-			if cell.State = infinityInDays(cell.Int); cell.Int != int64(int32(cell.Int)) {
+			cell.State = infinityInDays(cell.Int)
+			if cell.Int != int64(int32(cell.Int)) {
 				malform(cell)
 			}
 		}
@@ -36,7 +37,8 @@ func counted(kind change.Kind, digits int) Meaning {
 				cell.State = infinityInUnits(cell.Int, digits)
 			}
 			seconds, units := textform.Split(cell.Int, perSecond)
-			if cell.Int, cell.Nanos = seconds, int32(units*unitNanos); cell.State == change.Value && max(seconds, -seconds-1) > longestSeconds {
+			cell.Int, cell.Nanos = seconds, int32(units*unitNanos)
+			if cell.State == change.Value && max(seconds, -seconds-1) > longestSeconds {
 				malform(cell)
 			}
 		}
@@ -114,7 +116,8 @@ func structuredTemporal(schema *connect.Schema) (Meaning, bool) {
 	return Meaning{kindOf(kind), func(cell *change.Cell, _ *change.Arena) {
 		parts := members{schema: schema, cells: cell.Elems}
 		*cell = change.Cell{}
-		switch special := string(parts.optional("specialValue", connect.String).Bytes); {
+		special := string(parts.optional("specialValue", connect.String).Bytes)
+		switch {
 		case special == "POSITIVE_INFINITY" && kind != change.Interval:
 			cell.State = change.PlusInfinity
 		case special == "NEGATIVE_INFINITY" && kind != change.Interval:

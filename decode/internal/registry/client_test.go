@@ -65,9 +65,10 @@ func TestFetch(t *testing.T) {
 		"Protobuf":          {answers: answers{byID: `{"schema":"a","schemaType":"PROTOBUF"}`}, class: change.Blocked, complaint: "PROTOBUF"},
 		"too large":         {answers: answers{byID: strings.Repeat(" ", maxSchemaBytes+1)}, class: change.Blocked, complaint: "16 MiB"},
 
-		"both ids agree":    {api: apicurioAPI, answers: answers{global: "a", content: "a"}, texts: []string{"a"}},
-		"neither id known":  {api: apicurioAPI, class: change.Transient, complaint: "does not know"},
-		"the ids disagree":  {api: apicurioAPI, answers: answers{global: "a", content: "b"}, class: change.Blocked, complaint: "globalId or a contentId"},
+		"both ids agree":   {api: apicurioAPI, answers: answers{global: "a", content: "a"}, texts: []string{"a"}},
+		"neither id known": {api: apicurioAPI, class: change.Transient, complaint: "does not know"},
+		"the ids disagree": {api: apicurioAPI, answers: answers{global: "a", content: "b"}, class: change.Blocked,
+			complaint: "globalId or a contentId"},
 		"no contentId yet":  {api: apicurioAPI, answers: answers{global: "a"}, class: change.Blocked, complaint: "globalId or a contentId"},
 		"globalId has gone": {api: apicurioAPI, answers: answers{content: "a"}, class: change.Blocked, complaint: "globalId or a contentId"},
 	} {
@@ -100,7 +101,8 @@ func TestPing(t *testing.T) {
 		if err := client.Ping(t.Context()); err != nil {
 			got = map[change.Class]string{change.Blocked: "blocked", change.Transient: "passing"}[change.ClassOf(err)]
 		}
-		if server.Close(); got != want {
+		server.Close()
+		if got != want {
 			t.Errorf("status %d is %q, want %q", status, got, want)
 		}
 	}

@@ -45,7 +45,8 @@ type Headers struct {
 
 // HeadersOf takes "key" or "value".
 func HeadersOf(side string) *Headers {
-	return &Headers{"__" + side + "_schema_id", "apicurio." + side + ".globalId", "apicurio." + side + ".contentId", "apicurio." + side + ".encoding"}
+	apicurio := "apicurio." + side
+	return &Headers{"__" + side + "_schema_id", apicurio + ".globalId", apicurio + ".contentId", apicurio + ".encoding"}
 }
 
 var errHeader = errors.New("its schema id header is malformed")
@@ -54,17 +55,20 @@ var errHeader = errors.New("its schema id header is malformed")
 // count first, since a datum without a prefix can look as if it had one.
 func (h *Headers) Unframe(headers []kgo.RecordHeader, data []byte) (id ID, datum []byte, err error) {
 	for i := range headers {
-		switch name, value := headers[i].Key, headers[i].Value; {
+		name, value := headers[i].Key, headers[i].Value
+		switch {
 		case name == h.confluent:
 			var rest []byte
-			if id, rest = cutPrefix(value); id == (ID{}) || len(rest) > 0 {
+			id, rest = cutPrefix(value)
+			if id == (ID{}) || len(rest) > 0 {
 				return id, nil, errHeader
 			}
 		case name == h.globalID || name == h.contentID:
 			if len(value) != 8 {
 				return id, nil, errHeader
 			}
-			if id = (ID{kind: contentID, number: int64(binary.BigEndian.Uint64(value))}); name == h.globalID {
+			id = ID{kind: contentID, number: int64(binary.BigEndian.Uint64(value))}
+			if name == h.globalID {
 				id.kind = globalID
 			}
 		case name == h.encoding && string(value) != "BINARY":

@@ -20,13 +20,16 @@ var frames = map[string]struct {
 	id                        ID
 	datum, complaint          string
 }{
-	"short prefix":           {data: "\x00\xff\x00\x00\x05ab", id: ID{kind: shortPrefixID, number: 0xff000005}, datum: "ab"},
-	"empty datum":            {data: "\x00\x00\x00\x00\x05", id: ID{kind: shortPrefixID, number: 5}},
-	"long prefix":            {data: "\x00" + longFive + "ab", id: ID{kind: longPrefixID, number: 5}, datum: "ab"},
-	"GUID prefix":            {data: "\x01" + someGUID + "ab", id: ID{kind: guid, high: binary.BigEndian.Uint64([]byte(someGUID)), low: binary.BigEndian.Uint64([]byte(someGUID[8:]))}, datum: "ab"},
-	"GUID header":            {header: "__value_schema_id", headerValue: "\x01" + someGUID, data: "ab", id: ID{kind: guid, high: binary.BigEndian.Uint64([]byte(someGUID)), low: binary.BigEndian.Uint64([]byte(someGUID[8:]))}, datum: "ab"},
-	"contentId header":       {header: "apicurio.value.contentId", headerValue: longFive, id: ID{kind: contentID, number: 5}},
-	"datum like a prefix":    {header: "apicurio.value.globalId", headerValue: longFive, data: "\x00\x02abcd", id: ID{kind: globalID, number: 5}, datum: "\x00\x02abcd"},
+	"short prefix": {data: "\x00\xff\x00\x00\x05ab", id: ID{kind: shortPrefixID, number: 0xff000005}, datum: "ab"},
+	"empty datum":  {data: "\x00\x00\x00\x00\x05", id: ID{kind: shortPrefixID, number: 5}},
+	"long prefix":  {data: "\x00" + longFive + "ab", id: ID{kind: longPrefixID, number: 5}, datum: "ab"},
+	"GUID prefix": {data: "\x01" + someGUID + "ab", id: ID{kind: guid, high: binary.BigEndian.Uint64([]byte(someGUID)),
+		low: binary.BigEndian.Uint64([]byte(someGUID[8:]))}, datum: "ab"},
+	"GUID header": {header: "__value_schema_id", headerValue: "\x01" + someGUID, data: "ab", id: ID{kind: guid,
+		high: binary.BigEndian.Uint64([]byte(someGUID)), low: binary.BigEndian.Uint64([]byte(someGUID[8:]))}, datum: "ab"},
+	"contentId header": {header: "apicurio.value.contentId", headerValue: longFive, id: ID{kind: contentID, number: 5}},
+	"datum like a prefix": {header: "apicurio.value.globalId", headerValue: longFive, data: "\x00\x02abcd",
+		id: ID{kind: globalID, number: 5}, datum: "\x00\x02abcd"},
 	"the key's header":       {header: "apicurio.key.globalId", headerValue: longFive, data: "{}", datum: "{}"},
 	"binary encoding":        {header: "apicurio.value.encoding", headerValue: "BINARY", data: "{}", datum: "{}"},
 	"too short for a prefix": {data: "\x00\x00\x00\x05", datum: "\x00\x00\x00\x05"},
@@ -40,7 +43,8 @@ var frames = map[string]struct {
 
 func TestUnframe(t *testing.T) {
 	for name, frame := range frames {
-		id, datum, err := HeadersOf("value").Unframe([]kgo.RecordHeader{{Key: frame.header, Value: []byte(frame.headerValue)}}, []byte(frame.data))
+		id, datum, err := HeadersOf("value").Unframe([]kgo.RecordHeader{{Key: frame.header, Value: []byte(frame.headerValue)}},
+			[]byte(frame.data))
 		if frame.complaint != "" {
 			if err == nil || !strings.Contains(err.Error(), frame.complaint) {
 				t.Errorf("%s: got %v, want an error about %q", name, err, frame.complaint)
@@ -52,7 +56,8 @@ func TestUnframe(t *testing.T) {
 }
 
 func TestLastHeaderCounts(t *testing.T) {
-	headers := []kgo.RecordHeader{{Key: "__key_schema_id", Value: []byte("\x00\x00\x00\x00\x01")}, {Key: "__key_schema_id", Value: []byte("\x00\x00\x00\x00\x02")}}
+	headers := []kgo.RecordHeader{{Key: "__key_schema_id", Value: []byte("\x00\x00\x00\x00\x01")},
+		{Key: "__key_schema_id", Value: []byte("\x00\x00\x00\x00\x02")}}
 	if id, _, err := HeadersOf("key").Unframe(headers, nil); id.number != 2 || err != nil {
 		t.Errorf("got %v, %v; want the id 2", id, err)
 	}
