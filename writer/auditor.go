@@ -18,16 +18,15 @@ type Auditor interface {
 // Comparer is a table that can also be compared with rows.
 type Comparer interface {
 	Table
-	// Compare looks up each step's key, and holds what it finds against the step's row, if that has one. Unchanged
-	// cells, and columns that the target computes, are not compared. No key may come twice.
+	// Compare looks up each step's key, and compares the stored row with the step's, if that has one. Unchanged cells, and
+	// columns that the target computes, are not compared. No key may come twice.
 	Compare(ctx context.Context, steps []chunk.Step) ([]Found, error)
-	// Read returns, for each encoded key, the stored row's cells of some of the shape's columns, in their order. They
-	// are an encoded row, as the slots would write it, or nil if there is no row. A row that a soft delete has marked
-	// counts. Only the key's own columns find a row, not those that place it, and of several rows the newest is taken.
-	// Columns that the target computes are NULL. All of the answer is held in memory.
+	// Read returns, for each encoded key, some columns of the stored row, encoded as the table's encoders would, or nil if
+	// there is no row. Soft-deleted rows count. Rows are found by the key's columns alone, not by the rest of the sort key,
+	// and the newest of several is taken. Columns that the target computes are NULL. The whole answer is held in memory.
 	Read(ctx context.Context, keys [][]byte, columns []int) ([][]byte, error)
-	// ListKeys shows visit the encoded key of each row that is not deleted, as Read would spell it but with the cells
-	// that place the row. The version is 0 unless the target has versions. An error of visit is returned as it is.
+	// ListKeys calls visit with the encoded key of each row that is not deleted, followed by the other cells of its sort
+	// key. The version is 0 unless the target is versioned. An error of visit is returned as it is.
 	ListKeys(ctx context.Context, visit func(key []byte, version uint64) error) error
 }
 

@@ -37,7 +37,7 @@ type Plan struct {
 type Relations interface {
 	// PartitionTree returns the tables that a table is a partition of, and those that are partitions of it, at any depth.
 	PartitionTree(ctx context.Context, name Name) (parents, partitions []Name, err error)
-	// Identify tells a table from others that have had its name.
+	// Identify distinguishes a table from others that have had its name.
 	Identify(ctx context.Context, name Name) (Identity, error)
 }
 

@@ -7,8 +7,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// Columns deals with what one column holds in all rows. Columns have the names that
-// their table spells.
+// Columns reads and changes one column in all rows of a table. Column names are the table's, exactly.
 type Columns interface {
 	// ShowsRows is like [Catalog.HasRows], but does not count the rows that a versioned target keeps of deleted keys.
 	ShowsRows(ctx context.Context, name Name) (bool, error)
@@ -26,11 +25,11 @@ type Columns interface {
 	Fence(ctx context.Context, name Name, token int64) error
 }
 
-// ColumnState is what a column holds. A blank is NULL or, where a column has neither NULL nor a default, the zero that
-// the server puts in its place.
+// ColumnState is what a column holds. A blank is NULL or, in a column that has neither NULL nor a default, the zero that the
+// server stores instead.
 type ColumnState struct {
 	Computed, Nullable bool
-	// Default is the expression as the server spells it, or empty.
+	// Default is the expression as the server prints it, or empty.
 	Default            string
 	HasBlank, HasValue bool
 }
@@ -65,5 +64,5 @@ type HiddenColumn struct {
 	Hashed bool
 }
 
-// HashPattern is the regular expression that tells a hash from a value which was stored before its column was hashed.
+// HashPattern is the regular expression of a hash. A value that does not match was stored before its column was hashed.
 const HashPattern = "^[0-9a-f]{64}$"

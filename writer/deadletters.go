@@ -35,13 +35,13 @@ type DeadLetter struct {
 	Table           string
 	// Column, Cause and Remedy are the fault's.
 	Column, Cause, Remedy string
-	// Withheld says why the letter has no contents, or is empty.
+	// Withheld says why the record's bytes were not stored, or is empty.
 	Withheld string
 	// StoredAt is set by the target.
 	StoredAt time.Time
 }
 
-// RawRecord are a record's original bytes. Nil is Kafka's null, which differs from empty.
+// RawRecord is a record's original bytes. Nil is Kafka's null, which differs from empty.
 type RawRecord struct {
 	Key, Value               []byte
 	HeaderKeys, HeaderValues [][]byte

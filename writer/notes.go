@@ -25,7 +25,7 @@ type Note struct {
 	StoredAt time.Time
 
 	Topic, Kind, Name string
-	// Table is the topic's table as [Traits.Label] spells it, or empty if the note is not looked up by that.
+	// Table is the topic's table as a [Traits.Label], or empty if the note is not looked up by table.
 	Table string
 	// Body is JSON.
 	Body string

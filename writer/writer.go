@@ -120,9 +120,9 @@ type Traits struct {
 	Versioned bool
 	// ProbesAtOnce is how many tables can be looked at side by side, with connections left for writes.
 	ProbesAtOnce int
-	// Label spells a table's name as [Stored] has it.
+	// Label returns a table's name in the form that [Stored] has.
 	Label func(Name) string
-	// ForgetSource returns a statement, for a person to run, that deletes a note.
+	// ForgetSource returns a statement, for a person to run, that deletes an entry of [Sources].
 	ForgetSource func(Name, TableSource) string
 }
 
@@ -159,7 +159,7 @@ type RowsWith struct {
 	Column, Text string
 }
 
-// Move is a step of one position.
+// Move takes one partition from one position to another.
 type Move struct {
 	Partition offsets.Partition
 	From, To  offsets.Position
@@ -167,7 +167,7 @@ type Move struct {
 	Table Name
 }
 
-// MovesOf returns the steps that chunks take.
+// MovesOf returns the move of each chunk.
 func MovesOf(chunks []*chunk.Chunk) []Move {
 	moves := make([]Move, len(chunks))
 	for i, c := range chunks {

@@ -1,4 +1,6 @@
 // Package backends opens the target that a config names. No other package imports the PostgreSQL or the ClickHouse writer.
+//
+// It is not a promised API; only package connector is.
 package backends
 
 import (

@@ -118,12 +118,14 @@ func ColumnSetting(column, setting string) string {
 	return fmt.Sprintf("`columns: {%q: {%s}}` in the topic's entry under tables", column, setting)
 }
 
-// NoBeforeImage is the fault of an event that does not say what a row held in a column that [ColumnEncoder.InSortKey] it. The
-// column may be unknown.
+// NoBeforeImage is the fault of an event that lacks a row's old value in a column that is [ColumnEncoder.InSortKey]. The
+// column is empty if it is not known.
 func NoBeforeImage(column string) error {
 	return &Fault{
 		Class: Blocked, Column: column,
-		Cause:  "the table's ORDER BY, PARTITION BY or TTL uses columns beside the key, and the event does not hold their old values, so the old row cannot be retired",
-		Remedy: "have the source send envelopes with whole before-images (for PostgreSQL, REPLICA IDENTITY FULL), or order and partition the table by its key alone",
+		Cause: "the table's ORDER BY, PARTITION BY or TTL uses columns beside the key, " +
+			"and the event does not hold their old values, so the old row cannot be retired",
+		Remedy: "have the source send envelopes with whole before-images (for PostgreSQL, REPLICA IDENTITY FULL), " +
+			"or order and partition the table by its key alone",
 	}
 }

@@ -26,7 +26,7 @@ type Finding struct {
 	Remedy   string
 }
 
-// Findings are all that a probe has found.
+// Findings are all that a check has found.
 type Findings []Finding
 
 // Of returns the findings of one severity.
@@ -44,7 +44,7 @@ func (f Findings) With(others ...Finding) Findings {
 	return f
 }
 
-// Err returns one fault that tells of every block, or nil if there is none.
+// Err returns one fault that names every block, or nil if there is none.
 func (f Findings) Err() error {
 	blocks := f.Of(Block)
 	if len(blocks) == 0 {

@@ -1,8 +1,10 @@
 // Package chunk groups one partition's changes by key.
 //
 // An [Entry] is a change, checked against the target's columns and encoded for its wire. A [Chunk] appends entries to a
-// spill log and indexes them by key; [Chunk.Fold] gives their net effect, which is what a writer applies. Every record
+// spill log and indexes them by key; [Fold] gives their net effect, which is what a writer applies. Every record
 // stays in the chunk, so one that the target refuses can be found with [Chunk.Split].
+//
+// It is not a promised API; only package connector is.
 package chunk
 
 import (
@@ -39,7 +41,7 @@ type contents struct {
 }
 
 type record struct {
-	at          int64 // the row's place in the log
+	at          int64 // where the row starts in the log
 	offset      int64
 	version     uint64
 	size        uint32
@@ -47,7 +49,7 @@ type record struct {
 	leaderEpoch int32
 	kind        recordKind
 	event       change.Event
-	softDelete       bool // it stands for a soft delete
+	softDelete  bool // it stands for a soft delete
 }
 
 type recordKind uint8
@@ -67,8 +69,9 @@ func New(partition offsets.Partition, from offsets.Position, store *spill.Store)
 // maxInheritedBytes bounds what filling copies. Each small update to a large row would copy all of that row.
 const maxInheritedBytes = 16 << 20
 
-// Admits reports whether the entry may be added. A row must inherit nothing from before a soft delete, which only the
-// target can tell, once the delete is written. Large cells too are better taken from the stored row.
+// Admits reports whether the entry may be added, or needs a new chunk. A row must not inherit cells from before a soft
+// delete, and the target can check that only once the delete is written. Large cells too are better taken from the stored
+// row.
 func (c *Chunk) Admits(entry *Entry) bool {
 	if len(entry.formerRow) > 0 && !c.mayFill(entry.formerKey, len(entry.formerRow), true) {
 		return false
@@ -82,7 +85,8 @@ func (c *Chunk) mayFill(key []byte, rowBytes int, softDelete bool) bool {
 		return true
 	}
 	earlier := &c.records[c.newest[id]]
-	return (softDelete || !earlier.softDelete) && c.inheritedBytes+int64(earlier.size) <= maxInheritedBytes && rowBytes+int(earlier.size) <= maxRowBytes
+	return (softDelete || !earlier.softDelete) &&
+		c.inheritedBytes+int64(earlier.size) <= maxInheritedBytes && rowBytes+int(earlier.size) <= maxRowBytes
 }
 
 // Add appends the entry of the record that leads to position after. Cells that the entry leaves unchanged are filled
@@ -96,7 +100,10 @@ func (c *Chunk) Add(entry *Entry, after offsets.Position) error {
 		}
 	}
 	id, isNew := c.index.intern(entry.key)
-	next := record{at: c.log.Size(), offset: after.NextOffset - 1, version: after.LastVersion, leaderEpoch: after.LeaderEpoch, key: id, event: entry.event, softDelete: entry.softDelete}
+	next := record{
+		at: c.log.Size(), offset: after.NextOffset - 1, version: after.LastVersion,
+		leaderEpoch: after.LeaderEpoch, key: id, event: entry.event, softDelete: entry.softDelete,
+	}
 	switch {
 	case entry.deletes:
 		next.kind = deletion
@@ -131,14 +138,16 @@ func roomFor[T any](s []T, count int) []T {
 }
 
 func (c *Chunk) appendFilled(entry *Entry, earlier []byte) recordKind {
-	if c.inheritedBytes += int64(len(earlier)); entry.large != nil {
+	c.inheritedBytes += int64(len(earlier))
+	if entry.large != nil {
 		earlier = bytes.Clone(earlier) // it may lie in a block that a large value pushes to disk
 	}
 	kind, start := wholeRow, 0
 	for _, earlierField := range Fields(earlier) {
 		end := entry.fieldEnd(start)
 		if Field(entry.row[start:]).IsUnchanged() {
-			if c.log.Append(earlierField); earlierField.IsUnchanged() {
+			c.log.Append(earlierField)
+			if earlierField.IsUnchanged() {
 				kind = partialRow
 			}
 		} else {
@@ -193,7 +202,8 @@ func (c *Chunk) Spill() error { return c.log.Spill() }
 func (c *Chunk) Split() *Chunk {
 	middle := c.first + c.Len()/2
 	if middle > c.first && c.records[middle].offset == c.records[middle-1].offset {
-		if middle++; middle == c.end {
+		middle++
+		if middle == c.end {
 			middle -= 2
 		}
 	}
@@ -211,7 +221,8 @@ func (c *Chunk) Split() *Chunk {
 
 // Close gives back the chunk's memory and disk space.
 func (c *Chunk) Close() {
-	if c.owners--; c.owners == 0 {
+	c.owners--
+	if c.owners == 0 {
 		c.log.Close()
 	}
 	c.contents = nil

@@ -12,7 +12,7 @@ import (
 // Entry is a change encoded for a target, ready to be added to a chunk. It is reused from change to change,
 // and points into its record for large values.
 type Entry struct {
-	// Replaced lists the columns whose value gave way to another, as their policy allows.
+	// Replaced lists the columns whose value was replaced, as their policy allows.
 	Replaced []int
 
 	event        change.Event
@@ -32,24 +32,29 @@ const keptEntryBytes = 1 << 20
 // a message, and ClickHouse in a string.
 const maxRowBytes = 1020 << 20
 
-// Release lets go of all that is large.
+// Release drops large buffers, and references to large values.
 func (e *Entry) Release() {
 	if e.large != nil || cap(e.row) > keptEntryBytes || cap(e.key) > keptEntryBytes {
 		*e = Entry{}
 	}
 }
 
-// Encode fits a change's cells to their slots, in place, and encodes them.
+// Encode converts a change's cells to their columns' types, in place, and encodes them.
 func (e *Entry) Encode(c *change.Change, encoders []change.ColumnEncoder) (err error) {
 	e.Release()
-	*e = Entry{Replaced: e.Replaced[:0], event: c.Event, deletes: c.Op == change.Delete, softDelete: c.SoftDelete, key: e.key[:0], row: e.row[:0], formerKey: e.formerKey[:0]}
+	*e = Entry{
+		Replaced: e.Replaced[:0], event: c.Event, deletes: c.Op == change.Delete,
+		softDelete: c.SoftDelete, key: e.key[:0], row: e.row[:0], formerKey: e.formerKey[:0],
+	}
 	if c.Before != nil {
-		if e.formerKey, err = e.appendKey(e.formerKey, c, c.Before, encoders); err != nil {
+		e.formerKey, err = e.appendKey(e.formerKey, c, c.Before, encoders)
+		if err != nil {
 			return err
 		}
 		e.Replaced = e.Replaced[:0] // those were counted when the old row was written
 	}
-	if e.key, err = e.appendKey(e.key, c, c.Cells, encoders); err != nil || e.deletes {
+	e.key, err = e.appendKey(e.key, c, c.Cells, encoders)
+	if err != nil || e.deletes {
 		e.Replaced = e.Replaced[:0]
 		return err
 	}
@@ -76,7 +81,7 @@ func (e *Entry) encodeFormerRow(c *change.Change, encoders []change.ColumnEncode
 	e.formerRow = appendCell(e.formerRow, &deleted, encoders[last].Append)
 }
 
-// appendKey writes a row's identity: its key, and then the cells that place it.
+// appendKey writes a row's identity: its key, and then the other cells of the target's sort key.
 func (e *Entry) appendKey(key []byte, c *change.Change, cells []change.Cell, encoders []change.ColumnEncoder) ([]byte, error) {
 	for _, index := range c.Shape.Key {
 		cell, encoder, column := &cells[index], &encoders[index], &c.Shape.Columns[index]
@@ -122,7 +127,7 @@ var (
 	isNullNotEmpty = &change.Misfit{Reason: "is NULL, and the nearest is an empty one", Clamped: true}
 )
 
-// fit holds a cell that is no part of the key to its slot, and applies its column's policy if it does not fit.
+// fit converts a cell that is not part of the key, and applies its column's policy if it does not fit.
 func (e *Entry) fit(c *change.Change, cell *change.Cell, index int, encoder *change.ColumnEncoder) error {
 	var misfit *change.Misfit
 	switch {
@@ -140,7 +145,8 @@ func (e *Entry) fit(c *change.Change, cell *change.Cell, index int, encoder *cha
 	if misfit == nil {
 		return nil
 	}
-	switch column := &c.Shape.Columns[index]; {
+	column := &c.Shape.Columns[index]
+	switch {
 	case column.Invalid == change.Clamp && misfit.Clamped:
 	case column.Invalid == change.SetNull && !misfit.Blocks && !encoder.NotNull:
 		*cell = change.Cell{State: change.Null}
@@ -236,7 +242,8 @@ func misfitFault(column *change.Column, encoder *change.ColumnEncoder, misfit *c
 		fault.Class = change.Blocked
 	case isKey:
 	case misfit.Clamped:
-		if fault.Remedy += "  or, to store the nearest value instead, set " + column.Setting("invalid: clamp"); !encoder.NotNull {
+		fault.Remedy += "  or, to store the nearest value instead, set " + column.Setting("invalid: clamp")
+		if !encoder.NotNull {
 			fault.Remedy += " (set_null stores NULL)"
 		}
 	case !encoder.NotNull:

@@ -78,7 +78,8 @@ func (n *Net) add(c *Chunk) {
 		case r.kind == partialRow && seen[r.key] == 0:
 			n.Partial.add(c, i, int(r.size))
 		}
-		if seen[r.key] |= sawRecord; r.event == change.Snapshotted || r.event == change.Inserted {
+		seen[r.key] |= sawRecord
+		if r.event == change.Snapshotted || r.event == change.Inserted {
 			seen[r.key] |= sawInsert
 		}
 	}

@@ -113,7 +113,8 @@ func (r Row) WriteTo(w io.Writer) (written int64, err error) {
 			value = r.Large(field)
 			field = appendLength(nil, int32(value.Size()))
 		}
-		if _, err = w.Write(field); err == nil && value.Size() > 0 {
+		_, err = w.Write(field)
+		if err == nil && value.Size() > 0 {
 			_, err = value.WriteTo(w)
 		}
 		if err != nil {

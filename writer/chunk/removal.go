@@ -6,7 +6,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// TombstoneOf returns an entry that deletes a key's rows, wherever the target has placed them.
+// TombstoneOf returns an entry that deletes a key's rows, whatever the rest of their sort key is.
 func TombstoneOf(key []byte) *Entry { return &Entry{event: change.Tombstoned, deletes: true, key: key} }
 
 // SoftDeleteOf returns the step that marks a key's stored row as deleted.

@@ -49,7 +49,8 @@ func Fields(row []byte) iter.Seq2[int, Field] {
 	return func(yield func(int, Field) bool) {
 		for index := 0; len(row) > 0; index++ {
 			var field Field
-			if field, row = cutField(row); !yield(index, field) {
+			field, row = cutField(row)
+			if !yield(index, field) {
 				return
 			}
 		}

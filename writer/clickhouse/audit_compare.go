@@ -15,8 +15,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
-// Attach lets pass what only stands in the way of writes: those fail by themselves. A table whose layout is unfit has no
-// one row for a key.
+// Attach ignores findings that only block writes, since those fail by themselves. But under a bad layout a key has no single
+// row to compare.
 func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Comparer, error) {
 	p, err := t.inspect(ctx, route, shape, evolve.ForSetup())
 	switch {
@@ -31,7 +31,8 @@ func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.S
 }
 
 func (t *table) sortsByKey() bool {
-	return !slices.ContainsFunc(t.shape.Key, func(i int) bool { return t.columns[i].computed() || !slices.Contains(t.sorted, t.columns[i].Name) })
+	return !slices.ContainsFunc(t.shape.Key,
+		func(i int) bool { return t.columns[i].computed() || !slices.Contains(t.sorted, t.columns[i].Name) })
 }
 
 func (t *target) CountRows(ctx context.Context, name writer.Name) (int64, error) {
@@ -44,7 +45,7 @@ func (t *target) CountRows(ctx context.Context, name writer.Name) (int64, error)
 	return counts[0].Rows, err
 }
 
-// Compare reads the rows back, and compares their RowBinary. It finds them by their keys alone, in whatever place.
+// Compare reads the rows back, and compares their RowBinary. It finds them by their keys alone, at any location.
 func (t *table) Compare(ctx context.Context, steps []chunk.Step) ([]writer.Found, error) {
 	t, err := t.current(ctx)
 	if err != nil {
@@ -65,9 +66,11 @@ func (t *table) compare(ctx context.Context, steps []chunk.Step) ([]writer.Found
 		if !c.stored() || slices.Contains(t.shape.Key, i) {
 			continue
 		}
-		if q.wanted = append(q.wanted, i); strings.Contains(c.Type, "JSON") {
+		q.wanted = append(q.wanted, i)
+		if strings.Contains(c.Type, "JSON") {
 			var err error
-			if normalized[i], err = t.normalize(ctx, steps, i); err != nil {
+			normalized[i], err = t.normalize(ctx, steps, i)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -90,7 +93,8 @@ func (t *table) compare(ctx context.Context, steps []chunk.Step) ([]writer.Found
 			if field.IsUnchanged() || !slices.Contains(q.wanted, i) {
 				continue
 			}
-			if expected = t.columns[i].appendField(expected[:0], field); normalized[i] != nil {
+			expected = t.columns[i].appendField(expected[:0], field)
+			if normalized[i] != nil {
 				expected = append(expected[:0], normalized[i][number]...)
 			}
 			if !bytes.Equal(expected, rows.cells[i].small) && !slices.Contains(f.Differing, i) {
@@ -130,7 +134,8 @@ func (t *table) normalize(ctx context.Context, steps []chunk.Step, index int) ([
 	if err != nil {
 		return nil, err
 	}
-	body, err := t.target.conn.QueryFormat(attach(ctx, attachment{"value " + c.Type, values}), "RowBinary", "SELECT formatRow('RowBinary', value) FROM "+attachedTable)
+	body, err := t.target.conn.QueryFormat(attach(ctx, attachment{"value " + c.Type, values}),
+		"RowBinary", "SELECT formatRow('RowBinary', value) FROM "+attachedTable)
 	if err != nil {
 		return nil, err
 	}

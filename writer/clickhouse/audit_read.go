@@ -46,7 +46,8 @@ func (t *table) read(ctx context.Context, keys [][]byte, columns []int) ([][]byt
 func (t *table) encodeCells(cells []storedCell, columns []int) []byte {
 	row := []byte{}
 	for _, i := range columns {
-		switch c, value := &t.columns[i], cells[i].small; {
+		c, value := &t.columns[i], cells[i].small
+		switch {
 		case c.computed() || (!c.holds.NotNull && value[0] == 1):
 			row = append(row, chunk.NullField...)
 		case c.holds.NotNull:

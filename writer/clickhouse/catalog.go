@@ -26,8 +26,8 @@ type column struct {
 	Type        string `json:"type"`
 	DefaultKind string `json:"default_kind"`
 	Default     string `json:"default_expression"`
-	// InSortKey is 1 if the column is used by the sorting key or the partition key.
-	InSortKey int `json:"places"`
+	// InSortKey is 1 if ORDER BY or PARTITION BY uses the column.
+	InSortKey int `json:"in_sort_key"`
 }
 
 // computed columns take no values.
@@ -67,7 +67,8 @@ func (r relation) column(name string) (column, bool) {
 // readTable leaves out the columns.
 func (t *target) readTable(ctx context.Context, name writer.Name) (relation, error) {
 	found, err := t.tables.read(ctx, name, "database", "name", func(nameColumns, condition string) ([]tableRow[relation], error) {
-		return query[tableRow[relation]](ctx, t, "SELECT "+nameColumns+", engine, engine_full, sorting_key, partition_key, create_table_query FROM system.tables WHERE "+condition)
+		return query[tableRow[relation]](ctx, t,
+			"SELECT "+nameColumns+", engine, engine_full, sorting_key, partition_key, create_table_query FROM system.tables WHERE "+condition)
 	})
 	if len(found) == 0 {
 		return relation{}, err
@@ -82,7 +83,7 @@ func (t *target) readRelation(ctx context.Context, name writer.Name) (relation, 
 	}
 	found.Columns, err = t.columns.read(ctx, name, "database", "table", func(nameColumns, condition string) ([]tableRow[column], error) {
 		return query[tableRow[column]](ctx, t, "SELECT "+nameColumns+`, name, type, default_kind, default_expression,
-			greatest(is_in_sorting_key, is_in_partition_key) AS places FROM system.columns WHERE `+condition+" ORDER BY position")
+			greatest(is_in_sorting_key, is_in_partition_key) AS in_sort_key FROM system.columns WHERE `+condition+" ORDER BY position")
 	})
 	return found, err
 }
@@ -106,8 +107,9 @@ func (t *target) Describe(ctx context.Context, name writer.Name) ([]change.Colum
 }
 
 func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
-	if name = t.resolve(name); t.checkNotStateTable(name) != nil {
-		return false, nil // the probe says why, and nobody must be told to empty a state table
+	name = t.resolve(name)
+	if t.checkNotStateTable(name) != nil {
+		return false, nil // Check says why, and no remedy may ask to empty a state table
 	}
 	found, err := t.readTable(ctx, name)
 	if err != nil || !strings.HasSuffix(found.Engine, "MergeTree") {

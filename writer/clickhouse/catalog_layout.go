@@ -14,11 +14,11 @@ import (
 // The names that created tables give to the engine's arguments.
 const versionColumn, deletedColumn = "_version", "_deleted"
 
-// layout is how a table tells a key's newest row from its others.
+// layout is what decides which rows of a table replace each other.
 type layout struct {
 	version, deleted column
-	// locating are the event's columns, beside the key's, that decide where a row is kept. A row that differs in one of
-	// them does not replace the old one, which must so be retired by a delete of its own.
+	// locating are the event's columns, beside the key's, that ORDER BY, PARTITION BY or TTL uses. A row that differs in one
+	// of them does not replace the old one, so that needs a delete of its own.
 	locating []string
 	// sorted are the columns that the sorting key has as they are, not inside an expression.
 	sorted []string
@@ -38,7 +38,7 @@ func (l *layout) owns(c column) bool {
 	return c.Name != "" && (c.Name == l.version.Name || c.Name == l.deleted.Name)
 }
 
-// badLayout is the fault of a layout that only another table mends, whose remedy is added by whoever knows the shape.
+// badLayout is a fault that only a new table fixes. [inspection.addLayoutFault] adds the remedy, since it knows the shape.
 func badLayout(column, cause string) error { return faults.Blocked(column, cause, "") }
 
 // readEngine finds the version and delete columns, which are the engine's arguments after any replication path and name.
@@ -62,15 +62,18 @@ func (l *layout) readEngine(found relation, route writer.Route) error {
 		return badLayout(change.DeletedColumn, "soft deletes set this column, and as an argument of the engine it would remove their rows")
 	}
 	l.version, _ = found.column(unquote(arguments[0]))
-	if l.deleted = (column{}); len(arguments) > 1 {
+	l.deleted = (column{})
+	if len(arguments) > 1 {
 		l.deleted, _ = found.column(unquote(arguments[1]))
 	}
 	if l.version.Type != "UInt64" || l.version.computed() || l.deleted.computed() {
-		return badLayout(l.version.Name, "the engine's version must be a UInt64, and it and the delete column must take the values that are written to them")
+		return badLayout(l.version.Name,
+			"the engine's version must be a UInt64, and it and the delete column must take the values that are written to them")
 	}
 	for _, part := range splitList(found.SortingKey) {
 		// The catalog keeps the brackets of ORDER BY (id).
-		if part = unbracket(part); len(tokens.FindAllString(part, 2)) == 1 {
+		part = unbracket(part)
+		if len(tokens.FindAllString(part, 2)) == 1 {
 			l.sorted = append(l.sorted, unquote(part))
 		}
 	}
@@ -79,16 +82,17 @@ func (l *layout) readEngine(found relation, route writer.Route) error {
 
 var volatileFunction = regexp.MustCompile(`(?i)^(now|today|yesterday|rand|generate|current|utc_?timestamp)`)
 
-// expiryColumns returns the names in the TTL rules that remove rows, unless a rule spares deletes. A delete must have
-// its row's values of them: with blank ones it would expire at once, and the row would be back.
+// expiryColumns returns the names in the TTL rules that remove rows, except for rules that exclude deletes. A delete must
+// carry its row's values of these columns: with blank ones it would expire at once, and the row would reappear.
 func expiryColumns(found relation, deleteColumn string) (columns []string, err error) {
-	// The catalog has keywords in upper case, which tells them from a column named ttl.
+	// The catalog has keywords in upper case, so a column named ttl does not match.
 	_, rules, _ := strings.Cut(found.EngineFull, " TTL ")
 	rules, _, _ = strings.Cut(rules, " SETTINGS ")
 	deleted := "`?" + regexp.QuoteMeta(strings.ToValidUTF8(deleteColumn, "?")) + "`?"
 	sparesDeletes := regexp.MustCompile(`(WHERE|AND) \(*(NOT \(?` + deleted + `|` + deleted + ` = 0)\)*($| AND )`)
 	for _, rule := range splitList(rules) {
-		switch names, _ := namesIn(rule); {
+		names, _ := namesIn(rule)
+		switch {
 		case slices.Contains(names, "TO") || slices.Contains(names, "RECOMPRESS"):
 		case sparesDeletes.MatchString(rule) && !strings.Contains(rule, " OR "):
 		case slices.Contains(names, deleteColumn):
@@ -106,7 +110,7 @@ func uses(names []string, c column) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return name == c.Name || strings.HasPrefix(name, c.Name+".") })
 }
 
-// checkSortKey checks that each key is one row under FINAL, and finds what else decides where that row is.
+// checkSortKey checks that each key is one row under FINAL, and finds the locating columns.
 func (l *layout) checkSortKey(found relation, shape *change.Shape) error {
 	var key []string
 	for _, index := range shape.Key {
@@ -122,7 +126,8 @@ func (l *layout) checkSortKey(found relation, shape *change.Shape) error {
 		if at := slices.IndexFunc(shape.Columns, func(e change.Column) bool { return e.Name == c.Name }); !c.computed() && at >= 0 {
 			if shape.Mode != change.AppendMode && !slices.Contains(key, c.Name) && !slices.Contains(l.locating, c.Name) {
 				if shape.Columns[at].Added {
-					return badLayout(c.Name, "the table's ORDER BY, PARTITION BY or TTL uses an added column, and no event says what that held in the row which it replaces")
+					return badLayout(c.Name,
+						"the table's ORDER BY, PARTITION BY or TTL uses an added column, and no event says what that held in the row which it replaces")
 				}
 				l.locating = append(l.locating, c.Name)
 			}
@@ -133,7 +138,8 @@ func (l *layout) checkSortKey(found relation, shape *change.Shape) error {
 			if !mustBeStable {
 				return nil
 			}
-			return badLayout(c.Name, "the table's ORDER BY or PARTITION BY uses a value that differs from one write of a row to the next, so no row would replace another")
+			return badLayout(c.Name,
+				"the table's ORDER BY or PARTITION BY uses a value that differs from one write of a row to the next, so no row would replace another")
 		}
 		for _, name := range names {
 			if used, ok := found.column(name); ok && name != c.Name {
@@ -167,7 +173,8 @@ func (l *layout) checkSortKey(found relation, shape *change.Shape) error {
 		}
 	}
 	if shape.Mode == change.SoftDeleteMode && len(l.locating) > 0 {
-		return badLayout(l.locating[0], "with soft deletes, ORDER BY and PARTITION BY may use only the key, since a row that left its place could not be removed from it")
+		return badLayout(l.locating[0],
+			"with soft deletes, ORDER BY and PARTITION BY may use only the key, since a row that left its place could not be removed from it")
 	}
 	return nil
 }

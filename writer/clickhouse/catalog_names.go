@@ -22,14 +22,16 @@ func (t *target) Resolve(ctx context.Context, name writer.Name) (writer.Name, er
 	inOther := func(other writer.Name) bool { return other.Schema != full.Schema }
 	if err == nil && slices.ContainsFunc(alike, inOther) {
 		var engine string
-		if engine, err = t.databaseEngine(ctx, full.Schema); engine != "" || name.Schema == "" {
+		engine, err = t.databaseEngine(ctx, full.Schema)
+		if engine != "" || name.Schema == "" {
 			alike = slices.DeleteFunc(alike, inOther)
 		}
 	}
 	if err != nil || len(alike) != 1 {
 		return name, err
 	}
-	if name.Table = alike[0].Table; name.Schema != "" {
+	name.Table = alike[0].Table
+	if name.Schema != "" {
 		name.Schema = alike[0].Schema
 	}
 	return name, nil
@@ -44,12 +46,14 @@ func (t *target) checkNotStateTable(name writer.Name) error {
 
 var wordCharacters = regexp.MustCompile(`\w+`)
 
-// checkNameLength counts as the server does, which names a file after the table and spells other bytes as %XX.
+// checkNameLength counts as the server does, which names a file after the table and writes other bytes than word characters
+// as %XX.
 func (t *target) checkNameLength(ctx context.Context, name writer.Name) error {
 	length := len(name.Table) + 2*len(wordCharacters.ReplaceAllString(name.Table, ""))
 	limits, err := t.nameLimits.ask(ctx, t, "SELECT getMaxTableNameLengthForDatabase("+quoteText(name.Schema)+") AS Limit")
 	if err == nil && len(limits) == 1 && length > limits[0].Limit {
-		return faults.Blocked("", fmt.Sprintf("the table's name takes %d bytes on disk, and the server allows %d", length, limits[0].Limit), renameTable)
+		return faults.Blocked("",
+			fmt.Sprintf("the table's name takes %d bytes on disk, and the server allows %d", length, limits[0].Limit), renameTable)
 	}
 	return err
 }
@@ -57,7 +61,7 @@ func (t *target) checkNameLength(ctx context.Context, name writer.Name) error {
 // reservedColumns are those that every MergeTree keeps for itself.
 var reservedColumns = []string{"_row_exists", "_block_number", "_block_offset"}
 
-// checkColumnNames notes the columns that cannot be made under their names, and reports whether there are any.
+// checkColumnNames adds a block for each column that cannot be created under its name, and reports whether there are any.
 func (p *inspection) checkColumnNames(columns []change.Column) bool {
 	before := len(p.report.findings)
 	for _, c := range columns {

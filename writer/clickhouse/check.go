@@ -20,7 +20,7 @@ type report struct {
 	findings change.Findings
 }
 
-// addBlock takes a block as a finding, and returns any other error. A vanished table stays an error, so that it keeps its reason.
+// addBlock adds a block as a finding, and returns any other error. A vanished table stays an error, to keep its reason.
 func (r *report) addBlock(err error) error {
 	if fault := change.Lasting(err); fault != nil && fault.Class == change.Blocked && fault.Reason != change.TableVanished {
 		r.findings = append(r.findings, fault.Finding())
@@ -111,7 +111,7 @@ func (p *inspection) checkExisting(ctx context.Context, mayRead bool) error {
 	return p.matchColumns(ctx, engineErr == nil)
 }
 
-// addLayoutFault notes a fault of the table's engine or keys. If it has no remedy, that is another table.
+// addLayoutFault adds a fault of the table's engine or keys as a finding. If it has no remedy, the remedy is a new table.
 func (p *inspection) addLayoutFault(err error) {
 	if fault, ok := errors.AsType[*change.Fault](err); ok {
 		if fault.Remedy == "" {
@@ -219,21 +219,26 @@ func (p *inspection) bindColumn(index int, to column) (err error) {
 	t := p.table
 	bound, encoder := boundColumn{column: to}, change.Discard
 	if !to.computed() {
-		if bound.codec, encoder, err = t.encoderFor(p.server, index, to); err != nil {
+		bound.codec, encoder, err = t.encoderFor(p.server, index, to)
+		if err != nil {
 			return err
 		}
 	}
-	if encoder.InSortKey = slices.Contains(t.locating, to.Name); encoder.InSortKey {
+	encoder.InSortKey = slices.Contains(t.locating, to.Name)
+	if encoder.InSortKey {
 		t.identity = append(t.identity, index)
 	}
 	t.columns, t.encoders = append(t.columns, bound), append(t.encoders, encoder)
 	from := t.shape.Columns[index]
 	if to.InSortKey == 1 && evolve.TooNarrow(from, bound.holds) {
-		p.report.add(change.Warning, to.Name, "the type "+to.Type+" cannot hold every value of the source's, and ORDER BY or PARTITION BY keeps it from being widened", encoder.Widen)
+		p.report.add(change.Warning, to.Name,
+			"the type "+to.Type+" cannot hold every value of the source's, and ORDER BY or PARTITION BY keeps it from being widened", encoder.Widen)
 	}
-	switch kind := bound.holds.Kind; {
+	kind := bound.holds.Kind
+	switch {
 	case slices.Contains(t.shape.Key, index) && bound.write != nil && !bound.holds.NotNull:
-		p.report.add(change.Warning, to.Name, "this column of the key is Nullable, which slows merges, and no event can change a row that has NULL in it",
+		p.report.add(change.Warning, to.Name,
+			"this column of the key is Nullable, which slows merges, and no event can change a row that has NULL in it",
 			t.retypeRemedy(to, withoutNullable(to.Type)))
 	case t.shape.Mode == change.SoftDeleteMode && index == len(t.shape.Columns)-1 && kind != change.Bool && kind != change.Integer:
 		return faults.Blocked(to.Name, "soft deletes need a Bool or an integer here, which takes the values that are written to it",

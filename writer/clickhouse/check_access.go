@@ -44,11 +44,12 @@ func grantSQL(rights []string, name writer.Name, role string) string {
 	return fmt.Sprintf("GRANT %s ON %s TO %s", strings.Join(rights, ", "), qualified(name), quote(role))
 }
 
-// requireRights notes and returns the rights that the user lacks to write to a table, and those of more.
+// requireRights adds a block if the user lacks any of writeRights or more on a table, and returns the missing rights.
 func (t *target) requireRights(ctx context.Context, r *report, name writer.Name, more ...string) ([]string, error) {
 	lacking, err := t.lacking(ctx, qualified(name), slices.Concat(writeRights, more)...)
 	if len(lacking) > 0 {
-		r.add(change.Block, "", fmt.Sprintf("the user lacks the privilege %s on %s", strings.Join(lacking, " and "), name), grantSQL(lacking, name, t.user)+";")
+		r.add(change.Block, "",
+			fmt.Sprintf("the user lacks the privilege %s on %s", strings.Join(lacking, " and "), name), grantSQL(lacking, name, t.user)+";")
 	}
 	return lacking, err
 }
@@ -66,7 +67,8 @@ func (t *target) whyNotCreate(ctx context.Context, name writer.Name, databaseEng
 	if databaseEngine == "Replicated" {
 		engine = "Replicated" + engine
 	}
-	if lacking, err = t.lacking(ctx, engine, "TABLE ENGINE"); lacking != nil {
+	lacking, err = t.lacking(ctx, engine, "TABLE ENGINE")
+	if lacking != nil {
 		lacking[0] += " ON " + engine
 	}
 	return lacksPrivilege(lacking), err
@@ -83,19 +85,21 @@ func lacksPrivilege(lacking []string) string {
 func (t *target) requireWritableUser(ctx context.Context) error {
 	answer, err := readRows[struct{ Level int }](ctx, t.conn, "SELECT getSetting('readonly') AS Level")
 	if hasCode(err, readOnlyUser) || (len(answer) == 1 && answer[0].Level != 0) {
-		return faults.Blocked("", "the user is read-only", "set readonly = 0 in its profile, or: ALTER USER "+quote(t.user)+" MODIFY SETTINGS readonly = 0;")
+		return faults.Blocked("", "the user is read-only",
+			"set readonly = 0 in its profile, or: ALTER USER "+quote(t.user)+" MODIFY SETTINGS readonly = 0;")
 	}
 	return classify(err, withMessage)
 }
 
 func (r *report) requireWritable(name writer.Name, found relation) {
 	if found.enables("table_readonly") {
-		r.add(change.Block, "", fmt.Sprintf("the table %s is read-only", name), "ALTER TABLE "+qualified(name)+" MODIFY SETTING table_readonly = 0;")
+		r.add(change.Block, "", fmt.Sprintf("the table %s is read-only", name),
+			"ALTER TABLE "+qualified(name)+" MODIFY SETTING table_readonly = 0;")
 	}
 }
 
-// checkRowPolicy reads the plan of a query, since the policies themselves are not for every user to see. The plan for
-// an empty table shows none, so the answer is never kept.
+// checkRowPolicy reads the plan of a query, since not every user may see the policies. The plan for an empty table shows
+// none, so the answer is never cached.
 func (t *target) checkRowPolicy(ctx context.Context, name writer.Name) error {
 	plan, err := query[struct {
 		Line string `json:"explain"`
@@ -104,7 +108,8 @@ func (t *target) checkRowPolicy(ctx context.Context, name writer.Name) error {
 		line := strings.TrimSpace(step.Line)
 		if strings.HasPrefix(line, "Row level filter") || strings.Contains(line, "(Row-level security filter)") {
 			return faults.Blocked("", fmt.Sprintf("a row policy hides rows of %s from the user, who must read them back", name),
-				fmt.Sprintf("CREATE ROW POLICY tailrace ON %s USING 1 TO %s;  and exempt the user from any restrictive policy", qualified(name), quote(t.user)))
+				fmt.Sprintf("CREATE ROW POLICY tailrace ON %s USING 1 TO %s;  and exempt the user from any restrictive policy",
+					qualified(name), quote(t.user)))
 		}
 	}
 	return err

@@ -14,7 +14,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/textform"
 )
 
-// codec is what a ClickHouse type holds, and how RowBinary spells it. The server checks next to nothing in RowBinary.
+// codec is what a ClickHouse type holds, and its RowBinary encoding. The server checks almost nothing in RowBinary.
 type codec struct {
 	holds change.Type
 	// check, if not nil, is what holds cannot express. It sees a cell that fits holds.
@@ -40,7 +40,8 @@ func (c *codec) writeFlagged(dst []byte, cell *change.Cell) []byte {
 
 // codecFor returns false for a type that Tailrace cannot write. The event's type decides what a String is to hold.
 func (s *server) codecFor(typeName string, event change.Type) (c codec, ok bool) {
-	switch name, arguments := splitCall(typeName); {
+	name, arguments := splitCall(typeName)
+	switch {
 	case name == "LowCardinality" && len(arguments) == 1:
 		return s.codecFor(arguments[0], event)
 	case name == "Nullable" && len(arguments) == 1:
@@ -52,7 +53,8 @@ func (s *server) codecFor(typeName string, event change.Type) (c codec, ok bool)
 	default:
 		c, ok = s.scalar(name, arguments, event)
 	}
-	if c.holds.NotNull = true; ok && c.blank == nil {
+	c.holds.NotNull = true
+	if ok && c.blank == nil {
 		c.blank = c.write(nil, &change.Cell{})
 	}
 	return c, ok
@@ -195,7 +197,8 @@ func (s *server) temporal(name string, digits int, arguments []string) (codec, b
 		}}, true
 	case "Time", "Time64":
 		write := writeInt(map[string]int{"Time": 4, "Time64": 8}[name])
-		return codec{holds: change.Type{Kind: change.Time, Scale: digits, Max: textform.NanosPerDay}, write: func(dst []byte, c *change.Cell) []byte {
+		holds := change.Type{Kind: change.Time, Scale: digits, Max: textform.NanosPerDay}
+		return codec{holds: holds, write: func(dst []byte, c *change.Cell) []byte {
 			return write(dst, &change.Cell{Int: c.Int / tickNanos})
 		}}, true
 	}

@@ -68,7 +68,8 @@ var (
 			if bytes.HasPrefix(cell.Bytes, []byte("{")) {
 				return nil // packed or not
 			}
-			if cell.Unpack(); !bytes.HasPrefix(bytes.TrimSpace(cell.Bytes), []byte("{")) {
+			cell.Unpack()
+			if !bytes.HasPrefix(bytes.TrimSpace(cell.Bytes), []byte("{")) {
 				return notAnObject
 			}
 			return nil
@@ -91,7 +92,8 @@ func addressCodec(isVersion4 bool) codec {
 			return notAnAddress
 		}
 		wide := address.As16()
-		if cell.Bytes = arena.Keep(append(arena.Spare(), wide[16-len(c.blank):]...)); isVersion4 {
+		cell.Bytes = arena.Keep(append(arena.Spare(), wide[16-len(c.blank):]...))
+		if isVersion4 {
 			slices.Reverse(cell.Bytes)
 		}
 		return nil

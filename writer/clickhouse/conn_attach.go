@@ -31,7 +31,8 @@ func addAttachment(request *http.Request) error {
 		return nil
 	}
 	sql, err := io.ReadAll(request.Body)
-	if _ = request.Body.Close(); err != nil {
+	_ = request.Body.Close()
+	if err != nil {
 		return err
 	}
 	// Writes to a buffer do not fail.

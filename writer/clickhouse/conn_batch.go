@@ -16,19 +16,22 @@ type tableRow[T any] struct {
 	Row      T      `json:",embed"` //nolint:staticcheck // it knows only the option's former name
 }
 
-// tableReader reads rows about tables.
+// tableReader reads rows about tables, with one query for all concurrent callers.
 type tableReader[T any] struct {
 	batcher batcher.Batcher[writer.Name, []tableRow[T]]
 }
 
 // read gives send a list of columns to select and a condition, both made from the columns that name a table.
-func (s *tableReader[T]) read(ctx context.Context, name writer.Name, databaseColumn, tableColumn string, send func(nameColumns, condition string) ([]tableRow[T], error)) ([]T, error) {
+func (s *tableReader[T]) read(
+	ctx context.Context, name writer.Name, databaseColumn, tableColumn string, send func(nameColumns, condition string) ([]tableRow[T], error),
+) ([]T, error) {
 	all, err := s.batcher.Do(ctx, name, func(names []writer.Name) ([]tableRow[T], error) {
 		var databases, tables []string
 		for _, name := range names {
 			databases, tables = append(databases, quoteText(name.Schema)), append(tables, quoteText(name.Table))
 		}
-		return send(databaseColumn+" AS in_database, "+tableColumn+" AS in_table", isAmong(databaseColumn, databases)+" AND "+isAmong(tableColumn, tables))
+		return send(databaseColumn+" AS in_database, "+tableColumn+" AS in_table",
+			isAmong(databaseColumn, databases)+" AND "+isAmong(tableColumn, tables))
 	})
 	var rows []T
 	for _, found := range all {
@@ -39,15 +42,16 @@ func (s *tableReader[T]) read(ctx context.Context, name writer.Name, databaseCol
 	return rows, err
 }
 
-// isAmong spells one value as an equality, which the server finds quicker.
+// isAmong uses an equality for a single value, which the server evaluates faster.
 func isAmong(column string, values []string) string {
-	if values = slices.Compact(slices.Sorted(slices.Values(values))); len(values) == 1 {
+	values = slices.Compact(slices.Sorted(slices.Values(values)))
+	if len(values) == 1 {
 		return column + " = " + values[0]
 	}
 	return column + " IN (" + strings.Join(values, ", ") + ")"
 }
 
-// sharedQuery is for a question that is the same for every table, such as one about their database.
+// sharedQuery is for a query that is the same for every table, such as one about their database.
 type sharedQuery[T any] struct {
 	batchers batcher.ByKey[string, struct{}, []T]
 }

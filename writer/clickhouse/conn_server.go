@@ -19,7 +19,7 @@ var plainAnswers = driver.Settings{
 
 // pinned are the other settings that correctness needs, whatever the server's defaults and the user's profile are.
 var pinned = driver.Settings{
-	// An acknowledgement must mean that the rows are in a part, in every view that they feed.
+	// An acknowledgement must mean that the rows are in a part, also in every materialized view of the table.
 	"async_insert": 0, "materialized_views_ignore_errors": 0, "distributed_foreground_insert": 1,
 	// A block that is sent again after its table was emptied must not be taken for a duplicate.
 	"insert_deduplicate": 0, "deduplicate_insert": "disable",
@@ -29,7 +29,7 @@ var pinned = driver.Settings{
 	"input_format_allow_errors_num": 0, "input_format_allow_errors_ratio": 0,
 	"input_format_binary_decode_types_in_binary_format": 0,
 	"input_format_binary_read_json_as_string":           1, "output_format_binary_write_json_as_string": 1,
-	// A JSON column must not take a string for a date, and spell it another way.
+	// A JSON column must not take a string for a date, and return it in another format.
 	"input_format_try_infer_dates": 0, "input_format_try_infer_datetimes": 0,
 	// What is read is whole, fresh, and final across partitions.
 	"do_not_merge_across_partitions_select_final": 0, "apply_deleted_mask": 1, "final": 0,

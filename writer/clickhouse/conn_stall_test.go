@@ -23,10 +23,12 @@ import (
 func TestStalledRequestEndsWithItsContextAndIsTransient(t *testing.T) {
 	address, err := url.Parse(chtest.NewDatabase(t).URL)
 	must(t, err)
-	upstream := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: strings.Replace(address.Scheme, "clickhouse", "http", 1), Host: address.Host})
+	upstream := httputil.NewSingleHostReverseProxy(&url.URL{
+		Scheme: strings.Replace(address.Scheme, "clickhouse", "http", 1), Host: address.Host,
+	})
 	var (
 		toAnswer atomic.Int32
-		expire  atomic.Pointer[context.CancelFunc]
+		expire   atomic.Pointer[context.CancelFunc]
 	)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if toAnswer.Add(-1) >= 0 {
@@ -65,12 +67,13 @@ func TestStalledRequestEndsWithItsContextAndIsTransient(t *testing.T) {
 			case <-time.After(time.Minute):
 				t.Fatalf("%s: request %d outlasts its context", name, answered)
 			}
-			if cancel(); toAnswer.Load() >= 0 {
+			cancel()
+			if toAnswer.Load() >= 0 {
 				must(t, err)
 				break
 			}
 			if fault, isFault := errors.AsType[*change.Fault](err); err == nil || (isFault && fault.Class != change.Transient) {
-				t.Fatalf("%s: request %d ends in %v, want a passing fault", name, answered, err)
+				t.Fatalf("%s: request %d ends in %v, want a transient fault", name, answered, err)
 			}
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-// errorRule is what an error code means to us. Codes without one are passing, and [change.Refused].
+// errorRule is how an error code is reported. A code without one is transient, with the reason [change.Refused].
 type errorRule struct {
 	class  change.Class
 	cause  string
@@ -37,7 +37,7 @@ const (
 
 const (
 	loginRefused = "the database refuses the login"
-	fixLogin    = "check the user in target.url or target.username, and target.password"
+	fixLogin     = "check the user in target.url or target.username, and target.password"
 )
 
 var errorRules = func() map[int32]errorRule {
@@ -49,22 +49,29 @@ var errorRules = func() map[int32]errorRule {
 	}
 	add(errorRule{change.Blocked, loginRefused, fixLogin}, 192, 193, 194, 195, 516)
 	add(errorRule{change.Blocked, "the user lacks a privilege", "grant it to the user in target.url"}, 291, 392, 497)
-	add(errorRule{change.Blocked, "the server cannot grant that", "create the role first; a user from users.xml gets its grants there"}, 495, 511)
-	add(errorRule{change.Blocked, "the user may not write, or not change a setting that Tailrace pins", "lift the restriction in the user's profile"}, readOnlyUser, 452)
+	add(errorRule{change.Blocked, "the server cannot grant that",
+		"create the role first; a user from users.xml gets its grants there"}, 495, 511)
+	add(errorRule{change.Blocked, "the user may not write, or not change a setting that Tailrace pins",
+		"lift the restriction in the user's profile"}, readOnlyUser, 452)
 	add(errorRule{change.Blocked, "the table is read-only", "turn off its setting table_readonly"}, 774)
-	add(errorRule{change.Blocked, "the table's engine does not keep one row for each key", "use a ReplacingMergeTree, as `tailrace check` describes"}, 181)
-	add(errorRule{change.Blocked, "the server does not accept the statement", "mend the table, or create_with; the server's log has the details"},
+	add(errorRule{change.Blocked, "the table's engine does not keep one row for each key",
+		"use a ReplacingMergeTree, as `tailrace check` describes"}, 181)
+	add(errorRule{change.Blocked, "the server does not accept the statement",
+		"mend the table, or create_with; the server's log has the details"},
 		8, 10, 15, 16, 36, 42, 43, 44, 46, 47, 48, 50, 53, 56, unknownTable, 62, 80, unknownDatabase, 115, 139, 169, 225, 344, 450, 455, 524)
-	add(errorRule{change.BadRecord, "the server refuses a value", "change the column, default or view that refuses it; the server's log says which"},
+	add(errorRule{change.BadRecord, "the server refuses a value",
+		"change the column, default or view that refuses it; the server's log says which"},
 		cannotParseText, 26, 27, 38, 41, 69, 70, 72, 117, 131, 153, 190, 321, 349, 376, 395, 407, 675, 676, 691)
-	add(errorRule{change.BadRecord, "a CHECK constraint refuses the row", "change the constraint so that it takes the value"}, violatedConstraint)
+	add(errorRule{change.BadRecord, "a CHECK constraint refuses the row",
+		"change the constraint so that it takes the value"}, violatedConstraint)
 	add(errorRule{change.Transient, "merges are behind, so inserts are slowed down", ""}, tooManyParts)
 	add(errorRule{change.Transient, "too few replicas are up for a quorum", ""}, 285)
 	add(errorRule{change.Transient, "the server is short of memory", ""}, 173, memoryLimitExceeded)
 	add(errorRule{change.Transient, "the server's disk is full or failing", ""}, 74, 75, 76, 94, 95, 243, 499)
 	add(errorRule{change.Transient, "the server is busy, or the user's quota is used up", ""}, 159, 160, 201, 202, 439, 473, 517, 692, 745)
 	add(errorRule{change.Transient, "the request was cut off", ""}, 3, readAfterEnd, 33, 209, 210, 236, 394, 1000)
-	add(errorRule{change.Transient, "a replica or its Keeper is not ready", ""}, 242, 244, 254, 265, 279, quorumIsBusy, 289, 319, 667, 733, 999)
+	add(errorRule{change.Transient, "a replica or its Keeper is not ready", ""},
+		242, 244, 254, 265, 279, quorumIsBusy, 289, 319, 667, 733, 999)
 	return byCode
 }()
 
@@ -88,7 +95,7 @@ func classify(err error, show disclosure) error {
 	if !ok {
 		return classifyTransport(err)
 	}
-	// The code is shared with too many parts, which waiting mends. Here only a smaller insert helps.
+	// The code is shared with too many parts, which ends by itself. Here only a smaller insert helps.
 	if exception.Code == tooManyParts && strings.Contains(exception.Message, "Too many partitions") {
 		return faults.TooLarge("it has more partitions than max_partitions_per_insert_block")
 	}
@@ -102,7 +109,8 @@ func classify(err error, show disclosure) error {
 		if rule.cause == loginRefused {
 			message = loginRefused + ": " + message
 		}
-		if rule.cause = message; rule.class == change.BadRecord {
+		rule.cause = message
+		if rule.class == change.BadRecord {
 			rule = errorRules[36]
 			rule.cause = message
 		}
@@ -151,7 +159,8 @@ func classifyTransport(err error) error {
 	if !ok {
 		return err
 	}
-	switch match := nativePortAnswer.FindStringSubmatch(answer.Error()); {
+	match := nativePortAnswer.FindStringSubmatch(answer.Error())
+	switch {
 	case match != nil && match[1] != "":
 		return faults.Blocked("", "target.url names ClickHouse's native port", "use its HTTP port, "+match[1])
 	case match != nil:

@@ -12,7 +12,8 @@ import (
 
 func TestOnlyUnlistedCodesAreRefusals(t *testing.T) {
 	const badRegexp, secret = 427, "a row's value"
-	for code, want := range map[int32]change.Class{badRegexp: change.Transient, tooManyParts: change.Transient, cannotParseText: change.BadRecord} {
+	for code, want := range map[int32]change.Class{badRegexp: change.Transient,
+		tooManyParts: change.Transient, cannotParseText: change.BadRecord} {
 		err := classify(&driver.Exception{Code: code, Message: secret}, withoutMessage)
 		exception, ok := errors.AsType[*driver.Exception](err)
 		if !ok || exception.Code != code || strings.Contains(err.Error()+exception.Error(), secret) {

@@ -27,7 +27,7 @@ type rowQuery struct {
 	// wanted are the bound columns whose cells the answer has, and withKept adds the kept ones.
 	wanted   []int
 	withKept bool
-	// newLog gives the place where large cells wait. Without it, all count as small.
+	// newLog returns a log to hold large cells. Without it, all cells are held in memory.
 	newLog func() *spill.Log
 }
 
@@ -43,7 +43,7 @@ func (q *rowQuery) add(identity []byte, required bool) {
 	}
 }
 
-// lookup is the answer to a question. It is read as it arrives, since rows can be large.
+// lookup is the answer to a rowQuery. It is read as it arrives, since rows can be large.
 type lookup struct {
 	body   io.ReadCloser
 	reader *bufio.Reader
@@ -67,7 +67,8 @@ type storedCell struct {
 }
 
 func (c *storedCell) writeTo(sink *bufio.Writer) (err error) {
-	if _, err = sink.Write(c.small); c.large.Size() > 0 {
+	_, err = sink.Write(c.small)
+	if c.large.Size() > 0 {
 		_, err = c.large.WriteTo(sink)
 	}
 	return err
@@ -89,7 +90,7 @@ func (q *rowQuery) names() (names []string) {
 	return names
 }
 
-// ask runs a query that has the question's identities attached, and returns its RowBinary unread.
+// ask runs a query with the rowQuery's identities attached, and returns its RowBinary unread.
 func (t *table) ask(ctx context.Context, q *rowQuery, sql string) (*lookup, error) {
 	if err := t.target.checkRowPolicy(ctx, t.name); err != nil {
 		return nil, err
@@ -148,9 +149,11 @@ func (l *lookup) next() error {
 	l.dropLarge()
 	var head [17]byte
 	_, err := io.ReadFull(l.reader, head[:])
-	if l.hasRow = err == nil; err == io.EOF { //nolint:errorlint // ReadFull returns it only between rows
+	l.hasRow = err == nil
+	if err == io.EOF { //nolint:errorlint // ReadFull returns it only between rows
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	l.found, l.version, l.marked = binary.LittleEndian.Uint64(head[:]), binary.LittleEndian.Uint64(head[8:]), head[16] != 0
@@ -185,7 +188,8 @@ func (l *lookup) readCell(cell *storedCell) error {
 	if err != nil {
 		return err
 	}
-	if *cell = (storedCell{small: cell.small[:0]}); size <= change.LargeBytes || l.newLog == nil {
+	*cell = (storedCell{small: cell.small[:0]})
+	if size <= change.LargeBytes || l.newLog == nil {
 		cell.small, err = l.readBytes(cell.small, size)
 		return err
 	}
@@ -207,7 +211,8 @@ func (l *lookup) dropLarge() {
 // each visits the current row, and those that follow.
 func (l *lookup) each(visit func() error) (err error) {
 	for l.hasRow && err == nil {
-		if err = visit(); err == nil {
+		err = visit()
+		if err == nil {
 			err = l.next()
 		}
 	}

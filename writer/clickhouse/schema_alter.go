@@ -97,7 +97,7 @@ func (p *inspection) runSteps(ctx context.Context) (done change.Findings, err er
 	return done, nil
 }
 
-// alterations spells the changes to one table.
+// alterations builds the statements that change one table.
 type alterations struct{ table *table }
 
 // Add makes the columns Nullable, so that older rows have no invented value in them.
@@ -151,7 +151,8 @@ func modifyColumnSQL(name writer.Name, c column, typeName string) string {
 // retypeRemedy gives a column another type, which the server refuses for those that it sorts or partitions by.
 func (t *table) retypeRemedy(c column, typeName string) string {
 	if c.InSortKey == 1 {
-		return fmt.Sprintf("copy the rows, with their versions, into a table in which %s is %s, and swap the two with EXCHANGE TABLES", quote(c.Name), typeName)
+		return fmt.Sprintf("copy the rows, with their versions, into a table in which %s is %s, and swap the two with EXCHANGE TABLES",
+			quote(c.Name), typeName)
 	}
 	return modifyColumnSQL(t.name, c, typeName) + ";"
 }
@@ -163,7 +164,8 @@ func (t *table) widenRemedy(c column, event, stored change.Type) string {
 	if widerType(bounded, stored) != typeFor(stored) {
 		event = bounded
 	}
-	switch wider := widerType(event, stored); {
+	wider := widerType(event, stored)
+	switch {
 	case wider == c.Type && c.InSortKey == 0 && isTimestamp(stored) && stored.Scale < 9:
 		return t.finerRemedy(c, stored)
 	case wider == c.Type:
@@ -252,10 +254,12 @@ func (t *table) rebuildRemedy() string {
 	creation := createTableSQL(successor, t.shape, t.target.decimal, "ReplacingMergeTree", t.route.CreateWith)
 	statements := []string{strings.Replace(creation, " IF NOT EXISTS", "", 1)}
 	if copied != nil {
-		statements = append(statements, fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s", qualified(successor), quoteAll(copied), quoteAll(sources), from))
+		statements = append(statements,
+			fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s", qualified(successor), quoteAll(copied), quoteAll(sources), from))
 	}
 	statements = append(statements, "EXCHANGE TABLES "+qualified(t.name)+" AND "+qualified(successor))
-	return caveat + "move the events' columns into a table that serves, and keep the old one under the other name: " + evolve.Script(statements)
+	return caveat + "move the events' columns into a table that serves, and keep the old one under the other name: " +
+		evolve.Script(statements)
 }
 
 func nullable(typeName string) string {
@@ -266,7 +270,8 @@ func nullable(typeName string) string {
 }
 
 func withoutNullable(typeName string) string {
-	switch name, arguments := splitCall(typeName); {
+	name, arguments := splitCall(typeName)
+	switch {
 	case name == "LowCardinality" && len(arguments) == 1:
 		return "LowCardinality(" + withoutNullable(arguments[0]) + ")"
 	case name == "Nullable" && len(arguments) == 1:

@@ -12,7 +12,10 @@ import (
 var numbersRoute = writer.Route{Topic: "numbers", Table: writer.Name{Table: "numbers"}}
 
 func numbersOf(bits int) *change.Shape {
-	return &change.Shape{Key: []int{0}, Columns: []change.Column{{Name: "id", Type: change.SignedInteger(64)}, {Name: "n", Type: change.SignedInteger(bits)}}}
+	return &change.Shape{
+		Key:     []int{0},
+		Columns: []change.Column{{Name: "id", Type: change.SignedInteger(64)}, {Name: "n", Type: change.SignedInteger(bits)}},
+	}
 }
 
 func TestLateWideningDoesNotNarrow(t *testing.T) {
@@ -21,7 +24,8 @@ func TestLateWideningDoesNotNarrow(t *testing.T) {
 	_, err := w.Bind(t.Context(), numbersRoute, numbersOf(16))
 	must(t, err)
 	late, err := w.inspect(t.Context(), numbersRoute, numbersOf(32), evolve.ForWorker(w.options))
-	if must(t, err); len(late.steps) != 1 {
+	must(t, err)
+	if len(late.steps) != 1 {
 		t.Fatalf("the steps are %v, want one", late.steps)
 	}
 

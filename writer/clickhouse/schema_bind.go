@@ -24,9 +24,9 @@ type table struct {
 	shape    *change.Shape
 	columns  []boundColumn // one for each of the shape's
 	encoders []change.ColumnEncoder
-	// identity lists the columns that a chunk's keys hold: the key's, then those that place a row.
+	// identity lists the columns that a chunk's keys hold: the key's, then the locating ones.
 	identity []int
-	// kept are the table's own columns, whose values a new row takes over from the one that it replaces.
+	// kept are the columns that the events lack. A new row copies their values from the one that it replaces.
 	kept     []column
 	warnings change.Findings
 	// extended is the binding once the table has gained columns.
@@ -70,7 +70,8 @@ func (t *table) current(ctx context.Context) (*table, error) {
 	if err != nil || now.Definition == t.found.Definition {
 		return t, err
 	}
-	if now, err = t.target.readRelation(ctx, t.name); err != nil {
+	now, err = t.target.readRelation(ctx, t.name)
+	if err != nil {
 		return nil, err
 	}
 	columnChanged := slices.ContainsFunc(t.found.Columns, func(c column) bool { return !slices.Contains(now.Columns, c) })

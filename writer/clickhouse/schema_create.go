@@ -64,7 +64,8 @@ func scalarFor(t change.Type) string {
 // keeps every number a number.
 func columnType(shape *change.Shape, index int, decimal decimalSize) string {
 	t := decimal.bound(shape.Columns[index].Type)
-	t.NotNull = (t.NotNull && shape.Columns[index].Invalid != change.SetNull && shape.Mode != change.AppendMode) || slices.Contains(shape.Key, index)
+	t.NotNull = (t.NotNull && shape.Columns[index].Invalid != change.SetNull && shape.Mode != change.AppendMode) ||
+		slices.Contains(shape.Key, index)
 	return typeFor(t)
 }
 
@@ -108,7 +109,8 @@ func createTableSQL(name writer.Name, shape *change.Shape, decimal decimalSize, 
 		arguments, own = arguments+", "+deletedColumn, own+", "+deletedColumn+" UInt8"
 	}
 	if keywords["ORDER"] > 0 && shape.Mode != change.AppendMode && shape.Mode != change.SoftDeleteMode {
-		// A snapshot's rows are looked up by key alone. Where keys rise, this spares the first one from reading the table.
+		// A snapshot's rows are looked up by key alone. If keys rise, this index saves a first snapshot from reading the
+		// table.
 		own += ", INDEX tailrace_key (" + quoteAll(key) + ") TYPE minmax GRANULARITY 1"
 	}
 	if keywords["ENGINE"] == 0 {
@@ -122,7 +124,8 @@ func createTableSQL(name writer.Name, shape *change.Shape, decimal decimalSize, 
 func topLevelWords(clauses string) map[string]int {
 	words, depth := map[string]int{}, 0
 	for _, at := range tokens.FindAllStringIndex(clauses, -1) {
-		switch word := strings.ToUpper(clauses[at[0]:at[1]]); {
+		word := strings.ToUpper(clauses[at[0]:at[1]])
+		switch {
 		case word == "(":
 			depth++
 		case word == ")":

@@ -94,7 +94,7 @@ func (t *target) exceptSQL(ctx context.Context, found relation, fill writer.Fill
 	return fmt.Sprintf(" AND (%s) NOT IN (%s)", quoteAll(namesOf(key)), strings.Join(rows, ", ")), err
 }
 
-// formatTuples has the server write rows as tuples of SQL, from the bytes that an insert would send for them.
+// formatTuples has the server format rows as SQL tuples, from the bytes that an insert would send for them.
 func (t *target) formatTuples(ctx context.Context, to []column, from []change.Column, rows [][]string) ([]string, error) {
 	s, err := t.serverInfo(ctx)
 	if err != nil {
@@ -128,14 +128,14 @@ func (t *target) formatTuples(ctx context.Context, to []column, from []change.Co
 		}
 	}
 	// As base64, since JSON would replace the bytes that are no UTF-8.
-	answer, err := readRows[struct{ Spelt []byte }](attach(ctx, values), t.conn,
-		"SELECT base64Encode(toString(tuple("+strings.Join(selected, ", ")+"))) AS Spelt FROM "+attachedTable)
+	answer, err := readRows[struct{ Tuple []byte }](attach(ctx, values), t.conn,
+		"SELECT base64Encode(toString(tuple("+strings.Join(selected, ", ")+"))) AS Tuple FROM "+attachedTable)
 	if err != nil || len(answer) != len(rows) {
 		return nil, classify(fmt.Errorf("have the server spell a backfill's values: %w", err), withoutMessage)
 	}
 	tuples := make([]string, len(answer))
 	for i, row := range answer {
-		tuples[i] = string(row.Spelt)
+		tuples[i] = string(row.Tuple)
 	}
 	return tuples, nil
 }
@@ -152,7 +152,8 @@ func (t *target) Fill(ctx context.Context, name writer.Name, fill writer.Fill) e
 	if len(fill.Except) > 0 {
 		limits["max_query_size"], limits["max_ast_elements"], limits["max_expanded_ast_elements"] = maxFillBytes, maxFillBytes, maxFillBytes
 	}
-	if ctx, err = t.withSettings(ctx, limits); err != nil {
+	ctx, err = t.withSettings(ctx, limits)
+	if err != nil {
 		return err
 	}
 	for _, statement := range statements {

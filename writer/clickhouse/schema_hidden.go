@@ -13,8 +13,8 @@ func (t *table) hides(c column, hashed bool) bool {
 	return slices.Contains(t.route.Hidden, writer.HiddenColumn{Name: c.Name, Hashed: hashed})
 }
 
-// drops reports whether a new row must not take a column's value from the one that it replaces. Without the value of a
-// column that places it, it would not replace that row.
+// drops reports whether a new row must not copy a column's value from the one that it replaces. A column of the sort key is
+// always copied, or the new row would not replace the old one.
 func (t *table) drops(c column) bool { return t.hides(c, false) && c.InSortKey == 0 }
 
 // copySQL selects columns for a new version of their row, with a blank for what a hashed one still holds in the clear.

@@ -31,7 +31,7 @@ func (t *target) stateName(s stateTable) writer.Name {
 	return writer.Name{Schema: t.database, Table: "tailrace_" + s.name}
 }
 
-// stateIsReplicated tells how the positions are kept, or will be: replicated if all of their database's tables are.
+// stateIsReplicated reports whether the positions are replicated, or will be: they are if all tables of their database are.
 func (t *target) stateIsReplicated(ctx context.Context) (bool, error) {
 	positions, err := t.readTable(ctx, t.stateName(positionsTable))
 	if err != nil || positions.exists() {
@@ -40,20 +40,23 @@ func (t *target) stateIsReplicated(ctx context.Context) (bool, error) {
 	if engine, err := t.databaseEngine(ctx, t.database); err != nil || engine == "Replicated" {
 		return true, err
 	}
-	tables, err := query[relation](ctx, t, "SELECT engine FROM system.tables WHERE database = "+quoteText(t.database)+" AND engine LIKE '%ReplacingMergeTree'")
+	tables, err := query[relation](ctx, t,
+		"SELECT engine FROM system.tables WHERE database = "+quoteText(t.database)+" AND engine LIKE '%ReplacingMergeTree'")
 	return len(tables) > 0 && !slices.ContainsFunc(tables, func(r relation) bool { return !r.replicated() }), err
 }
 
 // stateEngine gives a replicated table a path that all replicas arrive at, since each creates the table for itself.
 func (t *target) stateEngine(ctx context.Context, s stateTable, databaseEngine string) (string, error) {
-	switch onReplicas, err := t.stateIsReplicated(ctx); {
+	onReplicas, err := t.stateIsReplicated(ctx)
+	switch {
 	case err != nil || !onReplicas:
 		return "ReplacingMergeTree(" + s.version + ")", err
 	case databaseEngine == "Replicated":
 		return "ReplicatedReplacingMergeTree(" + s.version + ")", nil
 	}
 	replicas, err := query[struct{ Name, Shard string }](ctx, t, `SELECT any(replica_name) AS Name,
-		(SELECT any(substitution) FROM system.macros WHERE macro = 'shard') AS Shard FROM system.replicas WHERE database = `+quoteText(t.database))
+		(SELECT any(substitution) FROM system.macros WHERE macro = 'shard') AS Shard
+			FROM system.replicas WHERE database = `+quoteText(t.database))
 	if err != nil || len(replicas) != 1 {
 		return "", fmt.Errorf("find this replica's name: %w", err)
 	}
@@ -75,8 +78,9 @@ func (t *target) stateScript(ctx context.Context, s stateTable) (statements []st
 		statements = append(statements, createDatabaseSQL(t.database))
 	}
 	engine, err := t.stateEngine(ctx, s, databaseEngine)
-	return append(statements, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s\n) ENGINE = %s ORDER BY (%s) SETTINGS fsync_after_insert = 1, fsync_part_directory = 1",
-		qualified(t.stateName(s)), s.columns, engine, s.key)), err
+	return append(statements,
+		fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s\n) ENGINE = %s ORDER BY (%s) SETTINGS fsync_after_insert = 1, fsync_part_directory = 1",
+			qualified(t.stateName(s)), s.columns, engine, s.key)), err
 }
 
 func (t *target) createState(ctx context.Context, tables ...stateTable) error {
@@ -138,7 +142,8 @@ func (t *target) checkStateTable(ctx context.Context, r *report, s stateTable) e
 	if !found.exists() {
 		return t.checkStateCreation(ctx, r, s)
 	}
-	if r.requireWritable(name, found); !slices.Contains(lacking, "SELECT") {
+	r.requireWritable(name, found)
+	if !slices.Contains(lacking, "SELECT") {
 		err = t.checkRowPolicy(ctx, name)
 	}
 	return err
@@ -162,7 +167,8 @@ func (t *target) checkStateCreation(ctx context.Context, r *report, s stateTable
 	if err != nil || statements == nil {
 		return err
 	}
-	return faults.Blocked("", fmt.Sprintf("the state table %s is missing or hidden, and %s", name, forbidden), "run `tailrace setup` as a user who has it, or: "+evolve.OneLine(evolve.Script(statements)))
+	return faults.Blocked("", fmt.Sprintf("the state table %s is missing or hidden, and %s", name, forbidden),
+		"run `tailrace setup` as a user who has it, or: "+evolve.OneLine(evolve.Script(statements)))
 }
 
 // readState reads the rows that count. A missing table has none.

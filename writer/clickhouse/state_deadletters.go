@@ -16,8 +16,9 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/stream"
 )
 
-// A letter is removed by a later row that is marked so, which takes no right but INSERT.
-var deadLettersTable = stateTable{name: "dead_letters", version: "buried_at, removed", key: "consumer_group, topic, topic_id, partition, record_offset", columns: `
+// A dead letter is removed by inserting a row that is marked as removed, which needs only the right to INSERT.
+var deadLettersTable = stateTable{name: "dead_letters", version: "buried_at, removed",
+	key: "consumer_group, topic, topic_id, partition, record_offset", columns: `
 	consumer_group String,
 	topic          String,
 	topic_id       UUID,
@@ -38,7 +39,8 @@ var deadLettersTable = stateTable{name: "dead_letters", version: "buried_at, rem
 	removed        UInt8`}
 
 // deadLetterColumns are in the order in which writeLetter writes them.
-const deadLetterColumns = "topic, target_table, target_column, cause, remedy, withheld, topic_id, partition, record_offset, version, timestamp_ms"
+const deadLetterColumns = "topic, target_table, target_column, cause, remedy, withheld, " +
+	"topic_id, partition, record_offset, version, timestamp_ms"
 
 func deadLetterMatchSQL(id writer.DeadLetterID) string {
 	return fmt.Sprintf("(topic_id = '%s' AND partition = %d AND record_offset = %d)", uuid.UUID(id.TopicID), id.Partition.Number, id.Offset)
@@ -53,14 +55,16 @@ func (t *target) addDeadLetter(ctx context.Context, step writer.AddDeadLetter) e
 		return err
 	}
 	recent, err := readState[struct{ Count int }](ctx, t, deadLettersTable, "count() AS Count",
-		t.whereTopic(deadLetter.Partition.Topic)+" AND buried_at > now64(6) - INTERVAL 1 HOUR AND NOT "+deadLetterMatchSQL(deadLetter.DeadLetterID))
+		t.whereTopic(deadLetter.Partition.Topic)+" AND buried_at > now64(6) - INTERVAL 1 HOUR AND NOT "+
+			deadLetterMatchSQL(deadLetter.DeadLetterID))
 	if err != nil {
 		return err
 	}
 	if len(recent) == 1 && recent[0].Count >= step.HourlyLimit {
 		return faults.DeadLetterLimit()
 	}
-	if ctx, err = t.withSettings(ctx, stateInsert); err != nil {
+	ctx, err = t.withSettings(ctx, stateInsert)
+	if err != nil {
 		return err
 	}
 	return classify(stream.Pipe(
@@ -70,7 +74,8 @@ func (t *target) addDeadLetter(ctx context.Context, step writer.AddDeadLetter) e
 		},
 		func(body io.Reader) error {
 			return t.conn.InsertFormat(ctx, "RowBinary",
-				"INSERT INTO "+qualified(t.stateName(deadLettersTable))+" (consumer_group, "+deadLetterColumns+", header_keys, header_values, key, value)", body)
+				"INSERT INTO "+qualified(t.stateName(deadLettersTable))+
+					" (consumer_group, "+deadLetterColumns+", header_keys, header_values, key, value)", body)
 		}), withoutMessage)
 }
 
@@ -82,14 +87,19 @@ func writeDeadLetter(sink *bufio.Writer, group string, deadLetter writer.DeadLet
 		_, _ = sink.Write(value)
 	}
 	writeNullable := func(value []byte) {
-		if _ = binary.Write(sink, binary.LittleEndian, value == nil); value != nil {
+		_ = binary.Write(sink, binary.LittleEndian, value == nil)
+		if value != nil {
 			writeBytes(value)
 		}
 	}
-	for _, text := range []string{group, deadLetter.Partition.Topic, deadLetter.Table, deadLetter.Column, deadLetter.Cause, deadLetter.Remedy, deadLetter.Withheld} {
+	for _, text := range []string{
+		group, deadLetter.Partition.Topic, deadLetter.Table, deadLetter.Column, deadLetter.Cause, deadLetter.Remedy, deadLetter.Withheld,
+	} {
 		writeBytes([]byte(text))
 	}
-	_ = binary.Write(sink, binary.LittleEndian, []uint64{binary.BigEndian.Uint64(deadLetter.TopicID[:8]), binary.BigEndian.Uint64(deadLetter.TopicID[8:])})
+	_ = binary.Write(sink, binary.LittleEndian, []uint64{
+		binary.BigEndian.Uint64(deadLetter.TopicID[:8]), binary.BigEndian.Uint64(deadLetter.TopicID[8:]),
+	})
 	_ = binary.Write(sink, binary.LittleEndian, deadLetter.Partition.Number)
 	_ = binary.Write(sink, binary.LittleEndian, []uint64{uint64(deadLetter.Offset), deadLetter.Version, uint64(deadLetter.TimestampMillis)})
 	writeCount(len(contents.HeaderKeys))
@@ -104,7 +114,7 @@ func writeDeadLetter(sink *bufio.Writer, group string, deadLetter writer.DeadLet
 	writeNullable(contents.Value)
 }
 
-// deadLetterKey is the part of a row that says which letter it is.
+// deadLetterKey is the part of a row that identifies a dead letter.
 type deadLetterKey struct {
 	Group     string    `json:"consumer_group"`
 	Topic     string    `json:"topic"`
@@ -128,14 +138,17 @@ func (s deadLetterStore) List(ctx context.Context, topic string) ([]writer.DeadL
 		Cause           string `json:"cause"`
 		Remedy          string `json:"remedy"`
 		Withheld        string `json:"withheld"`
-		BuriedMicros    int64
-	}](ctx, t, deadLettersTable, deadLetterColumns+", toUnixTimestamp64Micro(buried_at) AS BuriedMicros", where+" ORDER BY topic, partition, record_offset")
+		StoredMicros    int64
+	}](ctx, t, deadLettersTable, deadLetterColumns+", toUnixTimestamp64Micro(buried_at) AS StoredMicros",
+		where+" ORDER BY topic, partition, record_offset")
 	deadLetters := make([]writer.DeadLetter, len(rows))
 	for i, r := range rows {
 		deadLetters[i] = writer.DeadLetter{
-			DeadLetterID: writer.DeadLetterID{Partition: offsets.Partition{Topic: r.Topic, Number: r.Partition}, TopicID: r.TopicID, Offset: r.Offset},
-			Version:      r.Version, TimestampMillis: r.TimestampMillis, Table: r.Table, Column: r.Column, Cause: r.Cause, Remedy: r.Remedy,
-			Withheld: r.Withheld, StoredAt: time.UnixMicro(r.BuriedMicros),
+			DeadLetterID: writer.DeadLetterID{
+				Partition: offsets.Partition{Topic: r.Topic, Number: r.Partition}, TopicID: r.TopicID, Offset: r.Offset,
+			},
+			Version: r.Version, TimestampMillis: r.TimestampMillis, Table: r.Table, Column: r.Column, Cause: r.Cause, Remedy: r.Remedy,
+			Withheld: r.Withheld, StoredAt: time.UnixMicro(r.StoredMicros),
 		}
 	}
 	return deadLetters, err

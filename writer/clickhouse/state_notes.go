@@ -13,7 +13,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// A note is removed by a later row that is marked so, which takes no right but INSERT.
+// A note is removed by inserting a row that is marked as removed, which needs only the right to INSERT.
 var notesTable = stateTable{name: "notes", version: "stored_at, removed", key: "kind, consumer_group, topic, name", columns: `
 	consumer_group String,
 	kind           String,

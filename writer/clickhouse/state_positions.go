@@ -101,7 +101,10 @@ func storedOf(rows map[offsets.Partition]positionRow) map[offsets.Partition]writ
 		if row.isGone() {
 			continue
 		}
-		stored[id] = writer.Stored{Position: row.position(), Table: row.TargetTable, Paused: row.Paused, Problem: row.Problem, ReportedAt: time.UnixMicro(row.UpdatedMicros)}
+		stored[id] = writer.Stored{
+			Position: row.position(), Table: row.TargetTable,
+			Paused: row.Paused, Problem: row.Problem, ReportedAt: time.UnixMicro(row.UpdatedMicros),
+		}
 	}
 	return stored
 }
@@ -138,8 +141,8 @@ func (s positionStore) Start(ctx context.Context, positions map[offsets.Partitio
 	return writeState(ctx, t, positionsTable, rows)
 }
 
-// Checkpoint compares first. That is no fence, and need not be. It keeps a worker from leaping over what a restored backup
-// lacks, and tells a stale one that it is.
+// Checkpoint compares before it inserts. That is not atomic, and need not be. It keeps a worker from skipping the records
+// that a restored backup lacks, and lets a stale worker notice that it is.
 func (t *target) Checkpoint(ctx context.Context, moves []writer.Move) (stale []offsets.Partition, err error) {
 	stored, err := t.readPositions(ctx)
 	if err != nil {
@@ -147,7 +150,8 @@ func (t *target) Checkpoint(ctx context.Context, moves []writer.Move) (stale []o
 	}
 	var rows []positionRow
 	for _, move := range moves {
-		switch row := stored[move.Partition]; {
+		row := stored[move.Partition]
+		switch {
 		case row.position() == move.To: // an earlier attempt landed after all
 		case row.position() != move.From:
 			stale = append(stale, move.Partition)
@@ -176,9 +180,11 @@ func (s positionStore) SetProblems(ctx context.Context, problems map[offsets.Par
 	return writeState(ctx, t, positionsTable, rows)
 }
 
-// Update inserts rows of the next generation, which outrank all that workers still have in hand. What a worker has stored
+// Update inserts rows of the next generation, which outrank any that workers may still insert. What a worker has stored
 // since the rows were read is lost, and is written again under the same versions.
-func (s positionStore) Update(ctx context.Context, topic string, update func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
+func (s positionStore) Update(
+	ctx context.Context, topic string, update func(map[int32]writer.Stored) (map[int32]writer.Stored, error),
+) error {
 	t := s.target
 	all, err := t.readPositions(ctx)
 	if err != nil {

@@ -33,9 +33,10 @@ func (t *target) whereTable(name writer.Name) string {
 
 func (s sourceStore) List(ctx context.Context, name writer.Name) ([]writer.TableSource, error) {
 	t := s.target
-	rows, err := t.sourceReads.read(ctx, t.resolve(name), "target_database", "target_table", func(nameColumns, condition string) ([]tableRow[sourceRow], error) {
+	send := func(nameColumns, condition string) ([]tableRow[sourceRow], error) {
 		return readState[tableRow[sourceRow]](ctx, t, sourcesTable, nameColumns+", *", "WHERE "+condition+" ORDER BY consumer_group, topic")
-	})
+	}
+	rows, err := t.sourceReads.read(ctx, t.resolve(name), "target_database", "target_table", send)
 	var sources []writer.TableSource
 	for _, row := range rows {
 		source := writer.TableSource{Group: row.Group, Topic: row.Topic, Named: row.Named, Version: row.Version}
@@ -55,7 +56,8 @@ func (s sourceStore) Record(ctx context.Context, name writer.Name, source writer
 		Named: source.Named, Columns: source.Columns, Version: source.Version,
 	}
 	_, err := t.sourceWrites.Do(ctx, note, func(notes []sourceRow) (nothing struct{}, err error) {
-		if err = t.createState(ctx, stateTables...); err == nil {
+		err = t.createState(ctx, stateTables...)
+		if err == nil {
 			err = writeState(ctx, t, sourcesTable, notes)
 		}
 		return nothing, err

@@ -38,7 +38,7 @@ type target struct {
 	nameLimits sharedQuery[struct{ Limit int }]
 
 	positionReads batcher.Batcher[struct{}, map[offsets.Partition]positionRow]
-	// sawNotesTable spares each write of notes a look at the catalog.
+	// sawNotesTable saves each write of notes a query of the catalog.
 	sawNotesTable atomic.Bool
 	noteReads     batcher.Batcher[string, []noteRow]
 	noteWrites    batcher.Batcher[[]noteRow, struct{}]

@@ -98,8 +98,8 @@ func (t *table) apply(ctx context.Context, net *chunk.Net, oldRows []oldRow) err
 	})
 }
 
-// applyInheriting takes two inserts, because only one that leaves the kept columns out gives them their defaults.
-// Deletes come last, so that a row which moves is not retired before its kept values are at the new place.
+// applyInheriting takes two inserts, because only one that leaves the kept columns out gives them their defaults. Deletes
+// come last, so that a row which moves is not deleted before its kept values are at the new location.
 func (t *table) applyInheriting(ctx context.Context, net *chunk.Net, stored *readBack) error {
 	if stored.lookup != nil && stored.lookup.hasRow {
 		if err := t.insert(ctx, t.kept, stored.complete); err != nil {
@@ -147,11 +147,12 @@ func (t *table) explain(ctx context.Context, err error) error {
 
 // constraintAdvice says how a CHECK can let deletes pass.
 func (t *table) constraintAdvice() string {
-	switch {
-	case t.route.Mode == change.AppendMode:
+	switch t.route.Mode {
+	case change.AppendMode:
 		return ""
-	case t.route.Mode == change.SoftDeleteMode:
+	case change.SoftDeleteMode:
 		return "; if the row is a deleted one, end the constraint in OR " + quote(change.DeletedColumn)
+	default:
+		return ", and so that it ends in OR " + quote(t.deleted.Name) + ", since a delete is a row of blank values"
 	}
-	return ", and so that it ends in OR " + quote(t.deleted.Name) + ", since a delete is a row of blank values"
 }

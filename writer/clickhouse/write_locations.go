@@ -11,7 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// location is where a stored row stands that no delete has retired.
+// location is a stored row that has not been deleted, by all the cells that decide which rows replace it.
 type location struct {
 	// identity is encoded like a chunk's key.
 	identity []byte
@@ -20,7 +20,7 @@ type location struct {
 	version uint64
 }
 
-// unsentLocating are the columns that place a row and that the shape lacks, as that of a tombstone does.
+// unsentLocating returns the locating columns that the shape lacks, as that of a tombstone does.
 func (t *table) unsentLocating() []column {
 	if !t.shape.KeyOnly {
 		return nil
@@ -28,8 +28,8 @@ func (t *table) unsentLocating() []column {
 	return slices.DeleteFunc(slices.Clone(t.found.Columns), func(c column) bool { return !c.stored() || !slices.Contains(t.locating, c.Name) })
 }
 
-// liveLocations returns the places that agree with one of the identities in its first columns. Unless those lead the
-// table's order, or an index serves, the server reads them whole.
+// liveLocations returns the locations that match one of the identities in its first width columns. Unless those columns lead
+// the table's ORDER BY or have an index, the server scans them.
 //
 // It does without FINAL, which would hide a row behind a newer one in another partition, though no merge removes it.
 func (t *table) liveLocations(ctx context.Context, width int, identities [][]byte) ([]location, error) {

@@ -9,16 +9,16 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// Where columns beside the key decide a row's place, chunks are keyed by all of them. A change to one is then a delete
-// of the row at its old place, taken from the event's before-image, and a row at the new.
+// If ORDER BY, PARTITION BY or TTL uses columns beside the key, chunks are keyed by all of them. A change to one is then a
+// delete at the row's old location, taken from the event's before-image, and an insert at the new one.
 //
-// Events do not always say where the old row is. A snapshot has no before-image, one that follows a skipped change names
-// a place that the row never reached, and Debezium invents those of deletes unless the replica identity is FULL. So each
-// write checks the places that it is told, and looks up by key the rows that are not there.
+// Events do not always say where the old row is. A snapshot has no before-image, the one after a skipped change names a
+// location that the row never reached, and Debezium invents those of deletes unless the replica identity is FULL. So each
+// write checks the locations that its events name, and looks up by key the rows that are not there.
 
-// deleteVersion is the version with which a record deletes a row at one place, if it puts it at another or, where
-// that is nil, nowhere. If the two places may sort the same, as when only the partition differs, the delete and the row
-// would tie. The delete then takes the version just below.
+// deleteVersion is the version of the delete for a row that moves between two locations; to is nil if the row is just
+// deleted. If the two may sort the same, as when only the partition differs, the delete and the new row would tie, so the
+// delete takes the version just below.
 func (t *table) deleteVersion(version uint64, from, to []byte) uint64 {
 	if to == nil {
 		return version
@@ -39,7 +39,7 @@ type keyHistory struct {
 	first, last chunk.Record
 	// arrives says that the first record brings the row from another key.
 	arrives bool
-	// lacksBefore says that some record is of a kind which never tells where an old row is.
+	// lacksBefore says that some record is of a kind that never has a before-image.
 	lacksBefore bool
 }
 
@@ -130,7 +130,7 @@ func (t *table) unlocatedKeys(ctx context.Context, histories map[string]*keyHist
 	if err != nil {
 		return nil, err
 	}
-	// A row that is not older is a replay's. The first attempt may have ended before it had retired the key's strays.
+	// A row that is not older comes from an earlier attempt, which may have ended before it deleted the key's old rows.
 	confirmed := make(map[*keyHistory]bool, len(stored))
 	for _, p := range stored {
 		h := histories[t.keyOf(p.identity)]
@@ -146,7 +146,7 @@ func (t *table) unlocatedKeys(ctx context.Context, histories map[string]*keyHist
 	return unlocated, nil
 }
 
-// untouched leaves out the places at which the write has a row or a delete.
+// untouched leaves out the locations at which the write has a row or a delete.
 func (t *table) untouched(locations []location, net *chunk.Net) []location {
 	if len(locations) == 0 || len(t.unsentLocating()) > 0 {
 		return locations
@@ -160,7 +160,7 @@ func (t *table) untouched(locations []location, net *chunk.Net) []location {
 	return slices.DeleteFunc(locations, func(p location) bool { return touched[string(p.identity)] })
 }
 
-// deleteOldRows deletes strays. It follows the write's rows, which may have taken cells from them.
+// deleteOldRows runs after the write's rows are inserted, since those may copy cells from the old ones.
 func (t *table) deleteOldRows(ctx context.Context, oldRows []oldRow) error {
 	if len(oldRows) == 0 {
 		return nil

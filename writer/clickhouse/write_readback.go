@@ -14,23 +14,24 @@ import (
 // query into the insert a row at a time.
 type readBack struct {
 	lookup *lookup // nil if there is nothing to read
-	// waiting has the rows that have not met their stored one, by key; several only if a key has moved to another partition.
+	// waiting has, by key, the rows whose stored row has not been read yet. A key has several only if it has moved to
+	// another partition.
 	waiting map[string][]pendingRow
 }
 
-// pendingRow is a row that takes cells from a stored one.
+// pendingRow is a row that copies cells from a stored one.
 type pendingRow struct {
 	rows  *chunk.Changes
 	index int
 	// partial rows cannot be written without the stored one. A whole row can, and its kept columns then take their defaults.
 	partial bool
-	// deletedEarlier says that the key was deleted earlier in the write, so that the stored row has nothing to give.
+	// deletedEarlier says that the key was deleted earlier in the write, so nothing may be copied from the stored row.
 	deletedEarlier bool
 }
 
 func (h pendingRow) record() chunk.Record { return h.rows.Record(h.index) }
 
-// required rows are an error without a stored one. A soft delete of a row that is not there is none.
+// required reports whether a missing stored row is an error. For a soft delete it is not.
 func (h pendingRow) required() bool { return h.partial && !h.record().SoftDelete }
 
 var errChanging = errors.New("stored rows changed while they were being read")
@@ -58,10 +59,12 @@ func (t *table) readBack(ctx context.Context, net *chunk.Net, oldRows []oldRow) 
 		return r, nil
 	}
 	missing, err := r.missing()
-	if r.close(); err != nil {
+	r.close()
+	if err != nil {
 		return nil, err
 	}
-	if missing = append(missing, afterDelete...); len(missing) > 0 {
+	missing = append(missing, afterDelete...)
+	if len(missing) > 0 {
 		return nil, faults.MissingRows(net.Partial.Origins(missing))
 	}
 	return r, r.open(ctx, t, q) // a replay has met rows that are newer, and that did not count
@@ -104,7 +107,7 @@ func (r *readBack) addWhole(t *table, q *rowQuery, net *chunk.Net) {
 	for i := range net.Deleted.Len() {
 		record := net.Deleted.Record(i)
 		if key := t.keyOf(record.Key); record.MovedTo != nil && t.keyOf(record.MovedTo) == key {
-			q.add(record.Key, false) // the row has only changed its place, and may be stored at this one
+			q.add(record.Key, false) // the row has only changed its location, and may be stored at this one
 		} else {
 			deletedAt[key] = max(deletedAt[key], record.Version)
 		}
@@ -113,11 +116,13 @@ func (r *readBack) addWhole(t *table, q *rowQuery, net *chunk.Net) {
 		record := net.Whole.Record(i)
 		key := t.keyOf(record.Key)
 		q.add(record.Key, false)
-		r.waiting[key] = append(r.waiting[key], pendingRow{rows: &net.Whole, index: i, partial: t.shape.KeyOnly, deletedEarlier: deletedAt[key] > 0})
+		r.waiting[key] = append(r.waiting[key], pendingRow{
+			rows: &net.Whole, index: i, partial: t.shape.KeyOnly, deletedEarlier: deletedAt[key] > 0,
+		})
 	}
 }
 
-// open reads the first row, which tells whether all that are required are there.
+// open reads the first row, which has the count of the required rows that exist.
 func (r *readBack) open(ctx context.Context, t *table, q *rowQuery) (err error) {
 	q.withKept = true
 	r.lookup, err = t.lookUp(ctx, q)
@@ -153,8 +158,9 @@ func (r *readBack) complete(out *rowWriter) error {
 	err := r.lookup.each(func() error {
 		var left []pendingRow
 		for _, h := range r.waiting[string(r.lookup.key)] {
-			switch version, cutOff := h.record().Version, h.deletedEarlier || (r.lookup.marked && h.required()); {
-			// A replay, to which the stored row has nothing to give. A repair can have the stored row's own version.
+			version, cutOff := h.record().Version, h.deletedEarlier || (r.lookup.marked && h.required())
+			switch {
+			// Skip the row: the table has a newer version. An equal version is still written, because repairs reuse it.
 			case version < r.lookup.version || (version == r.lookup.version && cutOff):
 			case cutOff:
 				left = append(left, h)
@@ -168,7 +174,8 @@ func (r *readBack) complete(out *rowWriter) error {
 				}
 			}
 		}
-		if delete(r.waiting, string(r.lookup.key)); left != nil {
+		delete(r.waiting, string(r.lookup.key))
+		if left != nil {
 			r.waiting[string(r.lookup.key)] = left
 		}
 		return nil

@@ -41,7 +41,8 @@ func (t *table) insert(ctx context.Context, kept []column, produce func(*rowWrit
 			return produce(&rowWriter{table: t, sink: sink})
 		},
 		func(body io.Reader) error {
-			return t.target.conn.InsertFormat(ctx, "RowBinaryWithNamesAndTypes", "INSERT INTO "+qualified(t.name)+" ("+quoteAll(namesOf(written))+")", body)
+			return t.target.conn.InsertFormat(ctx, "RowBinaryWithNamesAndTypes",
+				"INSERT INTO "+qualified(t.name)+" ("+quoteAll(namesOf(written))+")", body)
 		})
 }
 
@@ -71,7 +72,8 @@ func (w *rowWriter) writeWhole(rows *chunk.Changes, i int) error {
 func (w *rowWriter) writeRow(row chunk.Row, stored []storedCell, version uint64) (err error) {
 	w.writeHead(version, 0)
 	for i, field := range chunk.Fields(row.Outline) {
-		switch c := &w.table.columns[i]; {
+		c := &w.table.columns[i]
+		switch {
 		case c.write == nil: // the server computes it
 		case field.IsUnchanged():
 			err = stored[i].writeTo(w.sink)
@@ -121,7 +123,7 @@ func (t *table) appendKeyPart(dst, key []byte, from, to int) []byte {
 	for i, field := range chunk.Fields(key) {
 		switch {
 		case i < from || i >= to:
-		case field.IsNull(): // a delete that does not know its row's place has one even for a column that is not Nullable
+		case field.IsNull(): // a delete that does not know its row's location has one even for a column that is not Nullable
 			dst = append(dst, t.columns[t.identity[i]].blank...)
 		case t.columns[t.identity[i]].holds.NotNull:
 			dst = append(dst, field.Value()...)

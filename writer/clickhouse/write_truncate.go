@@ -61,7 +61,8 @@ func (t *table) truncateSQL(only writer.RowsWith, version uint64) (string, error
 	needed, _ := namesIn(t.found.EngineFull + ", " + expressions)
 	var copied []column
 	for _, c := range t.found.Columns {
-		if c.stored() && !t.owns(c) && c != flag && !t.drops(c) && (t.route.Mode == change.SoftDeleteMode || c.InSortKey == 1 || uses(needed, c)) {
+		if c.stored() && !t.owns(c) && c != flag && !t.drops(c) &&
+			(t.route.Mode == change.SoftDeleteMode || c.InSortKey == 1 || uses(needed, c)) {
 			copied = append(copied, c)
 		}
 	}

@@ -17,7 +17,7 @@ type Backfill struct {
 // BackfillKind has a note for each column.
 const BackfillKind Kind[Backfill] = "backfill"
 
-// Backfills returns those that hold for a topic, by column: its own, and the values that other feeders gave its table.
+// Backfills returns those that apply to a topic, by column: its own, and the values that other topics gave its table.
 func (s Store) Backfills(ctx context.Context, table, topic string) (map[string]Backfill, error) {
 	stored, err := BackfillKind.List(ctx, s, writer.NoteFilter{AnyGroup: true, Table: table})
 	backfills := map[string]Backfill{}

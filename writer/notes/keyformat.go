@@ -13,14 +13,14 @@ import (
 // and leave older ones of the same rows.
 type KeyFormat struct {
 	Format uint64 `json:"format,string"`
-	// Millis is no earlier than the timestamp at which the partition last took the format up.
+	// Millis is no earlier than the timestamp at which the partition last changed to the format.
 	Millis int64 `json:"millis"`
 }
 
 // KeyFormats has a note for each format of each partition.
 const KeyFormats Kind[KeyFormat] = "key_format"
 
-// NoteKeyFormat stores that a partition takes up a format, unless that is the topic's latest already.
+// NoteKeyFormat stores that a partition has changed to a format, unless that is the topic's latest already.
 func (s Store) NoteKeyFormat(ctx context.Context, id offsets.Partition, seen KeyFormat) error {
 	known, err := KeyFormats.Of(ctx, s, id.Topic)
 	if err != nil {

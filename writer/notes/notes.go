@@ -2,6 +2,8 @@
 // it declares the kind, and the body that is stored as JSON.
 //
 // Releases read each other's notes, so a kind's name and its fields' JSON names never change.
+//
+// It is not a promised API; only package connector is.
 package notes
 
 import (
@@ -26,7 +28,7 @@ type Kind[T any] string
 // Note is a [writer.Note] with its body decoded.
 type Note[T any] struct {
 	Topic, Name string
-	// Table is optional, and spelt as [writer.Traits.Label] does.
+	// Table is optional, and is a [writer.Traits.Label].
 	Table string
 	Body  T
 	// Group and StoredAt are set by the target.

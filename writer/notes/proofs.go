@@ -8,8 +8,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-// proofs answer the suspicions that name them as their Unless, in any of the group's topics. Marks are held to them
-// when they are read, so it does not matter which of the two is stored first.
+// A proof withdraws the suspicions that name it as their Unless, in any of the group's topics. Marks are compared with the
+// proofs when they are read, so it does not matter which of the two is stored first.
 const proofs Kind[struct{}] = "proof"
 
 // maxAwaited bounds the proofs that one mark waits for. Past it, the mark stands whatever comes.
@@ -63,7 +63,8 @@ func awaitedAfter(suspicion change.Suspicion, known *Mark) []string {
 	if known == nil {
 		return []string{suspicion.Unless}
 	}
-	switch awaits := known.Awaits; {
+	awaits := known.Awaits
+	switch {
 	case slices.Contains(awaits, suspicion.Unless):
 		return awaits
 	case len(awaits) == 0 || len(awaits) == maxAwaited:

@@ -11,5 +11,5 @@ type SourceTable struct {
 // SourceTables are stored from a source table's first record on.
 const SourceTables Kind[SourceTable] = "source_table"
 
-// Snapshots has a note for each snapshot that has been judged, named by its position in the source's log.
+// Snapshots has a note for each snapshot that has been checked, named by its position in the source's log.
 const Snapshots Kind[struct{}] = "snapshot"

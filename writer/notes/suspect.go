@@ -22,8 +22,10 @@ type Mark struct {
 
 const marks Kind[Mark] = "suspect"
 
-// Mark raises suspicions, except those that have been dismissed or answered, and returns the ones that are news.
-func (s Store) Mark(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) (raised []change.Suspicion, err error) {
+// Mark raises suspicions, except those that have been dismissed or disproved, and returns the ones that are new.
+func (s Store) Mark(
+	ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion,
+) (raised []change.Suspicion, err error) {
 	if len(suspicions) == 0 {
 		return nil, nil // a filter without names would choose all marks
 	}
@@ -90,7 +92,7 @@ func Standing(all []Mark) []Mark {
 	return slices.DeleteFunc(slices.Clone(all), func(m Mark) bool { return m.Dismissed })
 }
 
-// Clear removes those of a topic's standing marks that a remedy has mended, and returns them.
+// Clear removes those of a topic's standing marks that a remedy has fixed, and returns them.
 func (s Store) Clear(ctx context.Context, topic string, fixed func(Mark) bool) ([]Mark, error) {
 	standing, err := s.Marks(ctx, topic)
 	if err != nil {
@@ -104,7 +106,7 @@ func (s Store) Clear(ctx context.Context, topic string, fixed func(Mark) bool) (
 	return cleared, marks.Remove(ctx, s, topic, names...)
 }
 
-// Dismiss ends a topic's standing marks on an operator's word, and returns them.
+// Dismiss ends a topic's standing marks at an operator's request, and returns them.
 func (s Store) Dismiss(ctx context.Context, topic string) ([]Mark, error) {
 	standing, err := s.Marks(ctx, topic)
 	if err != nil {

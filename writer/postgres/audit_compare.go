@@ -16,7 +16,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-// Attach lets pass what only stands in the way of writes: those fail by themselves.
+// Attach ignores findings that only block writes, since those fail by themselves.
 func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Comparer, error) {
 	s, err := t.inspect(ctx, t.pool, route, shape, evolve.ForWorker(t.options))
 	if err != nil {
@@ -30,7 +30,8 @@ func (t *target) Attach(ctx context.Context, route writer.Route, shape *change.S
 	}
 	s.table.layout, err = t.readLayout(ctx, route.Table)
 	if err == nil && s.table.mayDivertRows() { // such rows would look missing, and a repair would add them again
-		return nil, faults.Blocked("", "a trigger may send the table's rows to the tables that inherit from it, so where they should be is not known",
+		return nil, faults.Blocked("",
+			"a trigger may send the table's rows to the tables that inherit from it, so where they should be is not known",
 			"compare it with the source yourself, or partition it with PARTITION BY")
 	}
 	return s.table, t.classify(err)
@@ -66,7 +67,8 @@ func (t *table) Compare(ctx context.Context, steps []chunk.Step) ([]writer.Found
 		p.queue("SET TRANSACTION READ ONLY", nil, nil)
 		p.queue("SET LOCAL extra_float_digits = 3", nil, nil)
 		if !t.hasKeyIndex() { // one pass over the table for all the keys, rather than one for each
-			p.queue("SELECT set_config('enable_seqscan', 'on', true), set_config('enable_hashjoin', 'on', true), set_config('enable_nestloop', 'off', true)", nil, nil)
+			p.queue("SELECT set_config('enable_seqscan', 'on', true), set_config('enable_hashjoin', 'on', true), "+
+				"set_config('enable_nestloop', 'off', true)", nil, nil)
 		}
 		err := p.queueArrays(ctx, t.compareSQL(), t.partialWires(), &comparedRows{table: t, steps: steps}, note)
 		t.requireUnaltered(p)

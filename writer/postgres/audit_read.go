@@ -46,7 +46,8 @@ func (t *table) readSQL(columns []int) string {
 // outgoing is a stored cell in the type in which its column's values travel.
 func (t *table) outgoing(i int) string {
 	stored := "t." + t.columnName(i)
-	switch c := t.columns[i]; {
+	c := t.columns[i]
+	switch {
 	case c.generated:
 		return "NULL::text"
 	case c.wire.oid == textWire.oid:

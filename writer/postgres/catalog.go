@@ -28,13 +28,13 @@ type relation struct {
 	root string
 	// owned says that the role may alter the root.
 	isTable, owned bool
-	// needsOnly says that the rows of tables which inherit from it are not its own, as those of partitions would be.
+	// needsOnly says that statements need ONLY: any child tables inherit from this one, and are not its partitions.
 	needsOnly bool
 }
 
 type column struct {
 	name string
-	// declared is the type as DDL spells it.
+	// declared is the type as it is written in DDL.
 	declared string
 	// collation is quoted, and empty if it is the type's own.
 	collation string
@@ -45,21 +45,23 @@ type column struct {
 	generated, identity, identityAlways bool
 	// partitions says that the table, or a partition of it, is partitioned by the column.
 	partitions bool
-	// dependent names something that stands in the way of changing the type.
+	// dependent names an object that keeps the column's type from being changed.
 	dependent string
 }
 
 // fingerprintSQL is cheap enough for every write to ask whether its table is still the one that it was bound to.
 const fingerprintSQL = fingerprintOf + `to_regclass($1)`
 
-const fingerprintOf = `SELECT coalesce(md5(string_agg(concat_ws(' ', attrelid, attname, atttypid, atttypmod, attnotnull, attgenerated, attidentity), ',' ORDER BY attnum)), '')
+const fingerprintOf = `SELECT coalesce(md5(string_agg(concat_ws(' ', attrelid, attname,
+	atttypid, atttypmod, attnotnull, attgenerated, attidentity), ',' ORDER BY attnum)), '')
 	FROM pg_attribute WHERE NOT attisdropped AND attrelid = `
 
 // relationByName finds c, unlike to_regclass, also in a schema that the role may not use.
 const relationByName = `pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE nspname = $1 AND relname = $2`
 
-// relationSQL takes no table for alone under TimescaleDB, whose tables keep their rows in ones that inherit from them.
-const relationSQL = `SELECT f.oid::bigint, f.relkind IN ('r', 'p'), f.relkind = 'r' AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb'),
+// relationSQL does not ask for ONLY when TimescaleDB is installed, since its rows live in child tables.
+const relationSQL = `SELECT f.oid::bigint, f.relkind IN ('r', 'p'), f.relkind = 'r'
+	AND NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb'),
 		(` + fingerprintOf + `f.oid), root.oid::bigint, nspname, root.relname, pg_has_role(root.relowner, 'USAGE')
 	FROM (SELECT c.oid, relkind FROM ` + relationByName + `) f
 		JOIN pg_class root ON root.oid = coalesce(pg_partition_root(f.oid), f.oid) JOIN pg_namespace n ON n.oid = root.relnamespace`
@@ -94,10 +96,12 @@ func readRelation(ctx context.Context, db querier, name writer.Name) (relation, 
 	if err != nil || oid == 0 {
 		return table, err
 	}
-	if table.columns, err = readColumns(ctx, db, oid); err != nil {
+	table.columns, err = readColumns(ctx, db, oid)
+	if err != nil {
 		return table, err
 	}
-	if table.keyIndexes, err = readKeyIndexes(ctx, db, oid); err != nil {
+	table.keyIndexes, err = readKeyIndexes(ctx, db, oid)
+	if err != nil {
 		return table, err
 	}
 	return table, table.readDependents(ctx, db, root, oid)
@@ -134,7 +138,8 @@ func readColumns(ctx context.Context, db querier, table int64) (columns []column
 	)
 	rows, _ := db.Query(ctx, columnsSQL, table)
 	_, err = pgx.ForEachRow(rows, []any{
-		&next.name, &next.declared, &next.notNull, &next.required, &next.generated, &next.identity, &next.identityAlways, &next.dependent, &next.collation,
+		&next.name, &next.declared, &next.notNull, &next.required, &next.generated,
+		&next.identity, &next.identityAlways, &next.dependent, &next.collation,
 		&base.oid, &base.name, &base.modifier, &base.inArray, &base.delimiter, &base.cast, &base.labels, &base.moneyScale,
 	}, func() error {
 		next.columnType = base.columnType()
@@ -146,7 +151,8 @@ func readColumns(ctx context.Context, db querier, table int64) (columns []column
 
 // dependentsSQL finds what makes the server refuse a column another type, in table $1 or in any of its partitions.
 // It marks the partition keys from table $2 down.
-const dependentsSQL = `WITH RECURSIVE tree (member) AS (SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = member),
+const dependentsSQL = `WITH RECURSIVE tree (member) AS (SELECT $1::oid UNION SELECT inhrelid
+	FROM pg_inherits JOIN tree ON inhparent = member),
 	own (part) AS (SELECT $2::oid UNION SELECT inhrelid FROM pg_inherits JOIN own ON inhparent = part)
 	SELECT attname, member IN (TABLE own), 'the partition key' FROM tree JOIN pg_attribute ON attrelid = member
 		JOIN pg_depend ON (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, member, attnum, member, 'i')
@@ -175,7 +181,8 @@ func (r relation) readDependents(ctx context.Context, db querier, root, table in
 
 func (r relation) exists() bool { return r.fingerprint != "" }
 
-// ownRows names the table so that a statement spares those that inherit from it, which have their own topics and keys.
+// ownRows names the table so that a statement leaves out the tables that inherit from it, which have their own topics and
+// keys.
 func (r relation) ownRows(name string) string {
 	if r.needsOnly {
 		return "ONLY " + name
@@ -207,7 +214,7 @@ func (t *target) Describe(ctx context.Context, name writer.Name) ([]change.Colum
 
 func (t *target) HasRows(ctx context.Context, name writer.Name) (bool, error) {
 	if t.checkTableName(name) != nil {
-		return false, nil // the probe says why, and nobody must be told to empty a state table
+		return false, nil // Check says why, and no remedy may ask to empty a state table
 	}
 	oid, err := t.oidOf(ctx, name)
 	if err != nil || oid == 0 {

@@ -58,7 +58,7 @@ const triggersSQL = treeSQL + `SELECT format('%I.%I', nspname, relname), coalesc
 		LEFT JOIN pg_constraint k ON k.oid = tgconstraint AND contype = 'f'
 	WHERE tgrelid IN (TABLE tree) AND (k.oid IS NOT NULL OR NOT tgisinternal) ORDER BY 1, 2`
 
-// triggerFingerprintSQL runs in every write, so only a table with parts pays for listing them.
+// triggerFingerprintSQL runs in every write, so it lists child tables only if there are any.
 func (l layout) triggerFingerprintSQL() string {
 	const printOf = `SELECT coalesce(md5(string_agg(concat(oid, tgenabled), ',' ORDER BY oid)), '') FROM pg_trigger WHERE tgrelid `
 	if l.hasChildren {
@@ -72,14 +72,16 @@ func (t *target) readLayout(ctx context.Context, name writer.Name) (layout, erro
 	var l layout
 	err := t.pool.QueryRow(ctx, `SELECT coalesce(c.oid, 0), quote_ident(current_user),
 			has_database_privilege(current_database(), 'TEMP'), coalesce(has_table_privilege(c.oid, 'TRUNCATE'), false),
-			coalesce(has_table_privilege(c.oid, 'DELETE'), false), coalesce(row_security_active(c.oid), false), coalesce(relkind = 'p' OR relhassubclass, false),
-			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum)
+			coalesce(has_table_privilege(c.oid, 'DELETE'), false), coalesce(row_security_active(c.oid), false),
+			coalesce(relkind = 'p' OR relhassubclass, false),
+			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid
+				AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum)
 		FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = $1 LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = $2`,
 		schemaOf(name), name.Table).Scan(&l.oid, &l.role, &l.mayStage, &l.mayTruncate, &l.mayDelete, &l.rowSecurity, &l.hasChildren, &l.stored)
 	if err != nil || l.oid == 0 {
 		return l, err
 	}
-	// The print is read first. If a trigger changes in between, the first write finds it stale.
+	// The fingerprint is read first. If a trigger changes in between, the first write finds it stale.
 	if err := t.pool.QueryRow(ctx, l.triggerFingerprintSQL()).Scan(&l.triggerFingerprint); err != nil {
 		return l, err
 	}
@@ -114,7 +116,8 @@ func (l layout) names(test func(trigger) bool) (names []string) {
 }
 
 // skipTriggersSQL needs no privilege where the role has the setting already, which is the only way before version 15.
-const skipTriggersSQL = `SELECT set_config('session_replication_role', 'replica', true) WHERE current_setting('session_replication_role') <> 'replica'`
+const skipTriggersSQL = `SELECT set_config('session_replication_role', 'replica', true)
+	WHERE current_setting('session_replication_role') <> 'replica'`
 
 // restoreTriggersSQL undoes skipTriggersSQL, and like it sets nothing where the role has the setting already.
 const restoreTriggersSQL = `SELECT set_config(name, reset_val, true) FROM pg_settings

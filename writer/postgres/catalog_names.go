@@ -63,7 +63,8 @@ func (t *target) checkTableName(name writer.Name) change.Findings {
 
 func checkColumnNames(shape *change.Shape) (findings change.Findings) {
 	if len(shape.Columns) > maxColumns {
-		return change.Findings{blockOn("", fmt.Sprintf("the events have %d columns, and a PostgreSQL table at most %d", len(shape.Columns), maxColumns),
+		return change.Findings{blockOn("",
+			fmt.Sprintf("the events have %d columns, and a PostgreSQL table at most %d", len(shape.Columns), maxColumns),
 			"choose some with `include:` in the topic's entry under tables")}
 	}
 	for _, column := range shape.Columns {
@@ -72,7 +73,8 @@ func checkColumnNames(shape *change.Shape) (findings change.Findings) {
 			problem = "is that of a system column"
 		}
 		if problem != "" {
-			findings = append(findings, blockOn(column.Name, "the name "+problem, "set "+column.Setting(fmt.Sprintf("name: %q", validName(column.Name)))))
+			findings = append(findings, blockOn(column.Name, "the name "+problem,
+				"set "+column.Setting(fmt.Sprintf("name: %q", validName(column.Name)))))
 		}
 	}
 	return findings
@@ -80,10 +82,11 @@ func checkColumnNames(shape *change.Shape) (findings change.Findings) {
 
 func (t *target) Resolve(ctx context.Context, name writer.Name) (writer.Name, error) {
 	if t.checkTableName(name) != nil {
-		return name, nil // the probe says why
+		return name, nil // Check says why
 	}
 	rows, _ := t.pool.Query(ctx, `SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-		WHERE relkind IN ('r', 'p') AND lower(nspname::text COLLATE "default") = lower($1) AND lower(relname::text COLLATE "default") = lower($2)`,
+		WHERE relkind IN ('r', 'p') AND lower(nspname::text COLLATE "default") = lower($1)
+			AND lower(relname::text COLLATE "default") = lower($2)`,
 		schemaOf(name), name.Table)
 	alike, err := pgx.CollectRows(rows, pgx.RowToStructByPos[writer.Name])
 	if err != nil || len(alike) != 1 {

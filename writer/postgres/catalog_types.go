@@ -23,7 +23,7 @@ type columnType struct {
 	enum string
 }
 
-// appendPrefix is the slot's Head. A value of these kinds has nothing in front of it.
+// appendPrefix is the encoder's AppendPrefix. A value of these kinds has nothing in front of it.
 func (t columnType) appendPrefix() func([]byte, int) []byte {
 	if kind := t.holds.Kind; kind != change.Text && kind != change.JSON && kind != change.Bytes && kind != change.Opaque {
 		return nil
@@ -58,7 +58,8 @@ const (
 
 func (b baseType) columnType() columnType {
 	t := columnType{cast: b.cast}
-	if t.holds, t.wire = b.scalar(); b.labels != nil {
+	t.holds, t.wire = b.scalar()
+	if b.labels != nil {
 		t.enum = strings.TrimSuffix(b.cast, "[]")
 	}
 	if b.inArray {
@@ -155,7 +156,8 @@ func (b baseType) timestamp(kind change.Kind) change.Type {
 func (b baseType) interval() change.Type {
 	holds := change.Type{Kind: change.Interval, Min: -maxIntervalSeconds, Max: maxIntervalSeconds, Scale: b.secondDigits()}
 	const month, day, hour, minute, second = 1 << 1, 1 << 3, 1 << 10, 1 << 11, 1 << 12
-	switch fields := b.modifier >> 16; {
+	fields := b.modifier >> 16
+	switch {
 	case fields&second != 0:
 	case fields&minute != 0:
 		holds.Smallest = change.Minute

@@ -13,7 +13,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
-// inspection is what the catalog says of a route and a shape. Probing, binding and setup all start from one.
+// inspection is what the catalog says of a route and a shape. Check, Bind and SetupScript all start from one.
 type inspection struct {
 	// table is ready to be written once nothing blocks and no step is left. Until then it has only the columns that fit.
 	table    *table
@@ -50,8 +50,12 @@ func (t *target) check(ctx context.Context, route writer.Route, shape *change.Sh
 }
 
 // inspect reads the catalog, and writes nothing. The shape may be nil.
-func (t *target) inspect(ctx context.Context, db querier, route writer.Route, shape *change.Shape, policy evolve.Policy) (*inspection, error) {
-	s := &inspection{table: &table{target: t, route: route, name: qualified(route.Table), shape: shape}, findings: t.checkTableName(route.Table)}
+func (t *target) inspect(
+	ctx context.Context, db querier, route writer.Route, shape *change.Shape, policy evolve.Policy,
+) (*inspection, error) {
+	s := &inspection{
+		table: &table{target: t, route: route, name: qualified(route.Table), shape: shape}, findings: t.checkTableName(route.Table),
+	}
 	if shape != nil {
 		s.findings = append(s.findings, checkColumnNames(shape)...)
 	}
@@ -169,7 +173,8 @@ func (s *inspection) matchColumns(role string, policy evolve.Policy) error {
 	if len(fitting) < len(shape.Columns) {
 		t.shape = narrowed(shape, fitting)
 	}
-	if s.writable = len(fitting) > 0 && (shape.Mode == change.AppendMode || len(t.shape.Key) == len(shape.Key)); s.writable {
+	s.writable = len(fitting) > 0 && (shape.Mode == change.AppendMode || len(t.shape.Key) == len(shape.Key))
+	if s.writable {
 		s.findings = append(s.findings, t.checkKey()...)
 	}
 	return nil
@@ -190,7 +195,7 @@ func narrowed(shape *change.Shape, kept []int) *change.Shape {
 	return part
 }
 
-// bindColumn gives the table one more column and its slot, and reports whether any value could go into that.
+// bindColumn adds a column and its encoder to the table, and reports whether the column can take any of the events' values.
 func (s *inspection) bindColumn(from change.Column, to column, isKey bool) bool {
 	t, alter := s.table, s.alter
 	if to.generated && !isKey {
@@ -199,7 +204,8 @@ func (s *inspection) bindColumn(from change.Column, to column, isKey bool) bool 
 		return true
 	}
 	encoder := change.ColumnEncoder{
-		TypeName: to.declared, NotNull: to.notNull, NeedsValue: t.shape.Mode == change.AppendMode, Append: to.wire.write, AppendKey: to.wire.writeKey,
+		TypeName: to.declared, NotNull: to.notNull, NeedsValue: t.shape.Mode == change.AppendMode,
+		Append: to.wire.write, AppendKey: to.wire.writeKey,
 		AppendPrefix: to.appendPrefix(),
 		Widen:        alter.widening(from.Type, to), AllowNull: alter.allowNullSQL(to) + ";",
 	}
@@ -207,9 +213,11 @@ func (s *inspection) bindColumn(from change.Column, to column, isKey bool) bool 
 		encoder.AppendKey = encoder.Append
 	}
 	var possible bool
-	if encoder.Fit, possible = fit.Compile(from.Type, to.holds); !possible {
+	encoder.Fit, possible = fit.Compile(from.Type, to.holds)
+	if !possible {
 		if from.Type.Kind != change.Text { // to any other type, PostgreSQL has no cast or one that loses something
-			encoder.Widen = fmt.Sprintf("the stored values cannot be cast exactly, so rebuild the column as %s, and reload its rows by snapshotting the table again", alter.types.typeFor(from.Type))
+			encoder.Widen = fmt.Sprintf("the stored values cannot be cast exactly, so rebuild the column as %s, "+
+				"and reload its rows by snapshotting the table again", alter.types.typeFor(from.Type))
 		}
 		fault, _ := errors.AsType[*change.Fault](fit.Mismatch(from, to.holds, encoder))
 		s.findings = append(s.findings, fault.Finding())

@@ -37,7 +37,8 @@ func (t *table) checkPrivileges(ctx context.Context, writable bool) (findings ch
 		return nil, err
 	}
 	if writable {
-		switch err := t.explainStatements(ctx); {
+		err := t.explainStatements(ctx)
+		switch {
 		case err == nil || codeOf(err) == noMatchingUniqueIndex:
 		case codeOf(err) == insufficientPrivilege && len(missing)+len(onSomeColumns) > 0:
 			missing = append(missing, onSomeColumns...)
@@ -100,7 +101,8 @@ func (t *table) checkSequences(ctx context.Context) (findings change.Findings, e
 	sequences, err := t.target.sequences(ctx, t.layout.oid, t.columnNames(), true)
 	for _, sequence := range sequences {
 		findings = append(findings, block(
-			fmt.Sprintf("the role %s lacks the privilege USAGE on the sequence %s, which fills a column that the events lack", t.layout.role, sequence),
+			fmt.Sprintf("the role %s lacks the privilege USAGE on the sequence %s, which fills a column that the events lack",
+				t.layout.role, sequence),
 			fmt.Sprintf("GRANT USAGE ON SEQUENCE %s TO %s;", sequence, t.layout.role)))
 	}
 	return findings, err
@@ -123,7 +125,8 @@ func (t *target) writeGrants(ctx context.Context, plans []writer.Plan, role stri
 		if route.Mode == change.AppendMode && !hasOwnSQL(route) {
 			privileges = strings.Join(privilegesFor(route), ", ")
 		}
-		script = append(script, grantUsageSQL(schemaOf(route.Table), role), fmt.Sprintf("GRANT %s ON %s TO %s", privileges, qualified(route.Table), quote(role)))
+		script = append(script, grantUsageSQL(schemaOf(route.Table), role),
+			fmt.Sprintf("GRANT %s ON %s TO %s", privileges, qualified(route.Table), quote(role)))
 		sequences, err := t.sequences(ctx, l.oid, nil, false)
 		if err != nil {
 			return nil, err

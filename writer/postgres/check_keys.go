@@ -34,7 +34,7 @@ func (i keyIndex) usable() bool {
 	return i.Valid && !i.Deferrable && !i.Partial && !slices.Contains(i.Columns, "")
 }
 
-// leadsItsIndexes reports whether unique indexes have the column, and only in their first place.
+// leadsItsIndexes reports whether unique indexes have the column, and only as their first.
 func (r relation) leadsItsIndexes(name string) bool {
 	last := -1
 	for _, index := range r.keyIndexes {
@@ -91,7 +91,8 @@ func (t *table) checkKeyIndexes(key []string) change.Findings {
 		if index.Primary {
 			kind = "PRIMARY KEY"
 		}
-		return change.Findings{blockOn("", fmt.Sprintf("the key's constraint %q is deferrable, and PostgreSQL cannot upsert by such a one", index.Name),
+		return change.Findings{blockOn("",
+			fmt.Sprintf("the key's constraint %q is deferrable, and PostgreSQL cannot upsert by such a one", index.Name),
 			fmt.Sprintf("%s, ADD CONSTRAINT %s %s (%s);", t.dropIndexSQL(index), quote(index.Name), kind, columns))}
 	}
 	if slices.ContainsFunc(onKey, keyIndex.usable) {
@@ -103,7 +104,8 @@ func (t *table) checkKeyIndexes(key []string) change.Findings {
 	switch {
 	case apart >= 0:
 		cause += fmt.Sprintf(", and cannot have one while it is partitioned by %q", t.found.columns[apart].name)
-		remedy = "partition it by columns of the key; or name the columns of its unique index with `key:` in the topic's entry under tables, and have the source send whole before-images"
+		remedy = "partition it by columns of the key; or name the columns of its unique index with " +
+			"`key:` in the topic's entry under tables, and have the source send whole before-images"
 	case len(onKey) > 0 && !onKey[0].Valid:
 		cause, remedy = fmt.Sprintf("the key's unique index %q is invalid", onKey[0].Name), t.dropIndexSQL(onKey[0])+"; "+remedy
 	case len(onKey) > 0:
@@ -112,8 +114,8 @@ func (t *table) checkKeyIndexes(key []string) change.Findings {
 	return change.Findings{blockOn("", cause, remedy)}
 }
 
-// checkAppendIndexes allows indexes in which no two records can meet: those with the coordinates, or with a column that
-// the table fills by itself.
+// checkAppendIndexes allows the unique indexes in which no two records can conflict: those with the record's coordinates, or
+// with a column that the table fills by itself.
 func (t *table) checkAppendIndexes(coordinates []string) (findings change.Findings) {
 	isTablesOwn := func(name string) bool {
 		c, exists := t.found.column(name)
@@ -122,7 +124,8 @@ func (t *table) checkAppendIndexes(coordinates []string) (findings change.Findin
 	for _, index := range t.found.keyIndexes {
 		if (len(coordinates) == 0 || !includesAll(index.Columns, coordinates)) && !slices.ContainsFunc(index.Columns, isTablesOwn) {
 			findings = append(findings, blockOn("",
-				fmt.Sprintf("in append mode every change is a row, and the unique index %q would refuse a row's second change", index.Name), t.dropIndexSQL(index)+";"))
+				fmt.Sprintf("in append mode every change is a row, and the unique index %q would refuse a row's second change",
+					index.Name), t.dropIndexSQL(index)+";"))
 		}
 	}
 	guards := func(i keyIndex) bool {
@@ -140,5 +143,6 @@ func (t *table) checkAppendIndexes(coordinates []string) (findings change.Findin
 	if slices.ContainsFunc(coordinates, isTablesOwn) {
 		remedy = "before a rewind, delete the rows of the records that it repeats"
 	}
-	return append(findings, warning("no unique index has the record's coordinates, so a record that is read again after a rewind adds a second row", remedy))
+	return append(findings,
+		warning("no unique index has the record's coordinates, so a record that is read again after a rewind adds a second row", remedy))
 }

@@ -21,12 +21,14 @@ func warning(cause, remedy string) change.Finding {
 // checkWrites finds what stands in the way of writes to a table that exists, apart from its columns and key, and gives
 // the table its layout. Statements are tried only if the table is writable.
 func (t *table) checkWrites(ctx context.Context, writable bool) (findings change.Findings, err error) {
-	if t.layout, err = t.target.readLayout(ctx, t.route.Table); err != nil || t.layout.oid == 0 {
+	t.layout, err = t.target.readLayout(ctx, t.route.Table)
+	if err != nil || t.layout.oid == 0 {
 		return nil, err
 	}
 	if t.layout.rowSecurity {
 		findings = append(findings, block("the table has row security, which could hide rows from an update or a delete",
-			fmt.Sprintf("ALTER TABLE %s DISABLE ROW LEVEL SECURITY;  or, to exempt only this role: ALTER ROLE %s BYPASSRLS;", t.name, t.layout.role)))
+			fmt.Sprintf("ALTER TABLE %s DISABLE ROW LEVEL SECURITY;  or, to exempt only this role: ALTER ROLE %s BYPASSRLS;",
+				t.name, t.layout.role)))
 	}
 	ofTriggers, err := t.target.checkTriggers(ctx, t.layout)
 	if err != nil {
@@ -38,7 +40,8 @@ func (t *table) checkWrites(ctx context.Context, writable bool) (findings change
 	}
 	var ofIndexes change.Findings
 	if writable {
-		if ofIndexes, err = t.checkUniqueIndexes(ctx); err != nil {
+		ofIndexes, err = t.checkUniqueIndexes(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -53,9 +56,11 @@ func (t *table) checkStorage(ctx context.Context) (findings change.Findings, err
 	err = t.target.pool.QueryRow(ctx, treeSQL+`SELECT
 		ARRAY(SELECT format('ALTER TABLE %I.%I SET LOGGED', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 			WHERE c.oid IN (TABLE tree) AND relkind = 'r' AND relpersistence = 'u' ORDER BY 1),
-		ARRAY(SELECT rulename::text FROM pg_rewrite WHERE ev_class = $1::oid AND ev_type = '4' AND ev_enabled = 'O' ORDER BY 1)`, l.oid).Scan(&unlogged, &rules)
+		ARRAY(SELECT rulename::text FROM pg_rewrite WHERE ev_class = $1::oid
+			AND ev_type = '4' AND ev_enabled = 'O' ORDER BY 1)`, l.oid).Scan(&unlogged, &rules)
 	if len(unlogged) > 0 {
-		findings = append(findings, block("the table is unlogged, so a crash or a failover empties it, while its positions stay", evolve.Script(unlogged)))
+		findings = append(findings,
+			block("the table is unlogged, so a crash or a failover empties it, while its positions stay", evolve.Script(unlogged)))
 	}
 	if !l.skipsTriggers && t.target.settings.Triggers != "fire" && t.route.Mode != change.AppendMode {
 		for _, rule := range rules {
@@ -64,8 +69,9 @@ func (t *table) checkStorage(ctx context.Context) (findings change.Findings, err
 		}
 	}
 	if t.mayDivertRows() {
-		findings = append(findings, warning("updates and deletes spare the tables that inherit from this one, so they miss any row that a trigger sends there",
-			"if a trigger does so, partition the table with PARTITION BY, or write it with `sql:` in the topic's entry under tables"))
+		findings = append(findings,
+			warning("updates and deletes spare the tables that inherit from this one, so they miss any row that a trigger sends there",
+				"if a trigger does so, partition the table with PARTITION BY, or write it with `sql:` in the topic's entry under tables"))
 	}
 	return findings, err
 }
@@ -79,8 +85,9 @@ func (t *target) checkTriggers(ctx context.Context, l layout) (findings change.F
 	switch {
 	case t.settings.Triggers == "skip":
 		if names := l.names(l.fires); names != nil {
-			findings = append(findings, warning("these triggers fire in spite of `triggers: skip`, as they are enabled ALWAYS or REPLICA: "+strings.Join(names, ", "),
-				"if they should not, enable them plainly, with ALTER TABLE ... ENABLE TRIGGER"))
+			findings = append(findings,
+				warning("these triggers fire in spite of `triggers: skip`, as they are enabled ALWAYS or REPLICA: "+strings.Join(names, ", "),
+					"if they should not, enable them plainly, with ALTER TABLE ... ENABLE TRIGGER"))
 		}
 		if !l.skipsTriggers {
 			return findings, nil
@@ -98,11 +105,13 @@ func (t *target) checkTriggers(ctx context.Context, l layout) (findings change.F
 			", and can take rows that the source still has, since topics and partitions are written independently", skip))
 	}
 	var cyclic bool
-	err = t.pool.QueryRow(ctx, `WITH RECURSIVE link AS (SELECT conrelid, confrelid FROM pg_constraint WHERE contype = 'f' AND conrelid <> confrelid),
+	err = t.pool.QueryRow(ctx,
+		`WITH RECURSIVE link AS (SELECT conrelid, confrelid FROM pg_constraint WHERE contype = 'f' AND conrelid <> confrelid),
 		reached (id) AS (SELECT confrelid FROM link WHERE conrelid = $1::oid UNION SELECT confrelid FROM link JOIN reached ON conrelid = id)
 		SELECT $1::oid IN (TABLE reached)`, l.oid).Scan(&cyclic)
 	if cyclic {
-		findings = append(findings, warning("the table is in a cycle of foreign keys: rows of two tables that need each other from the start can never be written", skip))
+		findings = append(findings,
+			warning("the table is in a cycle of foreign keys: rows of two tables that need each other from the start can never be written", skip))
 	}
 	return findings, err
 }
@@ -114,8 +123,10 @@ func undecidedTriggers(l layout) change.Finding {
 			disable = append(disable, "ALTER TABLE "+g.Table+" DISABLE TRIGGER ALL;")
 		}
 	}
-	return block(fmt.Sprintf("the table has triggers or foreign keys (%s), and target.triggers is not set", strings.Join(l.names(trigger.ordinary), ", ")),
-		"set `triggers: skip` under target to leave them out of Tailrace's writes, as a copy of the source needs, or `triggers: fire` to run them, and restart"+
+	return block(fmt.Sprintf("the table has triggers or foreign keys (%s), and target.triggers is not set",
+		strings.Join(l.names(trigger.ordinary), ", ")),
+		"set `triggers: skip` under target to leave them out of Tailrace's writes, "+
+			"as a copy of the source needs, or `triggers: fire` to run them, and restart"+
 			"  or, to turn them off for every session: "+strings.Join(slices.Compact(disable), " "))
 }
 
@@ -129,7 +140,7 @@ func (t *target) checkSkipPrivilege(ctx context.Context) (change.Findings, error
 	return change.Findings{block("`triggers: skip` sets session_replication_role, and the role lacks the privilege", grant+";")}, err
 }
 
-// uniqueIndexesSQL lists the indexes in which two rows can clash, those of single partitions too.
+// uniqueIndexesSQL lists the indexes in which two rows can conflict, those of single partitions too.
 const uniqueIndexesSQL = treeSQL + `SELECT relname, indpred IS NOT NULL, indexprs IS NOT NULL,
 		ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]))
 	FROM pg_index JOIN pg_class ON oid = indexrelid
@@ -156,17 +167,20 @@ func (t *table) checkUniqueIndexes(ctx context.Context) (findings change.Finding
 		}
 		if t.route.Partitions > 1 {
 			findings = append(findings, warning(
-				fmt.Sprintf("a value under the unique index %s can pass between rows of different partitions; one then waits for the other, and two can wait for good", quote(name)),
+				fmt.Sprintf("a value under the unique index %s can pass between rows of different partitions; "+
+					"one then waits for the other, and two can wait for good", quote(name)),
 				"make the index a plain one, since the source keeps the values unique, or use a topic of one partition"))
 		}
 		if t.route.IgnoreDeletes {
 			findings = append(findings, warning(
-				fmt.Sprintf("a row whose delete is ignored keeps its value under the unique index %s, so a row that takes the value later cannot be written", quote(name)),
+				fmt.Sprintf("a row whose delete is ignored keeps its value under the unique index %s, "+
+					"so a row that takes the value later cannot be written", quote(name)),
 				"make the index a plain one"))
 		}
 		if t.route.Mode == change.SoftDeleteMode && !partial {
 			findings = append(findings, warning(
-				fmt.Sprintf("a soft-deleted row keeps its value under the unique index %s, so a row that takes the value later cannot be written", quote(name)),
+				fmt.Sprintf("a soft-deleted row keeps its value under the unique index %s, so a row that takes the value later cannot be written",
+					quote(name)),
 				"make the index a plain one, or a partial one with WHERE NOT "+change.DeletedColumn))
 		}
 		return nil

@@ -19,7 +19,8 @@ import (
 )
 
 // errBadURL stands for pgx's message, which quotes the URL, and cannot always find the password in a malformed one.
-var errBadURL = errors.New("target.url is not usable: write postgres://user@host:5432/database, with special characters percent-encoded, and check its parameters and the files that they name")
+var errBadURL = errors.New("target.url is not usable: write postgres://user@host:5432/database, " +
+	"with special characters percent-encoded, and check its parameters and the files that they name")
 
 func newPool(options writer.Options) (*pgxpool.Pool, error) {
 	config, err := parseURL(options.URL)
@@ -70,7 +71,8 @@ func renewLogin(conn *pgconn.Config, o writer.Options) error {
 	}
 	*conn = fresh.ConnConfig.Config
 	if o.Password != nil {
-		if conn.Password, err = o.Password(); err != nil {
+		conn.Password, err = o.Password()
+		if err != nil {
 			return err
 		}
 	}
@@ -118,7 +120,8 @@ func (t *target) explainTLS(err error) error {
 		return err
 	}
 	if strings.Contains(failure.Error(), "server refused TLS connection") {
-		return change.Blocking("the database does not speak TLS", "set ssl = on at the server, or remove target.tls and the sslmode in target.url")
+		return change.Blocking("the database does not speak TLS",
+			"set ssl = on at the server, or remove target.tls and the sslmode in target.url")
 	}
 	if t.options.TLS == nil {
 		return err

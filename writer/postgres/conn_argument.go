@@ -22,7 +22,7 @@ type argument struct {
 }
 
 type largeValue struct {
-	at int // its place among the argument's bytes
+	at int // its offset in the argument's bytes
 	spill.Section
 }
 
@@ -87,7 +87,8 @@ func (p *pipeline) stream(ctx context.Context, sql string, arguments []argument,
 	result := &pgconn.Result{}
 	for err == nil {
 		var message pgproto3.BackendMessage
-		switch message, err = p.conn.ReceiveMessage(ctx); m := message.(type) {
+		message, err = p.conn.ReceiveMessage(ctx)
+		switch m := message.(type) {
 		case *pgproto3.DataRow:
 			row := make([][]byte, len(m.Values))
 			for i, value := range m.Values {

@@ -118,7 +118,7 @@ func (p *clientParameters) limitTLSVersions(conn *pgconn.Config) {
 	}
 }
 
-// server is the ways to connect to one host and port: with TLS, without it, or both.
+// server has the ways to connect to one host and port: with TLS, without it, or both.
 type server []pgconn.FallbackConfig
 
 func serversOf(conn *pgconn.Config) []server {

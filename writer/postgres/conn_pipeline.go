@@ -32,7 +32,8 @@ func (t *target) transact(ctx context.Context, body func(*pipeline) error) error
 	for _, sql := range beginSQL {
 		p.queue(sql, nil, nil)
 	}
-	if err = body(p); err == nil {
+	err = body(p)
+	if err == nil {
 		err = p.flush(ctx)
 	}
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// errorRule is what an SQLSTATE means to us.
+// errorRule is how an SQLSTATE is reported.
 type errorRule struct {
 	class change.Class
 	// cause stands in for the server's message wherever that can hold a row's values. Without one, the message is used.
@@ -39,53 +39,59 @@ const findPartition = "ExecFindPartition"
 // wraparoundGuards are the routines that stop all writes until a vacuum, under the code of a row that is too large.
 var wraparoundGuards = []string{"GetNewTransactionId", "GetNewMultiXactId"}
 
-// conflictCodes are the violations that the rows of other partitions or topics may mend.
+// conflictCodes are the violations that the rows of other partitions or topics may resolve.
 var conflictCodes = []string{restrictViolation, foreignKeyViolation, uniqueViolation, exclusionViolation}
 
 const (
-	fixValue       = "change the column or its constraint so that it takes the value"
-	fixForeignKey  = "it goes on once the other rows are written; if they never are, set `triggers: skip` under target, or drop the foreign key"
-	fixUniqueIndex = "it goes on once the other row gives the value up; if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
-	fixURL         = "correct or remove it in target.url, which takes libpq's parameters and the server's settings, but not a JDBC driver's"
-	fixTable       = "mend the table; the server's log has the details"
+	fixValue      = "change the column or its constraint so that it takes the value"
+	fixForeignKey = "it goes on once the other rows are written; " +
+		"if they never are, set `triggers: skip` under target, or drop the foreign key"
+	fixUniqueIndex = "it goes on once the other row gives the value up; " +
+		"if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
+	fixURL   = "correct or remove it in target.url, which takes libpq's parameters and the server's settings, but not a JDBC driver's"
+	fixTable = "mend the table; the server's log has the details"
 )
 
 // errorRules is keyed by SQLSTATE, or by its class, which is its first two characters.
 var errorRules = map[string]errorRule{
-	"08":                  {class: change.Transient},
-	"0A":                  {change.Blocked, "", fixTable},
-	"21000":               {change.BadRecord, "two rows have keys that the server takes for one", "key the table as its source is keyed"},
-	"22":                  {change.BadRecord, "the server refuses the value", fixValue},
-	"2200H":               {change.Blocked, "", "give the sequence room with ALTER SEQUENCE, and its column a wider type if need be"},
-	"23":                  {change.Blocked, "a constraint is violated", "drop the constraint, or mend the rows that clash"},
-	restrictViolation:     {change.Blocked, "a foreign key is violated", fixForeignKey},
-	notNullViolation:      {change.BadRecord, "the value is NULL where NULL is not allowed", fixValue},
-	foreignKeyViolation:   {change.Blocked, "a foreign key is violated", fixForeignKey},
-	uniqueViolation:       {change.Blocked, "a unique index is violated", fixUniqueIndex},
-	exclusionViolation:    {change.Blocked, "an exclusion constraint is violated", fixUniqueIndex},
-	"23514":               {change.BadRecord, "a CHECK constraint refuses the row", fixValue},
-	"25P03":               {class: change.Transient},
-	"25P04":               {class: change.Transient},
-	"25006":               {change.Blocked, "", "point target.url at the primary, or make the database writable"},
-	"27":                  {change.Blocked, "a trigger has changed a row that the same write changes", "mend the trigger, or set `triggers: skip` under target"},
-	"2D":                  {change.Blocked, "a procedure ends the transaction", "take COMMIT and ROLLBACK out of it"},
-	"28":                  {change.Blocked, "", "check the user in target.url or target.username, target.password, target.tls, and the server's pg_hba.conf"},
-	"3D000":               {change.Blocked, "", "create the database, or correct target.url"},
-	"3F000":               {change.Blocked, "", "create the schema"},
-	"40":                  {class: change.Transient},
-	"42":                  {change.Blocked, "", fixTable},
-	insufficientPrivilege: {change.Blocked, "", "grant the privilege to the user in target.url; a table with row security needs its owner, or BYPASSRLS"},
+	"08":                {class: change.Transient},
+	"0A":                {change.Blocked, "", fixTable},
+	"21000":             {change.BadRecord, "two rows have keys that the server takes for one", "key the table as its source is keyed"},
+	"22":                {change.BadRecord, "the server refuses the value", fixValue},
+	"2200H":             {change.Blocked, "", "give the sequence room with ALTER SEQUENCE, and its column a wider type if need be"},
+	"23":                {change.Blocked, "a constraint is violated", "drop the constraint, or mend the rows that clash"},
+	restrictViolation:   {change.Blocked, "a foreign key is violated", fixForeignKey},
+	notNullViolation:    {change.BadRecord, "the value is NULL where NULL is not allowed", fixValue},
+	foreignKeyViolation: {change.Blocked, "a foreign key is violated", fixForeignKey},
+	uniqueViolation:     {change.Blocked, "a unique index is violated", fixUniqueIndex},
+	exclusionViolation:  {change.Blocked, "an exclusion constraint is violated", fixUniqueIndex},
+	"23514":             {change.BadRecord, "a CHECK constraint refuses the row", fixValue},
+	"25P03":             {class: change.Transient},
+	"25P04":             {class: change.Transient},
+	"25006":             {change.Blocked, "", "point target.url at the primary, or make the database writable"},
+	"27": {change.Blocked, "a trigger has changed a row that the same write changes",
+		"mend the trigger, or set `triggers: skip` under target"},
+	"2D": {change.Blocked, "a procedure ends the transaction", "take COMMIT and ROLLBACK out of it"},
+	"28": {change.Blocked, "",
+		"check the user in target.url or target.username, target.password, target.tls, and the server's pg_hba.conf"},
+	"3D000": {change.Blocked, "", "create the database, or correct target.url"},
+	"3F000": {change.Blocked, "", "create the schema"},
+	"40":    {class: change.Transient},
+	"42":    {change.Blocked, "", fixTable},
+	insufficientPrivilege: {change.Blocked, "",
+		"grant the privilege to the user in target.url; a table with row security needs its owner, or BYPASSRLS"},
 	"42601":               {change.BadRecord, "the server cannot parse the value", fixValue}, // how hstore, ltree and tsvector refuse text
 	noMatchingUniqueIndex: {change.Blocked, "the table has no unique index on exactly the key's columns", "add a primary key on them"},
 	"44":                  {change.BadRecord, "a view's check option refuses the row", fixValue},
 	"53":                  {class: change.Transient},
-	"54":                  {change.BadRecord, "the row is past a limit of the server", "the server's log names the limit; most often a value is too large for an index"},
-	"55":                  {change.Blocked, "", fixTable},
-	"55006":               {class: change.Transient},
-	lockNotAvailable:      {change.Transient, "another session holds a lock on the table or on its position", ""},
-	"57":                  {class: change.Transient},
-	"58":                  {class: change.Transient},
-	"P0":                  {change.BadRecord, "a trigger or a function refuses the row", "mend it; the server's log has its message"},
+	"54": {change.BadRecord, "the row is past a limit of the server",
+		"the server's log names the limit; most often a value is too large for an index"},
+	"55":             {change.Blocked, "", fixTable},
+	"55006":          {class: change.Transient},
+	lockNotAvailable: {change.Transient, "another session holds a lock on the table or on its position", ""},
+	"57":             {class: change.Transient},
+	"58":             {class: change.Transient},
+	"P0":             {change.BadRecord, "a trigger or a function refuses the row", "mend it; the server's log has its message"},
 }
 
 // classify gives an error its class, and strips it of row values. It is the one place that chooses a class.
@@ -154,12 +160,13 @@ func sizeRule(server *pgconn.PgError) (errorRule, bool) {
 	case server.Code == pastLimit && strings.HasPrefix(server.File, "jsonb"):
 		return errorRule{change.BadRecord, "the value is too large for jsonb, which holds at most 256 MiB", "make the column json or text"}, true
 	case server.Code == internalError && strings.HasPrefix(server.Message, "invalid memory alloc request size"):
-		return errorRule{change.BadRecord, "the server would need more than 1 GiB in one piece for the row", "make its large column text or bytea, or leave that out with `drop: true`"}, true
+		return errorRule{change.BadRecord, "the server would need more than 1 GiB in one piece for the row",
+			"make its large column text or bytea, or leave that out with `drop: true`"}, true
 	}
 	return errorRule{}, false
 }
 
-// effectiveCode tells PgBouncer's refusals of a login from its passing faults, to all of which it gives one code.
+// effectiveCode finds PgBouncer's refusals of a login, which have the same code as its transient errors.
 func effectiveCode(server *pgconn.PgError) string {
 	switch {
 	case server.Code != protocolViolation:
@@ -179,7 +186,7 @@ func codeOf(err error) string {
 	return ""
 }
 
-// refusalOf turns the error of a statement that was only planned into a finding, unless it is passing. No row has been
+// refusalOf turns the error of a statement that was only planned into a finding, unless it is transient. No row has been
 // sent, so the server's message can be shown.
 func (t *target) refusalOf(err error) (change.Finding, error) {
 	server, _ := errors.AsType[*pgconn.PgError](err)

@@ -50,7 +50,7 @@ func TestLockErrorNamesTheHolder(t *testing.T) {
 				want = "another session has held a lock"
 			}
 			if change.ReasonOf(err) != change.Locked || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
-				t.Errorf("got %v, want ErrLocked with %q", err, want)
+				t.Errorf("got %v, want the reason Locked with %q", err, want)
 			}
 		})
 	}

@@ -59,10 +59,13 @@ func (t *target) bindStatements(ctx context.Context, route writer.Route, shape *
 const fixStatement = "correct the statement, or the tables that it uses"
 
 // compileStatements checks only the statements' form if the shape is nil.
-func (t *target) compileStatements(ctx context.Context, route writer.Route, shape *change.Shape) (o *ownSQL, findings change.Findings, err error) {
+func (t *target) compileStatements(
+	ctx context.Context, route writer.Route, shape *change.Shape,
+) (o *ownSQL, findings change.Findings, err error) {
 	o = &ownSQL{target: t, route: route, shape: shape}
 	if t.settings.Triggers == "skip" {
-		if findings, err = t.checkSkipPrivilege(ctx); err != nil {
+		findings, err = t.checkSkipPrivilege(ctx)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -86,15 +89,16 @@ func (t *target) compileStatements(ctx context.Context, route writer.Route, shap
 			continue
 		}
 		for _, template := range templates {
-			compiled, faults := o.compile(template, deletes)
-			if faults == nil {
-				if faults, err = o.check(ctx, template.verb, compiled); err != nil {
+			compiled, problems := o.compile(template, deletes)
+			if problems == nil {
+				problems, err = o.check(ctx, template.verb, compiled)
+				if err != nil {
 					return nil, nil, err
 				}
 			}
-			for _, fault := range faults {
-				fault.Cause = part.key + ": " + fault.Cause
-				findings = append(findings, fault)
+			for _, problem := range problems {
+				problem.Cause = part.key + ": " + problem.Cause
+				findings = append(findings, problem)
 			}
 			*part.into = append(*part.into, compiled)
 		}
@@ -102,7 +106,7 @@ func (t *target) compileStatements(ctx context.Context, route writer.Route, shap
 	return o, findings, nil
 }
 
-// chooseTypes gives the key its slots. Other columns get theirs when a statement uses them.
+// chooseTypes gives the key its encoders. Other columns get theirs when a statement uses them.
 func (o *ownSQL) chooseTypes(ctx context.Context) error {
 	chooser, err := newTypeChooser(ctx, o.target.pool)
 	if err != nil {
@@ -122,13 +126,16 @@ func (o *ownSQL) chooseTypes(ctx context.Context) error {
 	for _, field := range rows.FieldDescriptions() {
 		oids, modifiers = append(oids, field.DataTypeOID), append(modifiers, field.TypeModifier)
 	}
-	if rows.Close(); rows.Err() != nil {
+	rows.Close()
+	if rows.Err() != nil {
 		return rows.Err()
 	}
-	rows, _ = o.target.pool.Query(ctx, `SELECT e.oid::bigint, e.typname, modifier, e.oid <> t.oid, e.typdelim::text, format_type(t.oid, -1), scale(0::money::numeric)
+	rows, _ = o.target.pool.Query(ctx,
+		`SELECT e.oid::bigint, e.typname, modifier, e.oid <> t.oid, e.typdelim::text, format_type(t.oid, -1), scale(0::money::numeric)
 		FROM unnest($1::oid[], $2::integer[]) WITH ORDINALITY c (type, modifier, number) JOIN pg_type t ON t.oid = type
 			JOIN pg_type e ON e.oid = CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END ORDER BY number`, oids, modifiers)
-	_, err = pgx.ForEachRow(rows, []any{&base.oid, &base.name, &base.modifier, &base.inArray, &base.delimiter, &base.cast, &base.moneyScale}, func() error {
+	fields := []any{&base.oid, &base.name, &base.modifier, &base.inArray, &base.delimiter, &base.cast, &base.moneyScale}
+	_, err = pgx.ForEachRow(rows, fields, func() error {
 		o.types, o.encoders = append(o.types, base.columnType()), append(o.encoders, change.Discard)
 		return nil
 	})
@@ -142,9 +149,12 @@ func (o *ownSQL) chooseTypes(ctx context.Context) error {
 
 func (o *ownSQL) use(index int) error {
 	from, to := o.shape.Columns[index], o.types[index]
-	encoder := change.ColumnEncoder{TypeName: to.cast, NeedsValue: true, Append: to.wire.write, AppendKey: to.wire.write, AppendPrefix: to.appendPrefix()}
+	encoder := change.ColumnEncoder{
+		TypeName: to.cast, NeedsValue: true, Append: to.wire.write, AppendKey: to.wire.write, AppendPrefix: to.appendPrefix(),
+	}
 	var possible bool
-	if encoder.Fit, possible = fit.Compile(from.Type, to.holds); !possible {
+	encoder.Fit, possible = fit.Compile(from.Type, to.holds)
+	if !possible {
 		return fit.Mismatch(from, to.holds, encoder)
 	}
 	o.encoders[index] = encoder
@@ -238,8 +248,10 @@ func (s *ownSQLStep) explain(ctx context.Context, err error) error { return s.bo
 func (o *ownSQL) queue(ctx context.Context, p *pipeline, changes *chunk.Changes, i int) error {
 	statements := o.upserts
 	if changes.Record(i).Deletes {
-		if statements = o.deletes; statements == nil {
-			return faults.Blocked("", "a row was deleted, and sql.delete has no statement", "write one, or set `deletes: ignore` in the topic's entry under tables")
+		statements = o.deletes
+		if statements == nil {
+			return faults.Blocked("", "a row was deleted, and sql.delete has no statement",
+				"write one, or set `deletes: ignore` in the topic's entry under tables")
 		}
 	}
 	row, err := changes.Row(i)

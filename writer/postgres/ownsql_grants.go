@@ -32,14 +32,15 @@ var denial = regexp.MustCompile(`(?s)^permission denied for (schema|sequence|tab
 
 // deniedSQL finds relation $1, with those of the privileges $2 that the role lacks. Of several, it takes the one whose
 // schema the statements $3 name, or else the one on the search path.
-const deniedSQL = `SELECT format('GRANT %s ON %s%I.%I TO %I;', lacking, CASE relkind WHEN 'S' THEN 'SEQUENCE ' END, nspname, relname, current_user)
+const deniedSQL = `SELECT format('GRANT %s ON %s%I.%I TO %I;', lacking,
+	CASE relkind WHEN 'S' THEN 'SEQUENCE ' END, nspname, relname, current_user)
 	FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, LATERAL (SELECT string_agg(p, ', ') FROM unnest($2::text[]) p
 		WHERE CASE WHEN relkind = 'S' AND p = 'USAGE' THEN NOT has_sequence_privilege(c.oid, p)
 			WHEN relkind IN ('r', 'p', 'v', 'm', 'f') AND p <> 'USAGE' THEN NOT has_table_privilege(c.oid, p) END) l (lacking)
 	WHERE relname = $1 AND lacking IS NOT NULL
 	ORDER BY strpos(lower(replace($3, '"', '')), lower(nspname || '.' || relname)) > 0 DESC, pg_table_is_visible(c.oid) DESC LIMIT 1`
 
-// grantFor returns the statement that gives the user's own what the server has denied them, or "" if that is not known.
+// grantFor returns the GRANT that the user's own statements lack, or "" if that is not known.
 func (t *target) grantFor(ctx context.Context, err error, statements ...statement) (grant string) {
 	server, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok || server.Code != insufficientPrivilege {

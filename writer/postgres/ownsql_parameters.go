@@ -68,7 +68,10 @@ func nextToken(sql string) (string, error) {
 		for _, at := range commentMark.FindAllStringIndex(sql, -1) {
 			if sql[at[0]] == '/' {
 				depth++
-			} else if depth--; depth == 0 {
+				continue
+			}
+			depth--
+			if depth == 0 {
 				return sql[:at[1]], nil
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/evolve"
 )
 
-// alterer spells the changes to one table.
+// alterer builds the statements that change one table.
 type alterer struct {
 	name  string // quoted
 	found relation
@@ -20,7 +20,9 @@ type alterer struct {
 func (a alterer) columns() []evolve.Column {
 	columns := make([]evolve.Column, len(a.found.columns))
 	for i, c := range a.found.columns {
-		columns[i] = evolve.Column{Name: c.name, TypeName: c.declared, Holds: c.holds, Generated: c.generated, NotNull: c.notNull, Required: c.required}
+		columns[i] = evolve.Column{
+			Name: c.name, TypeName: c.declared, Holds: c.holds, Generated: c.generated, NotNull: c.notNull, Required: c.required,
+		}
 	}
 	return columns
 }

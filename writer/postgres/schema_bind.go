@@ -63,7 +63,8 @@ func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Sha
 func (t *target) runSteps(ctx context.Context, route writer.Route, shape *change.Shape) (done change.Findings, err error) {
 	var s *inspection
 	err = t.changeSchema(ctx, func(tx pgx.Tx) error {
-		if s, err = t.inspect(ctx, tx, route, shape, evolve.ForWorker(t.options)); err != nil {
+		s, err = t.inspect(ctx, tx, route, shape, evolve.ForWorker(t.options))
+		if err != nil {
 			return err
 		}
 		if err := s.findings.Err(); err != nil {

@@ -29,7 +29,8 @@ var nativeTypes = []string{
 func newTypeChooser(ctx context.Context, db querier) (typeChooser, error) {
 	chooser := typeChooser{natives: map[string]string{}}
 	var name, typeName string
-	rows, _ := db.Query(ctx, `SELECT typname, format_type(oid, -1) FROM pg_type WHERE typname = ANY ($1::text[]) AND typtype IN ('b', 'r')`, nativeTypes)
+	rows, _ := db.Query(ctx,
+		`SELECT typname, format_type(oid, -1) FROM pg_type WHERE typname = ANY ($1::text[]) AND typtype IN ('b', 'r')`, nativeTypes)
 	_, err := pgx.ForEachRow(rows, []any{&name, &typeName}, func() error {
 		chooser.natives[name] = typeName
 		return nil

@@ -10,7 +10,7 @@ import (
 const heartbeatEvery = 5 * time.Second
 
 // startHeartbeat calls alive whenever another connection sees that a transaction's statement is running, until stop is
-// called. That tells an ALTER which rewrites a large table from a connection that has stalled.
+// called. That distinguishes an ALTER which rewrites a large table from a connection that has stalled.
 func (t *target) startHeartbeat(ctx context.Context, tx pgx.Tx, alive func()) (stop func(), err error) {
 	if alive == nil {
 		return func() {}, nil

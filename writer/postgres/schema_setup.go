@@ -51,7 +51,8 @@ func (n namespace) checkUsage() change.Findings {
 	if !n.exists || n.mayUse {
 		return nil
 	}
-	return change.Findings{blockOn("", fmt.Sprintf("the role %q may not use the schema %q", n.role, n.name), grantUsageSQL(n.name, n.role)+";")}
+	return change.Findings{blockOn("",
+		fmt.Sprintf("the role %q may not use the schema %q", n.role, n.name), grantUsageSQL(n.name, n.role)+";")}
 }
 
 // setupRemedy has somebody else run the statements that create tables, and lets the role write to those.
@@ -59,7 +60,8 @@ func (n namespace) setupRemedy(statements []string, tables string) string {
 	if !n.exists {
 		statements = append(statements, grantUsageSQL(n.name, n.role))
 	}
-	return fmt.Sprintf("run `tailrace setup --role %q` as a user who may, or: %s", n.role, evolve.Script(append(statements, grantWritingSQL(tables, n.role))))
+	return fmt.Sprintf("run `tailrace setup --role %q` as a user who may, or: %s",
+		n.role, evolve.Script(append(statements, grantWritingSQL(tables, n.role))))
 }
 
 func (t *target) SetupScript(ctx context.Context, plans []writer.Plan, role string) ([]string, error) {
@@ -123,5 +125,6 @@ func (t *target) explainSetup(statement string, err error) error {
 	case undefinedObject:
 		remedy = "create what is missing, or correct --role"
 	}
-	return faults.Blocked("", fmt.Sprintf("nothing was changed, because the server refuses `%s`: %s", evolve.OneLine(statement), fault.Cause), remedy)
+	return faults.Blocked("",
+		fmt.Sprintf("nothing was changed, because the server refuses `%s`: %s", evolve.OneLine(statement), fault.Cause), remedy)
 }

@@ -69,7 +69,8 @@ type stateCheck struct {
 }
 
 func (s state) check(ctx context.Context, db querier) (found stateCheck, err error) {
-	if found.namespace, err = readNamespace(ctx, db, s.schema); err != nil {
+	found.namespace, err = readNamespace(ctx, db, s.schema)
+	if err != nil {
 		return found, err
 	}
 	for _, table := range stateTables {
@@ -77,10 +78,12 @@ func (s state) check(ctx context.Context, db querier) (found stateCheck, err err
 			lacking string
 			isOurs  bool
 		)
-		err := db.QueryRow(ctx, `SELECT array_to_string(ARRAY(SELECT p FROM unnest(string_to_array($3, ',')) p WHERE NOT has_table_privilege(c.oid, p)), ', '),
+		err := db.QueryRow(ctx,
+			`SELECT array_to_string(ARRAY(SELECT p FROM unnest(string_to_array($3, ',')) p WHERE NOT has_table_privilege(c.oid, p)), ', '),
 				EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = 'consumer_group')
 			FROM `+relationByName, s.schema, table.name, table.privileges).Scan(&lacking, &isOurs)
-		switch name := s.table(table); {
+		name := s.table(table)
+		switch {
 		case errors.Is(err, pgx.ErrNoRows):
 			found.missing, found.definitions = append(found.missing, name), append(found.definitions, table.definition)
 			found.lacksNotes = found.lacksNotes || table == notesTable
@@ -150,7 +153,8 @@ const undefinedTable, accessRuleViolation = "42P01", "42"
 
 // explainState drops the error of a query on a state table that has not been created, and finds the remedy of a refusal.
 func (t *target) explainState(ctx context.Context, err error) error {
-	switch code := codeOf(err); {
+	code := codeOf(err)
+	switch {
 	case code == undefinedTable:
 		return nil
 	case strings.HasPrefix(code, accessRuleViolation):
@@ -166,7 +170,8 @@ func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
 		standby, readOnly bool
 		database          string
 	)
-	if err := t.pool.QueryRow(ctx, "SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean, current_database()").Scan(&standby, &readOnly, &database); err != nil {
+	const sql = "SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean, current_database()"
+	if err := t.pool.QueryRow(ctx, sql).Scan(&standby, &readOnly, &database); err != nil {
 		return nil, t.classify(err)
 	}
 	found, err := t.state.check(ctx, t.pool)
@@ -179,7 +184,8 @@ func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
 	finding := blockOn("", "the server is a standby", "point target.url at the primary, or promote this server: SELECT pg_promote();")
 	if !standby {
 		finding = blockOn("", "the database is read-only, by default_transaction_read_only",
-			fmt.Sprintf("in a session that may write: ALTER ROLE %s IN DATABASE %s SET default_transaction_read_only = off;", quote(found.role), quote(database)))
+			fmt.Sprintf("in a session that may write: ALTER ROLE %s IN DATABASE %s SET default_transaction_read_only = off;",
+				quote(found.role), quote(database)))
 	}
 	return append(change.Findings{finding}, found.findings()...), nil
 }

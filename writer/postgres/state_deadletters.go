@@ -44,10 +44,11 @@ const deadLetterMatchSQL = "(consumer_group, topic, topic_id, partition, record_
 
 func (s state) deadLetters() string { return s.table(deadLettersTable) }
 
-// queueRemoval deletes a letter, if it is there.
+// queueRemoval deletes a dead letter, if it is there.
 func (s state) queueRemoval(p *pipeline, id writer.DeadLetterID) {
 	p.queue("DELETE FROM "+s.deadLetters()+" WHERE "+deadLetterMatchSQL, [][]byte{
-		[]byte(s.group), []byte(id.Partition.Topic), fmt.Appendf(nil, "%x", id.TopicID), fmt.Append(nil, id.Partition.Number), fmt.Append(nil, id.Offset),
+		[]byte(s.group), []byte(id.Partition.Topic), fmt.Appendf(nil, "%x", id.TopicID),
+		fmt.Append(nil, id.Partition.Number), fmt.Append(nil, id.Offset),
 	}, nil)
 }
 
@@ -98,7 +99,8 @@ func (s state) copyDeadLetter(ctx context.Context, conn *pgconn.PgConn, deadLett
 	text := func(value string) []byte { return append([]byte{}, value...) }
 	fields := [][]byte{
 		text(s.group), text(deadLetter.Partition.Topic), deadLetter.TopicID[:], encode(pgtype.Int4OID, deadLetter.Partition.Number),
-		encode(pgtype.Int8OID, deadLetter.Offset), encode(pgtype.NumericOID, deadLetter.Version), encode(pgtype.Int8OID, deadLetter.TimestampMillis),
+		encode(pgtype.Int8OID, deadLetter.Offset), encode(pgtype.NumericOID, deadLetter.Version),
+		encode(pgtype.Int8OID, deadLetter.TimestampMillis),
 		text(deadLetter.Table), text(deadLetter.Column), text(deadLetter.Cause), text(deadLetter.Remedy), text(deadLetter.Withheld),
 		encode(pgtype.ByteaArrayOID, contents.HeaderKeys), encode(pgtype.ByteaArrayOID, contents.HeaderValues), contents.Key, contents.Value,
 	}
@@ -120,7 +122,8 @@ func (s state) copyDeadLetter(ctx context.Context, conn *pgconn.PgConn, deadLett
 			return err
 		},
 		func(source io.Reader) error {
-			_, err := conn.CopyFrom(ctx, source, "COPY "+s.deadLetters()+` (consumer_group, topic, topic_id, partition, record_offset, version, timestamp_ms,
+			_, err := conn.CopyFrom(ctx, source,
+				"COPY "+s.deadLetters()+` (consumer_group, topic, topic_id, partition, record_offset, version, timestamp_ms,
 				target_table, target_column, cause, remedy, withheld, header_keys, header_values, key, value) FROM STDIN (FORMAT binary)`)
 			return err
 		})
@@ -128,12 +131,15 @@ func (s state) copyDeadLetter(ctx context.Context, conn *pgconn.PgConn, deadLett
 
 func (s deadLetterStore) List(ctx context.Context, topic string) ([]writer.DeadLetter, error) {
 	t := s.target
-	rows, _ := t.pool.Query(ctx, `SELECT topic, topic_id, partition, record_offset, version, timestamp_ms, target_table, target_column, cause, remedy,
+	rows, _ := t.pool.Query(ctx,
+		`SELECT topic, topic_id, partition, record_offset, version, timestamp_ms, target_table, target_column, cause, remedy,
 			withheld, (extract(epoch FROM buried_at) * 1e6)::bigint
-		FROM `+t.state.deadLetters()+` WHERE consumer_group = $1 AND $2 IN ('', topic) ORDER BY topic COLLATE "C", partition, record_offset`, t.state.group, topic)
+		FROM `+t.state.deadLetters()+` WHERE consumer_group = $1 AND $2 IN ('', topic)
+			ORDER BY topic COLLATE "C", partition, record_offset`, t.state.group, topic)
 	deadLetters, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (l writer.DeadLetter, err error) {
 		var storedMicros int64
-		err = row.Scan(&l.Partition.Topic, &l.TopicID, &l.Partition.Number, &l.Offset, &l.Version, &l.TimestampMillis, &l.Table, &l.Column, &l.Cause, &l.Remedy,
+		err = row.Scan(&l.Partition.Topic, &l.TopicID, &l.Partition.Number, &l.Offset,
+			&l.Version, &l.TimestampMillis, &l.Table, &l.Column, &l.Cause, &l.Remedy,
 			&l.Withheld, &storedMicros)
 		l.StoredAt = time.UnixMicro(storedMicros)
 		return l, err
@@ -148,7 +154,8 @@ func (s deadLetterStore) Count(ctx context.Context) (map[string]int64, error) {
 		topic  string
 		count  int64
 	)
-	rows, _ := t.pool.Query(ctx, "SELECT topic, count(*) FROM "+t.state.deadLetters()+" WHERE consumer_group = $1 GROUP BY topic", t.state.group)
+	rows, _ := t.pool.Query(ctx,
+		"SELECT topic, count(*) FROM "+t.state.deadLetters()+" WHERE consumer_group = $1 GROUP BY topic", t.state.group)
 	_, err := pgx.ForEachRow(rows, []any{&topic, &count}, func() error {
 		counts[topic] = count
 		return nil
@@ -159,7 +166,8 @@ func (s deadLetterStore) Count(ctx context.Context) (map[string]int64, error) {
 func (s deadLetterStore) Open(ctx context.Context, id writer.DeadLetterID) (c writer.RawRecord, err error) {
 	t := s.target
 	err = t.pool.QueryRow(ctx, "SELECT key, value, header_keys, header_values FROM "+t.state.deadLetters()+" WHERE "+deadLetterMatchSQL,
-		t.state.group, id.Partition.Topic, fmt.Sprintf("%x", id.TopicID), id.Partition.Number, id.Offset).Scan(&c.Key, &c.Value, &c.HeaderKeys, &c.HeaderValues)
+		t.state.group, id.Partition.Topic, fmt.Sprintf("%x", id.TopicID), id.Partition.Number, id.Offset).
+		Scan(&c.Key, &c.Value, &c.HeaderKeys, &c.HeaderValues)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return c, writer.ErrStale
 	}

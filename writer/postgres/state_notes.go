@@ -117,7 +117,8 @@ func (t *target) writeNotes(ctx context.Context, notes []writer.Note) error {
 	// Sorted, so that two workers cannot deadlock.
 	_, err := t.pool.Exec(ctx, `INSERT INTO `+t.state.table(notesTable)+` (consumer_group, kind, topic, name, target_table, body)
 		SELECT DISTINCT ON (2, 3, 4) $1::text, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::text[]) ORDER BY 2, 3, 4
-		ON CONFLICT (kind, consumer_group, topic, name) DO UPDATE SET target_table = excluded.target_table, body = excluded.body, stored_at = now()`,
+		ON CONFLICT (kind, consumer_group, topic, name)
+		DO UPDATE SET target_table = excluded.target_table, body = excluded.body, stored_at = now()`,
 		t.state.group, c.kinds, c.topics, c.names, c.tables, c.bodies)
 	if codeOf(err) == undefinedTable {
 		t.sawNotesTable.Store(false)

@@ -91,7 +91,9 @@ func (s positionStore) Start(ctx context.Context, positions map[offsets.Partitio
 	return t.classify(err)
 }
 
-func (s positionStore) Update(ctx context.Context, topic string, update func(map[int32]writer.Stored) (map[int32]writer.Stored, error)) error {
+func (s positionStore) Update(
+	ctx context.Context, topic string, update func(map[int32]writer.Stored) (map[int32]writer.Stored, error),
+) error {
 	t := s.target
 	if err := t.createState(ctx); err != nil {
 		return t.classify(err)
@@ -105,7 +107,8 @@ func (s positionStore) Update(ctx context.Context, topic string, update func(map
 			return err
 		}
 		var updated map[int32]writer.Stored
-		if updated, refusal = update(writer.OfTopic(all, topic)); refusal != nil {
+		updated, refusal = update(writer.OfTopic(all, topic))
+		if refusal != nil {
 			return nil
 		}
 		for _, number := range slices.Sorted(maps.Keys(updated)) {
@@ -124,7 +127,8 @@ func (s positionStore) Update(ctx context.Context, topic string, update func(map
 
 func (s state) store(ctx context.Context, tx pgx.Tx, id offsets.Partition, stored writer.Stored) error {
 	if stored.Gone {
-		_, err := tx.Exec(ctx, `DELETE FROM `+s.positions+` WHERE (consumer_group, topic, partition) = ($1, $2, $3)`, s.group, id.Topic, id.Number)
+		_, err := tx.Exec(ctx, `DELETE FROM `+s.positions+` WHERE (consumer_group, topic, partition) = ($1, $2, $3)`,
+			s.group, id.Topic, id.Number)
 		return err
 	}
 	const columns = "next_offset, leader_epoch, last_version, floor_offset, floor_version, topic_id, partition_count, target_table, paused"
@@ -159,7 +163,8 @@ func (s positionStore) SetProblems(ctx context.Context, problems map[offsets.Par
 func (s state) hasWritten(ctx context.Context, db querier, topic string) (written bool, err error) {
 	// Asking first keeps a transaction alive. State that cannot be read blocks every topic by itself.
 	var readable bool
-	if err := db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+relationByName+` AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+	if err := db.QueryRow(ctx,
+		`SELECT EXISTS (SELECT FROM `+relationByName+` AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
 		AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = 'consumer_group'))`,
 		s.schema, "positions").Scan(&readable); err != nil || !readable {
 		return false, err

@@ -29,7 +29,8 @@ type target struct {
 	state    state
 	// copyFromRows is the size of write from which COPY into a staging table is quicker than arrays.
 	copyFromRows int
-	// optimisticPause follows a wrong guess, which has cost a write and left an error in the server's log.
+	// optimisticPause is how long a table gets upserts after an optimistic write has failed, which wastes a write and leaves
+	// an error in the server's log.
 	optimisticPause time.Duration
 
 	sawNotesTable atomic.Bool

@@ -8,12 +8,13 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
-// apply deletes first, which frees unique values. But in a table that refers to itself, rows must let go of a row
-// before it is deleted, lest the delete fail or cascade to them.
+// apply deletes first, which frees unique values. But in a table that refers to itself the rows are written first, so that
+// they no longer refer to a row when it is deleted: the delete would fail, or cascade to them.
 func (t *table) apply(ctx context.Context, p *pipeline, net *chunk.Net, writeRows rowsFunc) (err error) {
 	var gone rowSource = &net.Deleted
 	if gone.Len() > 0 && t.layout.hasFiring(func(g trigger) bool { return g.Referred || g.SelfReferring }) {
-		if gone, err = t.resetRecreated(ctx, p, net); err != nil {
+		gone, err = t.resetRecreated(ctx, p, net)
+		if err != nil {
 			return err
 		}
 	}
@@ -33,8 +34,8 @@ func (t *table) apply(ctx context.Context, p *pipeline, net *chunk.Net, writeRow
 	return t.checkRowsNotDeleted(ctx, p, net)
 }
 
-// checkRowsNotDeleted has a write halved if its deletes took a row that it had just written, as they do where the server
-// takes two spellings of a key for one.
+// checkRowsNotDeleted asks for smaller writes if the deletes have removed a row that was just written. That happens where
+// the server takes two different keys for equal, as under citext.
 func (t *table) checkRowsNotDeleted(ctx context.Context, p *pipeline, net *chunk.Net) error {
 	rows := &partialRows{partial: &net.Partial, whole: &net.Whole}
 	found := make(foundRows, rows.Len())

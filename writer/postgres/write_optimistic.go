@@ -18,7 +18,7 @@ import (
 
 var errHasRules = errors.New("the table has rules, which COPY would pass over")
 
-// mayWriteOptimistically leaves out tables on which a trigger could tell the statements apart, or whose values need a cast.
+// mayWriteOptimistically leaves out tables on which a trigger would see the difference, or whose values need a cast.
 func (t *table) mayWriteOptimistically() bool {
 	return time.Now().UnixNano() >= t.optimisticAgainAt.Load() && !t.layout.hasFiring(func(trigger) bool { return true }) &&
 		!slices.ContainsFunc(t.columns, func(c column) bool { return c.generated || !c.takesWire })
@@ -55,9 +55,11 @@ func upsertMayAvoid(err error) bool {
 
 // guardCopy fails a write that COPY would let pass, and an upsert would not.
 func (t *table) guardCopy(p *pipeline) {
-	// Planning an upsert of no rows fails where a real one would: above all, without the index that guards the guess.
+	// An upsert of no rows fails where a real one would: above all, without the unique index that catches a row which is not
+	// new.
 	p.queueBinary(t.upsertSQL(unnested(t.allColumns())), make([][]byte, len(t.columns)), arrayOIDs(t.wires(t.allColumns())), nil)
-	p.queue("SELECT FROM pg_rewrite WHERE ev_class = $1::regclass AND ev_type = '3'", [][]byte{[]byte(t.name)}, func(result *pgconn.Result) error {
+	const insertRulesSQL = "SELECT FROM pg_rewrite WHERE ev_class = $1::regclass AND ev_type = '3'"
+	p.queue(insertRulesSQL, [][]byte{[]byte(t.name)}, func(result *pgconn.Result) error {
 		if result.CommandTag.RowsAffected() > 0 {
 			return errHasRules
 		}

@@ -29,7 +29,8 @@ func (u *users) writeAs(event change.Event, email string, ids ...string) error {
 
 func wantUsers(t *testing.T, db *pgtest.Database, want ...string) {
 	t.Helper()
-	if got := pgtest.Value[[]string](t, db, "SELECT ARRAY(SELECT concat_ws(' ', id, email, via) FROM users ORDER BY id)"); !slices.Equal(got, want) {
+	if got := pgtest.Value[[]string](t, db,
+		"SELECT ARRAY(SELECT concat_ws(' ', id, email, via) FROM users ORDER BY id)"); !slices.Equal(got, want) {
 		t.Fatalf("the table has %q, want %q", got, want)
 	}
 }
@@ -46,7 +47,7 @@ func TestOptimisticWriteFallsBackToUpsert(t *testing.T) {
 	u.must(u.writeAs(change.Inserted, "c", "4"))
 	wantUsers(t, db, "1 a COPY", "2 c COPY", "3 c INSERT", "4 c COPY")
 
-	u.must(u.writeAs(change.Snapshotted, "d", "4", "5")) // 4 is there, which also stops the guessing
+	u.must(u.writeAs(change.Snapshotted, "d", "4", "5")) // 4 is there, which also pauses optimistic writes
 	u.must(u.writeAs(change.Inserted, "d", "6"))
 	wantUsers(t, db, "1 a COPY", "2 c COPY", "3 c INSERT", "4 d COPY", "5 d INSERT", "6 d INSERT")
 }
@@ -76,7 +77,8 @@ func TestAppendedRowsFollowARule(t *testing.T) {
 
 func TestEveryTypeTakesCopyOrIsCast(t *testing.T) {
 	db := pgtest.NewDatabase(t)
-	db.Exec(t, "CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN price AS numeric(6, 2) CHECK (VALUE > 0); CREATE DOMAIN document AS jsonb")
+	db.Exec(t, "CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN price AS numeric(6, 2) CHECK (VALUE > 0); "+
+		"CREATE DOMAIN document AS jsonb")
 	for via, values := range map[string]map[string]string{
 		"COPY": {
 			"boolean": "true", "smallint": "-7", "integer": "70000", "bigint": "-9007199254740993", "real": "1.5", "double precision": "0.1",
@@ -84,7 +86,8 @@ func TestEveryTypeTakesCopyOrIsCast(t *testing.T) {
 			"mood": "glad", "uuid": "00112233-4455-6677-8899-aabbccddeeff", "date": "1999-12-31", "time(3)": "23:59:59.5", "timetz": "01:02:03+04",
 			"timestamp": "2026-01-02 03:04:05.678901", "timestamptz(0)": "2026-01-02 03:04:05+06", "interval": "P1Y2M3DT4H",
 		},
-		"INSERT": {"jsonb": `{"b": 1}`, "document": "[1]", "money": "1.25", "oid": "7", "inet": "10.0.0.1", "name": "n", "bit(3)": "101", "xml": "<a/>"},
+		"INSERT": {"jsonb": `{"b": 1}`, "document": "[1]", "money": "1.25",
+			"oid": "7", "inet": "10.0.0.1", "name": "n", "bit(3)": "101", "xml": "<a/>"},
 	} {
 		for declared, text := range values {
 			t.Run(declared, func(t *testing.T) {
@@ -105,11 +108,13 @@ func TestStagedRowsAreUpdatedByKeysOfManyTypes(t *testing.T) {
 		"text": " PARTITION BY HASH (id); CREATE TABLE part PARTITION OF users FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
 	} {
 		t.Run(declared, func(t *testing.T) {
-			db.Exec(t, "DROP TABLE IF EXISTS users; DROP SCHEMA IF EXISTS tailrace CASCADE; CREATE TABLE users (id "+declared+" PRIMARY KEY, email text, note text)"+partitioning)
+			db.Exec(t, "DROP TABLE IF EXISTS users; DROP SCHEMA IF EXISTS tailrace CASCADE; "+
+				"CREATE TABLE users (id "+declared+" PRIMARY KEY, email text, note text)"+partitioning)
 			u := optimisticUsers(t, db, usersShape)
 			u.must(u.writeAs(change.Inserted, "a", "1", "2"))
 			u.must(u.writeAs(change.Updated, "b", "2"))
-			if got := pgtest.Value[string](t, db, "SELECT string_agg(email, '' ORDER BY id) FROM users"); got != "ab" || !u.table.(*table).mayWriteOptimistically() {
+			if got := pgtest.Value[string](t, db, "SELECT string_agg(email, '' ORDER BY id) FROM users"); got != "ab" ||
+				!u.table.(*table).mayWriteOptimistically() {
 				t.Errorf("the emails are %q, want ab without a fallback", got)
 			}
 		})

@@ -25,7 +25,7 @@ func fitsReinsert(net *chunk.Net) bool {
 	return net.Whole.Bytes()+net.Partial.Bytes() <= maxReinsertBytes || net.Whole.Len()+net.Partial.Len() == 1
 }
 
-// mayReinsert reports whether no trigger or foreign key could tell that the rows were gone for a moment.
+// mayReinsert reports whether no trigger or foreign key would notice that the rows were gone for a moment.
 func (t *table) mayReinsert() bool {
 	return !t.layout.hasFiring(func(g trigger) bool { return !g.Checks })
 }
@@ -65,7 +65,8 @@ func (t *table) reinsertSQL() string {
 	return fmt.Sprintf(`WITH gone (number, %[1]s) AS (DELETE FROM %[7]s t USING %[3]s RETURNING %[4]s, %[5]s),
 		back AS (INSERT INTO %[2]s (%[6]s) OVERRIDING SYSTEM VALUE SELECT %[1]s FROM gone WHERE (SELECT count(*) FROM gone) > 0)
 		SELECT number FROM gone`,
-		strings.Join(aliases, ", "), t.name, t.partialJoin(), t.partialNumber(), strings.Join(values, ", "), strings.Join(columns, ", "), t.ownRows())
+		strings.Join(aliases, ", "), t.name, t.partialJoin(), t.partialNumber(),
+		strings.Join(values, ", "), strings.Join(columns, ", "), t.ownRows())
 }
 
 // identityChanged is the error of a row whose stored value in an identity column is not the event's.
@@ -82,7 +83,8 @@ func (t *table) requireSameIdentities(ctx context.Context, p *pipeline, net *chu
 			continue
 		}
 		sql := fmt.Sprintf("SELECT FROM %s t, %s AND t.%s <> %s LIMIT 1", t.ownRows(), t.partialJoin(), t.columnName(i), t.newValue(i))
-		err := p.queueArrays(ctx, sql, t.partialWires(), &partialRows{partial: &net.Partial, whole: &net.Whole}, func(result *pgconn.Result) error {
+		rows := &partialRows{partial: &net.Partial, whole: &net.Whole}
+		err := p.queueArrays(ctx, sql, t.partialWires(), rows, func(result *pgconn.Result) error {
 			if result.CommandTag.RowsAffected() > 0 {
 				return identityChanged{t.columns[i].name}
 			}

@@ -31,7 +31,8 @@ type rowsStep struct {
 // rowsFunc writes the whole and the partial rows.
 type rowsFunc func(context.Context, *pipeline, *chunk.Net) error
 
-// newRowsStep is told whether the rows may repeat stored ones, which only a position that moves rules out.
+// newRowsStep chooses the first method. repeats says that the position does not move, so the table may have the rows
+// already.
 func newRowsStep(t *table, net *chunk.Net, staging string, repeats bool) *rowsStep {
 	s := &rowsStep{table: t, net: net, staging: staging}
 	switch {
@@ -126,7 +127,7 @@ func (s *rowsStep) upsert(ctx context.Context, p *pipeline, net *chunk.Net) erro
 	return t.update(ctx, p, &net.Partial)
 }
 
-// appendMissing passes over the records that the table has already, as it does after a rewind.
+// appendMissing skips the records that the table has already, as it does after a rewind.
 func (t *table) appendMissing(ctx context.Context, p *pipeline, net *chunk.Net) error {
 	if err := p.queueArrays(ctx, t.appendMissingSQL(), t.wires(t.allColumns()), &net.Whole, nil); err != nil {
 		return err
@@ -186,7 +187,8 @@ func (t *table) wires(columns []int) []wireType {
 // requireUnaltered fails a write whose values were checked against columns that have since changed, because the server
 // would round them to the new ones in silence. Nor may a trigger that nobody has decided on take part.
 func (t *table) requireUnaltered(p *pipeline) {
-	p.queue("SELECT ("+fingerprintSQL+"), ("+t.layout.triggerFingerprintSQL()+")", [][]byte{[]byte(t.name)}, func(result *pgconn.Result) error {
+	sql := "SELECT (" + fingerprintSQL + "), (" + t.layout.triggerFingerprintSQL() + ")"
+	p.queue(sql, [][]byte{[]byte(t.name)}, func(result *pgconn.Result) error {
 		if row := result.Rows[0]; string(row[0]) != t.fingerprint || string(row[1]) != t.layout.triggerFingerprint {
 			return writer.ErrStale
 		}

@@ -114,8 +114,8 @@ func (t *table) deleteSQL() string {
 }
 
 func (t *table) resetSQL(columns []string) string {
-	return "UPDATE " + t.ownRows() + " t SET " + list(upTo(len(columns)), ", ", func(i int) string { return quote(columns[i]) + " = DEFAULT" }) +
-		" FROM " + unnested(t.shape.Key) + " WHERE " + t.keysMatch()
+	assignments := list(upTo(len(columns)), ", ", func(i int) string { return quote(columns[i]) + " = DEFAULT" })
+	return "UPDATE " + t.ownRows() + " t SET " + assignments + " FROM " + unnested(t.shape.Key) + " WHERE " + t.keysMatch()
 }
 
 func (t *table) upsertSQL(source string) string {
@@ -137,12 +137,13 @@ func (t *table) upsertSQL(source string) string {
 // updateStagedSQL sorts the rows, so that each finds the index's pages where the one before has left them.
 func (t *table) updateStagedSQL(staging string) string {
 	key := list(t.shape.Key, ", ", func(i int) string { return fmt.Sprint("c", i) })
-	return "UPDATE " + t.ownRows() + " t SET " + list(t.updatedColumns(), ", ", func(i int) string { return t.columnName(i) + " = " + t.incoming(i) }) +
+	assignments := list(t.updatedColumns(), ", ", func(i int) string { return t.columnName(i) + " = " + t.incoming(i) })
+	return "UPDATE " + t.ownRows() + " t SET " + assignments +
 		" FROM (SELECT * FROM " + staging + " ORDER BY " + key + ") s WHERE " + t.keysMatch()
 }
 
-// appendMissingSQL compares whole rows, as text since not every type has equality. Another record with the same
-// coordinates, from a topic that was made again, must clash and not be passed over.
+// appendMissingSQL compares whole rows, as text since not every type has equality. A different record with the same
+// coordinates, from a topic that was re-created, must conflict and not be skipped.
 func (t *table) appendMissingSQL() string {
 	compared := func(i int, value string) string {
 		if t.columns[i].wire.oid == byteaWire.oid {
@@ -161,7 +162,8 @@ func (t *table) updateSQL() string {
 	if len(t.updatedColumns()) == 0 {
 		return t.findSQL()
 	}
-	return "UPDATE " + t.ownRows() + " t SET " + list(t.updatedColumns(), ", ", func(i int) string { return t.columnName(i) + " = " + t.newValue(i) }) +
+	assignments := list(t.updatedColumns(), ", ", func(i int) string { return t.columnName(i) + " = " + t.newValue(i) })
+	return "UPDATE " + t.ownRows() + " t SET " + assignments +
 		" FROM " + t.partialJoin() + " RETURNING " + t.partialNumber()
 }
 

@@ -24,7 +24,8 @@ func TestRowsAreLookedUpInATableBelievedEmpty(t *testing.T) {
 		u.must(bound.target.try(t.Context(), func(p *pipeline) {
 			p.queue(bound.createStagingSQL(stagingTable(0)), nil, nil)
 			for sql, wires := range map[string][]wireType{
-				bound.updateStagedSQL(stagingTable(0)): nil, bound.deleteSQL(): bound.wires(columns), bound.updateSQL(): bound.partialWires(), bound.reinsertSQL(): bound.partialWires(),
+				bound.updateStagedSQL(stagingTable(0)): nil, bound.deleteSQL(): bound.wires(columns),
+				bound.updateSQL(): bound.partialWires(), bound.reinsertSQL(): bound.partialWires(),
 			} {
 				arrays := make([][]byte, len(wires))
 				for i, wire := range wires {

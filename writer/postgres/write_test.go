@@ -25,7 +25,8 @@ import (
 )
 
 var usersShape = &change.Shape{Key: []int{0}, Columns: []change.Column{
-	{Name: "id", Type: change.Type{Kind: change.Text}}, {Name: "email", Type: change.Type{Kind: change.Text}}, {Name: "note", Type: change.Type{Kind: change.Text}},
+	{Name: "id", Type: change.Type{Kind: change.Text}}, {Name: "email", Type: change.Type{Kind: change.Text}},
+	{Name: "note", Type: change.Type{Kind: change.Text}},
 }}
 
 // users writes one partition to the table of that name.
@@ -57,7 +58,8 @@ func bindUsersAs(t *testing.T, target writer.Target, shape *change.Shape) *users
 }
 
 func (u *users) must(err error) {
-	if u.t.Helper(); err != nil {
+	u.t.Helper()
+	if err != nil {
 		u.t.Fatal(err)
 	}
 }
@@ -96,7 +98,8 @@ func TestUniqueValuesConvergeInOneWrite(t *testing.T) {
 		for range rapid.IntRange(1, 20).Draw(r, "changes") {
 			id, email := rapid.StringMatching("[1-4]").Draw(r, "id"), rapid.StringMatching("[a-e]").Draw(r, "email")
 			note := rapid.StringMatching("[x-z]?").Draw(r, "note")
-			if u.event = change.Updated; emails[id] == "" {
+			u.event = change.Updated
+			if emails[id] == "" {
 				u.event = change.Inserted
 			}
 			switch {
@@ -105,7 +108,8 @@ func TestUniqueValuesConvergeInOneWrite(t *testing.T) {
 				delete(emails, id)
 			case !slices.Contains(slices.Collect(maps.Values(emails)), email) && (note != "" || emails[id] != ""):
 				u.add(change.Upsert, id, email, note)
-				if emails[id] = email; note != "" {
+				emails[id] = email
+				if note != "" {
 					notes[id] = note
 				}
 			}
@@ -123,7 +127,8 @@ func TestUniqueValuesConvergeInOneWrite(t *testing.T) {
 
 func TestIdentitiesChangeInSmallerWrites(t *testing.T) {
 	db := pgtest.NewDatabase(t)
-	db.Exec(t, "CREATE TABLE users (id text PRIMARY KEY, email bigint GENERATED ALWAYS AS IDENTITY, note text); INSERT INTO users (id) VALUES ('1'), ('2')")
+	db.Exec(t, "CREATE TABLE users (id text PRIMARY KEY, email bigint GENERATED ALWAYS AS IDENTITY, note text); "+
+		"INSERT INTO users (id) VALUES ('1'), ('2')")
 	u := bindUsers(t, db.URL, Settings{})
 	large := strings.Repeat("x", maxReinsertBytes)
 	u.add(change.Upsert, "1", "7", large)
@@ -168,7 +173,8 @@ type link struct {
 }
 
 func (l link) Write(data []byte) (int, error) {
-	if l.sends.Add(1); l.stalled.Load() {
+	l.sends.Add(1)
+	if l.stalled.Load() {
 		return len(data), nil
 	}
 	return l.Conn.Write(data)
@@ -221,7 +227,7 @@ func TestStalledServerIsTransient(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 			defer cancel()
 			if err := u.write(ctx); !errors.Is(err, context.DeadlineExceeded) || change.ClassOf(err) != change.Transient {
-				t.Fatalf("the write returns %v, want a passing timeout", err)
+				t.Fatalf("the write returns %v, want a transient timeout", err)
 			}
 			network.stalled.Store(false)
 			u.must(u.write(t.Context()))

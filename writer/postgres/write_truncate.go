@@ -92,7 +92,8 @@ func (t *target) truncateSQL(ctx context.Context, route writer.Route, only write
 	}
 	// TRUNCATE refuses a table that another refers to, even with triggers skipped, and CASCADE would empty that one too.
 	var referredTo bool
-	err = t.pool.QueryRow(ctx, treeSQL+`SELECT EXISTS (SELECT FROM pg_constraint WHERE confrelid IN (TABLE tree) AND conrelid NOT IN (TABLE tree))`,
+	err = t.pool.QueryRow(ctx,
+		treeSQL+`SELECT EXISTS (SELECT FROM pg_constraint WHERE confrelid IN (TABLE tree) AND conrelid NOT IN (TABLE tree))`,
 		l.oid).Scan(&referredTo)
 	privilege := "TRUNCATE"
 	if only.Column != "" || referredTo || l.hasChildren && s.table.found.needsOnly { // one that inherits may refer to it too
@@ -106,6 +107,8 @@ func (t *target) truncateSQL(ctx context.Context, route writer.Route, only write
 	case l.mayDelete:
 		return "DELETE FROM " + rows + " WHERE " + chosen, nil
 	}
-	return "", faults.Blocked("", fmt.Sprintf("the source has truncated the table, and the role %s lacks the privilege %s on it", l.role, privilege),
-		fmt.Sprintf("GRANT %s ON %s TO %s;  or, to keep the rows, set `truncate: ignore` in the topic's entry under tables", privilege, name, l.role))
+	return "", faults.Blocked("",
+		fmt.Sprintf("the source has truncated the table, and the role %s lacks the privilege %s on it", l.role, privilege),
+		fmt.Sprintf("GRANT %s ON %s TO %s;  or, to keep the rows, set `truncate: ignore` in the topic's entry under tables",
+			privilege, name, l.role))
 }

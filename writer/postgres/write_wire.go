@@ -124,7 +124,8 @@ func appendNumeric(dst []byte, c *change.Cell) []byte {
 	for at := len(digits) + after - 4*groups; groups > 0; groups-- {
 		group := 0
 		for end := at + 4; at < end; at++ {
-			if group *= 10; at >= 0 && at < len(digits) {
+			group *= 10
+			if at >= 0 && at < len(digits) {
 				group += int(digits[at] - '0')
 			}
 		}
@@ -136,7 +137,8 @@ func appendNumeric(dst []byte, c *change.Cell) []byte {
 func appendNumericKey(dst []byte, c *change.Cell) []byte {
 	shortest := *c
 	shortest.Bytes = bytes.TrimRight(c.Bytes, "0")
-	if shortest.Scale -= int32(len(c.Bytes) - len(shortest.Bytes)); len(shortest.Bytes) == 0 {
+	shortest.Scale -= int32(len(c.Bytes) - len(shortest.Bytes))
+	if len(shortest.Bytes) == 0 {
 		shortest.Scale = 0
 	}
 	return appendNumeric(dst, &shortest)

@@ -1,4 +1,5 @@
-// Package batcher merges like requests to a server. Any request costs it milliseconds, which add up over hundreds of tables.
+// Package batcher merges concurrent requests of one kind. Each request costs a server milliseconds, which add up over
+// hundreds of tables.
 package batcher
 
 import (
@@ -14,8 +15,8 @@ const (
 	maxWait = 200 * time.Millisecond
 )
 
-// Batcher lets the callers that come while a request is under way share the next one. Nothing is cached: each answer is
-// newer than its question.
+// Batcher lets the callers that arrive while a request is running share the next one. Nothing is cached: every answer is
+// fetched after its caller has asked.
 type Batcher[Q, A any] struct {
 	mu     sync.Mutex
 	latest *batch[Q, A]
@@ -23,14 +24,14 @@ type Batcher[Q, A any] struct {
 
 type batch[Q, A any] struct {
 	requests []Q
-	sent      bool
+	sent     bool
 
 	done   chan struct{}
 	answer A
 	err    error
 }
 
-// Do returns the answer to all of a trip's questions, which must not be changed. The first caller sends them.
+// Do returns the answer to all requests of a batch, which callers share and must not change. The first caller sends them.
 func (s *Batcher[Q, A]) Do(ctx context.Context, request Q, send func([]Q) (A, error)) (answer A, err error) {
 	s.mu.Lock()
 	previous := s.latest
@@ -62,13 +63,13 @@ func (s *Batcher[Q, A]) Do(ctx context.Context, request Q, send func([]Q) (A, er
 	return own.answer, own.err
 }
 
-// ByKey has a shuttle for each of a few kinds of request.
+// ByKey has a Batcher for each of a few kinds of request.
 type ByKey[K comparable, Q, A any] struct {
 	mu       sync.Mutex
 	batchers map[K]*Batcher[Q, A]
 }
 
-// Of returns a key's shuttle.
+// Of returns a key's Batcher.
 func (b *ByKey[K, Q, A]) Of(key K) *Batcher[Q, A] {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -10,35 +10,36 @@ import (
 	"time"
 )
 
-func TestShuttleSharesRequestsAndNeverAnswersFromThePast(t *testing.T) {
+func TestBatcherSharesRequestsAndNeverAnswersFromThePast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const callers = 2*maxBatch + 2
 		var (
-			s      Batcher[int, []int]
-			trips  atomic.Int32
-			riders sync.WaitGroup
+			s       Batcher[int, []int]
+			batches atomic.Int32
+			running sync.WaitGroup
 		)
 		for request := range callers {
-			riders.Go(func() {
+			running.Go(func() {
 				answer, err := s.Do(t.Context(), request, func(requests []int) ([]int, error) {
-					trips.Add(1)
+					batches.Add(1)
 					asked := slices.Clone(requests)
 					time.Sleep(time.Millisecond)
 					return asked, nil
 				})
 				if err != nil || !slices.Contains(answer, request) || len(answer) > maxBatch {
-					t.Errorf("question %d got the answer to %d others: %v", request, len(answer), err)
+					t.Errorf("request %d got the answer to %d others: %v", request, len(answer), err)
 				}
 			})
 			synctest.Wait()
 		}
-		if riders.Wait(); trips.Load() != 4 {
-			t.Errorf("%d trips, want one at once, two that are full, and one for the last caller", trips.Load())
+		running.Wait()
+		if batches.Load() != 4 {
+			t.Errorf("%d batches, want one at once, two that are full, and one for the last caller", batches.Load())
 		}
 	})
 }
 
-func TestShuttleLeavesAHangingRequestBehind(t *testing.T) {
+func TestBatcherLeavesAHangingRequestBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s Batcher[int, int]
 		hang, errLate := make(chan struct{}), errors.New("late")

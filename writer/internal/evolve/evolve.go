@@ -25,7 +25,7 @@ type Column struct {
 	NotNull, Required bool
 }
 
-// DDL spells one table's statements, without semicolons.
+// DDL builds one table's statements, without semicolons.
 type DDL interface {
 	Add(columns []change.Column) string
 	Rename(column, to string) string
@@ -119,7 +119,9 @@ func (p *planner) alter(kind StepKind, column, cause, statement, instead string,
 		p.block(column, cause+", and "+p.table.Forbidden, statement+";"+instead)
 		return
 	}
-	p.plan.Findings = append(p.plan.Findings, change.Finding{Severity: change.Note, Column: column, Cause: cause + ", so the table will be altered", Remedy: statement + ";"})
+	p.plan.Findings = append(p.plan.Findings, change.Finding{
+		Severity: change.Note, Column: column, Cause: cause + ", so the table will be altered", Remedy: statement + ";",
+	})
 	p.plan.Steps = append(p.plan.Steps, Step{Kind: kind, Statement: statement, Done: done})
 }
 
@@ -153,26 +155,31 @@ func (p *planner) widenOrAllowNull(index int, to Column) {
 			p.alter(ChangeType, from.Name, "the type "+to.TypeName+" cannot hold every value of the source's", statement,
 				"  or, to let each value decide, set "+from.Setting("invalid: error"),
 				change.Finding{Column: from.Name, Cause: "widened column from " + to.TypeName})
-			return // AllowNull may spell the old type; the next decision comes to it
+			return // AllowNull may name the old type, so it waits for the next round
 		}
 	}
 	// Where it is forbidden, only the record with the NULL waits.
 	if to.NotNull && slices.Contains(p.route.Nulls, from.Name) && !slices.Contains(p.shape.Key, index) && p.table.Forbidden == "" {
 		if statement := p.table.DDL.AllowNull(to.Name); statement != "" {
-			p.alter(AllowNull, from.Name, "a NULL has arrived", statement, "", change.Finding{Column: from.Name, Cause: "allowed NULL, which the source has sent"})
+			p.alter(AllowNull, from.Name, "a NULL has arrived", statement, "", change.Finding{
+				Column: from.Name, Cause: "allowed NULL, which the source has sent",
+			})
 		}
 	}
 }
 
-// leaveOut sees to it that rows can be inserted without a column.
+// leaveOut makes sure that rows can be inserted without a column.
 func (p *planner) leaveOut(column Column) {
 	if !column.Required {
 		return
 	}
 	const cause = "the column is NOT NULL without a default, and the events lack it"
-	switch statement := p.table.DDL.AllowNull(column.Name); {
+	statement := p.table.DDL.AllowNull(column.Name)
+	switch {
 	case statement != "" && p.wasSent(column.Name):
-		p.alter(AllowNull, column.Name, cause, statement, "", change.Finding{Column: column.Name, Cause: "allowed NULL, since the events no longer have the column"})
+		p.alter(AllowNull, column.Name, cause, statement, "", change.Finding{
+			Column: column.Name, Cause: "allowed NULL, since the events no longer have the column",
+		})
 	case statement != "":
 		p.block(column.Name, cause, statement+";  or give it a default")
 	default:

@@ -34,7 +34,8 @@ func TestEveryColumnIsMatchedAloneOrAddedOrBlocks(t *testing.T) {
 			name := shape.Columns[index].Name
 			added := slices.ContainsFunc(plan.Steps, func(s Step) bool { return s.Statement == "ADD "+name })
 			blocks := slices.ContainsFunc(plan.Findings.Of(change.Block), func(f change.Finding) bool { return f.Column == name })
-			switch exact := slices.Index(stored, name); {
+			exact := slices.Index(stored, name)
+			switch {
 			case exact >= 0 && at != exact:
 				t.Fatalf("%q misses its exact match", name)
 			case at < 0 && added == blocks:

@@ -31,7 +31,8 @@ func (p *planner) match() (missing []int) {
 			missing = append(missing, index)
 		case len(alike) > 1:
 			first := p.table.Columns[alike[0]].Name
-			p.block(from.Name, fmt.Sprintf("the table's columns %q and %q both differ from it only in letter case", first, p.table.Columns[alike[1]].Name),
+			p.block(from.Name,
+				fmt.Sprintf("the table's columns %q and %q both differ from it only in letter case", first, p.table.Columns[alike[1]].Name),
 				"say which is meant, as in "+mapping(from, first))
 		case slices.Contains(p.plan.Matches, alike[0]):
 			rival, to := p.shape.Columns[slices.Index(p.plan.Matches, alike[0])], p.table.Columns[alike[0]]
@@ -97,7 +98,7 @@ func (p *planner) formerNames(missing []int, unwritten []Column) (candidates []C
 	return candidates
 }
 
-// blockRename asks, because adding a renamed column would leave its values behind under the old name.
+// blockRename leaves the choice to a person, because adding a renamed column would leave its values under the old name.
 func (p *planner) blockRename(missing []int, candidates []Column) {
 	var names []string
 	var relax string
@@ -117,14 +118,15 @@ func (p *planner) blockRename(missing []int, candidates []Column) {
 		old := candidates[min(gained, len(candidates)-1)].Name // columns keep their order, so this is the likeliest
 		gained++
 		p.block(column.Name,
-			fmt.Sprintf("the events have this column and the table does not; it may be a new name for %s, which the events lack", strings.Join(names, " or ")),
+			fmt.Sprintf("the events have this column and the table does not; it may be a new name for %s, which the events lack",
+				strings.Join(names, " or ")),
 			fmt.Sprintf("if it is, set %s  or rename the table's column: %s;  if it is not: %s;%s",
 				mapping(column, old), p.table.DDL.Rename(old, column.Name), p.table.DDL.Add([]change.Column{column}), relax))
 	}
 }
 
-// blockSwap asks, because writing on would leave the right values in a column that events no longer have. Either way out
-// keeps every value, and leaves the table without a column of the successor's name.
+// blockSwap leaves the choice to a person, because going on would leave the right values in a column that events no longer
+// have. Both remedies keep every value, and leave the table without a column of the successor's name.
 func (p *planner) blockSwap() bool {
 	swap := p.route.Swap
 	if swap == nil {

@@ -1,4 +1,4 @@
-// Package stream feeds rows to a driver that wants a reader.
+// Package stream passes rows to a driver that wants a reader.
 package stream
 
 import (

@@ -51,7 +51,8 @@ type event struct {
 var (
 	keys = rapid.SampledFrom([]key{{"x", "yz"}, {"xy", "z"}, {"xyz", ""}, {"", "xyz"}, {"", ""}, {`\`, `"`}, {`\"`, ""}, {"'", "\t\n"}})
 	// The long text spans blocks of the spill log.
-	texts = rapid.OneOf(rapid.SampledFrom([]string{"", `\`, `\N`, "NULL", `"`, "'", `\.`, "a\tb\r\n", `{"a",b}`, "größe 😀", strings.Repeat("long ", 9000)}),
+	texts = rapid.OneOf(rapid.SampledFrom([]string{"", `\`, `\N`, "NULL", `"`,
+		"'", `\.`, "a\tb\r\n", `{"a",b}`, "größe 😀", strings.Repeat("long ", 9000)}),
 		rapid.StringMatching(`[ -~]{0,12}`))
 	blobs   = rapid.Map(rapid.SliceOfN(rapid.Byte(), 0, 6), hex.EncodeToString)
 	amounts = rapid.Map(rapid.Int64(), func(n int64) string { return strconv.FormatInt(n, 10) })
@@ -63,20 +64,24 @@ func drawHistory(t *rapid.T) ([]event, map[key]Row) {
 	model := map[key]Row{}
 	for range rapid.IntRange(1, 40).Draw(t, "events") {
 		e := event{key: keys.Draw(t, "key"), deletes: rapid.IntRange(0, 3).Draw(t, "op") == 3}
-		e.row = Row{e.key[0], e.key[1], rapid.Ptr(texts, true).Draw(t, "note"), rapid.Ptr(blobs, true).Draw(t, "blob"), rapid.Ptr(amounts, true).Draw(t, "amount")}
+		e.row = Row{e.key[0], e.key[1], rapid.Ptr(texts, true).Draw(t, "note"),
+			rapid.Ptr(blobs, true).Draw(t, "blob"), rapid.Ptr(amounts, true).Draw(t, "amount")}
 		stored, exists := model[e.key]
 		if lies := rapid.IntRange(0, 7).Draw(t, "lies") == 7; exists != lies {
 			e.claims = change.Updated
 		}
 		if exists {
-			if e.keepNote = rapid.Bool().Draw(t, "keep note"); e.keepNote {
+			e.keepNote = rapid.Bool().Draw(t, "keep note")
+			if e.keepNote {
 				e.row.Note = stored.Note
 			}
-			if e.keepBlob = rapid.Bool().Draw(t, "keep blob"); e.keepBlob {
+			e.keepBlob = rapid.Bool().Draw(t, "keep blob")
+			if e.keepBlob {
 				e.row.Blob = stored.Blob
 			}
 		}
-		if model[e.key] = e.row; e.deletes {
+		model[e.key] = e.row
+		if e.deletes {
 			delete(model, e.key)
 		}
 		events = append(events, e)
@@ -142,7 +147,8 @@ func CheckBatching(t *testing.T, w writer.Target, name writer.Name, takeRows fun
 		stored, err := w.Positions.Load(ctx)
 		r.must(err)
 		for _, c := range r.open {
-			if c.Close(); stored[c.Partition].Position != c.To {
+			c.Close()
+			if stored[c.Partition].Position != c.To {
 				t.Fatalf("%v is at %+v, want %+v", c.Partition, stored[c.Partition].Position, c.To)
 			}
 		}
@@ -191,7 +197,8 @@ func (r *run) add(e event, thenSpill bool) {
 	if !thenSpill {
 		return
 	}
-	if r.must(c.Spill()); c.SpillableBytes() != 0 || r.store.UsedBytes() < c.RowBytes() {
+	r.must(c.Spill())
+	if c.SpillableBytes() != 0 || r.store.UsedBytes() < c.RowBytes() {
 		r.Fatalf("after a spill %d bytes are in memory and %d of %d on disk", c.SpillableBytes(), r.store.UsedBytes(), c.RowBytes())
 	}
 }
@@ -216,7 +223,8 @@ func (r *run) write() {
 		}
 		if r.writer.Traits.Versioned {
 			stale, err := r.writer.Writer.Checkpoint(r.ctx, writer.MovesOf(chunks))
-			if r.must(err); stale != nil {
+			r.must(err)
+			if stale != nil {
 				r.Fatalf("%v are stale", stale)
 			}
 		}

@@ -24,13 +24,16 @@ func TestEachFaultOfACertificateHasItsRemedy(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	peer := tlsfiles.Database(tlsfiles.Files{CAFile: filepath.Join(t.TempDir(), "ca.pem")})
-	if err := os.WriteFile(peer.Files.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := os.WriteFile(peer.Files.CAFile, authority, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for remedy, spoil := range map[string]func(*tls.Config){
 		"a name that its certificate has": func(c *tls.Config) { c.ServerName = "another.invalid" },
-		"renew the server's certificate":  func(c *tls.Config) { c.Time = func() time.Time { return server.Certificate().NotAfter.Add(time.Hour) } },
-		"target.tls.ca_file":              func(c *tls.Config) { c.RootCAs = nil },
+		"renew the server's certificate": func(c *tls.Config) {
+			c.Time = func() time.Time { return server.Certificate().NotAfter.Add(time.Hour) }
+		},
+		"target.tls.ca_file": func(c *tls.Config) { c.RootCAs = nil },
 	} {
 		config, err := peer.Load()
 		if err != nil {
@@ -38,7 +41,8 @@ func TestEachFaultOfACertificateHasItsRemedy(t *testing.T) {
 		}
 		spoil(config)
 		_, err = tls.Dial("tcp", server.Listener.Addr().String(), config)
-		if fault, ok := errors.AsType[*change.Fault](peer.Explain(err)); !ok || fault.Class != change.Blocked || !strings.Contains(fault.Remedy, remedy) {
+		fault, ok := errors.AsType[*change.Fault](peer.Explain(err))
+		if !ok || fault.Class != change.Blocked || !strings.Contains(fault.Remedy, remedy) {
 			t.Errorf("%v becomes %#v, which does not say %q", err, fault, remedy)
 		}
 	}

@@ -1,5 +1,7 @@
 // Package tlsfiles secures connections with TLS, from files that can be replaced at any time, and says which side has
 // refused a handshake.
+//
+// It is not a promised API; only package connector is.
 package tlsfiles
 
 import (
@@ -19,7 +21,7 @@ type Files struct {
 	CAFile, CertFile, KeyFile string
 }
 
-// Peer is a server, with the words by which a user knows it.
+// Peer is a server, with the names that messages use for it.
 type Peer struct {
 	Name       string // such as "the database"
 	AddressKey string // such as "target.url"
@@ -55,10 +57,12 @@ func (p Peer) Load() (*tls.Config, error) {
 }
 
 func (p Peer) read() (read contents, err error) {
-	if read.ca, err = p.readFile("ca_file", p.Files.CAFile); err != nil {
+	read.ca, err = p.readFile("ca_file", p.Files.CAFile)
+	if err != nil {
 		return read, err
 	}
-	if read.cert, err = p.readFile("cert_file", p.Files.CertFile); err != nil {
+	read.cert, err = p.readFile("cert_file", p.Files.CertFile)
+	if err != nil {
 		return read, err
 	}
 	read.key, err = p.readFile("key_file", p.Files.KeyFile)
@@ -71,8 +75,9 @@ func (p Peer) readFile(key, path string) (string, error) {
 	}
 	content, err := os.ReadFile(path)
 	if err != nil {
-		// Without the path, which is the private key itself if that was written in its place.
-		return "", change.Blocking(fmt.Sprintf("%s.%s cannot be read: %v", p.TLSKey, key, errors.Unwrap(err)), "give the path of a file that this user may read")
+		// The path is left out, since a user may have written the private key itself there.
+		return "", change.Blocking(fmt.Sprintf("%s.%s cannot be read: %v", p.TLSKey, key, errors.Unwrap(err)),
+			"give the path of a file that this user may read")
 	}
 	return string(bytes.TrimPrefix(content, []byte("\uFEFF"))), nil
 }
@@ -80,14 +85,16 @@ func (p Peer) readFile(key, path string) (string, error) {
 func (p Peer) parse(read contents) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if p.Files.CAFile != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(read.ca)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(read.ca)) {
 			return nil, change.Blocking(p.TLSKey+".ca_file holds no certificate in PEM", "convert it, if it is in JKS, PKCS #12 or DER")
 		}
 	}
 	if p.Files.CertFile != "" {
 		certificate, err := tls.X509KeyPair([]byte(read.cert), []byte(read.key))
 		if err != nil {
-			return nil, change.Blocking(fmt.Sprintf("%s.cert_file and key_file are not usable: %v", p.TLSKey, err), "give a certificate and its own key, both in PEM, and the key not encrypted")
+			return nil, change.Blocking(fmt.Sprintf("%s.cert_file and key_file are not usable: %v", p.TLSKey, err),
+				"give a certificate and its own key, both in PEM, and the key not encrypted")
 		}
 		// It is shown even to a server that names other authorities, whose log then says what is wrong with it.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
@@ -95,7 +102,7 @@ func (p Peer) parse(read contents) (*tls.Config, error) {
 	return config, nil
 }
 
-// Explain turns the error of a handshake that waiting would not mend into a blocking fault, and returns others as they are.
+// Explain turns the error of a handshake that a retry would not fix into a blocking fault, and returns others as they are.
 func (p Peer) Explain(err error) error {
 	if remedy, cause := p.distrust(err); cause != nil {
 		return change.Blocking(fmt.Sprintf("Tailrace refuses the certificate of %s: %v", p.Name, cause), remedy)
@@ -117,7 +124,8 @@ func (p Peer) Explain(err error) error {
 		return change.Blocking(p.Name+" wants a client certificate", "set "+p.TLSKey+".cert_file and key_file")
 	default:
 		return change.Blocking(fmt.Sprintf("%s refuses Tailrace's certificate, or the lack of one (%s)", p.Name, text),
-			"see that "+p.TLSKey+".cert_file is set, has not expired, holds any intermediate certificates, and is from an authority that the server trusts")
+			"see that "+p.TLSKey+".cert_file is set, has not expired, "+
+				"holds any intermediate certificates, and is from an authority that the server trusts")
 	}
 }
 
