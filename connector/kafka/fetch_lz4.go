@@ -6,9 +6,9 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// With inline schemas, a batch decompresses to twenty times its size. The library's stream reader copies all that twice
-// and checksums it. The client has already checked the batch's CRC, so this file decompresses each block straight into
-// a buffer of the right size. BenchmarkLZ4 compares the two.
+// The library's stream reader verifies a frame's checksum, if the producer has written one, and does not know the
+// frame's size beforehand. The client has already checked the batch's CRC, so this file decompresses each block straight
+// into a pooled buffer of the right size. BenchmarkLZ4 compares the two: the gain is large only for frames with a checksum.
 
 type lz4Block struct {
 	data       []byte

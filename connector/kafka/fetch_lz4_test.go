@@ -75,8 +75,8 @@ func TestBuffersFitTheirBatches(t *testing.T) {
 	}
 }
 
-// BenchmarkLZ4 decompresses a batch of JSON events with inline schemas: by the client's own decompressor, by fetch_lz4.go
-// alone, and with the buffers of fetch_buffers.go too.
+// BenchmarkLZ4 decompresses 1 MiB of JSON events with inline schemas. Java's producer writes frames without a checksum,
+// and franz-go's with one.
 func BenchmarkLZ4(b *testing.B) {
 	var records []byte
 	table := events.OrdersTable("shop.public.orders")
@@ -84,30 +84,35 @@ func BenchmarkLZ4(b *testing.B) {
 		record := table.Create(events.RandomOrder(1, id).Row())
 		records = append(append(records, record.Key...), record.Value...)
 	}
-	frame := compressLZ4(b, records, asJavaFrames...)
-	measure := func(name string, decompress func([]byte, kgo.CompressionCodecType) ([]byte, error), recycle func([]byte)) {
-		b.Run(name, func(b *testing.B) {
-			b.ReportAllocs()
-			b.SetBytes(int64(len(records)))
-			for b.Loop() {
-				got, err := decompress(frame, kgo.CodecLz4)
-				if err != nil || len(got) != len(records) {
-					b.Fatal(len(got), err)
-				}
-				recycle(got)
-			}
-		})
+	// The library does not know a batch's size beforehand. So to use fetch_buffers.go, it must copy from a scratch buffer.
+	intoScratch := kgo.DefaultDecompressor(make(scratchBuffer, usualBatchBytes))
+	libraryPooled := func(frame []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+		scratch, err := intoScratch.Decompress(frame, codec)
+		return append(newBatchBuffer(len(scratch))[:0], scratch...), err
 	}
-	measure("franz-go", usualDecompressor().Decompress, func([]byte) {})
-	var pool oneBuffer
-	measure("franz-go-pooled", kgo.DefaultDecompressor(&pool).Decompress, pool.PutDecompressBytes)
-	measure("tailrace", decompressExactly, func([]byte) {})
-	measure("tailrace-pooled", decompressExactly, pooledBuffers{}.PutDecompressBytes)
+	for producer, options := range map[string][]lz4.Option{"java": asJavaFrames, "go": nil} {
+		frame := compressLZ4(b, records, options...)
+		measure := func(name string, decompress func([]byte, kgo.CompressionCodecType) ([]byte, error), recycle func([]byte)) {
+			b.Run(producer+"/"+name, func(b *testing.B) {
+				b.ReportAllocs()
+				b.SetBytes(int64(len(records)))
+				for b.Loop() {
+					got, err := decompress(frame, kgo.CodecLz4)
+					if err != nil || len(got) != len(records) {
+						b.Fatal(len(got), err)
+					}
+					recycle(got)
+				}
+			})
+		}
+		measure("library", usualDecompressor().Decompress, func([]byte) {})
+		measure("library-pooled", libraryPooled, pooledBuffers{}.PutDecompressBytes)
+		measure("tailrace-pooled", decompressExactly, pooledBuffers{}.PutDecompressBytes)
+	}
 }
 
-// oneBuffer is the best case for a pool of the client's.
-type oneBuffer struct{ buffer []byte }
+type scratchBuffer []byte
 
-func (p *oneBuffer) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte { return p.buffer[:0] }
+func (s scratchBuffer) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte { return s }
 
-func (p *oneBuffer) PutDecompressBytes(buffer []byte) { p.buffer = buffer }
+func (scratchBuffer) PutDecompressBytes([]byte) {}
