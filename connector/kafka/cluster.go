@@ -42,6 +42,7 @@ func NewCluster(settings config.Kafka, scanBytes int64) (*Cluster, error) {
 	return c, err
 }
 
+// Close closes the connections to the brokers.
 func (c *Cluster) Close() { c.client.Close() }
 
 // connectOptions are what every client needs. All share one dialer and one login, and so one token.

@@ -10,7 +10,7 @@ import (
 // the record does not say.
 type Origin struct {
 	Database, Schema, Table []byte
-	// Snapshot is Debezium's source.snapshot, such as first, true, last or incremental. SnapshotIsNull tells a null
+	// Snapshot is Debezium's source.snapshot, such as first, true, last or incremental. SnapshotIsNull distinguishes a null
 	// there from a field that is missing.
 	Snapshot       []byte
 	SnapshotIsNull bool

@@ -7,7 +7,7 @@ import (
 
 // Suspicion is evidence that a table may have wrong rows. It never holds a row's value.
 type Suspicion struct {
-	// Kind, Column and Incident identify it, for clearing and dismissing. Incident tells apart those that can happen more
+	// Kind, Column and Incident identify it, for clearing and dismissing. Incident distinguishes those that can happen more
 	// than once, and is mostly empty.
 	Kind     SuspicionKind `json:"kind"`
 	Column   string        `json:"column,omitempty"`

@@ -73,7 +73,7 @@ type Type struct {
 	Elem *Type
 	// Fields are a Struct's members; a Map has one, its key.
 	Fields []Column
-	// Native is the source's own name for the type, in lower case, where events tell it. In a column it names the
+	// Native is the source's own name for the type, in lower case, if events carry it. In a column it names the
 	// types that have a text form of their own.
 	Native string
 }

@@ -58,7 +58,7 @@ type Plan struct {
 	symbols [][]byte
 	size    int // of a fixed
 	label   string
-	id      int  // tells named types apart, since a later schema can define a name again
+	id      int  // identifies a named type, since a later schema can define a name again
 	isEntry bool // it is a record that stands for an entry of a map
 	isOpen  bool // it is a record whose fields are still being parsed
 

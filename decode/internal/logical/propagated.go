@@ -73,7 +73,7 @@ func (in Interpreter) secondDigits(source sourceType) int {
 // ErrEncodedBinary means that a binary column comes as text, and only the connector's config says in which encoding.
 var ErrEncodedBinary = errors.New("the source column is binary, and the events hold text in an encoding that they do not name")
 
-// refine adds to a meaning what only the source's own type can tell.
+// refine adds to a meaning what only the source's own type shows.
 func (in Interpreter) refine(m Meaning, schema *connect.Schema, source sourceType) (Meaning, error) {
 	isPlainText := schema.Type == connect.String && schema.Name == ""
 	switch {

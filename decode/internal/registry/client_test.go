@@ -94,12 +94,12 @@ func TestEndlessReferencesAreRefused(t *testing.T) {
 }
 
 func TestPing(t *testing.T) {
-	for status, want := range map[int]string{200: "", 404: "", 401: "blocked", 403: "blocked", 503: "passing"} {
+	for status, want := range map[int]string{200: "", 404: "", 401: "blocked", 403: "blocked", 503: "transient"} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
 		client := Client{URL: server.URL, HTTP: server.Client(), Authorize: func(*http.Request) error { return nil }}
 		got := ""
 		if err := client.Ping(t.Context()); err != nil {
-			got = map[change.Class]string{change.Blocked: "blocked", change.Transient: "passing"}[change.ClassOf(err)]
+			got = map[change.Class]string{change.Blocked: "blocked", change.Transient: "transient"}[change.ClassOf(err)]
 		}
 		server.Close()
 		if got != want {
