@@ -19,6 +19,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/exit"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/writer"
@@ -111,7 +112,7 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	}
 	checker := preflight.New(servers)
 	checker.Log = log
-	setup := worker.Setup{
+	setup := worker.Options{
 		Clients: servers, Checker: checker, Spill: store, Log: log,
 		Metrics: monitor.NewMetrics(options.Version, store), Health: &monitor.Health{StuckAfter: monitor.StuckAfter},
 	}
@@ -120,13 +121,13 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	log.Info("listening", "address", listener.Addr().String())
 
 	if options.Drain {
-		setup.Drain = &worker.Drain{Patience: time.Minute}
+		setup.DrainPatience = time.Minute
 		if options.Patience > 0 {
-			setup.Drain.Patience = options.Patience
+			setup.DrainPatience = options.Patience
 		}
 	}
 	if options.Progress != nil {
-		setup.Progress = func(p worker.Progress) { options.Progress(Progress(p)) }
+		setup.Progress = func(p observer.Progress) { options.Progress(Progress(p)) }
 	}
 	return worker.Run(ctx, setup)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/config"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/spill"
@@ -49,10 +50,10 @@ func TestProbesFailWhileTheLoopIsStuck(t *testing.T) {
 
 	var gate sync.RWMutex
 	store := spill.NewStore(t.TempDir(), 0)
-	setup := Setup{
+	setup := Options{
 		Clients: servers, Checker: preflight.New(servers), Spill: store, Log: log,
 		Metrics: monitor.NewMetrics("", store), Health: &monitor.Health{StuckAfter: time.Second},
-		Progress: func(Progress) {
+		Progress: func(observer.Progress) {
 			gate.RLock()
 			defer gate.RUnlock()
 		},

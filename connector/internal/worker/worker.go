@@ -1,212 +1,246 @@
-// Package worker is the loop that takes records from Kafka to the target.
+// Package worker takes records from Kafka to the target, in stages:
 //
-// One goroutine owns all state, and never waits for anything but the next poll. Whatever can block (a write, a Kafka
-// commit, loading positions) runs as a job, which hands its result back through a mailbox. So decoding overlaps
-// writing, group membership never waits on the database, and there are no locks.
+//	fetch -> decode -> write -> checkpoint in the target -> commit to Kafka
 //
-//	intake.go    records -> chunks           claim.go      load positions and check the log
-//	bind.go      shapes -> tables            idle.go       probe the tables of quiet topics
-//	memory.go    spilling and backpressure   survey.go     find topics, reread positions
-//	flush.go     chunks -> target            stop.go       bad records and blocks
-//	outcome.go   what follows a write        status.go     why nothing moves
-//	describe.go  /status                     bury.go       dead letters
-//	gauges.go    /metrics                    lag.go        how far behind a partition is
-//	advance.go   positions -> target         lookahead.go  unchanged cells without a row
-//	commit.go    positions -> Kafka          drain.go      when --drain is over
-//	order.go     keys that change partition  keychange.go  rows that change their key
-//	admit.go     notes before a record       gaps.go       offsets that compaction took
-//	suspect.go   suspect marks               sweep.go      the notes of key changes
+// One goroutine, the coordinator, owns the state of all partitions and runs the loop in this file. It does no I/O and no
+// work for single records: it starts jobs (package jobs) and applies their results. So there are no locks, decoding overlaps
+// writing, and group membership never waits for the database. Package decoding has the work for each record. Package
+// observer reports on the worker, and sees only copies of its state.
+//
+// The state:
+//
+//	state_topic.go, state_partition.go    a topic; a partition, with its progress and its problem
+//	state_queue.go                        a partition's records, from fetched to written
+//	state_snapshot.go                     the copy for the observer
+//
+// The stages, in the order that a record meets them:
+//
+//	group_membership.go    partitions that the group assigns     group_watch.go       topics and positions, reread
+//	fetch_positions.go     loading a partition's position        fetch.go             polling, seeking and pausing
+//	decode.go              decoding jobs                         decode_prepare.go    schemas, tables and notes for them
+//	decode_order.go        waiting for other partitions          decode_memory.go     spilling, and the memory budget
+//	write_scheduler.go     what is written when                  write_size.go        how large a write may be
+//	write.go               write jobs                            write_failure.go     finding the record to blame
+//	write_lookahead.go     unchanged values without a row        checkpoint.go        positions, problems and commits
+//
+// Beside them, blocks.go stops and resumes partitions, and tablechecks.go looks at tables before records arrive.
 package worker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
-	"github.com/tailrace-cdc/tailrace/connector/internal/order"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
-	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
-	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 const (
-	// longestPoll is how late a timer can fire.
-	longestPoll = 50 * time.Millisecond
-	// jobTimeout is the deadline of every attempt but a write.
-	jobTimeout = 30 * time.Second
-	// stopTimeout leaves room to leave the group inside Kubernetes' default grace period of 30 seconds.
+	// longestTurn is how late a timer can fire.
+	longestTurn = 50 * time.Millisecond
+	// stopTimeout leaves time to leave the group inside Kubernetes' default grace period of 30 seconds.
 	stopTimeout  = 20 * time.Second
 	leaveTimeout = 3 * time.Second
 )
 
-// Setup is what a worker runs on.
-type Setup struct {
-	*clients.Clients
-	*preflight.Checker
+var errInterrupted = errors.New("interrupted before the drain was over")
+
+// Options are what a worker runs on.
+type Options struct {
+	Clients *clients.Clients
+	Checker *preflight.Checker
 	Spill   *spill.Store
 	Log     *slog.Logger
 	Metrics *monitor.Metrics
 	Health  *monitor.Health
-	// Drain, if not nil, makes the worker stop once all that is in the topics at its start is written.
-	Drain *Drain
+	// DrainPatience, if not 0, makes the run a drain: it ends once all that is in the topics at its start is written, or
+	// when Kafka or the target has been away for so long.
+	DrainPatience time.Duration
 	// Progress, if not nil, is called a few times a second.
-	Progress func(Progress)
-}
-
-type worker struct {
-	Setup
-	consumer *kafka.Consumer
-	mail     mailbox
-	now      time.Time // when this turn began
-
-	jobs       sync.WaitGroup
-	jobContext context.Context
-
-	feeds      map[string]*feed
-	partitions map[offsets.Partition]*partition
-	joined     bool
-
-	// Reused for every record.
-	change   change.Change
-	entry    chunk.Entry
-	subjects []order.Subject
-	nulled   []int         // the columns that an amendment has set to NULL
-	refusal  *change.Fault // why the record becomes a dead letter, if it does
-
-	memory     memoryState
-	writes     int // in flight
-	busyFeeds  int
-	view       view
-	claims     task
-	advances   task
-	advancedAt time.Time
-	commits    task
-	reports    task
-	searches   task
-	idleProbes task
-	views      task
-	sweeps     sweepState
-	hiding     task
-	hasHidden  bool
-	group      wait
-	status     statusState
-	drainGoal  drainState
-
-	// Only the metrics depend on these.
-	presumptions, datings, retentions task
-	toldOfRetention                   bool
-
-	stopBy time.Time // zero until the worker is stopping
-	result error
+	Progress func(observer.Progress)
 }
 
 // Run replicates until ctx ends or the drain is over. It then writes what it holds, commits and leaves the group.
-func Run(ctx context.Context, setup Setup) error {
-	w := &worker{Setup: setup, now: time.Now(), feeds: map[string]*feed{}, partitions: map[offsets.Partition]*partition{}}
-	w.sweeps.retryAt = w.now.Add(sweepEvery)
-	var err error
-	w.consumer, err = kafka.NewConsumer(setup.Kafka, w.fetchBudget(), kafka.Membership{
-		Assigned: func(partitions []offsets.Partition) { w.mail.post(func() { w.assign(partitions) }) },
-		Revoked:  func(partitions []offsets.Partition) { w.mail.post(func() { w.revoke(partitions) }) },
-	})
+func Run(ctx context.Context, options Options) error {
+	c, err := newCoordinator(ctx, options)
 	if err != nil {
 		return err
 	}
-	w.Health.DescribeBy(w.describe)
-	jobContext, cancelJobs := context.WithCancel(context.WithoutCancel(ctx))
-	w.jobContext = jobContext
-	defer context.AfterFunc(ctx, func() { w.mail.post(w.interrupt) })()
-	for !w.finished() {
-		w.turn()
+	defer context.AfterFunc(ctx, c.interrupt)()
+	for !c.finished() {
+		c.turn()
 	}
-	w.close(cancelJobs)
-	return w.result
+	c.close()
+	return c.result
 }
 
-func (w *worker) turn() {
-	awaited, polledAt := w.awaited(), time.Now()
-	w.Metrics.Spend(monitor.Decode, polledAt.Sub(w.now))
-	ctx, cancel := w.mail.untilPosted(longestPoll)
-	fetches := w.consumer.Poll(ctx)
-	cancel()
-	defer w.consumer.AllowRebalance()
-	w.now = time.Now()
-	w.Metrics.Spend(awaited, w.now.Sub(polledAt))
+// turn waits for records or for a job's result, and then lets each stage start what it can.
+func (c *coordinator) turn() {
+	// While records are being decoded no more are polled, which bounds the memory that fetches take.
+	polls := !c.decoder.isBusy()
+	fetches := c.fetcher.wait(polls, c.awaitedStage())
+	c.env.jobs.Deliver()
+	c.fetcher.accept(fetches)
 
-	w.mail.deliver()
-	w.followWaits()
-	w.takeBacklogs()
-	w.takeFetches(fetches)
-	w.relieveMemory()
-	w.flush()
-	w.advance()
-	w.commit()
-	if !w.stopping() {
-		w.survey()
-		w.hideColumns()
-		w.probeStopped()
-		w.continueSearches()
-		w.readViews()
-		w.sweepKeyChanges()
-		w.claim()
-		w.probeIdle()
-		w.reportProblems()
-		w.presumePositions()
-		w.dateWaiting()
-		w.learnRetention()
-		w.checkDrain()
+	c.ordering.endWaits()
+	c.memory.enforceBudget()
+	c.writes.start()
+	c.checkpoints.storePositions()
+	c.checkpoints.commit()
+	if !c.env.stopping() {
+		c.watcher.refresh()
+		c.tableChecks.start()
+		c.blocks.retryHalted()
+		c.lookahead.start()
+		c.ordering.readViews()
+		c.positions.load()
+		c.checkpoints.storeProblems()
+		c.decoder.start(polls)
 	}
-	w.steerFetching()
-	w.showStatus()
+	c.fetcher.steer()
+	c.showSnapshotIfDue()
 }
 
-func (w *worker) interrupt() {
-	if w.Drain != nil {
-		w.stop(ErrInterrupted)
+// env is what all stages share. Only the coordinator changes it.
+type env struct {
+	clients *clients.Clients
+	checker *preflight.Checker
+	log     *slog.Logger
+	metrics *monitor.Metrics
+	jobs    *jobs.Runner
+	// stopBy is zero until the worker is stopping.
+	stopBy time.Time
+}
+
+func (e *env) now() time.Time { return e.jobs.Now }
+
+func (e *env) stopping() bool { return !e.stopBy.IsZero() }
+
+// coordinator holds the stages. Each has its own state, and names the other stages that it uses.
+type coordinator struct {
+	env      *env
+	consumer *kafka.Consumer
+	spill    *spill.Store
+	drains   bool
+
+	membership  *membership
+	watcher     *watcher
+	positions   *positionLoader
+	fetcher     *fetcher
+	decoder     *decodeStage
+	ordering    *ordering
+	memory      *memory
+	writes      *writeStage
+	lookahead   *lookahead
+	checkpoints *checkpoints
+	blocks      *blocks
+	tableChecks *tableChecks
+
+	observer *observer.Observer
+	shownAt  time.Time
+	result   error
+}
+
+func newCoordinator(ctx context.Context, options Options) (*coordinator, error) {
+	e := &env{
+		clients: options.Clients, checker: options.Checker, log: options.Log, metrics: options.Metrics,
+		jobs: jobs.NewRunner(ctx, options.Log, options.Metrics.Retry),
+	}
+	settings := options.Clients.Config
+	members := newMembership(e, &decoding.Services{Clients: options.Clients, Checker: options.Checker, Spill: options.Spill})
+	consumer, err := kafka.NewConsumer(options.Clients.Kafka, fetchBudget(settings), members.callbacks())
+	if err != nil {
+		return nil, err
+	}
+	c := &coordinator{env: e, consumer: consumer, spill: options.Spill, drains: options.DrainPatience > 0, membership: members}
+	assigned := &members.assigned
+	c.blocks = &blocks{env: e, assigned: assigned}
+	c.watcher = &watcher{env: e, assigned: assigned, consumer: consumer, blocks: c.blocks, drains: c.drains}
+	c.tableChecks = &tableChecks{env: e, assigned: assigned, watcher: c.watcher, blocks: c.blocks, drains: c.drains}
+	c.ordering = &ordering{env: e, assigned: assigned, watcher: c.watcher, blocks: c.blocks}
+	c.decoder = &decodeStage{
+		env: e, assigned: assigned, ordering: c.ordering, blocks: c.blocks,
+		preparer: &preparer{env: e, blocks: c.blocks, tableChecks: c.tableChecks},
+	}
+	c.memory = &memory{env: e, assigned: assigned, decoder: c.decoder, ordering: c.ordering}
+	c.lookahead = &lookahead{env: e, assigned: assigned}
+	c.writes = &writeStage{
+		env: e, assigned: assigned, memory: c.memory, decoder: c.decoder, blocks: c.blocks, lookahead: c.lookahead,
+		scheduler: newScheduler(settings, options.Clients.Target.Traits),
+	}
+	c.checkpoints = &checkpoints{env: e, assigned: assigned, consumer: consumer, writes: c.writes, blocks: c.blocks}
+	c.positions = &positionLoader{env: e, assigned: assigned, watcher: c.watcher, writes: c.writes, blocks: c.blocks}
+	c.fetcher = &fetcher{env: e, membership: members, consumer: consumer, writes: c.writes, blocks: c.blocks, polledAt: e.now()}
+	c.observer = observer.Start(ctx, observer.Options{
+		Coordinator: c, Clients: options.Clients, Checker: options.Checker, Log: options.Log, Metrics: options.Metrics,
+		Health: options.Health, DrainPatience: options.DrainPatience, Progress: options.Progress,
+	}, c.snapshot())
+	return c, nil
+}
+
+func (c *coordinator) interrupt() {
+	if c.drains {
+		c.Stop(errInterrupted)
 	} else {
-		w.stop(nil)
+		c.Stop(nil)
 	}
 }
 
-// stop ends the intake. The loop goes on until what it holds is written and committed, or cannot be.
-func (w *worker) stop(result error) {
-	if !w.stopping() {
-		w.stopBy, w.result = w.now.Add(stopTimeout), result
-	}
+// Stop ends the decoding. The loop goes on until what it holds is written and committed, or cannot be.
+func (c *coordinator) Stop(result error) {
+	c.env.jobs.Post(func() {
+		if !c.env.stopping() {
+			c.env.stopBy, c.result = c.env.now().Add(stopTimeout), result
+		}
+	})
 }
 
-func (w *worker) stopping() bool { return !w.stopBy.IsZero() }
+func (c *coordinator) FlushUpTo(endOffsets map[offsets.Partition]int64) {
+	c.env.jobs.Post(func() { c.writes.scheduler.flushUpTo(endOffsets) })
+}
 
-func (w *worker) finished() bool {
-	if !w.stopping() {
+func (c *coordinator) ReloadPositions() {
+	c.env.jobs.Post(func() { c.watcher.readPositionsBy(c.env.now()) })
+}
+
+func (c *coordinator) ShowNow(then func()) {
+	c.env.jobs.Post(func() {
+		c.observer.Show(c.snapshot())
+		then()
+	})
+}
+
+func (c *coordinator) finished() bool {
+	if !c.env.stopping() {
 		return false
 	}
-	for _, p := range w.partitions {
-		if p.holdsChanges() || (p.uncommitted() && w.commits.failures < commitAttemptsAtStop) {
-			return w.now.After(w.stopBy)
+	for _, p := range c.membership.assigned.partitions {
+		if p.holdsChanges() || c.checkpoints.willCommit(p) {
+			return c.env.now().After(c.env.stopBy)
 		}
 	}
 	return true
 }
 
-func (w *worker) close(cancelJobs context.CancelFunc) {
-	w.logStatus()
-	for _, p := range w.partitions {
+func (c *coordinator) close() {
+	c.observer.Close(c.snapshot())
+	for _, p := range c.membership.assigned.partitions {
 		p.abandon()
 	}
-	cancelJobs()
+	c.env.jobs.Cancel()
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
-	if err := w.consumer.Close(ctx); err != nil {
-		w.Log.Warn("could not leave the group; its partitions move when the session times out", "cause", err)
+	if err := c.consumer.Close(ctx); err != nil {
+		c.env.log.Warn("could not leave the group; its partitions move when the session times out", "cause", err)
 	}
-	w.jobs.Wait()
-	w.mail.deliver() // writes that were cut short give back their chunks
-	w.Log.Info("stopped")
+	c.env.jobs.Close()
+	c.env.log.Info("stopped")
 }

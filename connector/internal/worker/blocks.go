@@ -1,0 +1,129 @@
+package worker
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+)
+
+const (
+	longestRetryPause  = 5 * time.Second
+	firstConflictPause = 100 * time.Millisecond
+	// quietConflicts is how often a constraint conflict is tried before it is reported. Another partition's next write resolves most.
+	quietConflicts = 3
+)
+
+// blocks stops partitions that have a problem, and tries them again, so that they go on by themselves once it is fixed.
+type blocks struct {
+	env      *env
+	assigned *assignment
+}
+
+// faultOf returns the fault in an error that waiting will not fix, or else nil. It adds the remedies that a writer cannot know.
+func (b *blocks) faultOf(t *topic, err error) *change.Fault {
+	switch change.ReasonOf(err) {
+	case change.TableVanished:
+		return preflight.Vanished(t.name())
+	case change.DeadLetterLimit:
+		return deadLetterLimit(t.name(), b.env.clients.Config.DeadLetter.Limit)
+	default:
+		return change.Lasting(err)
+	}
+}
+
+// deadLetterLimit is the same for every record of a topic, so that it is logged once.
+func deadLetterLimit(topic string, limit int) *change.Fault {
+	return change.Blocking(
+		fmt.Sprintf("the record is bad, and the topic has had %d dead letters within an hour, which is dead_letter.limit", limit),
+		fmt.Sprintf("mend what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`  or raise dead_letter.limit"+
+			"  or wait until letters are an hour old", topic))
+}
+
+// halt stops a partition just before a record, whose timestamp may be zero. A blocking fault stops the rest of its topic too.
+func (b *blocks) halt(p *partition, fault *change.Fault, offset int64, timestamp time.Time) {
+	problem := &observer.Problem{Fault: *fault, Partition: p.id, Offset: offset, Table: p.topic.table()}
+	if fault.Class == change.BadRecord {
+		problem.Fault.Remedy = preflight.WithSkip(fault.Remedy, p.id, offset)
+	}
+	trouble := &p.trouble
+	known, wasQuiet := trouble.problem, trouble.isQuiet
+	if block := cmp.Or(p.topic.block(), p.topic.check.problem); block != nil && problem.BlocksTopic() {
+		known, wasQuiet = block, false
+	}
+	isNew := known == nil || known.Fault != problem.Fault
+	if isNew {
+		trouble.attempts = 0
+	}
+	trouble.problem, trouble.timestamp = problem, timestamp
+	trouble.isQuiet = problem.IsConflict() && trouble.attempts < quietConflicts
+	if !trouble.isQuiet && (isNew || wasQuiet) {
+		b.logProblem(problem)
+	}
+	if !problem.IsPause() {
+		b.env.metrics.Retry(fault.Class)
+	}
+	p.halt(b.env.now().Add(retryPause(problem, trouble.attempts)))
+	trouble.attempts++
+}
+
+func retryPause(problem *observer.Problem, attempts int) time.Duration {
+	if problem.IsConflict() {
+		return min(firstConflictPause<<min(attempts, 10), longestRetryPause)
+	}
+	return min(time.Duration(attempts+1)*time.Second, longestRetryPause)
+}
+
+func (b *blocks) logProblem(problem *observer.Problem) {
+	log := b.env.log.With("topic", problem.Partition.Topic)
+	if problem.Offset != observer.NoOffset {
+		log = log.With("partition", problem.Partition.Number, "offset", problem.Offset)
+	}
+	log = log.With("table", problem.Table)
+	if problem.Fault.Column != "" {
+		log = log.With("column", problem.Fault.Column)
+	}
+	log = log.With("cause", problem.Fault.Cause, "remedy", problem.Fault.Remedy)
+	switch {
+	case problem.IsPause():
+		log.Info("topic paused")
+	case problem.BlocksTopic():
+		log.Error("topic blocked")
+	default:
+		log.Error("partition paused")
+	}
+}
+
+// retryHalted has halted partitions read again from their stored positions.
+func (b *blocks) retryHalted() {
+	for _, p := range b.assigned.partitions {
+		if p.phase == halted && !p.holdsChanges() && !b.env.now().Before(p.notBefore) {
+			p.restart(b.env.now())
+		}
+	}
+}
+
+// resume is for a partition that has got past its problem.
+func (b *blocks) resume(p *partition) {
+	fixed, wasQuiet := p.trouble.problem, p.trouble.isQuiet
+	p.trouble.problem, p.trouble.isQuiet, p.trouble.attempts = nil, false, 0
+	if !wasQuiet && (!fixed.BlocksTopic() || p.topic.block() == nil) {
+		b.env.log.Info("resumed", "topic", p.id.Topic, "partition", p.id.Number)
+	}
+}
+
+// restartStale is for a partition whose position or table somebody else has changed.
+func (b *blocks) restartStale(p *partition, cause error) {
+	b.env.log.Info("starting again from the stored position", "topic", p.id.Topic, "partition", p.id.Number, "cause", cause.Error())
+	b.env.metrics.Retry(change.Transient)
+	p.restart(b.env.now())
+}
+
+// restartLostSpill drops what a damaged spill file held. Kafka still has it.
+func (b *blocks) restartLostSpill(p *partition, cause error) {
+	b.env.log.Warn("reading again from Kafka", "topic", p.id.Topic, "partition", p.id.Number, "cause", cause.Error())
+	p.restart(b.env.now().Add(time.Second))
+}

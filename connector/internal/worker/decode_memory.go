@@ -1,0 +1,87 @@
+package worker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/config"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
+)
+
+// Of `memory`, buffers get three eighths, and each of three fetches (two on their way, one being decoded) a sixteenth. The
+// rest is for the program, its connections, and garbage that waits for the collector.
+func bufferBudget(settings *config.Config) int64 { return int64(settings.Memory) * 3 / 8 }
+func fetchBudget(settings *config.Config) int64  { return min(int64(settings.Memory)/16, 64<<20) }
+
+// stuckPause is how long a partition stays away after its records were dropped because they could not go on.
+const stuckPause = 5 * time.Second
+
+// memory keeps the queues inside their budget.
+type memory struct {
+	env      *env
+	assigned *assignment
+	decoder  *decodeStage
+	ordering *ordering
+
+	heldBytes int64
+	// overBudget stops all fetching and has every open buffer written. It cannot last, since empty queues are never over it.
+	overBudget bool
+}
+
+// enforceBudget first spills the largest buffers. If that is not enough, it drops stuck records and sets overBudget.
+func (m *memory) enforceBudget() {
+	if m.decoder.isBusy() {
+		return
+	}
+	budget := bufferBudget(m.env.clients.Config)
+	m.heldBytes = 0
+	for _, p := range m.assigned.partitions {
+		m.heldBytes += p.queue.memoryBytes()
+	}
+	if m.heldBytes == 0 {
+		m.decoder.spaceFreed()
+	}
+	if m.heldBytes > budget {
+		if largest := m.largestBuffers(m.heldBytes - budget); len(largest) > 0 {
+			m.decoder.spill(largest)
+			return
+		}
+		m.dropStuckRecords()
+	}
+	m.overBudget = m.heldBytes > budget || m.decoder.spillFailed
+}
+
+// largestBuffers returns as many as must be spilled to free so many bytes, or all that can be.
+func (m *memory) largestBuffers(excessBytes int64) (largest []*decoding.Buffer) {
+	if m.env.clients.Config.Spill.Threshold < 0 || m.decoder.spillFailed {
+		return nil
+	}
+	var all []*decoding.Buffer
+	for _, p := range m.assigned.partitions {
+		all = append(all, p.queue.spillable()...)
+	}
+	slices.SortFunc(all, func(a, b *decoding.Buffer) int { return cmp.Compare(b.SpillableBytes(), a.SpillableBytes()) })
+	for _, buffer := range all {
+		if excessBytes <= 0 || buffer.SpillableBytes() == 0 {
+			break
+		}
+		largest, excessBytes = append(largest, buffer), excessBytes-buffer.SpillableBytes()
+	}
+	return largest
+}
+
+// dropStuckRecords keeps fetched records that wait for something which is failing from holding up other topics. They can be
+// neither spilled nor written, and Kafka still has them.
+func (m *memory) dropStuckRecords() {
+	for _, p := range m.assigned.partitions {
+		t := p.topic
+		switch {
+		case !p.queue.hasFetched():
+		case len(failing(t.binding.Retry, t.noting.Retry, t.writes.retry, p.lookup.Retry)) > 0 || m.ordering.isFailing(p):
+			p.restart(m.env.now().Add(stuckPause))
+		case p.waitsForSiblings(m.env.now()): // the siblings need the room
+			p.refetch()
+		}
+	}
+}

@@ -1,0 +1,238 @@
+// Package decoding is the worker's stage that does the work for each record: a [Job] moves one partition's fetched records
+// into a [Buffer].
+//
+// A job never waits for a server. At a record that needs something, such as its schema or a table for its shape, the job
+// ends and returns a [Stop]. The coordinator provides what is missing, and gives the same record to a later job.
+//
+//	job.go         the steps for one record          stop.go        why a job can end early
+//	state.go       what is kept from job to job      buffer.go      a chunk, and what its write needs
+//	notes.go       what is stored before a record    gaps.go        offsets that compaction has removed
+//	order.go       keys that move between partitions keychange.go   rows whose key changes
+//	deadletter.go  bad records that are set aside
+package decoding
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
+	"github.com/tailrace-cdc/tailrace/connector/internal/order"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// Job decodes a run of one partition's records. While it runs, nothing else may use its Partition, that partition's
+// [Topic], or Open.
+type Job struct {
+	Partition *Partition
+	Input     Input
+
+	// Records are those still to be decoded, Open the buffer that they are added to, and Taken the position after the
+	// last record that was added. Run advances all three. Open may be nil.
+	Records []*kgo.Record
+	Open    *Buffer
+	Taken   offsets.Position
+	// TakenMillis is the timestamp of the record before Taken.
+	TakenMillis int64
+
+	// Count is how many records Run has added. If some are left, Stop says why.
+	Count int
+	Stop  Stop
+	// RaisedVersion says that Taken has a higher version, although no record was added. That must be stored first.
+	RaisedVersion bool
+
+	reader   *intake.Reader
+	subjects []order.Subject
+}
+
+// Input is a copy of what the coordinator knew when it made the job.
+type Input struct {
+	Now     time.Time
+	Route   writer.Route
+	Columns []change.Column // the table's
+	// Stored is the partition's position in the target, and EndOffset the end of its log.
+	Stored    offsets.Position
+	EndOffset int64
+	// HasUnwritten says that buffers other than Open are not written yet, and Unsaved that written rows are ahead of Stored.
+	HasUnwritten, Unsaved bool
+	// Overrides are by offset.
+	Overrides map[int64]intake.Override
+	// RetryFrom, if not nil, is the offset at which the partition had stopped. From there on each record is written alone.
+	RetryFrom *int64
+	// View is nil unless keys may have moved. Siblings then has the newest known position of each partition of the topic.
+	View     *order.View
+	Siblings []offsets.Position
+}
+
+// Run decodes records until they run out or one has to wait.
+func (j *Job) Run(reader *intake.Reader) {
+	j.reader = reader
+	defer reader.Release()
+	fetched := j.Records
+	for len(j.Records) > 0 {
+		j.Stop = j.take(j.Records[0])
+		if j.Stop != nil {
+			break
+		}
+		if j.Open.DeadLetter != nil {
+			j.Records[0] = nil // the dead letter keeps the record's bytes, so they are not recycled
+		}
+		j.Records = j.Records[1:]
+		j.Count++
+	}
+	if j.Count > 0 {
+		go recycle(fetched[:j.Count])
+	}
+}
+
+// recycle gives records' memory back to the Kafka client. The client zeroes it, which would slow the job by 6%.
+func recycle(records []*kgo.Record) {
+	for _, record := range records {
+		if record != nil {
+			record.Recycle()
+		}
+	}
+}
+
+// take adds one record to the open buffer.
+func (j *Job) take(record *kgo.Record) Stop {
+	if record.Offset < j.Taken.NextOffset {
+		return Rewound{}
+	}
+	if stop := j.checkGap(record); stop != nil {
+		return stop
+	}
+	after := j.Taken.After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli())
+	binding, stop := j.encode(record, after)
+	refused, isRefused := stop.(Refused)
+	switch {
+	case isRefused && ShouldDeadLetter(j.services().Clients.Config, refused.Fault):
+		stop = j.addDeadLetter(record, after, refused.Fault)
+	case stop != nil:
+	case j.reader.Change.Op == change.Truncate:
+		stop = j.addTruncate(record, after)
+	default:
+		stop = j.addChange(record, after, binding)
+	}
+	if stop != nil {
+		return stop
+	}
+	j.Taken, j.TakenMillis = after, record.Timestamp.UnixMilli()
+	if keyChanges := j.Partition.keyChanges; len(keyChanges) > 0 {
+		delete(keyChanges, record.Offset)
+	}
+	if j.Input.RetryFrom != nil && record.Offset >= *j.Input.RetryFrom {
+		j.Open.Alone = true
+	}
+	return nil
+}
+
+// encode leaves the record's row in the reader and returns its binding, which is nil if the record is about no one row.
+func (j *Job) encode(record *kgo.Record, after offsets.Position) (*Binding, Stop) {
+	if stop := j.decode(record, after.LastVersion); stop != nil || record.Attrs.IsControl() {
+		return nil, stop
+	}
+	if stop := j.checkNotes(record); stop != nil {
+		return nil, stop
+	}
+	c := &j.reader.Change
+	if c.Op == change.Truncate {
+		return nil, refuse(preflight.JudgeTruncate(j.Input.Route, j.Partition.id, record.Offset))
+	}
+	// An ignored delete still matters if it is half of a key change, since the other half may need the row's values.
+	if c.Op == change.Skip && (c.Shape == nil || c.Origin.KeyChange != change.OldKeyHalf) {
+		return nil, nil
+	}
+	shape := c.Shape
+	seen := preflight.SeenAt{Partition: record.Partition, Offset: record.Offset, Millis: record.Timestamp.UnixMilli(), Event: c.Event}
+	binding := j.Partition.topic.bindings[shape]
+	if binding == nil || !binding.Covers(seen) {
+		return nil, NeedsBinding{Shape: shape, Seen: seen}
+	}
+	if stop := j.checkOrder(record, after); stop != nil {
+		return nil, stop
+	}
+	if stop := j.prepareKeyChange(record, binding); stop != nil || c.Op == change.Skip {
+		return nil, stop
+	}
+	if err := j.reader.Encode(binding.Encoders); err != nil {
+		return nil, j.rebindOrRefuse(binding, seen, err)
+	}
+	return binding, nil
+}
+
+func (j *Job) decode(record *kgo.Record, version uint64) Stop {
+	if err := j.reader.Decode(j.Partition.stream, record, version); err != nil {
+		if lookup, ok := errors.AsType[*intake.Lookup](err); ok {
+			return NeedsLookup{lookup}
+		}
+		return refuseError(err)
+	}
+	appends := j.Input.Route.Mode == change.AppendMode
+	if record.Attrs.IsControl() || (len(j.Input.Overrides) == 0 && !appends) {
+		return nil
+	}
+	override := j.Input.Overrides[record.Offset]
+	override.NullUnchanged = override.NullUnchanged || appends // now, so that the later checks see no unchanged value
+	return refuseError(j.reader.Apply(override))
+}
+
+// rebindOrRefuse is for a value that does not fit its column.
+func (j *Job) rebindOrRefuse(binding *Binding, seen preflight.SeenAt, err error) Stop {
+	fault, _ := errors.AsType[*change.Fault](err)
+	switch {
+	case fault.Reason == change.NeedsNull && !slices.Contains(binding.Nulls, fault.Column):
+		return NeedsBinding{Shape: binding.Shape, Seen: seen, Nulls: append(slices.Clone(binding.Nulls), fault.Column)}
+	case j.Input.Now.Sub(binding.BoundAt) > time.Second:
+		// The column may have been widened since it was bound, so look again before blaming the record.
+		return NeedsBinding{Shape: binding.Shape, Seen: seen, Nulls: binding.Nulls}
+	}
+	return Refused{fault}
+}
+
+// addChange adds the reader's row. Without a binding it only moves the buffer's position.
+func (j *Job) addChange(record *kgo.Record, after offsets.Position, binding *Binding) Stop {
+	entry := &j.reader.Entry
+	switch {
+	case j.Open == nil:
+		j.openBuffer(record)
+	case !j.Open.accepts(binding, entry):
+		return UntilSealed
+	}
+	if binding == nil {
+		j.Open.To = after
+		return nil
+	}
+	j.Open.Binding = binding
+	if err := j.Open.Add(entry, after); err != nil {
+		return SpillLost{err}
+	}
+	for _, column := range j.reader.Replaced() {
+		j.Open.replaced = append(j.Open.replaced, replacement{record.Offset, column})
+	}
+	return nil
+}
+
+func (j *Job) addTruncate(record *kgo.Record, after offsets.Position) Stop {
+	if j.Open != nil {
+		return UntilSealed
+	}
+	j.openBuffer(record)
+	j.Open.To, j.Open.Alone = after, true
+	j.Open.Truncates, j.Open.SourceTable = true, j.reader.Change.Origin.SourceTable()
+	return nil
+}
+
+func (j *Job) openBuffer(first *kgo.Record) {
+	j.Open = &Buffer{Chunk: chunk.New(j.Partition.id, j.Taken, j.services().Spill), OpenedAt: j.Input.Now, FirstTimestamp: first.Timestamp}
+}
+
+func (j *Job) hasUnwritten() bool { return j.Input.HasUnwritten || j.Open != nil }
+
+func (j *Job) services() *Services { return j.Partition.topic.services }

@@ -1,0 +1,128 @@
+package decoding
+
+import (
+	"maps"
+	"time"
+
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
+	"github.com/tailrace-cdc/tailrace/connector/internal/order"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
+)
+
+// Services are shared by all jobs, and are safe for concurrent use.
+type Services struct {
+	Clients *clients.Clients
+	Checker *preflight.Checker
+	Spill   *spill.Store
+}
+
+// Topic is what the jobs of one topic's partitions share. Only NewPartition may be called while such a job runs.
+type Topic struct {
+	services *Services
+	decoder  *decode.Decoder
+	bindings map[*change.Shape]*Binding
+	// sourceTables and suspicions are those that have been stored.
+	sourceTables map[preflight.SourceTableID]bool
+	suspicions   map[*change.Suspicion]bool
+}
+
+// Binding joins a shape to the table that takes it.
+type Binding struct {
+	Shape    *change.Shape
+	Table    writer.Table
+	Encoders []change.ColumnEncoder
+	// Covers reports whether the binding holds for a record of its shape.
+	Covers func(preflight.SeenAt) bool
+	// Nulls are the columns that the target has been asked to make nullable.
+	Nulls   []string
+	BoundAt time.Time
+}
+
+// maxBindings bounds the memory of a topic whose schema keeps changing.
+const maxBindings = 32
+
+// NewTopic returns a topic that needs [Topic.Reset] before its first job. A job calls warn.
+func NewTopic(services *Services, name string, warn func(column, message string)) *Topic {
+	return &Topic{
+		services: services, decoder: intake.NewWorkerDecoder(services.Clients, name, warn),
+		bindings: map[*change.Shape]*Binding{}, suspicions: map[*change.Suspicion]bool{},
+	}
+}
+
+// Reset forgets what is known of the table, which may have been altered.
+func (t *Topic) Reset(columns []change.Column, partitions int) {
+	clear(t.bindings)
+	t.sourceTables = map[preflight.SourceTableID]bool{}
+	t.SetColumns(columns, partitions)
+}
+
+// SetColumns takes the table's columns, which give types to records without schemas.
+func (t *Topic) SetColumns(columns []change.Column, partitions int) {
+	t.decoder.SetTarget(columns, partitions)
+}
+
+// AddBinding answers a [NeedsBinding].
+func (t *Topic) AddBinding(binding *Binding) {
+	if binding.Table.NeedsBefore() && t.decoder.KeepBefore() {
+		return // the record now decodes into another shape, which has its old values
+	}
+	if len(t.bindings) >= maxBindings {
+		t.ForgetBindings()
+	}
+	t.bindings[binding.Shape] = binding
+}
+
+// ForgetBindings makes every shape be bound again.
+func (t *Topic) ForgetBindings() { clear(t.bindings) }
+
+// KeepSuspicions forgets the suspicions whose marks have been cleared, so that new evidence raises them again.
+func (t *Topic) KeepSuspicions(marks []notes.Mark) {
+	maps.DeleteFunc(t.suspicions, func(suspicion *change.Suspicion, _ bool) bool {
+		for _, mark := range marks {
+			if mark.ID() == suspicion.ID() {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// Partition is what one partition's jobs pass on to each other. A new one is made whenever its position is loaded.
+type Partition struct {
+	id     offsets.Partition
+	topic  *Topic
+	stream *decode.Stream
+
+	noted notedState
+	gaps  gapState
+	order orderState
+	// keyChanges are the prepared halves of key changes, by offset.
+	keyChanges map[int64]*keyChange
+}
+
+// noOffset is before every record.
+const noOffset = -1
+
+// NewPartition starts to read one of the topic's partitions, of which there are so many.
+func (t *Topic) NewPartition(id offsets.Partition, partitions int32, compaction notes.Compaction) *Partition {
+	p := &Partition{
+		id: id, topic: t, stream: t.decoder.NewStream(), keyChanges: map[int64]*keyChange{},
+		noted: notedState{snapshotOffset: noOffset, truncateOffset: noOffset, keyFormatMillis: map[uint64]int64{}},
+		gaps:  gapState{known: compaction},
+		order: orderState{partitions: partitions, barrierOffset: noOffset, raisedOffset: noOffset},
+	}
+	if partitions == 1 {
+		p.order.placement = order.NewPlacement(0, 1)
+	}
+	return p
+}
+
+// RereadNotes is for a partition that has waited for its siblings, which may have stored new fields of plain rows.
+func (p *Partition) RereadNotes() { p.stream = p.topic.decoder.NewStream() }

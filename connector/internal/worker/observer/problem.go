@@ -1,0 +1,60 @@
+package observer
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tailrace-cdc/tailrace/connector/exit"
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+)
+
+// NoOffset is the offset of a problem that no record is to blame for.
+const NoOffset = -1
+
+// Problem is a fault and where it happened. It never changes, and matches [exit.ErrBlocked].
+type Problem struct {
+	Fault     change.Fault
+	Partition offsets.Partition
+	Offset    int64
+	Table     string
+}
+
+// TopicProblem returns the problem of a whole topic. The topic and the table may be empty.
+func TopicProblem(fault *change.Fault, topic, table string) *Problem {
+	return &Problem{Fault: *fault, Partition: offsets.Partition{Topic: topic}, Offset: NoOffset, Table: table}
+}
+
+// BlocksTopic reports whether the topic's other partitions stop too. They go on after a constraint conflict, since their
+// rows may resolve it.
+func (p *Problem) BlocksTopic() bool { return p.Fault.Class == change.Blocked && !p.IsConflict() }
+
+// IsConflict reports whether a unique index or a foreign key refuses the row.
+func (p *Problem) IsConflict() bool { return p.Fault.Reason == change.ConstraintConflict }
+
+// IsPause reports whether an operator has paused the topic.
+func (p *Problem) IsPause() bool { return p.Fault.Reason == change.Paused }
+
+// summary is the problem without its remedy.
+func (p *Problem) summary() string {
+	var parts []string
+	if p.Offset != NoOffset {
+		parts = append(parts, fmt.Sprintf("%s@%d", p.Partition, p.Offset))
+	} else if p.Partition.Topic != "" {
+		parts = append(parts, p.Partition.Topic)
+	}
+	if p.Table != "" {
+		parts = append(parts, "table "+p.Table)
+	}
+	return strings.Join(append(parts, p.Fault.Error()), ": ")
+}
+
+func (p *Problem) report() *report.Problem {
+	return &report.Problem{Cause: p.summary(), Remedy: p.Fault.Remedy}
+}
+
+func (p *Problem) Error() string { return p.report().String() }
+
+// Is gives a problem its exit code.
+func (p *Problem) Is(target error) bool { return target == exit.ErrBlocked }

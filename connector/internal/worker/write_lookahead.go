@@ -1,0 +1,204 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
+	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/decode/textform"
+)
+
+const searchTimeout = 5 * time.Minute
+
+// lookahead deals with an incomplete record: one that leaves a value unchanged in a row which the target does not have.
+//
+// That is a fault if the value is lost. But after a restart Debezium also repeats updates whose rows are gone, and that is
+// harmless, since it repeats their deletes too. Only the later records in the log tell the two apart.
+type lookahead struct {
+	env      *env
+	assigned *assignment
+
+	task jobs.Task
+}
+
+// search is one partition's look ahead. It is kept while the partition is halted, so that the log is read only once.
+type search struct {
+	stream *decode.Stream
+	reader intake.Reader
+	// firstOffset is that of the first incomplete record.
+	firstOffset, nextOffset int64
+	// unread has the incomplete records that have not been reached. open has, by key, those that no later record has replaced.
+	unread map[int64]bool
+	open   map[string]*incompleteRow
+	found  map[int64]intake.Override
+}
+
+type incompleteRow struct {
+	// column is one whose value is missing.
+	column change.Column
+	// offsets are those of the incomplete record, and of the key's later records that leave values unchanged too.
+	offsets []int64
+	// written has all the columns that those records write.
+	written map[string]bool
+}
+
+// request drops what the partition holds. It is read again once the search has found overrides for the records.
+func (l *lookahead) request(p *partition, incomplete []change.RecordID) {
+	unread := map[int64]bool{}
+	for _, record := range incomplete {
+		if record.Partition == p.id.Number {
+			unread[record.Offset] = true
+		}
+	}
+	if len(unread) == 0 {
+		return
+	}
+	first := slices.Min(slices.Collect(maps.Keys(unread)))
+	if p.search == nil || p.search.firstOffset != first {
+		decoder := intake.NewDecoder(l.env.clients, p.id.Topic, intake.ToCompare)
+		decoder.SetTarget(p.topic.columns, p.topic.route.Partitions)
+		p.search = &search{
+			stream: decoder.NewStream(), firstOffset: first, nextOffset: first,
+			unread: unread, open: map[string]*incompleteRow{}, found: map[int64]intake.Override{},
+		}
+	}
+	p.dropUnwritten()
+	p.phase = searching
+}
+
+// start runs one search at a time, since each has a Kafka client with its own buffers.
+func (l *lookahead) start() {
+	for _, p := range l.assigned.partitions {
+		if p.phase == searching && l.task.Due(l.env.now()) {
+			l.run(p)
+		}
+	}
+}
+
+func (l *lookahead) run(p *partition) {
+	s, restarts := p.search, p.restarts
+	p.search = nil // the job has it
+	l.env.jobs.Start(&l.task, searchTimeout, func(ctx context.Context) func() {
+		err := l.env.clients.Kafka.ScanFrom(ctx, p.id, s.nextOffset, func(record *kgo.Record) (bool, error) { return s.visit(ctx, record) })
+		return func() {
+			if p.restarts != restarts {
+				return
+			}
+			// After a failure the search is dropped: loading the position finds out whether the log has changed.
+			if l.env.jobs.Record(&l.task.Retry, "a look ahead in "+p.id.String(), err) {
+				p.search = s
+				for offset, override := range s.overrides(l.env.clients.Config.DeadLetter.Enabled) {
+					p.trouble.override(offset, override)
+				}
+			}
+			p.restart(l.env.now())
+		}
+	})
+}
+
+func (s *search) visit(ctx context.Context, record *kgo.Record) (more bool, err error) {
+	defer s.reader.Release()
+	err = s.reader.DecodeWaiting(ctx, s.stream, record, 0)
+	c := &s.reader.Change
+	switch {
+	case change.Lasting(err) != nil: // this record will stop the partition when its own turn comes
+	case err != nil:
+		return false, err
+	case c.Op == change.Truncate:
+		for key := range s.open {
+			s.skipRow(key)
+		}
+	case c.Op != change.Skip:
+		s.follow(record.Offset, c)
+	}
+	s.nextOffset = record.Offset + 1
+	return len(s.unread)+len(s.open) > 0, nil
+}
+
+func (s *search) follow(offset int64, c *change.Change) {
+	key, unchanged := keyText(c), unchangedColumns(c)
+	needed := slices.IndexFunc(unchanged, func(column change.Column) bool { return column.Invalid != change.SetNull })
+	row := s.open[key]
+	switch {
+	case s.unread[offset] && needed < 0:
+		s.found[offset] = intake.Override{NullUnchanged: true}
+	case row != nil && len(unchanged) > 0 && !c.SoftDelete:
+		row.add(offset, c)
+	case row != nil && row.isReplacedBy(c):
+		s.skipRow(key)
+	case s.unread[offset]:
+		s.open[key] = &incompleteRow{column: unchanged[needed], written: map[string]bool{}}
+		s.open[key].add(offset, c)
+	}
+	delete(s.unread, offset)
+}
+
+// skipRow is for records of which a later one leaves nothing.
+func (s *search) skipRow(key string) {
+	for _, offset := range s.open[key].offsets {
+		s.found[offset] = intake.Override{Skip: true}
+	}
+	delete(s.open, key)
+}
+
+// overrides returns what the search has found. The rows that are still open are bad records.
+func (s *search) overrides(makesDeadLetters bool) map[int64]intake.Override {
+	all, rows := maps.Clone(s.found), slices.Collect(maps.Values(s.open))
+	slices.SortFunc(rows, func(a, b *incompleteRow) int { return cmp.Compare(a.offsets[0], b.offsets[0]) })
+	for _, row := range rows {
+		for _, offset := range row.offsets {
+			all[offset] = intake.Override{Fault: intake.MissingValue(&row.column, "update this row once")}
+			if !makesDeadLetters {
+				return all // the partition stops here, and the other rows may be whole by the time that it goes on
+			}
+		}
+	}
+	return all
+}
+
+func (r *incompleteRow) add(offset int64, c *change.Change) {
+	r.offsets = append(r.offsets, offset)
+	for _, column := range c.Shape.Columns {
+		r.written[column.Name] = true
+	}
+}
+
+// isReplacedBy takes a change that leaves no value unchanged.
+func (r *incompleteRow) isReplacedBy(c *change.Change) bool {
+	rewritten := 0
+	for _, column := range c.Shape.Columns {
+		if r.written[column.Name] {
+			rewritten++
+		}
+	}
+	return c.Op == change.Delete || c.SoftDelete || rewritten == len(r.written)
+}
+
+func unchangedColumns(c *change.Change) (columns []change.Column) {
+	for i := range c.Cells {
+		if c.Cells[i].State == change.Unchanged {
+			columns = append(columns, c.Shape.Columns[i])
+		}
+	}
+	return columns
+}
+
+// keyText identifies a row under any schema.
+func keyText(c *change.Change) string {
+	var text strings.Builder
+	for _, index := range c.Shape.Key {
+		if cell := &c.Cells[index]; cell.State != change.Null && cell.State != change.Unchanged && cell.State != change.Malformed {
+			text.Write(textform.AppendQuoted(nil, textform.Append(nil, &c.Shape.Columns[index].Type, cell)))
+		}
+	}
+	return text.String()
+}
