@@ -70,7 +70,8 @@ func TestProbesFailWhileTheLoopIsStuck(t *testing.T) {
 			for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
 				response, err := http.Get("http://" + listener.Addr().String() + path)
 				must(err)
-				if must(response.Body.Close()); response.StatusCode == want {
+				must(response.Body.Close())
+				if response.StatusCode == want {
 					break
 				}
 				if time.Now().After(deadline) {

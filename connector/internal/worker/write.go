@@ -157,11 +157,12 @@ func (s *writeStage) count(t *topic, buffer *decoding.Buffer) {
 }
 
 func (s *writeStage) logDeadLetter(letter writer.DeadLetter) {
-	log := s.env.log.With("topic", letter.Partition.Topic, "partition", letter.Partition.Number, "offset", letter.Offset, "table", letter.Table)
+	id := letter.Partition
+	log := s.env.log.With("topic", id.Topic, "partition", id.Number, "offset", letter.Offset, "table", letter.Table)
 	if letter.Column != "" {
 		log = log.With("column", letter.Column)
 	}
-	remedy := "the record's row may be missing or stale until `tailrace dlq replay " + letter.Partition.Topic + "` settles it"
+	remedy := "the record's row may be missing or stale until `tailrace dlq replay " + id.Topic + "` settles it"
 	if letter.Remedy != "" {
 		remedy += "; first: " + letter.Remedy
 	}

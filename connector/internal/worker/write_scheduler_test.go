@@ -63,6 +63,7 @@ func (s *schedule) next() (partitions []string) {
 
 func TestWhenAnOpenBufferIsWritten(t *testing.T) {
 	const young, old = 999 * time.Millisecond, time.Second
+	drainTo := func(s *schedule, p *partition, goal int64) { s.scheduler.flushUpTo(map[offsets.Partition]int64{p.id: goal}) }
 	stallOn := func(p *partition, s stall) { p.queue.fetched, p.queue.stall = []*kgo.Record{{}}, s }
 	fail := func(p *partition, retryAt time.Time) {
 		p.topic.writes.retry = jobs.Retry{Cause: errors.New("down"), At: retryAt}
@@ -85,8 +86,8 @@ func TestWhenAnOpenBufferIsWritten(t *testing.T) {
 		"full":                        {0, func(_ *schedule, p *partition) { p.topic.writes.size.targetBytes = 0 }, true},
 		"alone":                       {0, func(_ *schedule, p *partition) { p.queue.open.Alone = true }, true},
 		"halted":                      {0, func(_ *schedule, p *partition) { p.phase = halted }, true},
-		"at a drain's goal":           {0, func(s *schedule, p *partition) { s.scheduler.flushUpTo(map[offsets.Partition]int64{p.id: 10}) }, true},
-		"before a drain's goal":       {0, func(s *schedule, p *partition) { s.scheduler.flushUpTo(map[offsets.Partition]int64{p.id: 11}) }, false},
+		"at a drain's goal":           {0, func(s *schedule, p *partition) { drainTo(s, p, 10) }, true},
+		"before a drain's goal":       {0, func(s *schedule, p *partition) { drainTo(s, p, 11) }, false},
 		"a sibling waits":             {0, func(_ *schedule, p *partition) { p.topic.partitions[1].order.waits = []order.Wait{{}} }, true},
 		"the next record needs room":  {0, func(_ *schedule, p *partition) { stallOn(p, stall{write: decoding.UntilSealed}) }, true},
 		"the next record needs a job": {0, func(_ *schedule, p *partition) { stallOn(p, stall{task: &jobs.Task{Running: true}}) }, true},
