@@ -14,7 +14,6 @@ import (
 )
 
 func TestFiftyAddedColumnsLoseNoValue(t *testing.T) {
-	t.Parallel()
 	const rounds, rowsPerRound = 50, 6
 	added := []struct{ sqlType, value string }{
 		{"bigint", "id * 4294967296"},
@@ -44,6 +43,7 @@ func TestFiftyAddedColumnsLoseNoValue(t *testing.T) {
 	}
 	capture.WaitCaughtUp(t)
 	for _, r := range live {
+		r.waitAtEnd(t, topic)
 		capture.Eventually(t, func() error { return r.compare(t, source, "growing") })
 	}
 	for _, w := range workers {

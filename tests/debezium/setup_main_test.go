@@ -21,7 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// Tests mostly wait for Debezium. Those that write much are serial, since every open slot would read their WAL.
+	// Tests mostly wait for Debezium. The few that keep the machine busy by themselves are serial.
 	if err := flag.Set("test.parallel", "4"); err != nil {
 		panic(err)
 	}

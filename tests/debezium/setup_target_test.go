@@ -150,3 +150,22 @@ func (r replica) startPair(t *testing.T) []*harness.Worker {
 	})
 	return workers
 }
+
+// waitAtEnd waits until all records of the replica's only topic are stored. It fails only if the positions stand still.
+func (r replica) waitAtEnd(t *testing.T, topic string) {
+	t.Helper()
+	var end int64
+	for _, offset := range r.broker.EndOffsets(t, topic) {
+		end += offset
+	}
+	for stored := r.stored(t); stored < end; {
+		before := stored
+		harness.Eventually(t, func() error {
+			stored = r.stored(t)
+			if stored == before {
+				return fmt.Errorf("%s: %d of %d records are stored", r.kind, stored, end)
+			}
+			return nil
+		})
+	}
+}
