@@ -38,7 +38,8 @@ func startKafka(t *testing.T) *kafka {
 	const classes = "org.apache.kafka.common.security."
 	keys, scramModule := "file://"+newFile(t, keySet(key)).path, classes+"scram.ScramLoginModule required;"
 	broker, server := harness.NewKafkaWith(t, harness.KafkaOptions{
-		Listeners:  map[string]string{"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL", "BRIEF": "SASL_SSL", "OAUTH": "SASL_SSL", "OPEN": "SASL_PLAINTEXT"},
+		Listeners: map[string]string{"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL", "BRIEF": "SASL_SSL",
+			"OAUTH": "SASL_SSL", "OPEN": "SASL_PLAINTEXT"},
 		Properties: map[string]string{"org.apache.kafka.sasl.oauthbearer.allowed.urls": keys},
 		Settings: map[string]string{
 			"num.network.threads": "1",
@@ -60,8 +61,9 @@ func startKafka(t *testing.T) *kafka {
 			"listener.name.brief.scram-sha-512.sasl.jaas.config":          scramModule,
 			"listener.name.brief.scram-sha-512.connections.max.reauth.ms": "3000",
 
-			"listener.name.oauth.sasl.enabled.mechanisms":                        "OAUTHBEARER",
-			"listener.name.oauth.oauthbearer.sasl.jaas.config":                   classes + "oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";",
+			"listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
+			"listener.name.oauth.oauthbearer.sasl.jaas.config": classes +
+				"oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";",
 			"listener.name.oauth.oauthbearer.sasl.server.callback.handler.class": classes + "oauthbearer.OAuthBearerValidatorCallbackHandler",
 			"listener.name.oauth.oauthbearer.connections.max.reauth.ms":          "3600000", // so a session ends with its token
 			"sasl.oauthbearer.jwks.endpoint.url":                                 keys,
@@ -78,7 +80,8 @@ func startKafka(t *testing.T) *kafka {
 
 // setPassword returns once Kafka takes the password.
 func (k *kafka) setPassword(t *testing.T, user string, mechanism kadm.ScramMechanism, password string) {
-	altered, err := k.Admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: user, Mechanism: mechanism, Iterations: 4096, Password: password}})
+	altered, err := k.Admin.AlterUserSCRAMs(t.Context(), nil,
+		[]kadm.UpsertSCRAM{{User: user, Mechanism: mechanism, Iterations: 4096, Password: password}})
 	must(t, errors.Join(err, altered.Error()))
 	if mechanism == kadm.ScramSha512 {
 		client := k.Client(t, kgo.SeedBrokers(k.listeners["OPEN"]), kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha512Mechanism()))
@@ -188,12 +191,15 @@ func (k *kafka) testRefusals(t *testing.T, s *scene) {
 
 	// A client goes on to the next broker after an error of the network, until only its deadline is left to report.
 	address := k.listeners["MUTUAL"]
-	s.with(harness.Config{"kafka.brokers": fmt.Sprintf("[%q, %[1]q, %[1]q]", address), "kafka.tls": mutual(k.server, stranger)}).wantBlock("Kafka refuses Tailrace's certificate")
+	s.with(harness.Config{"kafka.brokers": fmt.Sprintf("[%q, %[1]q, %[1]q]", address),
+		"kafka.tls": mutual(k.server, stranger)}).wantBlock("Kafka refuses Tailrace's certificate")
 
-	s.with(k.at("TLS", fmt.Sprintf("{ca_file: %q}", k.server.KeyFile))).command("check").Want(t, exitUsage, "kafka.tls.ca_file holds no certificate")
+	s.with(k.at("TLS", fmt.Sprintf("{ca_file: %q}", k.server.KeyFile))).
+		command("check").Want(t, exitUsage, "kafka.tls.ca_file holds no certificate")
 	keyInPlace := fmt.Sprintf("{cert_file: %q, key_file: '${file:%s}'}", k.client.CertFile, k.client.KeyFile)
 	s.with(k.at("TLS", keyInPlace)).command("check").Want(t, exitUsage, "kafka.tls.key_file cannot be read")
-	s.with(k.at("TLS", mutual(k.server, harness.Identity{CertFile: k.client.CertFile, KeyFile: stranger.KeyFile}))).command("check").Want(t, exitUsage, "its own key")
+	s.with(k.at("TLS", mutual(k.server, harness.Identity{CertFile: k.client.CertFile, KeyFile: stranger.KeyFile}))).
+		command("check").Want(t, exitUsage, "its own key")
 
 	silent.Away.Store(true) // One that hangs up on everybody is down, and that is no block.
 	s.with(harness.Config{"kafka.brokers": silent.Address}).command("run", "--drain", "--patience", "1ms").Want(t, exitUnreachable)
@@ -275,7 +281,8 @@ func (k *kafka) testRefusedToken(t *testing.T, s *scene) {
 func (k *kafka) testTokenEndpointRefusals(t *testing.T, s *scene) {
 	i := newIssuer(t, k.tokenKey, time.Hour)
 	s = s.with(k.at("OAUTH", trusting(k.server)))
-	s.with(byToken(i.settings("/token", private+"-wrong"))).wantBlock("the token endpoint refuses the client (status 401, invalid_client)", "client_secret")
+	s.with(byToken(i.settings("/token", private+"-wrong"))).wantBlock("the token endpoint refuses the client (status 401, invalid_client)",
+		"client_secret")
 	s.with(byToken(i.settings("/nothing", clientSecret))).wantBlock("the token endpoint gives no token (status 404)", "kafka.oauth.token_url")
 	s.with(byToken(i.settings("/moved", clientSecret))).wantBlock("status 307", "redirects are not followed")
 	s.with(byToken(fmt.Sprintf("{token_url: %q, client_id: tailrace, client_secret: %s}", i.url+"/token", clientSecret))).

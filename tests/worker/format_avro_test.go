@@ -130,7 +130,8 @@ func (a *avroTopic) event(op string, id int64, fields string) *kgo.Record {
 	if op == "d" {
 		before, after = after, before
 	}
-	return a.record(fmt.Sprintf(`{"id":%d}`, id), fmt.Sprintf(`{"before":%s,"after":%s,"source":{"snapshot":null},"op":%q}`, before, after, op))
+	return a.record(fmt.Sprintf(`{"id":%d}`, id),
+		fmt.Sprintf(`{"before":%s,"after":%s,"source":{"snapshot":null},"op":%q}`, before, after, op))
 }
 
 func (a *avroTopic) create(id int64) *kgo.Record {
@@ -164,7 +165,8 @@ type avroSetUp struct {
 }
 
 func (u avroSetUp) apply(a *avroTopic) {
-	if a.key.frame, a.value.frame = u.key, u.value; u.key == nil {
+	a.key.frame, a.value.frame = u.key, u.value
+	if u.key == nil {
 		a.key.frame = u.value
 	}
 	if u.apicurio != "" {
@@ -185,7 +187,8 @@ var avroSetUps = map[string]avroSetUp{
 	"Apicurio 3 contentId header":          {value: apicurioHeader("contentId", contentID), apicurio: "v3", prefixID: "global"},
 	"Apicurio 2 globalId prefix, 8 bytes":  {value: idPrefix(globalID, 8), apicurio: "v2", prefixID: "global"},
 	"Apicurio 3 contentId prefix, 4 bytes": {value: idPrefix(contentID, 4), apicurio: "v3", prefixID: "content"},
-	"Apicurio key and value unlike":        {key: idPrefix(contentID, 8), value: apicurioHeader("globalId", globalID), apicurio: "v3", prefixID: "content"},
+	"Apicurio key and value unlike": {key: idPrefix(contentID, 8), value: apicurioHeader("globalId", globalID),
+		apicurio: "v3", prefixID: "content"},
 }
 
 func TestAvroFramings(t *testing.T) {
@@ -433,7 +436,8 @@ func TestRegistryOverTLS(t *testing.T) {
 func TestPlainAvroRows(t *testing.T) {
 	type key struct{ schema, format string }
 	inScenes(t, map[string]key{
-		"record key": {avroKey, `{"id":%d}`}, "long key": {`"long"`, "%d"}, "optional int key": {`["null","int"]`, `{"int":%d}`}, "string key": {`"string"`, `"%d"`},
+		"record key": {avroKey, `{"id":%d}`}, "long key": {`"long"`, "%d"}, "optional int key": {`["null","int"]`, `{"int":%d}`},
+		"string key": {`"string"`, `"%d"`},
 	}, func(s *scene, k key) {
 		a := s.avroItems(nil)
 		s.config["events"] = "rows"
@@ -487,7 +491,8 @@ func TestPlainAvroTypes(t *testing.T) {
 		{`{"type":"fixed","name":"Pair","size":2}`, `"\u0001b"`, `\x0162`},
 		{`{"type":"enum","name":"Mood","symbols":["calm","glad"]}`, `"glad"`, "glad"},
 		{`{"type":"bytes","logicalType":"decimal","precision":5,"scale":2}`, avroLatin1("\xff\x7f"), "-1.29"},
-		{`{"type":"fixed","name":"Whole","size":9,"logicalType":"decimal","precision":20}`, avroLatin1("\x01\x00\x00\x00\x00\x00\x00\x00\x00"), "18446744073709551616"},
+		{`{"type":"fixed","name":"Whole","size":9,"logicalType":"decimal","precision":20}`,
+			avroLatin1("\x01\x00\x00\x00\x00\x00\x00\x00\x00"), "18446744073709551616"},
 		{logical("string", "uuid"), `"` + uuid + `"`, uuid},
 		{`{"type":"fixed","name":"ID","size":16,"logicalType":"uuid"}`, `"0123456789abcdef"`, uuid},
 		{logical("int", "date"), "-1", "1969-12-31"},
@@ -499,14 +504,17 @@ func TestPlainAvroTypes(t *testing.T) {
 		{logical("long", "local-timestamp-millis"), "1", "1970-01-01 00:00:00.001"},
 		{logical("long", "local-timestamp-micros"), "-1", "1969-12-31 23:59:59.999999"},
 		{logical("long", "local-timestamp-nanos"), "1000", "1970-01-01 00:00:00.000001"},
-		{`{"type":"fixed","name":"Span","size":12,"logicalType":"duration"}`, avroLatin1("\x0e\x00\x00\x00\x03\x00\x00\x00\xdd\x05\x00\x00"), either("1 year 2 mons 3 days 00:00:01.501", "P14M3DT0H0M1.501S")},
+		{`{"type":"fixed","name":"Span","size":12,"logicalType":"duration"}`, avroLatin1("\x0e\x00\x00\x00\x03\x00\x00\x00\xdd\x05\x00\x00"),
+			either("1 year 2 mons 3 days 00:00:01.501", "P14M3DT0H0M1.501S")},
 		{logical("long", "furlongs"), "8", "8"},
 		{`{"type":"array","items":["null","string"]}`, `[{"string":"a b"},null]`, either(`{"a b",NULL}`, "{a b,NULL}")},
-		{`{"type":"array","items":{"type":"array","items":"long"}}`, "[[9007199254740993],[]]", either("[[9007199254740993], []]", "{{9007199254740993},{}}")},
+		{`{"type":"array","items":{"type":"array","items":"long"}}`, "[[9007199254740993],[]]",
+			either("[[9007199254740993], []]", "{{9007199254740993},{}}")},
 		// One entry each, since goavro writes them in any order and ClickHouse keeps that.
 		{`{"type":"map","values":["null","double"]}`, `{"a":{"double":1.5}}`, either(`{"a": 1.5}`, "{'a':1.5}")},
 		{`{"type":"map","values":["null","double"]}`, `{"b":null}`, either(`{"b": null}`, "{'b':NULL}")},
-		{`{"type":"record","name":"Nest","fields":[{"name":"a","type":"Mood"},{"name":"b","type":"Whole"},{"name":"c","type":` + logical("int", "date") + `}]}`,
+		{`{"type":"record","name":"Nest","fields":[{"name":"a","type":"Mood"},{"name":"b","type":"Whole"},{"name":"c","type":` +
+			logical("int", "date") + `}]}`,
 			`{"a":"calm","b":` + avroLatin1(strings.Repeat("\xff", 9)) + `,"c":0}`, `{"a": "calm", "b": -1, "c": "1970-01-01"}`},
 		{`["null","int","string"]`, `{"string":"1"}`, `{"int": null, "string": "1"}`},
 	})
