@@ -133,7 +133,11 @@ func TestPostgresSkippingTriggersNeedsItsGrant(t *testing.T) {
 	lacks(t, harness.Command(t, asOwner, "setup", "--print", "--role", strings.Trim(role, `"`)).Want(t, 0).Stdout, "session_replication_role")
 
 	s.target.revokeSkipping(role)
-	harness.Command(t, s.config, "check").Want(t, exitBlocked, "session_replication_role", "GRANT SET ON PARAMETER")
+	grant := "GRANT SET ON PARAMETER"
+	if !s.target.grantsParameters() {
+		grant = "ALTER ROLE"
+	}
+	harness.Command(t, s.config, "check").Want(t, exitBlocked, "session_replication_role", grant)
 	w := s.run()
 	s.applyAll(s.remedyFor(w, "session_replication_role"))
 	s.catchUp()
@@ -142,7 +146,16 @@ func TestPostgresSkippingTriggersNeedsItsGrant(t *testing.T) {
 
 // revokeSkipping takes back a grant that is the server's, and so would outlast the test's database.
 func (d *postgresTarget) revokeSkipping(role string) {
-	_, _ = d.Pool.Exec(context.Background(), "REVOKE SET ON PARAMETER session_replication_role FROM "+role)
+	revoke := "REVOKE SET ON PARAMETER session_replication_role FROM " + role
+	if !d.grantsParameters() {
+		revoke = "ALTER ROLE " + role + " RESET session_replication_role"
+	}
+	_, _ = d.Pool.Exec(context.Background(), revoke)
+}
+
+// grantsParameters is false of PostgreSQL 14. There a role skips triggers by having that as its default.
+func (d *postgresTarget) grantsParameters() bool {
+	return pgtest.Value[int](d.t, d.Database, "SELECT current_setting('server_version_num')::int") >= 150000
 }
 
 func TestPostgresThroughPgBouncer(t *testing.T) {
@@ -182,11 +195,15 @@ func TestPostgresThroughPgBouncer(t *testing.T) {
 
 	// Whoever gets one of the pooler's sessions next finds it as it was.
 	client := pgtest.Connect(t, pooler.URL+"&default_query_exec_mode=exec")
+	replicationRole := "origin"
+	if !s.target.grantsParameters() {
+		replicationRole = "replica"
+	}
 	for range 6 {
 		equal(t, "the session",
 			pgtest.Value[string](t, client, `SELECT concat_ws(' ', current_setting('session_replication_role'), current_setting('enable_seqscan'),
 			current_setting('search_path'), (SELECT count(*) FROM pg_prepared_statements), to_regclass('tailrace_staging'))`),
-			`origin on "$user", public 0`)
+			replicationRole+` on "$user", public 0`)
 	}
 }
 
