@@ -16,8 +16,8 @@ TEST := $(call TEST_ON,$(POSTGRES))
 
 # These start Kafka or Kubernetes, or build releases. The longest comes first.
 SLOW_SUITES := $(addprefix ./tests/,debezium chaos leaks secure release kubernetes)
-# These tests of tests/worker move hundreds of megabytes, or wait out a long timeout.
-SLOW_TESTS := ^Test(ClickHouse|LargeValues|Limits|Stall[IW]|PostgresLongAlter|PostgresStuckBacklog|BacklogPast|VerifyAmongAMillion)
+# The tests of tests/worker that are about one database, move hundreds of megabytes, or wait out a long timeout.
+SLOW_TESTS := ^Test(Postgres|ClickHouse|LargeValues|Limits|Stall[IW]|BacklogPast|VerifyAmongAMillion|VerifyNeedsNoRoom|BadRecordAmong)
 QUICK_PACKAGES = $(filter-out $(shell go list $(SLOW_SUITES) ./tests/worker),$(shell go list ./...))
 
 CACHE := $(abspath $(or $(TAILRACE_CACHE),$(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/tailrace))
