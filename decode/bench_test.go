@@ -73,10 +73,10 @@ type intake struct {
 
 func newIntake(t testing.TB, registry *decode.Registry, first *kgo.Record) *intake {
 	in := &intake{stream: decode.New(decode.Options{Registry: registry}).NewStream(), store: spill.NewStore(t.TempDir(), 0)}
-	err := in.stream.Decode(first, &in.change)
+	err := in.stream.Decode(first, 0, &in.change)
 	for unknown, ok := errors.AsType[*decode.UnknownSchema](err); ok; unknown, ok = errors.AsType[*decode.UnknownSchema](err) {
 		must(t, unknown.Fetch(t.Context()))
-		err = in.stream.Decode(first, &in.change)
+		err = in.stream.Decode(first, 0, &in.change)
 	}
 	must(t, err)
 	target, err := postgres.New(writer.Options{
@@ -98,7 +98,7 @@ func (in *intake) take(record *kgo.Record) error {
 		in.chunk.Close()
 		in.chunk = chunk.New(offsets.Partition{}, offsets.Position{}, in.store)
 	}
-	if err := in.stream.Decode(record, &in.change); err != nil {
+	if err := in.stream.Decode(record, 0, &in.change); err != nil {
 		return err
 	}
 	if err := in.entry.Encode(&in.change, in.encoders); err != nil {
@@ -177,7 +177,7 @@ func TestDecodingDoesNotAllocate(t *testing.T) {
 		var c change.Change
 		if count := testing.AllocsPerRun(5, func() { // the mean is rounded down, which forgives a stray one of the runtime's
 			for _, record := range records {
-				must(t, stream.Decode(record, &c))
+				must(t, stream.Decode(record, 0, &c))
 			}
 		}); count > 0 {
 			t.Errorf("%d %s events take %v allocations", len(records), name, count)

@@ -39,7 +39,7 @@ func (r reading) want(t *testing.T, part string, records ...string) (got string)
 	for _, text := range records {
 		key, value, _ := strings.Cut(text, " => ")
 		var c change.Change
-		err := stream.Decode(&kgo.Record{Key: []byte(key), Value: []byte(value)}, &c)
+		err := stream.Decode(&kgo.Record{Key: []byte(key), Value: []byte(value)}, 0, &c)
 		got = outcome(&c, err)
 		if fault, ok := errors.AsType[*change.Fault](err); ok {
 			got = fmt.Sprintf("%s: %s; %s", fault.Class, got, fault.Remedy)

@@ -118,6 +118,9 @@ func (d *Decoder) registryPlan(side side, topic string, id registry.ID) (*plan, 
 	if err := refuseCiphertext(p, registered); err != nil {
 		return nil, err
 	}
+	if err := d.refuseNestedRows(p); err != nil {
+		return nil, err
+	}
 	p.registryID = id
 	d.plans.put(cacheID, p, maxCached)
 	return p, nil

@@ -141,7 +141,7 @@ func FuzzDecodeJSON(f *testing.F) {
 		record := &kgo.Record{Topic: "t", Key: bytes.Clone(key), Value: bytes.Clone(value)}
 		stream := variedDecoder(flags, declared, existing).NewStream()
 		var c change.Change
-		err := stream.Decode(record, &c)
+		err := stream.Decode(record, 0, &c)
 		if _, isFault := errors.AsType[*change.Fault](err); err != nil && (!isFault || change.ClassOf(err) == change.Transient) {
 			t.Fatalf("the error is no lasting fault: %v", err)
 		}
@@ -149,7 +149,7 @@ func FuzzDecodeJSON(f *testing.F) {
 			t.Fatal("a value that is not JSON was accepted")
 		}
 		slow := outcome(&c, err)
-		if fast := outcome(&c, stream.Decode(record, &c)); fast != slow {
+		if fast := outcome(&c, stream.Decode(record, 0, &c)); fast != slow {
 			t.Fatalf("the first time: %s\nthe second time: %s", slow, fast)
 		}
 		for i := 0; err == nil && i < len(c.Cells); i++ {

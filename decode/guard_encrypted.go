@@ -1,8 +1,6 @@
 package decode
 
 import (
-	"slices"
-
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/internal/connect"
 	"github.com/tailrace-cdc/tailrace/decode/internal/registry"
@@ -11,23 +9,12 @@ import (
 // refuseCiphertext blocks on a column that is encrypted, or has a part that is, unless the config drops it.
 func refuseCiphertext(p *plan, schema *registry.Schema) error {
 	visited := map[*connect.Schema]bool{}
+	isEncrypted := func(f connect.Field) bool { return schema.Encrypts(f.Name) }
 	for _, f := range p.fields {
-		if !f.unused && (schema.Encrypts(f.name) || hasEncryptedPart(f.schema, schema, visited)) {
+		if !f.unused && (schema.Encrypts(f.name) || hasPart(f.schema, isEncrypted, visited)) {
 			return blocked(f.name, "a rule of the schema encrypts it, and Tailrace cannot decrypt, so it would store the ciphertext",
 				registry.DecryptRemedy+"  or, to leave the column out, set "+change.ColumnSetting(f.name, "drop: true"))
 		}
 	}
 	return nil
-}
-
-func hasEncryptedPart(part *connect.Schema, schema *registry.Schema, visited map[*connect.Schema]bool) bool {
-	if part == nil || visited[part] {
-		return false
-	}
-	visited[part] = true
-	isEncrypted := func(f connect.Field) bool {
-		return schema.Encrypts(f.Name) || hasEncryptedPart(f.Schema, schema, visited)
-	}
-	return hasEncryptedPart(part.Items, schema, visited) || hasEncryptedPart(part.Target, schema, visited) ||
-		slices.ContainsFunc(part.Fields, isEncrypted)
 }

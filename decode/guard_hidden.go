@@ -51,3 +51,37 @@ func MayBeHidden(name, hidden string) *change.Fault {
 			", or give it a `hash`; to write it as it is, set `drop: false` there",
 	}
 }
+
+// refuseNestedRows blocks a column of a recursive type that holds further rows, if those have a hidden field. The column is
+// written whole, as JSON, and `drop` and `hash` do not reach inside it.
+func (d *Decoder) refuseNestedRows(p *plan) error {
+	hidden := map[*connect.Schema]string{}
+	for _, f := range p.fields {
+		if d.column(f.name).hides() {
+			hidden[f.schema] = f.name
+		}
+	}
+	var found string
+	isHidden := func(f connect.Field) bool {
+		found = f.Name
+		return hidden[f.Schema] == f.Name && f.Name != ""
+	}
+	visited := map[*connect.Schema]bool{}
+	for _, f := range p.fields {
+		if len(hidden) > 0 && !d.column(f.name).hides() && hasPart(f.schema, isHidden, visited) {
+			return blocked(f.name, fmt.Sprintf("it holds rows of the table's own type, and so values of the hidden column %q", found),
+				"to hide it too, set "+change.ColumnSetting(f.name, "drop: true"))
+		}
+	}
+	return nil
+}
+
+// hasPart reports whether some field inside a type matches, at any depth. It skips the types that have been visited.
+func hasPart(part *connect.Schema, matches func(connect.Field) bool, visited map[*connect.Schema]bool) bool {
+	if part == nil || visited[part] {
+		return false
+	}
+	visited[part] = true
+	return hasPart(part.Items, matches, visited) || hasPart(part.Target, matches, visited) ||
+		slices.ContainsFunc(part.Fields, func(f connect.Field) bool { return matches(f) || hasPart(f.Schema, matches, visited) })
+}

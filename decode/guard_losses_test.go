@@ -15,7 +15,7 @@ func TestWatchingDefaultsDoesNotAllocate(t *testing.T) {
 	record := table.Read(events.Row{events.Int(1), events.Raw("2.5"), events.Int(7)})
 	stream := decode.New(decode.Options{Applies: true}).NewStream()
 	var c change.Change
-	if count := testing.AllocsPerRun(100, func() { must(t, stream.Decode(record, &c)) }); count > 0 || c.Suspicion.Column != "b" {
+	if count := testing.AllocsPerRun(100, func() { must(t, stream.Decode(record, 0, &c)) }); count > 0 || c.Suspicion.Column != "b" {
 		t.Errorf("a record takes %v allocations, and raises %+v", count, c.Suspicion)
 	}
 }
@@ -37,7 +37,7 @@ func TestEachTypeWithoutAPlaceholderIsSuspectInTurn(t *testing.T) {
 	var suspects []string
 	for range 4 {
 		var c change.Change
-		must(t, stream.Decode(update, &c))
+		must(t, stream.Decode(update, 0, &c))
 		suspects = append(suspects, c.Suspicion.Column)
 	}
 	if want := []string{"a", "b", "c", "a"}; !slices.Equal(suspects, want) {

@@ -27,7 +27,7 @@ func decodeOne(t *testing.T, options decode.Options, record *kgo.Record) *change
 	options.InferTypes = true
 	decoder := decode.New(options)
 	decoder.SetTarget(nil, 1)
-	must(t, decoder.NewStream().Decode(record, &c))
+	must(t, decoder.NewStream().Decode(record, 0, &c))
 	return &c
 }
 

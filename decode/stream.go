@@ -44,12 +44,8 @@ func (d *Decoder) NewStream() *Stream { return &Stream{decoder: d} }
 
 // Decode reads a record into c, whose cells then point into the record. Its error is a fault, an [UnknownSchema] or a
 // [Pending].
-func (s *Stream) Decode(record *kgo.Record, c *change.Change) error {
-	return s.DecodeVersioned(record, 0, c)
-}
-
-// DecodeVersioned is like [Stream.Decode], and has the record's version for the columns that are added from it.
-func (s *Stream) DecodeVersioned(record *kgo.Record, version uint64, c *change.Change) error {
+// The version is the record's, for a column that is added from `$version`.
+func (s *Stream) Decode(record *kgo.Record, version uint64, c *change.Change) error {
 	c.Arena.Reset()
 	err := s.decode(record, version, c)
 	if err != nil && isSignal(record) {

@@ -59,3 +59,14 @@ func TestAvroRecursiveValueWithAnEncryptedFieldBlocks(t *testing.T) {
 	s.produce(a.record(`{"id":1}`, `{"id":1,"card":"c2VhbGVk","up":null}`))
 	holds(t, finalError(t, s.drain(exitBlocked)), `column "up"`, "ciphertext")
 }
+
+func TestAvroRecursiveRowDoesNotExposeAHiddenColumn(t *testing.T) {
+	s := newScene(t)
+	a := s.avroRecursiveRows(`{"name":"ssn","type":"string"},{"name":"boss","type":["null","Value"]}`)
+	s.config["tables"] = `[{topic: "*", columns: {ssn: {drop: true}}}]`
+	s.produce(a.record(`{"id":1}`, `{"id":1,"ssn":"`+private+`","boss":{"Value":{"id":2,"ssn":"`+private+`","boss":null}}}`))
+	holds(t, finalError(t, s.drain(exitBlocked)), `column "boss"`, `hidden column "ssn"`, "drop: true")
+	s.config["tables"] = `[{topic: "*", columns: {ssn: {drop: true}, boss: {drop: true}}}]`
+	s.drain(0)
+	s.wantRows(a.table, "1")
+}

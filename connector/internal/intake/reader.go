@@ -47,7 +47,7 @@ func (r *Reader) Decode(stream *decode.Stream, record *kgo.Record, version uint6
 		r.Change.Op = change.Skip
 		return nil
 	}
-	err := stream.DecodeVersioned(record, version, &r.Change)
+	err := stream.Decode(record, version, &r.Change)
 	if err == nil {
 		return nil
 	}
@@ -107,12 +107,4 @@ func AsFault(err error) error {
 		return err
 	}
 	return &change.Fault{Class: change.BadRecord, Cause: err.Error()}
-}
-
-// DecodeWaiting decodes a record into a change of the caller's.
-func DecodeWaiting(ctx context.Context, stream *decode.Stream, record *kgo.Record, version uint64, c *change.Change) error {
-	r := Reader{Change: *c}
-	err := r.DecodeWaiting(ctx, stream, record, version)
-	*c = r.Change
-	return err
 }
