@@ -42,6 +42,13 @@ type sample struct {
 type seenShape struct {
 	shape   *change.Shape
 	version uint64
+	source  change.SourcePosition
+}
+
+// compare puts shapes in the order of their records. Versions do not order different partitions' records of one millisecond.
+func (s seenShape) compare(other seenShape) int {
+	byTime := cmp.Compare(offsets.MillisOf(s.version), offsets.MillisOf(other.version))
+	return cmp.Or(byTime, s.source.Compare(other.source), cmp.Compare(s.version, other.version))
 }
 
 // window chooses the offsets to sample in a partition.
@@ -127,7 +134,7 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 		s.truncates = s.truncates || pending
 		fault = JudgeTruncate(t.Route, kafka.PartitionOf(record), record.Offset)
 	case showsColumns(c):
-		s.saw(seenShape{c.Shape, version}, pending)
+		s.saw(seenShape{c.Shape, version, s.streams[record.Partition].SourcePosition()}, pending)
 	}
 	isRow := err == nil && (c.Op == change.Upsert || c.Op == change.Delete)
 	if isRow && pending && len(c.Origin.Table) > 0 && !slices.Contains(s.sourceTables, SourceTableOf(c)) {
@@ -161,7 +168,7 @@ func showsColumns(c *change.Change) bool {
 }
 
 func (s *sample) saw(seen seenShape, pending bool) {
-	if seen.version >= s.newest.version {
+	if seen.compare(s.newest) >= 0 {
 		s.newest = seen
 	}
 	isKnown := slices.ContainsFunc(s.shapes, func(known seenShape) bool { return known.shape == seen.shape })
@@ -171,7 +178,7 @@ func (s *sample) saw(seen seenShape, pending bool) {
 }
 
 func (s *sample) finish() {
-	slices.SortFunc(s.shapes, func(a, b seenShape) int { return cmp.Compare(a.version, b.version) })
+	slices.SortFunc(s.shapes, seenShape.compare)
 	if s.newest.shape != nil && (len(s.shapes) == 0 || s.shapes[len(s.shapes)-1].shape != s.newest.shape) {
 		s.shapes = append(s.shapes, s.newest)
 	}

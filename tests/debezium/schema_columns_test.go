@@ -33,10 +33,7 @@ func TestColumnsThatChangeWithoutAnEvent(t *testing.T) {
 		INSERT INTO asked VALUES (10);
 		ALTER TABLE trusted ADD currency text NOT NULL DEFAULT 'EUR', ADD fee numeric(6,2) DEFAULT 1.5;
 		INSERT INTO trusted VALUES (10, 'USD', 2);
-		ALTER TABLE swapped ADD qty_new int; UPDATE swapped SET qty_new = qty * 1000`)
-	// Records of different partitions in the same millisecond have no order, and `check` would warn of the older shape.
-	capture.WaitCaughtUp(t)
-	source.Exec(t, `
+		ALTER TABLE swapped ADD qty_new int; UPDATE swapped SET qty_new = qty * 1000;
 		ALTER TABLE swapped DROP qty; ALTER TABLE swapped RENAME qty_new TO qty; INSERT INTO swapped VALUES (101, 'v', 7);
 		SET LOCAL timezone = 'Europe/Berlin'; ALTER TABLE zoned ALTER at TYPE timestamptz; INSERT INTO zoned VALUES (10, now())`)
 	capture.WaitCaughtUp(t)

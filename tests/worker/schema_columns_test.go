@@ -3,6 +3,7 @@ package worker_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -50,6 +51,24 @@ func TestSwappedColumnBlocks(t *testing.T) {
 		s.wantT(c.want...)
 		s.wantMarks()
 	})
+}
+
+func TestCheckOrdersShapesOfOneMillisecondAsTheSourceDid(t *testing.T) {
+	s := newScene(t)
+	wide, narrow := s.source(textShape("t", "v", "gone"), 2), textShape("t", "v")
+	records := []*kgo.Record{wide.Create(texts(1, "a", "b")), wide.Create(texts(2, "a", "b"))}
+	for range records {
+		narrow.Create(texts(3, "c")) // moves its place in the source's log past theirs
+	}
+	records = append(records, inSecondPartition(narrow.Create(texts(3, "c"))))
+	now := time.Now()
+	for _, record := range records {
+		record.Timestamp = now
+		s.produce(record)
+		s.drain(0)
+	}
+	s.target.exec("ALTER TABLE %s DROP COLUMN gone", s.target.table("t"))
+	lacks(t, s.command("check").Want(t, 0).Stdout, `"gone"`)
 }
 
 func TestSwapOfTheLastColumnUnderAnUnrelatedNameIsSuspect(t *testing.T) {
