@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
@@ -147,4 +148,23 @@ func (h *history) nameHarm(got, want string) string {
 		return "revived or early"
 	}
 	return "stale or early"
+}
+
+// explainsRaise reports whether a row that is written again may get this higher version. A worker that cannot tell whether keys
+// have moved raises a record to the millisecond that another partition has reached, or just past it.
+func (m *model) explainsRaise(key string, before, version uint64) bool {
+	const slackMillis = 2
+	millis := offsets.MillisOf(version)
+	if version < before || m.keys[key] == nil {
+		return false
+	}
+	for number, log := range m.logs {
+		isReached := func(e entry) bool {
+			return millis >= e.timestamp.UnixMilli() && millis <= e.timestamp.UnixMilli()+slackMillis
+		}
+		if int32(number) != m.keys[key].partition && slices.ContainsFunc(log, isReached) {
+			return true
+		}
+	}
+	return millis-offsets.MillisOf(before) <= 1
 }

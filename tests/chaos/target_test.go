@@ -116,10 +116,6 @@ func (c clickHouse) positions(ctx context.Context, group string) (harness.Offset
 	return harness.ReadClickHousePositions(ctx, c.Database, group)
 }
 
-// mostVersionRaise is one millisecond. A worker that cannot tell whether keys have moved, as when it starts behind an
-// aborted transaction, raises a record above the other partitions' records of the same millisecond.
-const mostVersionRaise = 1 << 20
-
 func (c clickHouse) snapshot(ctx context.Context, group string, m *model) (positions harness.Offsets, rows []keyedRow, err error) {
 	positions, err = c.positions(ctx, group)
 	if err != nil {
@@ -138,7 +134,7 @@ func (c clickHouse) snapshot(ctx context.Context, group string, m *model) (posit
 		}
 		// A replay folds away the old rows that it reads, so a higher version would seldom show in any other way.
 		before, seen := c.versions[row]
-		if seen && (version < before || version > before+mostVersionRaise) && !m.versionsVary {
+		if seen && version != before && !m.versionsVary && !m.explainsRaise(row.Key, before, version) {
 			return nil, nil, fmt.Errorf("%s: key %s has had %q under version %d, and has it under %d", m.table, row.Key, row.Row, before, version)
 		}
 		if !seen && !m.versionsVary {
