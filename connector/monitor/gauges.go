@@ -10,8 +10,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 )
 
-// Snapshot is a worker's state at one moment.
-type Snapshot struct {
+// Gauges is a worker's state at one moment.
+type Gauges struct {
 	At            time.Time
 	BufferedBytes int64
 	// These say that the last attempt to use the server has failed.
@@ -43,14 +43,14 @@ type Partition struct {
 	MarginRecords int64
 	Expired       bool
 
-	// Dated says that WaitingSince is known. WaitingSince is the timestamp of the oldest unapplied record, or zero if there is none.
-	Dated        bool
-	WaitingSince time.Time
+	// HasWaitingSince says that WaitingSince is known. WaitingSince is the timestamp of the oldest unapplied record, or zero if there is none.
+	HasWaitingSince bool
+	WaitingSince    time.Time
 }
 
 // gauges turns the latest snapshot into series. Ages are computed at each scrape, so they keep growing if the worker is stuck.
 type gauges struct {
-	latest atomic.Pointer[Snapshot]
+	latest atomic.Pointer[Gauges]
 }
 
 func gauge(name, help string, labels ...string) *prometheus.Desc {
@@ -114,12 +114,12 @@ func (s scrape) addPartition(topic Topic, p Partition) {
 		s.add(leftRecords, float64(p.MarginRecords), labels...)
 	}
 	age := report.SecondsSince(p.WaitingSince)
-	if p.Dated {
+	if p.HasWaitingSince {
 		s.add(lagSeconds, age, labels...)
 	}
 	if p.Expired {
 		s.add(leftSeconds, 0, labels...)
-	} else if p.Dated && topic.Retention > 0 {
+	} else if p.HasWaitingSince && topic.Retention > 0 {
 		s.add(leftSeconds, max(topic.Retention.Seconds()-age, 0), labels...)
 	}
 }

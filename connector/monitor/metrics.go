@@ -72,7 +72,7 @@ func NewMetrics(version string, store *spill.Store) *Metrics {
 		}),
 	}
 	ours.MustRegister(m.gauges)
-	m.Publish(&Snapshot{At: time.Now()})
+	m.Publish(&Gauges{At: time.Now()})
 	for _, class := range []change.Class{change.Transient, change.Blocked, change.BadRecord} {
 		m.retries.WithLabelValues(class.String())
 	}
@@ -91,7 +91,7 @@ func NewMetrics(version string, store *spill.Store) *Metrics {
 }
 
 // Publish replaces the gauges. The snapshot must not be changed afterwards.
-func (m *Metrics) Publish(snapshot *Snapshot) { m.gauges.latest.Store(snapshot) }
+func (m *Metrics) Publish(snapshot *Gauges) { m.gauges.latest.Store(snapshot) }
 
 // Spend counts time of the worker's loop.
 func (m *Metrics) Spend(stage Stage, spent time.Duration) { m.stages[stage].Add(spent.Seconds()) }

@@ -33,8 +33,8 @@ type Health struct {
 // Describer returns a worker's own view.
 type Describer func(context.Context) (*report.Worker, error)
 
-// DescribeBy sets the function that answers /status.
-func (h *Health) DescribeBy(describe Describer) { h.describe.Store(&describe) }
+// SetDescriber sets the function that answers /status.
+func (h *Health) SetDescriber(describe Describer) { h.describe.Store(&describe) }
 
 func (h *Health) serveStatus(w http.ResponseWriter, request *http.Request) {
 	ctx, cancel := context.WithTimeout(request.Context(), 5*time.Second)
@@ -49,8 +49,8 @@ func (h *Health) serveStatus(w http.ResponseWriter, request *http.Request) {
 	http.Error(w, "the worker is starting, stopping or stuck", http.StatusServiceUnavailable)
 }
 
-// Turned notes that the worker's loop is alive, and whether the worker is a running member of its group.
-func (h *Health) Turned(now time.Time, ready bool) {
+// Heartbeat notes that the worker's loop is alive, and whether the worker is a running member of its group.
+func (h *Health) Heartbeat(now time.Time, ready bool) {
 	h.lastTurnNanos.Store(int64(now.Sub(started)))
 	h.ready.Store(ready)
 }
@@ -63,7 +63,7 @@ func (h *Health) serving() bool { return h.ready.Load() && h.alive() }
 
 // Serve answers /metrics, /healthz, /readyz, /status and, if asked to, /debug/pprof/ until the returned server is closed.
 func Serve(listener net.Listener, metrics *Metrics, health *Health, profiling bool) *http.Server {
-	health.Turned(time.Now(), false)
+	health.Heartbeat(time.Now(), false)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /healthz", probe(health.alive, "the worker's loop is stuck"))

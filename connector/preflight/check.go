@@ -190,7 +190,7 @@ func (s *Inspection) checkShape(ctx context.Context, t *Topic, route writer.Rout
 	}
 	t.Findings = t.Findings.With(findings...)
 	if change.ReasonOf(err) == change.TableVanished {
-		return Vanished(t.Name)
+		return TableVanished(t.Name)
 	}
 	return err
 }

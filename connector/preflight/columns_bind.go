@@ -18,8 +18,8 @@ type Bound struct {
 	writer.Table
 	// Findings are the warnings, and notices of what the bind has changed.
 	Findings change.Findings
-	// Outdates says that the topic's other shapes must be bound again if they return, since their return has to be reviewed.
-	Outdates bool
+	// InvalidatesOthers says that the topic's other shapes must be bound again if they return, since their return has to be reviewed.
+	InvalidatesOthers bool
 
 	// newer locates the first record of the newest shape. It is nil unless this shape is older than that.
 	newer        *notes.Columns
@@ -141,7 +141,7 @@ func (r *review) storeResults(ctx context.Context, w tableWriters) error {
 	if err := r.noteSwap(ctx, since); err != nil {
 		return err
 	}
-	if err := r.checker.Suspect(ctx, r.route.Topic, since, r.marks...); err != nil {
+	if err := r.checker.MarkSuspect(ctx, r.route.Topic, since, r.marks...); err != nil {
 		return err
 	}
 	for column, backfill := range r.backfills {
@@ -177,9 +177,9 @@ func (r *review) bound(table writer.Table) *Bound {
 	if !r.older && r.history.Newest != nil {
 		changed = append(changed, without(r.columns.Newest, r.history.Newest)...)
 	}
-	b.Outdates, b.snapshotOnly = len(without(changed, r.history.Gone)) > 0, r.seen.Event == change.Snapshotted && !r.older
+	b.InvalidatesOthers, b.snapshotOnly = len(without(changed, r.history.Gone)) > 0, r.seen.Event == change.Snapshotted && !r.older
 	if b.snapshotOnly && slices.ContainsFunc(without(r.columns.Newest, r.history.Newest), r.hasReturned) {
-		b.Outdates = true // so that a review notices if streamed events still lack the column
+		b.InvalidatesOthers = true // so that a review notices if streamed events still lack the column
 	}
 	if r.older {
 		b.newer = &notes.Columns{Partition: r.history.Partition, Offset: r.history.Offset, Millis: r.history.Millis}

@@ -13,8 +13,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// ErrEarly means that a shape cannot be reviewed until older records of its topic have been written.
-var ErrEarly = errors.New("the source's columns have changed, so the records from before that are written first")
+// ErrOlderRecordsPending means that a shape cannot be reviewed until older records of its topic have been written.
+var ErrOlderRecordsPending = errors.New("the source's columns have changed, so the records from before that are written first")
 
 // review compares a shape with its topic's history, to find changes at the source that alter rows without an event. The
 // comparison itself writes nothing. [Checker.BindAt] acts on its results, and `check` prints them.
@@ -175,7 +175,7 @@ func (r *review) awaitOlder(ctx context.Context) (stuck bool, err error) {
 			return isOlder && !slices.EqualFunc(columns.Newest, r.columns.Newest, sameColumn)
 		})
 		if pending && !stopped {
-			return false, ErrEarly
+			return false, ErrOlderRecordsPending
 		}
 		stuck = pending
 	}

@@ -22,8 +22,8 @@ func WithSkip(remedy string, partition offsets.Partition, offset int64) string {
 	return remedy + "  or, " + skip
 }
 
-// Vanished is the fault of a topic whose table is gone.
-func Vanished(topic string) *change.Fault {
+// TableVanished is the fault of a topic whose table is gone.
+func TableVanished(topic string) *change.Fault {
 	return change.Blocking("the table has vanished, and a new one would lack the rows that were written to it",
 		"restore the table  or, to go on without those rows: "+acceptCommand(topic)+
 			"  or, to fill it again from the topic: "+refillCommand(topic))

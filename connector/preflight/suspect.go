@@ -9,8 +9,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-// Suspect stores suspect marks, and logs the new ones.
-func (p *Checker) Suspect(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) error {
+// MarkSuspect stores suspect marks, and logs the new ones.
+func (p *Checker) MarkSuspect(ctx context.Context, topic string, since time.Time, suspicions ...change.Suspicion) error {
 	raised, err := p.Clients.Notes.Mark(ctx, topic, since, suspicions...)
 	for _, suspicion := range raised {
 		attributes := []any{"topic", topic}

@@ -48,7 +48,7 @@ func (s *Inspection) markDuplicateSnapshots(ctx context.Context) error {
 			continue
 		}
 		for _, topic := range []string{pair.parent, pair.partition} {
-			err := s.checker.Suspect(ctx, topic, time.Now(), pair.suspicion())
+			err := s.checker.MarkSuspect(ctx, topic, time.Now(), pair.suspicion())
 			refused := change.Lasting(err) != nil
 			if refused && s.Topics[topic] != nil {
 				s.Topics[topic].addError(err)
@@ -62,7 +62,7 @@ func (s *Inspection) markDuplicateSnapshots(ctx context.Context) error {
 
 func (p namePair) suspicion() change.Suspicion {
 	return change.Suspicion{
-		Kind: change.TwinSnapshots,
+		Kind: change.DuplicateSnapshots,
 		Cause: fmt.Sprintf("the snapshots in %s and %s begin with the same row, as those of a partitioned table and its partition do; "+
 			"if that is what they are, either the parent's table or the partitions' get no changes", p.parent, p.partition),
 		Remedy: keepOneSide([]string{p.parent}, []string{p.partition}) + "; leave out the other partitions likewise, if this one goes, " +

@@ -104,7 +104,7 @@ func (s *Inspection) markReplacedTable(ctx context.Context, t *Topic, noted *not
 	case noted.Table == now.Table:
 		return nil
 	case s.formerTable(t).Table != "":
-		err = p.Suspect(ctx, t.Name, time.Now(), change.Suspicion{
+		err = p.MarkSuspect(ctx, t.Name, time.Now(), change.Suspicion{
 			Kind: replacedTable, Incident: fmt.Sprint(now.Table),
 			Cause:  "the table has been replaced by another of its name, as by a restore, and its positions have not, so it may lack changes",
 			Remedy: "apply them again: `tailrace offsets reset " + t.Name + " --to TIME`, with a time before the backup began",

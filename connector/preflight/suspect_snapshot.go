@@ -64,7 +64,7 @@ func (p *Checker) NoteSnapshot(ctx context.Context, start SnapshotStart) error {
 	}
 	switch {
 	case around.hasEarlierRows || (hasRows && !start.Replayed && !around.isUnderWay):
-		err = p.Suspect(ctx, route.Topic, around.began, snapshotOverRows(start, around.began))
+		err = p.MarkSuspect(ctx, route.Topic, around.began, snapshotOverRows(start, around.began))
 	case !hasRows && !around.isUnderWay && !around.mayBeCut:
 		// Keep the marks whose evidence is in the rows. The snapshot's rows are unread and may show it again, which only a
 		// prune checks.

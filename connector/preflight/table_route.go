@@ -82,7 +82,7 @@ func (s *Inspection) checkSameTable(t *Topic) error {
 	case former.Table != s.checker.label(t.Route.Table):
 		return rerouted(t.Name, former.Table)
 	case len(t.Columns) == 0 && t.Route.UpsertSQL == "":
-		return Vanished(t.Name)
+		return TableVanished(t.Name)
 	}
 	return nil
 }

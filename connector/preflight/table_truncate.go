@@ -15,8 +15,8 @@ const ignoreTruncates = "set `truncate: ignore` in the topic's entry under table
 // routerKeyColumn is what Debezium's ByLogicalTableRouter adds to keys by default.
 const routerKeyColumn = "__dbz__physicalTableIdentifier"
 
-// JudgeTruncate blocks a truncate in a topic with several partitions, since it has no order relative to the other partitions' changes.
-func JudgeTruncate(route writer.Route, partition offsets.Partition, offset int64) *change.Fault {
+// CheckTruncate blocks a truncate in a topic with several partitions, since it has no order relative to the other partitions' changes.
+func CheckTruncate(route writer.Route, partition offsets.Partition, offset int64) *change.Fault {
 	if route.Partitions == 1 {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTa
 	if topic := topics[route.Topic]; topic != nil {
 		route.Partitions = max(route.Partitions, len(topic.Logs))
 	}
-	if fault := JudgeTruncate(route, move.Partition, offset); fault != nil {
+	if fault := CheckTruncate(route, move.Partition, offset); fault != nil {
 		return writer.Truncate{}, fault
 	}
 	w, err := p.readWriters(ctx, route)

@@ -60,7 +60,7 @@ func (t *Topic) Outage() error { return t.outage }
 // addError adds a lasting fault as a block, and keeps any other error as the outage. It ignores nil.
 func (t *Topic) addError(err error) {
 	if change.ReasonOf(err) == change.TableVanished {
-		err = Vanished(t.Name)
+		err = TableVanished(t.Name)
 	}
 	if fault := change.Lasting(err); fault != nil {
 		t.Findings = t.Findings.With(fault.Finding())

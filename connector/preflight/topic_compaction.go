@@ -39,9 +39,9 @@ func (p *Checker) isCompacted(ctx context.Context, gap Gap) (compacted bool, del
 	return err == nil, deleteRetention, err
 }
 
-// JudgeGap blocks the topic if compaction may have removed a record that the table needs. Otherwise it stores and returns the
+// CheckGap blocks the topic if compaction may have removed a record that the table needs. Otherwise it stores and returns the
 // partition's updated compaction note.
-func (p *Checker) JudgeGap(ctx context.Context, gap Gap, known notes.Compaction) (notes.Compaction, error) {
+func (p *Checker) CheckGap(ctx context.Context, gap Gap, known notes.Compaction) (notes.Compaction, error) {
 	compacted, deleteRetention, err := p.isCompacted(ctx, gap)
 	if !compacted {
 		return known, err
@@ -83,13 +83,13 @@ const (
 	SlowLoad  = "loading it has taken longer than its tombstones last, so rows that were loaded early may have lost their deletes"
 )
 
-// JudgeEarlyGap marks the table suspect if a tombstone in the gap can have expired. cause is [MovedKeys] or [SlowLoad].
-func (p *Checker) JudgeEarlyGap(ctx context.Context, gap Gap, cause string) error {
+// CheckEarlyGap marks the table suspect if a tombstone in the gap can have expired. cause is [MovedKeys] or [SlowLoad].
+func (p *Checker) CheckEarlyGap(ctx context.Context, gap Gap, cause string) error {
 	compacted, deleteRetention, err := p.isCompacted(ctx, gap)
 	if !compacted || !gap.MayHideDelete(deleteRetention) {
 		return err
 	}
-	return p.Suspect(ctx, gap.Route.Topic, time.Now(), change.Suspicion{
+	return p.MarkSuspect(ctx, gap.Route.Topic, time.Now(), change.Suspicion{
 		Kind: change.MissedRecords, Incident: "compaction",
 		Cause:  "the topic is compacted and " + cause,
 		Remedy: change.SnapshotRemedy(gap.Route.Topic),

@@ -34,8 +34,8 @@ const (
 
 // The kinds that are about what writes to the table, and not about the rows that it has so far.
 const (
-	TwinSnapshots SuspicionKind = "twin_snapshots"
-	UnsentColumn  SuspicionKind = "unsent_column"
+	DuplicateSnapshots SuspicionKind = "twin_snapshots"
+	UnsentColumn       SuspicionKind = "unsent_column"
 )
 
 // The kinds of which a decoder finds the evidence in a record's own row.
@@ -52,7 +52,7 @@ func (k SuspicionKind) ShowsInRows() bool {
 
 // EndsWithRewrite reports whether the suspicion ends once all of the table's rows have been written again: by a
 // snapshot and a prune, or into an empty table. The new rows can raise it again.
-func (k SuspicionKind) EndsWithRewrite() bool { return k != TwinSnapshots && k != UnsentColumn }
+func (k SuspicionKind) EndsWithRewrite() bool { return k != DuplicateSnapshots && k != UnsentColumn }
 
 // RecordIncident names a record within its topic.
 func RecordIncident(partition int32, offset int64) string {

@@ -147,7 +147,7 @@ func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf)
 	if len(done) > 0 { // Debezium has repeated the delete
 		return notes.KeyChangeHalves.Remove(ctx, store, s.topic, half.Name())
 	}
-	err = s.checker.Suspect(ctx, s.topic, half.At, change.Suspicion{
+	err = s.checker.MarkSuspect(ctx, s.topic, half.At, change.Suspicion{
 		Kind: change.LostCreate, Incident: half.ID,
 		Cause: fmt.Sprintf("%s@%d deletes a row whose key has changed, and the create of the new key has never come, so that row is missing",
 			offsets.Partition{Topic: s.topic, Number: half.Partition}, half.Offset),

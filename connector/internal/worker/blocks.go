@@ -27,7 +27,7 @@ type blocks struct {
 func (b *blocks) faultOf(t *topic, err error) *change.Fault {
 	switch change.ReasonOf(err) {
 	case change.TableVanished:
-		return preflight.Vanished(t.name())
+		return preflight.TableVanished(t.name())
 	case change.DeadLetterLimit:
 		return deadLetterLimit(t.name(), b.env.clients.Config.DeadLetter.Limit)
 	default:

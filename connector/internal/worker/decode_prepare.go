@@ -82,7 +82,7 @@ func (r *preparer) binding(p *partition, need decoding.NeedsBinding) preparation
 		switch {
 		case errors.Is(err, context.Canceled):
 			return nil, cmp.Or(context.Cause(ctx), err)
-		case errors.Is(err, preflight.ErrEarly):
+		case errors.Is(err, preflight.ErrOlderRecordsPending):
 			return func() {
 				r.tableChecks.logFindings(t, change.Findings{{Cause: err.Error()}})
 				if p.restarts == restarts {
@@ -119,7 +119,7 @@ func (r *preparer) addBinding(t *topic, need decoding.NeedsBinding, bound *prefl
 	r.tableChecks.passed(t)
 	t.columns = columns
 	t.decoding.SetColumns(columns, t.route.Partitions)
-	if bound.Outdates {
+	if bound.InvalidatesOthers {
 		t.decoding.ForgetBindings()
 	}
 	// A new generation announces a change, such as a newly hidden column, that this binding may not know of.

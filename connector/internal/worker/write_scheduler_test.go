@@ -63,7 +63,9 @@ func (s *schedule) next() (partitions []string) {
 
 func TestWhenAnOpenBufferIsWritten(t *testing.T) {
 	const young, old = 999 * time.Millisecond, time.Second
-	drainTo := func(s *schedule, p *partition, goal int64) { s.scheduler.flushUpTo(map[offsets.Partition]int64{p.id: goal}) }
+	drainTo := func(s *schedule, p *partition, goal int64) {
+		s.scheduler.flushUpTo(map[offsets.Partition]int64{p.id: goal})
+	}
 	stallOn := func(p *partition, s stall) { p.queue.fetched, p.queue.stall = []*kgo.Record{{}}, s }
 	fail := func(p *partition, retryAt time.Time) {
 		p.topic.writes.retry = jobs.Retry{Cause: errors.New("down"), At: retryAt}

@@ -33,7 +33,7 @@ func (j *Job) checkGap(record *kgo.Record) Stop {
 	if g.sawMove && g.firstEarly != nil && !g.checkedMove {
 		checker, gap := j.services().Checker, *g.firstEarly
 		return NeedsNote{func(ctx context.Context) (func(), error) {
-			return func() { g.checkedMove = true }, checker.JudgeEarlyGap(ctx, gap, preflight.MovedKeys)
+			return func() { g.checkedMove = true }, checker.CheckEarlyGap(ctx, gap, preflight.MovedKeys)
 		}}
 	}
 	if record.Offset == j.Taken.NextOffset || record.Offset == g.passedOffset {
@@ -58,7 +58,7 @@ func (j *Job) checkNewGap(record *kgo.Record) Stop {
 	}
 	checker, known := j.services().Checker, g.known
 	return NeedsNote{func(ctx context.Context) (func(), error) {
-		found, err := checker.JudgeGap(ctx, gap, known)
+		found, err := checker.CheckGap(ctx, gap, known)
 		return func() { g.known, g.passedOffset = found, gap.Offsets.To }, err
 	}}
 }
@@ -78,7 +78,7 @@ func (j *Job) checkEarlyGap(gap preflight.Gap) Stop {
 	checker, sinceStart := j.services().Checker, gap
 	sinceStart.After = g.known.HarmlessAt
 	return NeedsNote{func(ctx context.Context) (func(), error) {
-		return func() { g.checkedLoadAt = now }, checker.JudgeEarlyGap(ctx, sinceStart, preflight.SlowLoad)
+		return func() { g.checkedLoadAt = now }, checker.CheckEarlyGap(ctx, sinceStart, preflight.SlowLoad)
 	}}
 }
 

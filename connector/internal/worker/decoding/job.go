@@ -143,7 +143,7 @@ func (j *Job) encode(record *kgo.Record, after offsets.Position) (*Binding, Stop
 	}
 	c := &j.reader.Change
 	if c.Op == change.Truncate {
-		return nil, refuse(preflight.JudgeTruncate(j.Input.Route, j.Partition.id, record.Offset))
+		return nil, refuse(preflight.CheckTruncate(j.Input.Route, j.Partition.id, record.Offset))
 	}
 	// An ignored delete still matters if it is half of a key change, since the other half may need the row's values.
 	if c.Op == change.Skip && (c.Shape == nil || c.Origin.KeyChange != change.OldKeyHalf) {

@@ -141,6 +141,6 @@ func (j *Job) noteSuspicion(record *kgo.Record) Stop {
 	}
 	checker, topic, since := j.services().Checker, record.Topic, record.Timestamp
 	return NeedsNote{func(ctx context.Context) (func(), error) {
-		return func() { stored[suspicion] = true }, checker.Suspect(ctx, topic, since, *suspicion)
+		return func() { stored[suspicion] = true }, checker.MarkSuspect(ctx, topic, since, *suspicion)
 	}}
 }

@@ -38,8 +38,8 @@ type partitionLag struct {
 	// since is the timestamp of the record at offset if exact is set, and otherwise the nearest that is known.
 	since time.Time
 	exact bool
-	// dated says that since may be shown. At first nothing is known of a backlog that is older than the worker.
-	dated bool
+	// hasSince says that since may be shown. At first nothing is known of a backlog that is older than the worker.
+	hasSince bool
 }
 
 // update also forgets the partitions that the worker no longer has.
@@ -70,7 +70,7 @@ func (l *partitionLag) update(p *Partition, now time.Time) {
 	switch {
 	case !l.measured:
 	case l.records == 0:
-		l.since, l.exact, l.dated = time.Time{}, false, true
+		l.since, l.exact, l.hasSince = time.Time{}, false, true
 	case l.exact:
 	case !p.OldestTimestamp.IsZero():
 		l.setOldest(p.OldestTimestamp, now)
@@ -81,7 +81,7 @@ func (l *partitionLag) update(p *Partition, now time.Time) {
 
 // setOldest takes the timestamp of the oldest waiting record. One without a timestamp has waited since the worker learnt of it.
 func (l *partitionLag) setOldest(timestamp, now time.Time) {
-	l.exact, l.dated = true, true
+	l.exact, l.hasSince = true, true
 	if timestamp.UnixMilli() > 0 {
 		l.since = timestamp
 	} else if l.since.IsZero() {
@@ -151,7 +151,7 @@ func (t *lagTracker) fetchOldestTimestamps(s *Snapshot) {
 		}
 		readable := kafka.Range{From: max(lag.offset, log.StartOffset), To: s.Group.Topics[p.ID.Topic].StableOffsets[p.ID.Number]}
 		if readable.From >= readable.To {
-			lag.dated = true // behind an open transaction, say, nothing better can be known
+			lag.hasSince = true // behind an open transaction, say, nothing better can be known
 		} else if !p.Fetching || p.Unsaved {
 			ranges[p.ID], asked[p.ID] = readable, lag.offset
 		}

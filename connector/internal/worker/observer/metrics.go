@@ -16,8 +16,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-func gaugesOf(s *Snapshot, lag *lagTracker, retention *retentionTracker, settings *config.Config) *monitor.Snapshot {
-	gauges := &monitor.Snapshot{
+func gaugesOf(s *Snapshot, lag *lagTracker, retention *retentionTracker, settings *config.Config) *monitor.Gauges {
+	gauges := &monitor.Gauges{
 		At: s.At, BufferedBytes: s.MemoryBytes, Topics: make([]monitor.Topic, 0, len(s.Topics)),
 		WaitsForKafka: s.WaitsForKafka, WaitsForTarget: s.WaitsForTarget, WaitsForRegistry: s.WaitsForRegistry,
 	}
@@ -54,8 +54,8 @@ func partitionGauges(p *Partition, lag *partitionLag) monitor.Partition {
 	return monitor.Partition{
 		Number: p.ID.Number, Stopped: p.Problem != nil, CommittedAt: p.StoredAt,
 		Measured: lag.measured, LagRecords: lag.records, MarginRecords: max(lag.offset-p.StartOffset, 0),
-		Expired: lag.measured && position < p.StartOffset,
-		Dated:   lag.dated, WaitingSince: lag.since,
+		Expired:         lag.measured && position < p.StartOffset,
+		HasWaitingSince: lag.hasSince, WaitingSince: lag.since,
 	}
 }
 

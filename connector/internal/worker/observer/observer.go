@@ -78,7 +78,7 @@ func Start(ctx context.Context, options Options, first *Snapshot) *Observer {
 	if options.DrainPatience > 0 {
 		o.drain = &drain{jobs: runner, options: options, sweeper: &o.sweeper}
 	}
-	options.Health.DescribeBy(o.describe)
+	options.Health.SetDescriber(o.describe)
 	go o.run()
 	return o
 }
@@ -124,7 +124,7 @@ func (o *Observer) takeSnapshot() {
 	s := o.unseen.Swap(nil)
 	o.latest = s
 	// A stuck decoding job, coordinator or observer each keep this from being a recent time.
-	o.options.Health.Turned(s.PolledAt, s.isReady())
+	o.options.Health.Heartbeat(s.PolledAt, s.isReady())
 	o.lag.update(s)
 	switch {
 	case s.At.Sub(o.status.loggedAt) >= statusEvery:
