@@ -139,6 +139,7 @@ linters:
             - pkg: github.com/tailrace-cdc/tailrace/tests
     exhaustive:
       default-signifies-exhaustive: true
+      ignore-enum-types: '\.(Kind|State|Unit|Type|idKind)$' # Most switches over the kinds of value are about only a few.
     lll:
       line-length: 140
     errcheck:

@@ -64,7 +64,7 @@ type Options struct {
 	Drain bool
 	// Patience is how long a drain waits for Kafka or the target. It defaults to a minute.
 	Patience time.Duration
-	// Progress is called a few times a second, and once at the end. It must return quickly.
+	// Progress is called a few times a second and once at the end, from one goroutine of Run's own. It must return quickly.
 	Progress func(Progress)
 	// Version is shown in the metrics.
 	Version string

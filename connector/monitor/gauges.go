@@ -48,7 +48,7 @@ type Partition struct {
 	WaitingSince    time.Time
 }
 
-// gauges turns the latest snapshot into series. Ages are computed at each scrape, so they keep growing if the worker is stuck.
+// gauges turns the latest values into series. Ages are computed at each scrape, so they keep growing if the worker is stuck.
 type gauges struct {
 	latest atomic.Pointer[Gauges]
 }
@@ -83,13 +83,13 @@ func (g *gauges) Describe(descriptions chan<- *prometheus.Desc) {
 }
 
 func (g *gauges) Collect(series chan<- prometheus.Metric) {
-	out, snapshot := scrape(series), g.latest.Load()
-	out.add(lastLoop, unixSeconds(snapshot.At))
-	out.add(buffered, float64(snapshot.BufferedBytes))
-	out.add(waiting, flag(snapshot.WaitsForKafka), "kafka")
-	out.add(waiting, flag(snapshot.WaitsForTarget), "target")
-	out.add(waiting, flag(snapshot.WaitsForRegistry), "registry")
-	for _, topic := range snapshot.Topics {
+	out, values := scrape(series), g.latest.Load()
+	out.add(lastLoop, unixSeconds(values.At))
+	out.add(buffered, float64(values.BufferedBytes))
+	out.add(waiting, flag(values.WaitsForKafka), "kafka")
+	out.add(waiting, flag(values.WaitsForTarget), "target")
+	out.add(waiting, flag(values.WaitsForRegistry), "registry")
+	for _, topic := range values.Topics {
 		out.add(blocked, flag(topic.Blocked), topic.Table, topic.Name)
 		out.add(suspect, flag(topic.Suspect), topic.Table, topic.Name)
 		out.add(paused, flag(topic.Paused), topic.Name)

@@ -1,7 +1,7 @@
 // Package monitor shows a worker to Prometheus and to health probes. [Serve] runs the HTTP server, [Metrics] has the
 // series and [Health] answers the probes.
 //
-// The worker adds to the counters when a write ends, never for a single record. The gauges come from the [Snapshot] that
+// The worker adds to the counters when a write ends, never for a single record. The gauges come from the [Gauges] that
 // it published last, so a partition's series disappear with the partition. docs/monitoring.md lists all series.
 //
 // It is not a promised API; only package connector is.
@@ -90,8 +90,8 @@ func NewMetrics(version string, store *spill.Store) *Metrics {
 	return m
 }
 
-// Publish replaces the gauges. The snapshot must not be changed afterwards.
-func (m *Metrics) Publish(snapshot *Gauges) { m.gauges.latest.Store(snapshot) }
+// Publish replaces the gauges. They must not be changed afterwards.
+func (m *Metrics) Publish(values *Gauges) { m.gauges.latest.Store(values) }
 
 // Spend counts time of the worker's loop.
 func (m *Metrics) Spend(stage Stage, spent time.Duration) { m.stages[stage].Add(spent.Seconds()) }

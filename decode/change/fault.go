@@ -13,7 +13,7 @@ const (
 	Transient Class = iota // retry with backoff, without limit; every error that is not a Fault has this class
 	Blocked                // pause the topic until a person fixes the cause
 	BadRecord              // find the one record, and pause its partition just before it
-	Redo                   // nothing was written; change the write as the Reason says, and try again
+	Redo                   // the failed step wrote nothing; change the write as the Reason says, and try again
 )
 
 // String is the value of a metric's label, which counts Transient and Redo together.

@@ -125,7 +125,8 @@ func (r *preparer) addBinding(t *topic, need decoding.NeedsBinding, bound *prefl
 	// A new generation announces a change, such as a newly hidden column, that this binding may not know of.
 	if t.generations() == generations {
 		t.decoding.AddBinding(&decoding.Binding{
-			Shape: need.Shape, Table: bound.Table, Encoders: bound.Table.Encoders(), Covers: bound.Covers, Nulls: need.Nulls, BoundAt: r.env.now(),
+			Shape: need.Shape, Table: bound.Table, Encoders: bound.Encoders(), Covers: bound.Covers, Nulls: need.Nulls,
+			BoundAt: r.env.now(), BoundFor: need.Seen,
 		})
 	}
 }

@@ -23,6 +23,7 @@ type queue struct {
 	writing *decoding.Buffer
 
 	// isLent says that a decoding or spilling job has the fetched records and some buffers. lentTimestamp is the oldest of those.
+	// Until the loan ends, the partition may be restarted or abandoned, but not halted or given records: takeBack would undo that.
 	isLent        bool
 	lentTimestamp time.Time
 }

@@ -69,8 +69,11 @@ func (t *topic) takeBack() (changed bool) {
 
 // reload takes the route and the columns as they are now. The table may have been altered, so its bindings are dropped.
 func (t *topic) reload(route writer.Route, columns []change.Column) {
-	t.route, t.columns = route, columns
-	t.whenIdle(func() { t.decoding.Reset(columns, route.Partitions) })
+	t.route = route
+	t.whenIdle(func() {
+		t.columns = columns
+		t.decoding.Reset(columns, route.Partitions)
+	})
 }
 
 // block returns the problem that stops the whole topic, if there is one.

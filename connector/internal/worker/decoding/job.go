@@ -189,7 +189,7 @@ func (j *Job) rebindOrRefuse(binding *Binding, seen preflight.SeenAt, err error)
 	switch {
 	case fault.Reason == change.NeedsNull && !slices.Contains(binding.Nulls, fault.Column):
 		return NeedsBinding{Shape: binding.Shape, Seen: seen, Nulls: append(slices.Clone(binding.Nulls), fault.Column)}
-	case j.Input.Now.Sub(binding.BoundAt) > time.Second:
+	case binding.BoundFor != seen && j.Input.Now.Sub(binding.BoundAt) > time.Second:
 		// The column may have been widened since it was bound, so look again before blaming the record.
 		return NeedsBinding{Shape: binding.Shape, Seen: seen, Nulls: binding.Nulls}
 	}

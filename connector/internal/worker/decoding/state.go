@@ -43,6 +43,8 @@ type Binding struct {
 	// Nulls are the columns that the target has been asked to make nullable.
 	Nulls   []string
 	BoundAt time.Time
+	// BoundFor is the record that asked for the binding.
+	BoundFor preflight.SeenAt
 }
 
 // maxBindings bounds the memory of a topic whose schema keeps changing.

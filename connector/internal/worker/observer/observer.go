@@ -1,5 +1,6 @@
 // Package observer is the part of a worker that watches it. It runs on a goroutine of its own and sees only [Snapshot]s, so
-// it cannot change what is read or written, except by asking the [Coordinator].
+// it cannot change which records are read or written, except by asking the [Coordinator]. All that it stores itself is what it
+// finds out about key changes.
 //
 //	snapshot.go    what the coordinator shows       problem.go    why a partition has stopped
 //	lag.go         how far behind a partition is    metrics.go    the gauges of /metrics
@@ -47,7 +48,7 @@ type Options struct {
 	Progress func(Progress)
 }
 
-// Observer's exported methods may be called from any goroutine.
+// Observer watches one worker. Its exported methods may be called from any goroutine.
 type Observer struct {
 	options Options
 	jobs    *jobs.Runner
