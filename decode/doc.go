@@ -17,8 +17,7 @@
 // Decoding does no I/O. When it needs a schema from the registry it returns an [UnknownSchema], and when it needs the
 // target it returns a [Pending]. The caller runs that, and decodes the record again.
 //
-// To add a format, write a file like format_avro.go and list it in registryFormats. To add an envelope, write a file like
-// envelope_row.go and list it in package config's envelopes.
+// docs/architecture.md says how to add a format or an envelope.
 //
 // It is not a promised API; only package connector is.
 package decode

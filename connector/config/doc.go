@@ -17,7 +17,7 @@
 // A slice of structs is written as a list of entries. If the struct's first field has the key "*", the slice is
 // written as a map instead: that field receives each name, including its dots, and the order is kept.
 //
-// To add a key, add its field in config.go, any further rule in a validate file, and a row in docs/configuration.md.
+// docs/architecture.md says how to add a key.
 //
 // No error quotes a value, since wrong indentation can put a password under any key.
 //

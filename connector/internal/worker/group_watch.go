@@ -84,7 +84,7 @@ func (w *watcher) setTopics(topics map[string]*kafka.Topic) {
 		}
 		p.log.startOffset, p.log.endOffset = log.StartOffset, max(p.log.endOffset, log.EndOffset)
 		// Check only for a re-created topic or added partitions. Truncation and expiry show as fetch errors, and this metadata
-		// may be too old to judge them.
+		// may be too old to show them.
 		if p.phase == reading && (!p.progress.stored.InTopic(log.TopicID) || p.order.partitions < log.PartitionCount) {
 			p.restart(w.env.now())
 		}
