@@ -117,8 +117,17 @@ func (r *review) reviewExisting(ctx context.Context, column notes.Column, value 
 	case !r.older && state.HasValue && r.mayBeRenamed():
 		return nil
 	case !r.older && !lacksValues && (state.Default == "" || !state.HasValue):
-		if pending, err := r.awaitOlder(ctx); !pending {
+		pending, err := r.awaitOlder(ctx)
+		if err != nil {
 			return err
+		}
+		if !pending {
+			// The older records may have been written since the column was inspected.
+			state, err = r.inspect(ctx, column.Name)
+			if err != nil || !state.HasBlank {
+				return err
+			}
+			lacksValues = true
 		}
 	}
 	r.applyBackfillSetting(column, !lacksValues && state.Default == "")
