@@ -129,6 +129,18 @@ func TestSnapshotOverRowsIsSuspect(t *testing.T) {
 	}
 }
 
+// Only one partition gets a snapshot's last record, and only one gets the next snapshot's first.
+func TestSecondSnapshotIsSeenWithoutItsFirstRecord(t *testing.T) {
+	s := newScene(t)
+	p := s.placed(1, kafkasPartitioner)
+	rows := []events.Row{item(1, "a"), item(2, "b"), item(3, "c"), item(4, "d")}
+	p.produce(p.Snapshot(rows...)[:3]...)
+	p.clock = p.clock.Add(time.Minute)
+	p.produce(p.Snapshot(rows[1:]...)[1:]...)
+	s.drain(0)
+	s.wantMark("over rows that were there already")
+}
+
 func TestDeletedTopicIsShownUntilDismissed(t *testing.T) {
 	s := newScene(t)
 	gone, other := s.items("gone", 1), s.items("other", 1)

@@ -20,6 +20,8 @@ type notedState struct {
 	sourceTable preflight.SourceTableID
 	// inSnapshot says that the last row was from a snapshot, and was not its last.
 	inSnapshot bool
+	// snapshotPosition tells snapshots apart, since only one partition gets the first record of each, and one the last.
+	snapshotPosition string
 	// snapshotOffset and truncateOffset are the last records whose notes have been stored.
 	snapshotOffset, truncateOffset int64
 	// keyFormat is that of the last key. keyFormatMillis has the time up to which each format has been noted.
@@ -77,14 +79,19 @@ func (j *Job) noteSnapshot(record *kgo.Record) Stop {
 		noted.inSnapshot = false
 		return nil
 	}
-	if noted.snapshotOffset == record.Offset || (noted.inSnapshot && !c.Origin.BeginsSnapshot()) {
-		noted.inSnapshot = !c.Origin.EndsSnapshot()
+	// Reading the source's position is slow, and two snapshots never have records in the same millisecond.
+	position := noted.snapshotPosition
+	if !noted.inSnapshot || c.Origin.BeginsSnapshot() || record.Timestamp.UnixMilli() != j.TakenMillis {
+		position = j.Partition.stream.SourcePosition().Change
+	}
+	if noted.snapshotOffset == record.Offset || (noted.inSnapshot && !c.Origin.BeginsSnapshot() && position == noted.snapshotPosition) {
+		noted.inSnapshot, noted.snapshotPosition = !c.Origin.EndsSnapshot(), position
 		return nil
 	}
 	checker := j.services().Checker
 	start := preflight.SnapshotStart{
 		Route: j.Input.Route, Columns: j.Input.Columns, Partition: j.Partition.id, Offset: record.Offset, At: record.Timestamp,
-		Position: j.Partition.stream.SourcePosition().Change, Replayed: j.isReplayed(record),
+		Position: position, Replayed: j.isReplayed(record),
 	}
 	return NeedsNote{func(ctx context.Context) (func(), error) {
 		return func() { noted.snapshotOffset = start.Offset }, checker.NoteSnapshot(ctx, start)
