@@ -36,6 +36,7 @@ type sample struct {
 
 	decoder *decode.Decoder
 	streams map[int32]*decode.Stream
+	sources map[int32]change.SourcePosition
 	newest  seenShape
 }
 
@@ -73,7 +74,7 @@ func newestRecords(t *Topic, number int32) kafka.Range {
 func (p *Checker) sample(ctx context.Context, topics map[string]*Topic, windows ...window) (map[string]*sample, error) {
 	samples := map[string]*sample{}
 	for name, t := range topics {
-		samples[name] = &sample{decoder: intake.NewDecoder(p.Clients, name, intake.ToCheck)}
+		samples[name] = &sample{decoder: intake.NewDecoder(p.Clients, name, intake.ToCheck), sources: map[int32]change.SourcePosition{}}
 		samples[name].decoder.SetTarget(t.Columns, t.Route.Partitions)
 	}
 	readTo := map[offsets.Partition]int64{}
@@ -134,7 +135,7 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 		s.truncates = s.truncates || pending
 		fault = CheckTruncate(t.Route, kafka.PartitionOf(record), record.Offset)
 	case showsColumns(c):
-		s.saw(seenShape{c.Shape, version, s.streams[record.Partition].SourcePosition()}, pending)
+		s.saw(seenShape{c.Shape, version, s.sourceReached(record.Partition)}, pending)
 	}
 	isRow := err == nil && (c.Op == change.Upsert || c.Op == change.Delete)
 	if isRow && pending && len(c.Origin.Table) > 0 && !slices.Contains(s.sourceTables, SourceTableOf(c)) {
@@ -165,6 +166,14 @@ func showsColumns(c *change.Change) bool {
 		return !c.Shape.KeyOnly
 	}
 	return !c.Shape.KeyOnly && !slices.ContainsFunc(c.Shape.Columns, func(column change.Column) bool { return column.Inferred })
+}
+
+// sourceReached returns the furthest source position in a partition so far. So a partition's own records keep their order.
+func (s *sample) sourceReached(partition int32) change.SourcePosition {
+	if source := s.streams[partition].SourcePosition(); source.Compare(s.sources[partition]) > 0 {
+		s.sources[partition] = source
+	}
+	return s.sources[partition]
 }
 
 func (s *sample) saw(seen seenShape, pending bool) {
