@@ -57,17 +57,17 @@ func TestLargeValueArrivesAfterAKillInMidWrite(t *testing.T) {
 
 // killInMidWrite runs a worker until the target has that many bytes of one write, which must come from a spill file.
 func (r replica) killInMidWrite(t *testing.T, passedBytes int64) {
-	dam, err := harness.StartDam(r.url, passedBytes)
+	proxy, err := harness.StartLimitingProxy(r.url, passedBytes)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer dam.Close()
+	defer proxy.Close()
 	config := maps.Clone(r.config)
-	config["target.url"] = strconv.Quote(dam.URL)
+	config["target.url"] = strconv.Quote(proxy.URL)
 	w := harness.Run(t, config)
 	harness.Eventually(t, func() error {
-		if spilled, _ := w.Metric(t, "tailrace_spill_bytes"); !dam.Reached() || spilled < float64(passedBytes) {
-			return fmt.Errorf("%v bytes are spilled, and the write is held: %t", spilled, dam.Reached())
+		if spilled, _ := w.Metric(t, "tailrace_spill_bytes"); !proxy.Reached() || spilled < float64(passedBytes) {
+			return fmt.Errorf("%v bytes are spilled, and the write is held: %t", spilled, proxy.Reached())
 		}
 		return nil
 	})

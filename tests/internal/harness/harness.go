@@ -5,15 +5,14 @@
 //
 //	func TestMain(m *testing.M) { harness.Main(m) }
 //
-// Its files, by subject:
+// Its files' names begin with their subject:
 //
-//	the binary     binary.go, released.go, config.go, command.go, worker.go
-//	Kafka          broker.go (a test's client), kafka.go (the servers), jvm.go, jars.go
-//	Kafka Connect  connect.go, connector.go, debezium.go, binlog.go, sink.go
-//	registries     apicurio.go (real), registry.go (a stand-in)
-//	databases      target.go, mariadb.go, pgbouncer.go
-//	the network    proxy.go, dam.go, identity.go (certificates)
-//	other tools    prometheus.go, helm.go
+//	tailrace  the binary, its config, its commands and its workers
+//	kafka     brokers, Kafka Connect and the JDBC sink
+//	source    MariaDB, and Debezium's connectors
+//	registry  the real Apicurio, and a stand-in
+//	network   proxies, PgBouncer and certificates
+//	deploy    Helm and Prometheus
 package harness
 
 import (

@@ -7,21 +7,21 @@ import (
 	"sync/atomic"
 )
 
-// Dam is a proxy that stops a worker in the middle of a large write: no connection carries more than so many bytes.
-type Dam struct {
+// LimitingProxy is a proxy that stops a worker in the middle of a large write: no connection carries more than so many bytes.
+type LimitingProxy struct {
 	*Proxy
-	// URL leads to the database through the dam.
+	// URL leads to the database through the proxy.
 	URL     string
 	reached atomic.Bool
 }
 
-// StartDam returns a dam in front of a database, which must be closed.
-func StartDam(targetURL string, passedBytes int64) (*Dam, error) {
+// StartLimitingProxy returns a proxy in front of a database, which must be closed.
+func StartLimitingProxy(targetURL string, passedBytes int64) (*LimitingProxy, error) {
 	address, err := url.Parse(targetURL)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dam{}
+	d := &LimitingProxy{}
 	d.Proxy, err = StartProxy(address.Host, func(client, server net.Conn) {
 		go func() { _, _ = io.Copy(client, server) }()
 		if _, err := io.CopyN(server, client, passedBytes); err == nil {
@@ -38,4 +38,4 @@ func StartDam(targetURL string, passedBytes int64) (*Dam, error) {
 }
 
 // Reached reports whether a write has got as far as it may.
-func (d *Dam) Reached() bool { return d.reached.Load() }
+func (d *LimitingProxy) Reached() bool { return d.reached.Load() }

@@ -137,17 +137,17 @@ func (run *blobRun) measure(w *worker) (rssBytes uint64, err error) {
 }
 
 func (run *blobRun) killInMidWrite(ctx context.Context) (err error) {
-	dam, err := harness.StartDam(run.db.url(), int64(run.mib)<<20/2)
+	proxy, err := harness.StartLimitingProxy(run.db.url(), int64(run.mib)<<20/2)
 	if err != nil {
 		return err
 	}
-	defer dam.Close()
-	w, err := run.start(dam.URL)
+	defer proxy.Close()
+	w, err := run.start(proxy.URL)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, w.dir.Remove()) }()
-	if err := await(ctx, w, "half of the write", pollInterval, func() (bool, error) { return dam.Reached(), nil }); err != nil {
+	if err := await(ctx, w, "half of the write", pollInterval, func() (bool, error) { return proxy.Reached(), nil }); err != nil {
 		return err
 	}
 	process, _ := procfs.NewProc(w.pid()) // if it is gone, the next calls say so
