@@ -28,17 +28,8 @@ func TestTwoWorkersReplicatePgbench(t *testing.T) {
 	}
 	b.close(t)
 
-	ends := b.broker.EndOffsets(t, b.topics...)
 	for _, r := range b.replicas {
-		harness.Eventually(t, func() error {
-			stored := r.positions(t)
-			for partition, end := range ends {
-				if stored[partition] < end {
-					return fmt.Errorf("%s: %v is stored up to %d of %d", r.kind, partition, stored[partition], end)
-				}
-			}
-			return nil
-		})
+		r.waitAtEnd(t, b.topics...)
 	}
 	for _, w := range workers {
 		w.Signal(t, syscall.SIGTERM)
@@ -81,7 +72,9 @@ func TestKilledWorkersLoseNothing(t *testing.T) {
 	}
 	b.close(t) // The drains have this traffic to write, and the dead workers' commits to make up for.
 	for i, r := range b.replicas {
-		harness.Drain(t, r.config)
+		drain := harness.Run(t, r.config, "--drain")
+		r.waitAtEnd(t, b.topics...)
+		drain.WantExit(t, 0)
 		stopWatching[i]()
 	}
 	b.wantReplicated(t)

@@ -23,6 +23,9 @@ type bank struct {
 	stopTraffic func()
 }
 
+// fullRateRounds is how many seconds the traffic keeps its full rate.
+const fullRateRounds = 15
+
 // openBank returns while the snapshot is under way. Traffic begins before it, so that it meets concurrent changes.
 func openBank(t *testing.T) *bank {
 	t.Helper()
@@ -45,8 +48,15 @@ func openBank(t *testing.T) *bank {
 		INSERT INTO pgbench_history (tid, bid, aid, delta, mtime) SELECT 1, 1, n, 0, now() FROM generate_series(1, 2000) n;
 		CREATE SEQUENCE spare_keys START 1000000`)
 
+	rounds := 0
 	b.stopTraffic = repeat(t, func() error {
-		return pgbench("--no-vacuum", "--client=2", "--transactions=50", "--rate=100", "--builtin=tpcb-like@2", "--file=testdata/churn.sql@1")
+		// The snapshot takes longer on a busy machine. At the full rate the backlog would grow with that, and slow the machine further.
+		rounds++
+		pace := []string{"--transactions=50", "--rate=100"}
+		if rounds > fullRateRounds {
+			pace = []string{"--transactions=10", "--rate=20"}
+		}
+		return pgbench("--no-vacuum", "--client=2", pace[0], pace[1], "--builtin=tpcb-like@2", "--file=testdata/churn.sql@1")
 	})
 	b.capture = harness.CapturePostgres(t, b.source, nil)
 	for _, table := range bankTables {

@@ -151,11 +151,11 @@ func (r replica) startPair(t *testing.T) []*harness.Worker {
 	return workers
 }
 
-// waitAtEnd waits until all records of the replica's only topic are stored. It fails only if the positions stand still.
-func (r replica) waitAtEnd(t *testing.T, topic string) {
+// waitAtEnd waits until all records of the replica's topics are stored. It fails only if the positions stand still.
+func (r replica) waitAtEnd(t *testing.T, topics ...string) {
 	t.Helper()
 	var end int64
-	for _, offset := range r.broker.EndOffsets(t, topic) {
+	for _, offset := range r.broker.EndOffsets(t, topics...) {
 		end += offset
 	}
 	for stored := r.stored(t); stored < end; {
