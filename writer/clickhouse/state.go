@@ -98,7 +98,10 @@ func (t *target) createState(ctx context.Context, tables ...stateTable) error {
 
 // extraRights are those that a state table needs beside writeRights.
 func (t *target) extraRights(ctx context.Context, s stateTable) ([]string, error) {
-	if onReplicas, err := t.stateIsReplicated(ctx); !onReplicas || s != positionsTable {
+	if s != positionsTable {
+		return nil, nil
+	}
+	if onReplicas, err := t.stateIsReplicated(ctx); !onReplicas {
 		return nil, err
 	}
 	return []string{syncRight}, nil
