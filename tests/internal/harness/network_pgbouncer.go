@@ -21,6 +21,8 @@ type PgBouncer struct {
 	URL string
 
 	console string
+	dir     *subprocess.Dir
+	process *subprocess.Process
 }
 
 // With fewer servers than clients, taken in turn, a client's next transaction meets another session.
@@ -43,8 +45,6 @@ log_disconnections = 0
 // NewPgBouncer starts a pooler that admits one role, and lasts until the test ends.
 func NewPgBouncer(t testing.TB, db *pgtest.Database, role, password string) *PgBouncer {
 	t.Helper()
-	cmd, err := pgBouncerCommand(t.Context())
-	Must(t, err)
 	dir, err := subprocess.NewDir("tailrace-pgbouncer")
 	Must(t, err)
 	t.Cleanup(func() { Must(t, dir.Remove()) })
@@ -57,25 +57,35 @@ func NewPgBouncer(t testing.TB, db *pgtest.Database, role, password string) *PgB
 	} {
 		Must(t, os.WriteFile(filepath.Join(dir.Path, name), []byte(text), 0o644))
 	}
-	if os.Geteuid() == 0 { // It refuses to run as root.
-		Must(t, os.Chmod(dir.Path, 0o755))
-		cmd.Args = append(cmd.Args, "--user=nobody")
-	}
-	cmd.Args = append(cmd.Args, "pgbouncer.ini")
-	process, err := dir.StartLogged(cmd, "KILL")
-	Must(t, err)
-
 	base := fmt.Sprintf("postgres://%s@127.0.0.1:%d/", url.UserPassword(role, password), port)
-	p := &PgBouncer{URL: base + "pooled?sslmode=disable", console: base + "pgbouncer?sslmode=disable"}
-	Must(t, dir.Await(t.Context(), process, func(ctx context.Context) error { return p.administer(ctx, "SHOW VERSION") }))
+	p := &PgBouncer{URL: base + "pooled?sslmode=disable", console: base + "pgbouncer?sslmode=disable", dir: dir}
+	p.start(t)
 	return p
 }
 
-// CloseConnections drops every connection, of clients and to the server, whatever it is doing.
+func (p *PgBouncer) start(t testing.TB) {
+	t.Helper()
+	cmd, err := pgBouncerCommand(t.Context())
+	Must(t, err)
+	if os.Geteuid() == 0 { // It refuses to run as root.
+		Must(t, os.Chmod(p.dir.Path, 0o755))
+		cmd.Args = append(cmd.Args, "--user=nobody")
+	}
+	cmd.Args = append(cmd.Args, "pgbouncer.ini")
+	p.process, err = p.dir.StartLogged(cmd, "KILL")
+	Must(t, err)
+	Must(t, p.dir.Await(t.Context(), p.process, func(ctx context.Context) error { return p.administer(ctx, "SHOW VERSION") }))
+}
+
+// CloseConnections drops every connection, of clients and to the server, whatever it is doing. KILL gives the clients the
+// pooler's own error. PgBouncer 1.18 does not always accept connections after that, so it is restarted rather than resumed.
 func (p *PgBouncer) CloseConnections(t testing.TB) {
 	t.Helper()
-	Must(t, p.administer(t.Context(), "KILL pooled"))
-	Must(t, p.administer(t.Context(), "RESUME pooled"))
+	if err := p.administer(t.Context(), "KILL pooled"); err != nil {
+		t.Logf("KILL: %v", err)
+	}
+	p.process.Stop()
+	p.start(t)
 }
 
 func (p *PgBouncer) administer(ctx context.Context, command string) error {
