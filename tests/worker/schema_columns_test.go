@@ -25,6 +25,15 @@ func texts(id int64, values ...string) events.Row {
 	return row
 }
 
+// alteredTo gives a table other text columns. Its events go on in the same source log, which orders those of one millisecond.
+func alteredTo(table *events.Table, columns ...string) *events.Table {
+	all := []events.Column{events.BigintColumn("id")}
+	for _, column := range columns {
+		all = append(all, events.TextColumn(column).Nullable())
+	}
+	return table.Altered([]string{"id"}, all...)
+}
+
 func TestSwappedColumnBlocks(t *testing.T) {
 	type swap struct {
 		during, after []string
@@ -44,7 +53,7 @@ func TestSwappedColumnBlocks(t *testing.T) {
 		s.drain(0)
 		// The other partition's older record needs both columns, so it must be written before the topic blocks.
 		s.produce(inSecondPartition(during.Create(texts(2, c.rows[0]...))))
-		s.produce(textShape("t", c.after...).Create(texts(3, c.rows[1]...)))
+		s.produce(alteredTo(during, c.after...).Create(texts(3, c.rows[1]...)))
 		renamed, _, _ := strings.Cut(s.blocked(`column "qty"`, "may have taken this column's name"), "if the source has only dropped it")
 		s.execAll(renamed)
 		s.drain(0)
@@ -55,12 +64,9 @@ func TestSwappedColumnBlocks(t *testing.T) {
 
 func TestCheckOrdersShapesOfOneMillisecondAsTheSourceDid(t *testing.T) {
 	s := newScene(t)
-	wide, narrow := s.source(textShape("t", "v", "gone"), 2), textShape("t", "v")
+	wide := s.source(textShape("t", "v", "gone"), 2)
 	records := []*kgo.Record{wide.Create(texts(1, "a", "b")), wide.Create(texts(2, "a", "b"))}
-	for range records {
-		narrow.Create(texts(3, "c")) // moves its place in the source's log past theirs
-	}
-	records = append(records, inSecondPartition(narrow.Create(texts(3, "c"))))
+	records = append(records, inSecondPartition(alteredTo(wide, "v").Create(texts(3, "c"))))
 	now := time.Now()
 	for _, record := range records {
 		record.Timestamp = now
