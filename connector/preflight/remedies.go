@@ -35,8 +35,11 @@ func rerouted(topic, formerTable string) *change.Fault {
 }
 
 func paused(topic, by string) *change.Fault {
-	return change.Blocking("paused by "+by, "`tailrace resume "+topic+"`")
+	return change.Blocking("paused by "+by, ResumeCommand(topic))
 }
+
+// ResumeCommand is the remedy of a paused topic.
+func ResumeCommand(topic string) string { return "`tailrace resume " + topic + "`" }
 
 // changedLog returns the block for a log that has changed under its position, or nil. Compaction has a block of its own.
 func changedLog(partition offsets.Partition, kind offsets.Break, position offsets.Position, log offsets.Log) *change.Fault {

@@ -101,13 +101,16 @@ func (v *verification) checkBacklog(ctx context.Context) error {
 		v.report.Unapplied += max(end-max(v.topic.stored[int32(number)].NextOffset, now.Logs[number].StartOffset), 0)
 	}
 	unchecked := fmt.Sprintf("%d records beyond the stored positions were not compared", v.report.Unapplied)
+	resume := preflight.ResumeCommand(v.topic.name)
 	for _, number := range slices.Sorted(maps.Keys(stored)) {
 		state := stored[number]
 		problem := report.ParseProblem(state.Problem)
 		switch {
 		case int(number) >= len(now.Logs):
 		case state.Paused != "" && v.report.Unapplied > 0:
-			return change.Blocking(unchecked+", since the topic is paused by "+state.Paused, "`tailrace resume "+v.topic.name+"`")
+			return change.Blocking(unchecked+", since the topic is paused by "+state.Paused, resume)
+		case problem != nil && problem.Remedy == resume:
+			// A worker may report a pause just after it has ended, as the one for this very repair has.
 		case state.Paused == "" && problem != nil && state.Position.NextOffset < now.StableOffsets[number]:
 			remedy := cmp.Or(problem.Remedy, "see `tailrace status`")
 			if v.report.Repaired > 0 {

@@ -90,3 +90,16 @@ func TestClickHouseVerifyFindsAKeyInTwoPlaces(t *testing.T) {
 	s.wantFixed("doubled 0@1 [customer day note], should_be_deleted 0@3")
 	s.wantRows(s.table(y), second.row(1))
 }
+
+func TestPostgresVerifyOverlooksALateReportOfAPause(t *testing.T) {
+	s := newPostgresScene(t)
+	i := s.items("items", 1)
+	i.insert(0, 0, 2)
+	s.drain(0)
+	i.insert(0, 2, 3)
+	s.command("pause", i.Topic()).Want(t, 0)
+	s.drain(exitBlocked)
+	s.command("verify").Want(t, exitBlocked, "paused")
+	s.target.exec("UPDATE tailrace.positions SET paused = DEFAULT") // leaves the worker's report in place
+	s.command("verify").Want(t, 0)
+}
