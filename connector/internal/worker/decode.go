@@ -98,9 +98,8 @@ func (d *decodeStage) newJob(p *partition) *decoding.Job {
 	if problem := p.trouble.problem; problem != nil && !problem.IsConflict() {
 		input.RetryFrom = &problem.Offset
 	}
-	p.topic.lend()
 	p.queue.waitFor(stall{})
-	lent := p.queue.lend(false)
+	lent := p.lend(false)
 	return &decoding.Job{
 		Partition: p.decoding, Input: input, Records: lent.fetched, Open: lent.open, Taken: p.progress.taken, TakenMillis: p.progress.takenMillis,
 	}
@@ -128,12 +127,9 @@ func (d *decodeStage) finish(runs []decodeRun, spillErr error) {
 func (d *decodeStage) takeResult(run decodeRun) {
 	p, job := run.partition, run.job
 	p.topic.metrics.Records.Add(float64(job.Count))
-	lent := loan{fetched: job.Records, open: job.Open}
-	if p.restarts != run.restarts {
-		p.queue.discard(lent)
+	if !p.endLoan(loan{fetched: job.Records, open: job.Open, restarts: run.restarts}) {
 		return
 	}
-	p.queue.takeBack(lent)
 	p.progress.decoded(job)
 	if job.Open != nil && job.Open.DeadLetter != nil {
 		delete(p.trouble.overrides, job.Open.Offset()) // if the record is read again, the target is asked again
@@ -156,15 +152,10 @@ func (d *decodeStage) takeResult(run decodeRun) {
 
 // spill moves buffers' rows to disk, in their order, until that fails.
 func (d *decodeStage) spill(buffers []*decoding.Buffer) {
-	type spillLoan struct {
-		loan     loan
-		restarts int
-	}
-	loans := map[*partition]spillLoan{}
+	loans := map[*partition]loan{}
 	for _, buffer := range buffers {
 		if p := d.assigned.partitions[buffer.Partition]; !p.queue.isLent {
-			p.topic.lend()
-			loans[p] = spillLoan{p.queue.lend(p.queue.writing == nil), p.restarts}
+			loans[p] = p.lend(p.queue.writing == nil)
 		}
 	}
 	d.env.jobs.Start(&d.task, jobs.Timeout, func(context.Context) func() {
@@ -175,11 +166,7 @@ func (d *decodeStage) spill(buffers []*decoding.Buffer) {
 		return func() {
 			d.recordSpill(err)
 			for p, lent := range loans {
-				if p.restarts == lent.restarts {
-					p.queue.takeBack(lent.loan)
-				} else {
-					p.queue.discard(lent.loan)
-				}
+				p.endLoan(lent)
 			}
 			for p := range loans {
 				p.topic.takeBack()

@@ -185,6 +185,24 @@ func (p *partition) isStalled(now time.Time) bool {
 	return p.waitsForSiblings(now) || p.order.request != nil || p.queue.isStalled(now, p.progress.unsaved())
 }
 
+// lend gives a job part of the queue, and the topic with it.
+func (p *partition) lend(withSealed bool) loan {
+	p.topic.lend()
+	lent := p.queue.lend(withSealed)
+	lent.restarts = p.restarts
+	return lent
+}
+
+// endLoan reports whether the loan has gone back into the queue. It is dropped if the partition has restarted meanwhile.
+func (p *partition) endLoan(lent loan) (kept bool) {
+	if lent.restarts != p.restarts {
+		p.queue.discard(lent)
+		return false
+	}
+	p.queue.takeBack(lent)
+	return true
+}
+
 // dropUnwritten forgets all that has not reached the target. A job that has a buffer goes on, and closes it.
 func (p *partition) dropUnwritten() {
 	p.queue.dropUnwritten()

@@ -39,6 +39,8 @@ type loan struct {
 	fetched []*kgo.Record
 	open    *decoding.Buffer
 	sealed  []*decoding.Buffer
+	// restarts is the partition's count when the loan began.
+	restarts int
 }
 
 func (q *queue) hasFetched() bool { return len(q.fetched) > 0 }
