@@ -159,7 +159,7 @@ func (o Operator) fence(ctx context.Context, route writer.Route) error {
 	switch {
 	case !isFault || fault.Class != change.Blocked:
 	case stored[0].Paused == ByCommand:
-		fault.Remedy += "  then run this again, and `tailrace resume " + route.Topic + "`"
+		fault.Remedy += "  then run this again, and " + preflight.ResumeCommand(route.Topic)
 	default:
 		fault.Remedy = "`tailrace pause " + route.Topic + "`, and run this again: it then prints the statement, which holds only for that pause"
 	}

@@ -68,7 +68,7 @@ func OpenSpill(settings config.Spill) (*spill.Store, error) {
 	}
 	if err := store.Prepare(); err != nil {
 		const remedy = "name a folder that this user can write to, or set spill.threshold: -1"
-		return nil, exit.Mark(fmt.Errorf("spill.directory: %w\nhint:  %s", err, remedy), exit.ErrConfig)
+		return nil, exit.Refuse("spill.directory: "+err.Error(), remedy)
 	}
 	return store, nil
 }

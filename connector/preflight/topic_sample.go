@@ -137,7 +137,7 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 	case showsColumns(c):
 		s.saw(seenShape{c.Shape, version, s.sourceReached(record.Partition)}, pending)
 	}
-	isRow := err == nil && (c.Op == change.Upsert || c.Op == change.Delete)
+	isRow := err == nil && c.IsRow()
 	if isRow && pending && len(c.Origin.Table) > 0 && !slices.Contains(s.sourceTables, SourceTableOf(c)) {
 		s.sourceTables = append(s.sourceTables, SourceTableOf(c))
 	}

@@ -61,6 +61,9 @@ type Change struct {
 	Arena     Arena
 }
 
+// IsRow reports whether the change is about one row.
+func (c *Change) IsRow() bool { return c.Op == Upsert || c.Op == Delete }
+
 // LeavesUnchanged reports whether the change is an upsert from the source that leaves some value out.
 func (c *Change) LeavesUnchanged() bool {
 	for i := range c.Cells {

@@ -41,7 +41,7 @@ func AppendSubjects(subjects []Subject, record *kgo.Record, c *change.Change) []
 	if record.Key != nil {
 		subjects = append(subjects, Subject(maphash.Bytes(subjectSeed, record.Key)))
 	}
-	if c.Op == change.Upsert || c.Op == change.Delete {
+	if c.IsRow() {
 		var spare [64]byte
 		subjects = append(subjects, Subject(maphash.Bytes(subjectSeed, decode.AppendKey(spare[:0], c))))
 	}

@@ -49,11 +49,9 @@ func (j *Job) checkNotes(record *kgo.Record) Stop {
 	return j.noteSuspicion(record)
 }
 
-func isRow(c *change.Change) bool { return c.Op == change.Upsert || c.Op == change.Delete }
-
 func (j *Job) noteSourceTable() Stop {
 	c, noted := &j.reader.Change, &j.Partition.noted
-	if !isRow(c) || len(c.Origin.Table) == 0 || j.Input.Route.Mode == change.AppendMode || noted.sourceTable.Is(c) {
+	if !c.IsRow() || len(c.Origin.Table) == 0 || j.Input.Route.Mode == change.AppendMode || noted.sourceTable.Is(c) {
 		return nil
 	}
 	id, stored := preflight.SourceTableOf(c), j.Partition.topic.sourceTables
@@ -72,7 +70,7 @@ func (j *Job) noteSourceTable() Stop {
 
 func (j *Job) noteSnapshot(record *kgo.Record) Stop {
 	c, noted := &j.reader.Change, &j.Partition.noted
-	if !isRow(c) {
+	if !c.IsRow() {
 		return nil
 	}
 	if c.Event != change.Snapshotted || c.Origin.IsIncremental() {
