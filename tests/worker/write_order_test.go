@@ -244,3 +244,23 @@ func placeAt(partition int32, minutesAgo int, record *kgo.Record) *kgo.Record {
 	record.Partition, record.Timestamp = partition, time.Now().Add(-time.Duration(minutesAgo)*time.Minute)
 	return record
 }
+
+// A partition that is far behind cannot be read ahead to its end. Once it is near its end it can, even if it stops there.
+func TestPartitionLooksAgainAtOneThatHasStoppedFurtherOn(t *testing.T) {
+	const firstBad, secondBad, end = 100, 700, 1300
+	s := newScene(t)
+	i := s.items("items", 2)
+	s.target.create(i.table, "name text")
+	unreadable := func(id int64) *kgo.Record { return i.Create(events.Row{events.Int(id), events.Raw(`[1]`)}) }
+	i.insert(0, 0, firstBad)
+	s.produce(unreadable(firstBad))
+	i.insert(0, firstBad+1, secondBad)
+	s.produce(unreadable(secondBad))
+	i.insert(0, secondBad+1, end)
+	i.insert(1, end, end+10)
+
+	w := s.run()
+	s.waitEvent(w, "partition paused", "its keys may have moved here")
+	s.paste(s.waitEvent(w, "partition paused", fmt.Sprint(`"offset":`, firstBad))["remedy"])
+	s.waitPositions(harness.Offsets{i.partition(0): secondBad, i.partition(1): 10})
+}

@@ -112,6 +112,11 @@ func (o *ordering) reportStoppedSibling(p *partition) {
 		if !o.hasStopped(state, sibling) {
 			continue
 		}
+		if o.newestPosition(p, wait.Partition).NextOffset > state.view.Positions[wait.Partition].NextOffset {
+			// A view from where the sibling has stopped reaches further, and may show that there is nothing to wait for.
+			p.restart(o.env.now())
+			return
+		}
 		state.problem = &observer.Problem{Partition: p.id, Offset: p.progress.taken.NextOffset, Table: p.topic.table(), Fault: change.Fault{
 			Class:  change.BadRecord,
 			Cause:  fmt.Sprintf("its keys may have moved here, so it waits for earlier records of partition %d, which has stopped", sibling.Number),
