@@ -68,11 +68,22 @@ linters:
             - github.com/tailrace-cdc/tailrace/writer/internal
             - github.com/tailrace-cdc/tailrace/offsets
             - github.com/tailrace-cdc/tailrace/spill
+        sources:
+          files: ["${base-path}/source/**", "!$test"]
+          list-mode: lax
+          deny: *product
+          allow:
+            - github.com/tailrace-cdc/tailrace/decode/change
+            - github.com/tailrace-cdc/tailrace/decode/textform
+            - github.com/tailrace-cdc/tailrace/source
+            - github.com/tailrace-cdc/tailrace/writer$
         no-backend-in-the-core:
           files: ["${base-path}/connector/**", "${base-path}/cmd/**", "!${base-path}/connector/backends/*.go", "!$test"]
           deny:
             - pkg: github.com/tailrace-cdc/tailrace/writer/postgres
             - pkg: github.com/tailrace-cdc/tailrace/writer/clickhouse
+            - pkg: github.com/tailrace-cdc/tailrace/source/postgres
+            - pkg: github.com/tailrace-cdc/tailrace/source/mysql
         below-the-entry-points:
           files: ["${base-path}/connector/*/**", "!${base-path}/connector/backends/*.go", "!$test"]
           deny:
@@ -82,6 +93,7 @@ linters:
           files:
             - "${base-path}/connector/internal/**"
             - "${base-path}/connector/preflight/**"
+            - "${base-path}/connector/upstream/**"
             - "${base-path}/connector/monitor/**"
             - "${base-path}/connector/clients/**"
             - "${base-path}/connector/kafka/**"
@@ -96,6 +108,7 @@ linters:
         below-the-worker:
           files:
             - "${base-path}/connector/preflight/**"
+            - "${base-path}/connector/upstream/**"
             - "${base-path}/connector/monitor/**"
             - "${base-path}/connector/internal/intake/**"
             - "${base-path}/connector/clients/**"

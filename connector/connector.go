@@ -22,7 +22,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
-	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // What the errors of this package match, with [errors.Is].
@@ -100,7 +99,7 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	if settings.Spill.Threshold >= 0 {
 		store.KeepInMemory(min(int64(settings.Spill.Threshold), int64(settings.Memory)/8))
 	}
-	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, options.Pool) })
+	servers, err := clients.Open(settings, backends.Opener{Log: log, Pool: options.Pool})
 	if err != nil {
 		return err
 	}

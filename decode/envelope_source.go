@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -27,8 +28,11 @@ func (d *Decoder) compileSource(p *plan) {
 		return
 	}
 	wanted := slices.Concat(originFields[:], positionFields, []string{"sequence"})
-	if slices.ContainsFunc(d.options.Added, func(c AddedColumn) bool { return c.From == fromTime }) {
+	if d.options.ReadsSourceEvents || slices.ContainsFunc(d.options.Added, func(c AddedColumn) bool { return c.From == fromTime }) {
 		wanted = append(wanted, "ts_us", "ts_ms")
+	}
+	if d.options.ReadsSourceEvents {
+		wanted = append(wanted, "connector", "name", "txId", "server_id", "gtid")
 	}
 	source := &p.schema.Fields[at]
 	source.Skip, source.Raw, p.sourceAt = false, true, at // few of its members are of use
@@ -137,4 +141,25 @@ func (s *Stream) SourcePosition() (position change.SourcePosition) {
 		}
 	}
 	return position
+}
+
+// SourceEvent returns what the last record says of its source, even if its row could not be decoded. It returns false if the
+// record has no envelope. It needs [Options.ReadsSourceEvents], and must be called before the change is reused.
+func (s *Stream) SourceEvent(c *change.Change) (change.SourceEvent, bool) {
+	text := func(name string) string { return string(s.source.text(name)) }
+	number := func(name string) uint64 {
+		value, _ := s.source.integer(name)
+		return uint64(value)
+	}
+	event := change.SourceEvent{
+		Connector: text("connector"), Prefix: text("name"), Database: text("db"), Schema: text("schema"), Table: text("table"),
+		IsSnapshot: c.Event == change.Snapshotted, LSN: number("lsn"), TransactionID: number("txId"),
+		ServerID: number("server_id"), Position: number("pos"), GTID: text("gtid"), File: text("file"),
+	}
+	if micros, found := s.source.integer("ts_us"); found {
+		event.Time = time.UnixMicro(micros)
+	} else if millis, found := s.source.integer("ts_ms"); found {
+		event.Time = time.UnixMilli(millis)
+	}
+	return event, s.source.isPresent()
 }

@@ -36,6 +36,8 @@ type Options struct {
 	Applies bool
 	// FindsSuspicions raises suspicions even though Applies is not set.
 	FindsSuspicions bool
+	// ReadsSourceEvents keeps all that [Stream.SourceEvent] needs.
+	ReadsSourceEvents bool
 	// Warn is called once for each distinct warning. It may be nil.
 	Warn func(column, message string)
 }

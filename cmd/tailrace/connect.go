@@ -14,7 +14,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/config"
-	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // withOperator loads the config and opens its clients, for a command that does not join the consumer group.
@@ -24,7 +23,7 @@ func withOperator(configPath string, run func(admin.Operator) error) error {
 		return err
 	}
 	log := settings.Log.NewLogger(os.Stderr)
-	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, nil) })
+	servers, err := clients.Open(settings, backends.Opener{Log: log})
 	if err != nil {
 		return err
 	}

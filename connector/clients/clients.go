@@ -1,5 +1,5 @@
 // Package clients opens what a config names, for the worker and for every command. [Open] returns the clients of Kafka,
-// the schema registry and the target, and [OpenSpill] prepares the spill folder.
+// the schema registry, the target and the source, and [OpenSpill] prepares the spill folder.
 //
 // It is not a promised API; only package connector is.
 package clients
@@ -13,6 +13,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/source"
+	"github.com/tailrace-cdc/tailrace/source/connect"
 	"github.com/tailrace-cdc/tailrace/spill"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
@@ -25,15 +27,24 @@ type Clients struct {
 	Registry *decode.Registry // nil if the config names none
 	Target   writer.Target
 	Notes    notes.Store
+	// Source is nil without source.url, and Connector without source.connector.
+	Source    source.Database
+	Connector *connect.Connector
+}
+
+// Backends open the databases that a config names, without connecting.
+type Backends interface {
+	OpenTarget(*config.Config) (writer.Target, error)
+	OpenSource(config.Source) (source.Database, error)
 }
 
 // Open creates the clients without connecting, so its error matches [exit.ErrConfig].
-func Open(settings *config.Config, openTarget func() (writer.Target, error)) (*Clients, error) {
+func Open(settings *config.Config, backends Backends) (*Clients, error) {
 	registry, err := openRegistry(settings.SchemaRegistry)
 	if err != nil {
 		return nil, configError(err)
 	}
-	target, err := openTarget()
+	target, err := backends.OpenTarget(settings)
 	if err != nil {
 		return nil, configError(err)
 	}
@@ -42,7 +53,26 @@ func Open(settings *config.Config, openTarget func() (writer.Target, error)) (*C
 		target.Writer.Close()
 		return nil, configError(err)
 	}
-	return &Clients{Config: settings, Kafka: cluster, Registry: registry, Target: target, Notes: notes.Store{Target: target.Notes}}, nil
+	c := &Clients{Config: settings, Kafka: cluster, Registry: registry, Target: target, Notes: notes.Store{Target: target.Notes}}
+	if err := c.openSource(settings.Source, backends); err != nil {
+		c.Close()
+		return nil, configError(err)
+	}
+	return c, nil
+}
+
+func (c *Clients) openSource(settings config.Source, backends Backends) error {
+	if settings.Connector.IsSet() {
+		c.Connector = &connect.Connector{URL: func() (string, error) { return settings.Connector.Reread("source.connector") }}
+	}
+	if !settings.URL.IsSet() {
+		return nil
+	}
+	database, err := backends.OpenSource(settings)
+	if err == nil {
+		c.Source = source.Limit(database, settings.Rate)
+	}
+	return err
 }
 
 // configError is for a mistake that shows only when a file named in the config is read.
@@ -57,6 +87,9 @@ func configError(err error) error {
 func (c *Clients) Close() {
 	c.Kafka.Close()
 	c.Target.Writer.Close()
+	if c.Source != nil {
+		c.Source.Close()
+	}
 }
 
 // OpenSpill returns the spill store. Unless spilling is off, it checks that the folder is writable. Its error matches

@@ -21,6 +21,7 @@ type Config struct {
 	Absent         string         `key:"absent" default:"ask" oneof:"ask set_null keep"`
 	// Placeholder is "" for Debezium's default.
 	Placeholder string     `key:"unavailable_value_placeholder"`
+	Source      Source     `key:"source"`
 	Target      Target     `key:"target"`
 	Tables      []Table    `key:"tables"`
 	Memory      Size       `key:"memory"`
@@ -55,6 +56,24 @@ type SchemaRegistry struct {
 	Token    Secret `key:"token"`
 	TLS      TLS    `key:"tls"`
 	PrefixID string `key:"prefix_id" oneof:"global content"`
+}
+
+// Source is the database that the events come from. It is optional, and only ever read.
+type Source struct {
+	URL      Secret `key:"url"`
+	Username Secret `key:"username"`
+	Password Secret `key:"password"`
+	TLS      TLS    `key:"tls"`
+	// Connector is the address of Debezium's connector in Kafka Connect's REST API.
+	Connector Secret `key:"connector"`
+	// Rate is how many rows one process reads in a second at most, or 0 for no limit.
+	Rate int `key:"rate" default:"20000"`
+}
+
+// IsMySQL reports whether the URL is MySQL's or MariaDB's rather than PostgreSQL's.
+func (s Source) IsMySQL() bool {
+	url, _ := s.URL.Reveal() // validation reports a URL that cannot be read
+	return strings.HasPrefix(url, "mysql://") || strings.HasPrefix(url, "mariadb://")
 }
 
 // Target is the database that is written to.

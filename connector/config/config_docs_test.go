@@ -63,7 +63,9 @@ func TestManualExamplesLoad(t *testing.T) {
 			if page == "kubernetes.md" || strings.HasPrefix(text, "rule_files:") {
 				continue
 			}
-			environ := []string{"DB_PASSWORD=x", "PEPPER=y", "TAILRACE_KAFKA__BROKERS=b", "TAILRACE_KAFKA__GROUP=g", "TAILRACE_KAFKA__TOPICS=t"}
+			environ := []string{
+				"DB_PASSWORD=x", "SOURCE_PASSWORD=z", "PEPPER=y", "TAILRACE_KAFKA__BROKERS=b", "TAILRACE_KAFKA__GROUP=g", "TAILRACE_KAFKA__TOPICS=t",
+			}
 			if !regexp.MustCompile(`(?m)^target:`).MatchString(text) {
 				scheme := "postgres"
 				if page == "clickhouse.md" {

@@ -81,6 +81,7 @@ func TestDefaults(t *testing.T) {
 		Log:    Log{Format: "text", Level: slog.LevelInfo},
 
 		DeadLetter: DeadLetter{Limit: 1000},
+		Source:     Source{Rate: 20000},
 	})
 }
 
@@ -117,6 +118,7 @@ func TestEveryKey(t *testing.T) {
 				Log:    Log{Format: "json", Level: slog.LevelWarn},
 
 				DeadLetter: DeadLetter{Limit: 1000},
+				Source:     Source{Rate: 20000},
 			})
 		})
 	}

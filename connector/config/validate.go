@@ -18,6 +18,7 @@ func (c *Config) validate(r *mistakes) {
 	c.Kafka.validate(r)
 	c.Kafka.validateSecurity(r)
 	c.SchemaRegistry.validate(r)
+	c.Source.validate(r)
 	c.Target.validate(r)
 	c.Target.validateTLS(r)
 	c.validateTables(r)
@@ -101,15 +102,21 @@ func (t *Target) checkURL() error {
 	if err != nil {
 		return err
 	}
-	scheme, rest, found := strings.Cut(text, "://")
+	scheme, _, found := strings.Cut(text, "://")
 	if !found || scheme != "postgres" && scheme != "postgresql" && !t.IsClickHouse() {
 		return errors.New("must start with postgres://, or for ClickHouse with clickhouse://, clickhouses://, " +
 			"http:// or https://; write one such as postgres://app@localhost/replica")
 	}
+	return checkDatabaseURL("target", text)
+}
+
+// checkDatabaseURL checks the URL under a section of the config.
+func checkDatabaseURL(section, text string) error {
 	// A driver would take the rest of such a password for a host or a database, and print it in its errors.
+	_, rest, _ := strings.Cut(text, "://")
 	rest, _, _ = strings.Cut(rest, "?")
 	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.ContainsAny(rest[:at], "/@#") {
-		return errors.New("has /, @ or # before its last @; percent-encode it (%2F, %40, %23), or move the password to target.password")
+		return errors.New("has /, @ or # before its last @; percent-encode it (%2F, %40, %23), or move the password to " + section + ".password")
 	}
 	return checkName(text)
 }

@@ -55,21 +55,25 @@ func (o OAuth) validate(r *mistakes) {
 	o.TLS.validate(r, "kafka.oauth.tls.")
 }
 
-// validateTLS refuses a URL that conflicts with target.tls, so that neither is silently ignored.
 func (t *Target) validateTLS(r *mistakes) {
-	t.TLS.validate(r, "target.tls.")
-	if t.TLS == (TLS{}) {
-		return
-	}
 	text, _ := t.URL.Reveal() // a read error has been reported already
 	scheme, _, _ := strings.Cut(text, "://")
-	r.require("target.url", !t.IsClickHouse() || strings.HasSuffix(scheme, "s"),
+	t.TLS.validateWith(r, "target", text)
+	r.require("target.url", t.TLS == TLS{} || !t.IsClickHouse() || strings.HasSuffix(scheme, "s"),
 		"must start with clickhouses:// or https:// for target.tls to have any effect")
-	_, query, _ := strings.Cut(text, "?")
+}
+
+// validateWith refuses a database's URL that conflicts with the TLS keys of its section, so that neither is silently ignored.
+func (t TLS) validateWith(r *mistakes, section, url string) {
+	t.validate(r, section+".tls.")
+	if t == (TLS{}) {
+		return
+	}
+	_, query, _ := strings.Cut(url, "?")
 	for parameter := range strings.SplitSeq(query, "&") {
 		name, _, _ := strings.Cut(parameter, "=")
-		isTLS := slices.Contains([]string{"ssl", "sslmode", "sslrootcert", "sslcert", "sslkey", "ca_file"}, name)
-		r.require("target.url", !isTLS || parameter == "sslmode=verify-full",
-			"has a TLS parameter, and target.tls is set too; keep one of the two")
+		isTLS := slices.Contains([]string{"ssl", "sslmode", "sslrootcert", "sslcert", "sslkey", "ca_file", "tls"}, name)
+		r.require(section+".url", !isTLS || parameter == "sslmode=verify-full",
+			"has a TLS parameter, and "+section+".tls is set too; keep one of the two")
 	}
 }

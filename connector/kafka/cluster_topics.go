@@ -46,8 +46,6 @@ var errNoTopicIDs = change.Blocking(
 	"use Kafka 2.8 or newer, with an inter.broker.protocol.version of at least 2.8")
 
 // Topics describes the existing topics that the config asks for.
-//
-// It does not use kadm, which fails a whole request if one topic is not authorized, and answers from cached metadata.
 func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	// Names are asked for as such, or a topic that we may not read would look like one that does not exist.
@@ -56,6 +54,16 @@ func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 		}
 	}
+	return c.describe(ctx, request, c.settings.Wants)
+}
+
+// TopicsWhere describes the topics that the login may see and that a function chooses, whether or not the config asks for them.
+func (c *Cluster) TopicsWhere(ctx context.Context, chooses func(name string) bool) (map[string]*Topic, error) {
+	return c.describe(ctx, kmsg.NewPtrMetadataRequest(), chooses)
+}
+
+// describe does not use kadm, which fails a whole request if one topic is not authorized, and answers from cached metadata.
+func (c *Cluster) describe(ctx context.Context, request *kmsg.MetadataRequest, chooses func(string) bool) (map[string]*Topic, error) {
 	response, err := request.RequestWith(ctx, c.client)
 	if err != nil {
 		return nil, c.classifyFirst(err)
@@ -64,7 +72,7 @@ func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 	topics := map[string]*Topic{}
 	for _, found := range response.Topics {
 		err := kerr.ErrorForCode(found.ErrorCode)
-		if found.Topic == nil || !c.settings.Wants(*found.Topic) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+		if found.Topic == nil || !chooses(*found.Topic) || errors.Is(err, kerr.UnknownTopicOrPartition) {
 			continue
 		}
 		if err == nil && found.TopicID == [16]byte{} {

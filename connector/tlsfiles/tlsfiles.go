@@ -29,6 +29,11 @@ type Peer struct {
 	Files      Files
 }
 
+// Source returns the source database as a peer.
+func Source(files Files) Peer {
+	return Peer{Name: "the source database", AddressKey: "source.url", TLSKey: "source.tls", Files: files}
+}
+
 // Database returns the target as a peer.
 func Database(files Files) Peer {
 	return Peer{Name: "the database", AddressKey: "target.url", TLSKey: "target.tls", Files: files}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"strings"
+	"time"
 )
 
 // Origin is what a record says of where its change comes from. Its bytes point into the record, and are empty where
@@ -64,4 +65,19 @@ type SourcePosition struct {
 // Compare orders two positions of one source.
 func (p SourcePosition) Compare(other SourcePosition) int {
 	return cmp.Or(cmp.Compare(p.Commit, other.Commit), cmp.Compare(p.Change, other.Change))
+}
+
+// SourceEvent is all that an envelope says of where and when its change happened. What it does not say is zero.
+type SourceEvent struct {
+	// Connector is Debezium's name for the make of database, and Prefix the connector's topic.prefix.
+	Connector, Prefix       string
+	Database, Schema, Table string
+	// Time is by the source's clock, except in a snapshot.
+	Time       time.Time
+	IsSnapshot bool
+	// LSN and TransactionID are PostgreSQL's.
+	LSN, TransactionID uint64
+	// The rest is MySQL's. Position is in the binlog's File.
+	ServerID, Position uint64
+	GTID, File         string
 }

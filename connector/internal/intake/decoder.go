@@ -22,7 +22,7 @@ const (
 func NewDecoder(c *clients.Clients, topic string, purpose Purpose) *decode.Decoder {
 	options := decoderOptions(c, topic, false)
 	options.InferTypes = options.InferTypes || purpose != ToCheck
-	options.FindsSuspicions = purpose == ToPrune
+	options.FindsSuspicions, options.ReadsSourceEvents = purpose == ToPrune, true
 	return decode.New(options)
 }
 

@@ -21,7 +21,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/spill"
-	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // This is no black-box test only because the binary allows a stuck loop a whole minute.
@@ -44,7 +43,7 @@ func TestProbesFailWhileTheLoopIsStuck(t *testing.T) {
 	settings, err := config.Load(path)
 	must(err)
 	log := slog.New(slog.DiscardHandler)
-	servers, err := clients.Open(settings, func() (writer.Target, error) { return backends.Open(settings, log, nil) })
+	servers, err := clients.Open(settings, backends.Opener{Log: log})
 	must(err)
 	defer servers.Close()
 

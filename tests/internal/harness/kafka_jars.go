@@ -36,6 +36,11 @@ var (
 		artifacts: []string{"io.debezium:debezium-connector-postgres:3.7.1.Final"},
 		without:   []string{"org.apache.kafka", "org.slf4j"},
 	}
+	DebeziumMySQL = Jars{
+		name:      "debezium-mysql",
+		artifacts: []string{"io.debezium:debezium-connector-mysql:3.7.1.Final"},
+		without:   []string{"org.apache.kafka", "org.slf4j"},
+	}
 	DebeziumMariaDB = Jars{
 		name:      "debezium-mariadb",
 		artifacts: []string{"io.debezium:debezium-connector-mariadb:3.7.1.Final"},

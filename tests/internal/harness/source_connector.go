@@ -11,7 +11,7 @@ import (
 )
 
 // sharedPlugins are those of the worker that a suite's tests share.
-var sharedPlugins = []Jars{DebeziumPostgres, DebeziumMariaDB, ApicurioConverter, DebeziumJDBCSink}
+var sharedPlugins = []Jars{DebeziumPostgres, DebeziumMySQL, DebeziumMariaDB, ApicurioConverter, DebeziumJDBCSink}
 
 var sharedConnect = sync.OnceValues(func() (*Connect, error) {
 	if url := os.Getenv("TAILRACE_TEST_CONNECT"); url != "" {
@@ -83,6 +83,9 @@ func (c *connector) create(t testing.TB, config map[string]string) {
 
 // Topic returns the topic of a table named as schema.table.
 func (c *connector) Topic(table string) string { return c.Prefix + "." + table }
+
+// URL returns the connector's address, for source.connector.
+func (c *connector) URL() string { return c.connect.URL + "/connectors/" + c.Prefix }
 
 // Eventually is like the package's [Eventually], but fails at once if the connector does.
 func (c *connector) Eventually(t testing.TB, check func() error) {

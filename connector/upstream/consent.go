@@ -1,0 +1,54 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/source/connect"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
+)
+
+// RepairCommand is the remedy that makes a topic's table equal to its source.
+func RepairCommand(topic string) string { return "`tailrace verify --source --repair " + topic + "`" }
+
+// Filters returns what keeps some of the table from its events, as far as source.connector shows it.
+func (o *Origin) Filters(ctx context.Context, c *clients.Clients) ([]connect.Filter, error) {
+	if c.Connector == nil {
+		return nil, nil
+	}
+	settings, err := o.Settings(ctx, c)
+	return settings.Filters(o.Table), err
+}
+
+// Settings returns those of source.connector, which must be set. It blocks if that is not the topic's connector.
+func (o *Origin) Settings(ctx context.Context, c *clients.Clients) (connect.Settings, error) {
+	settings, err := c.Connector.Settings(ctx)
+	if err == nil && settings["topic.prefix"] != o.Prefix {
+		return nil, change.Blocking(
+			fmt.Sprintf("source.connector has the topic.prefix %q, and the topic's connector has %q", settings["topic.prefix"], o.Prefix),
+			"point source.connector at the connector that writes the topic")
+	}
+	return settings, err
+}
+
+// CheckConsent blocks unless a worker may copy the table's values from the source without being asked. The connector may
+// mask columns or filter rows that the source shows in full. So either source.connector must show that it does not, or an
+// operator must have repaired the table from the source before.
+func (o *Origin) CheckConsent(ctx context.Context, c *clients.Clients) error {
+	given, err := notes.SourceConsents.Of(ctx, c.Notes, o.Topic, o.Table.Name.String())
+	if err != nil || len(given) > 0 {
+		return err
+	}
+	if c.Connector == nil {
+		return change.Blocking("without source.connector it is not known whether the connector hides values that the source shows",
+			"if it hides none, run "+RepairCommand(o.Topic)+" once  or set source.connector")
+	}
+	filters, err := o.Filters(ctx, c)
+	if err == nil && len(filters) > 0 {
+		return change.Blocking(fmt.Sprintf("the connector's %s may hide values that the source shows", filters[0].Setting),
+			"to read the source all the same, run "+RepairCommand(o.Topic)+" once")
+	}
+	return err
+}

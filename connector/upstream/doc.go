@@ -1,0 +1,9 @@
+// Package upstream looks at what lies before Kafka: the source database and its Debezium connector.
+//
+//	events     the newest events of some topics
+//	origin     which source table a topic comes from, and whether source.url is that database
+//	consent    whether a worker may copy values from the source unasked
+//	progress   proof that the connector has passed a moment at the source
+//
+// It is not a promised API; only package connector is.
+package upstream

@@ -1,0 +1,13 @@
+// Package postgres reads a source database.
+package postgres
+
+import (
+	"errors"
+
+	"github.com/tailrace-cdc/tailrace/source"
+)
+
+// New does not connect yet.
+func New(source.Options) (source.Database, error) {
+	return nil, errors.New("source.url: this database cannot be read yet")
+}

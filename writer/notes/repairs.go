@@ -1,0 +1,12 @@
+package notes
+
+import "time"
+
+// SourceConsent says that an operator has repaired a topic's table from the source. Workers may then copy values from that
+// source table unasked. The note's name is the table's at the source.
+type SourceConsent struct {
+	At time.Time `json:"at"`
+}
+
+// SourceConsents has a note for each topic.
+const SourceConsents Kind[SourceConsent] = "source_consent"
