@@ -84,6 +84,9 @@ func describeGroup(group *report.Group) string {
 		for _, mark := range topic.Suspect {
 			fmt.Fprintf(&text, "\n%s is suspect: %v\n", topic.Topic, mark)
 		}
+		if healing := topic.Healing; healing != nil {
+			fmt.Fprintf(&text, "\n%s: %v\n", topic.Topic, report.Problem{Cause: healing.Summary(), Remedy: healing.Remedy})
+		}
 	}
 	return text.String()
 }

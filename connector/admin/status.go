@@ -40,6 +40,7 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 			return nil, exit.Failure("about "+name, err)
 		}
 		described := describe(topic, inspection, waitingSince)
+		described.Suspect = preflight.DescribeMarks(o.Clients.Config, name, topic.Marks)
 		if err == nil {
 			described.DeadLetters = new(deadLetters[name])
 		}
@@ -48,7 +49,7 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	for _, name := range slices.Sorted(maps.Keys(inspection.Deleted)) {
 		group.Topics = append(group.Topics, report.Topic{
 			Topic: name, Table: o.Clients.Config.TableOf(name).String(), State: report.Deleted, DeadLetters: new(deadLetters[name]),
-			Suspect: preflight.DescribeMarks(name, []notes.Mark{inspection.Deleted[name]}), Partitions: []report.Partition{},
+			Suspect: preflight.DescribeMarks(o.Clients.Config, name, []notes.Mark{inspection.Deleted[name]}), Partitions: []report.Partition{},
 		})
 	}
 	return group, nil
@@ -70,7 +71,7 @@ func (o Operator) oldestWaiting(ctx context.Context, inspection *preflight.Inspe
 }
 
 func describe(topic *preflight.Topic, inspection *preflight.Inspection, waitingSince map[offsets.Partition]time.Time) report.Topic {
-	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String(), Suspect: preflight.DescribeMarks(topic.Name, topic.Marks)}
+	described := report.Topic{Topic: topic.Name, Table: topic.Route.Table.String(), Healing: topic.Healing}
 	// A block that the inspection finds is shown even if no worker has reported it.
 	found := report.ProblemOf(topic.Findings.Err())
 	onlyPaused := change.ReasonOf(topic.Err()) == change.Paused // a paused topic can be blocked too, as by retention

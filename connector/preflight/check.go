@@ -67,7 +67,7 @@ func (p *Checker) Check(ctx context.Context) *Report {
 	r.ask(ctx, "the target", s.readMarks)
 	for _, name := range slices.Sorted(maps.Keys(s.Deleted)) {
 		finding := s.Deleted[name].Finding()
-		finding.Cause, finding.Remedy = name+": "+finding.Cause, WithDismiss(finding.Remedy, name)
+		finding.Cause, finding.Remedy = name+": "+finding.Cause, markRemedy(p.Clients.Config, name, s.Deleted[name].Suspicion)
 		r.Findings = append(r.Findings, finding)
 	}
 	r.collect(s)

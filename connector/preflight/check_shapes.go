@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tailrace-cdc/tailrace/connector/upstream"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
@@ -38,7 +39,8 @@ func (s *Inspection) previewShapes(ctx context.Context, t *Topic, w tableWriters
 		t.Findings = t.Findings.With(slices.Concat(unmatched, seen.shape.Risks, r.ownFindings(t.Findings))...)
 		for _, mark := range r.marks {
 			t.Findings = t.Findings.With(change.Finding{
-				Severity: change.Warning, Column: mark.Column, Cause: "the table will be marked suspect: " + mark.Cause, Remedy: mark.Remedy,
+				Severity: change.Warning, Column: mark.Column, Cause: "the table will be marked suspect: " + mark.Cause,
+				Remedy: upstream.RemedyOf(r.clients.Config, t.Name, mark),
 			})
 		}
 		w.update(r)

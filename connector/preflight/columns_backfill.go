@@ -18,7 +18,8 @@ import (
 
 // When a column is added, the source fills its existing rows without sending events, and the schema does not prove which value
 // it used. So an operator gives the value, and it becomes the column's default in the target. A default also reaches rows that
-// older records insert later, and never replaces an event's NULL.
+// older records insert later, and never replaces an event's NULL. With a source to read, nobody is asked: the table is marked
+// suspect, and package heal fills the rows.
 
 // findBackfills looks for columns that some rows have no value for. These are the columns that the shape adds or, if the shape
 // is an older one, the columns that were added after it.
@@ -46,6 +47,8 @@ func (r *review) findBackfills(ctx context.Context) error {
 		switch {
 		case backfill.Unknown && !r.older:
 			err = r.reviewUnknown(ctx, column)
+		case backfill.Unknown && r.clients.Source != nil: // healing may be over, and this shape's rows need it again
+			r.marks = append(r.marks, MissingBackfill(r.route.Topic, column.Name))
 		case settled && backfill.Value == nil:
 		case r.table.spelling(column.Name) == "":
 			err = r.reviewMissing(ctx, column, backfill.Value)
@@ -95,7 +98,7 @@ func (r *review) reviewMissing(ctx context.Context, column notes.Column, value *
 			"if it did: "+backfillCommand(r.route.Topic, column.Name, "--value TEXT"))
 	default:
 		r.unfilled = append(r.unfilled, column)
-		r.applyBackfillSetting(column, true)
+		r.applyBackfillSetting(ctx, column, true)
 	}
 	return err
 }
@@ -130,32 +133,8 @@ func (r *review) reviewExisting(ctx context.Context, column notes.Column, value 
 			lacksValues = true
 		}
 	}
-	r.applyBackfillSetting(column, !lacksValues && state.Default == "")
+	r.applyBackfillSetting(ctx, column, !lacksValues && state.Default == "")
 	return nil
-}
-
-// applyBackfillSetting does what the `backfill` setting says. A worker only sets a default and never updates rows, since an
-// update could overwrite a NULL that another worker has just written.
-func (r *review) applyBackfillSetting(column notes.Column, defaultSuffices bool) {
-	topic, setting := r.route.Topic, r.clients.Config.TableFor(r.route.Topic).Backfill
-	switch {
-	case setting == "none":
-		r.backfills[column.Name] = notes.Backfill{Unknown: true}
-		r.marks = append(r.marks, MissingBackfill(topic, column.Name))
-		return
-	case setting == "default" && column.Default != nil && defaultSuffices:
-		r.backfills[column.Name] = notes.Backfill{Value: column.Default}
-		r.fill(column, *column.Default)
-		return
-	}
-	cause := "the source has added this column, which is NOT NULL or has a default, and no event says what it holds in older rows"
-	if setting == "default" && column.Default == nil {
-		cause += "; nor does the schema, which has no usable default"
-	}
-	r.route.Withheld = append(r.route.Withheld, column.Name)
-	r.add(change.Block, column.Name, cause, fmt.Sprintf("if they all have one value at the source: %s  or, if they have NULL: %s  "+
-		"or, if they differ, run the command with --null and then take a new snapshot of the table (docs/snapshots.md)",
-		backfillCommand(topic, column.Name, "--value TEXT"), backfillCommand(topic, column.Name, "--null")))
 }
 
 func (r *review) fill(column notes.Column, value string) {

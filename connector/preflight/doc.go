@@ -31,6 +31,7 @@
 //	columns_history      the columns that a topic has had
 //	columns_review       a shape compared with that history
 //	columns_backfill     added columns; columns_added is the side of `tailrace backfill`
+//	columns_setting      what the `backfill` setting, or the source, does about them
 //	columns_swap         a column that has taken another's name
 //	columns_stale        other changes that leave older rows wrong
 //	columns_refill       column changes that are replayed

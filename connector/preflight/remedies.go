@@ -3,6 +3,7 @@ package preflight
 import (
 	"fmt"
 
+	"github.com/tailrace-cdc/tailrace/connector/upstream"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
@@ -20,6 +21,11 @@ func WithSkip(remedy string, partition offsets.Partition, offset int64) string {
 		return skip
 	}
 	return remedy + "  or, " + skip
+}
+
+// withRepair adds a repair from the source to the remedy of a block.
+func (p *Checker) withRepair(topic string, block *change.Fault) *change.Fault {
+	return change.Blocking(block.Cause, upstream.WithRepair(p.Clients.Config, topic, block.Remedy))
 }
 
 // TableVanished is the fault of a topic whose table is gone.

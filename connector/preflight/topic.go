@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
@@ -27,6 +28,8 @@ type Topic struct {
 	Paused    bool
 	// Marks are the current suspect marks. Only Inspect and Check read them.
 	Marks []notes.Mark
+	// Healing is nil unless a worker has taken up those marks.
+	Healing *report.Healing
 	// Compactions say what compaction has removed, by partition.
 	Compactions map[int32]notes.Compaction
 

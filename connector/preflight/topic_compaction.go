@@ -65,7 +65,7 @@ func (p *Checker) BlockOnCompaction(ctx context.Context, id offsets.Partition, k
 	if err := p.Clients.Notes.PutCompactions(ctx, map[offsets.Partition]notes.Compaction{id: known}); err != nil {
 		return err
 	}
-	return compacted(id, known)
+	return p.withRepair(id.Topic, compacted(id, known))
 }
 
 func compacted(id offsets.Partition, known notes.Compaction) *change.Fault {

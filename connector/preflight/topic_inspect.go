@@ -173,7 +173,7 @@ func (s *Inspection) checkLogs(ctx context.Context) error {
 			}
 			t.Breaks[number] = broken
 			if len(t.Breaks) == 1 {
-				t.addError(fault)
+				t.addError(s.checker.withRepair(t.Name, fault))
 			}
 		}
 	}

@@ -144,8 +144,8 @@ func (s *Inspection) chooseFor(
 		case inherits:
 			start = startFrom
 		case log.StartOffset > 0 && startFrom != startEarliest:
-			return nil, change.Blocking(fmt.Sprintf("there is no stored position, and partition %d has lost its beginning, "+
-				"so the table would lack rows", id.Number), choices)
+			return nil, s.checker.withRepair(t.Name, change.Blocking(fmt.Sprintf(
+				"there is no stored position, and partition %d has lost its beginning, so the table would lack rows", id.Number), choices))
 		default:
 			offset = log.StartOffset
 		}

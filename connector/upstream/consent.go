@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -51,4 +52,34 @@ func (o *Origin) CheckConsent(ctx context.Context, c *clients.Clients) error {
 			"to read the source all the same, run "+RepairCommand(o.Topic)+" once")
 	}
 	return err
+}
+
+// ConsentedOrigin returns the origin of a topic whose rows a worker may look up unasked, by their keys. Otherwise it blocks.
+func ConsentedOrigin(ctx context.Context, c *clients.Clients, topic string) (*Origin, error) {
+	topics, err := c.Kafka.Topics(ctx)
+	if err != nil || topics[topic] == nil {
+		return nil, cmp.Or(err, error(ErrNoTable))
+	}
+	origin, err := FindOrigin(ctx, c, topic, topics[topic])
+	if err != nil {
+		return nil, err
+	}
+	return origin, origin.CheckLookups(ctx, c)
+}
+
+// CheckLookups is [Origin.CheckConsent], and also blocks if the source's table has no key.
+func (o *Origin) CheckLookups(ctx context.Context, c *clients.Clients) error {
+	if o.Table.Key == nil {
+		return change.Blocking(fmt.Sprintf("the source's table %q has no key to find its rows by", o.Table.Name), "give it a primary key")
+	}
+	return o.CheckConsent(ctx, c)
+}
+
+// WhyNot words the error of a look at the source as the end of another fault's cause. It is the same throughout an outage,
+// so that the fault is logged once.
+func WhyNot(err error) string {
+	if fault := change.Lasting(err); fault != nil {
+		return "; the source is not read, since " + fault.Error()
+	}
+	return "; the source or its connector does not answer"
 }

@@ -3,6 +3,7 @@
 //	events     the newest events of some topics
 //	origin     which source table a topic comes from, and whether source.url is that database
 //	consent    whether a worker may copy values from the source unasked
+//	remedy     a repair from the source, as a way out of blocks and suspect marks
 //	progress   proof that the connector has passed a moment at the source
 //
 // It is not a promised API; only package connector is.

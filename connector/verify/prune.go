@@ -142,7 +142,7 @@ func (p *pruning) clearMarks(ctx context.Context, snapshot snapshotSpan) error {
 		return err
 	}
 	standing, err = p.topic.clients.Notes.Marks(ctx, p.topic.name)
-	p.result.Standing = preflight.DescribeMarks(p.topic.name, standing)
+	p.result.Standing = preflight.DescribeMarks(p.topic.clients.Config, p.topic.name, standing)
 	return err
 }
 

@@ -46,7 +46,7 @@ func (t *TopicReport) addMarks(ctx context.Context, o admin.Operator) error {
 	return retryOutage(ctx, func(ctx context.Context) error {
 		marks, err := o.Clients.Notes.Marks(ctx, t.Topic)
 		if err == nil {
-			t.Suspect = append(t.Suspect, preflight.DescribeMarks(t.Topic, marks)...)
+			t.Suspect = append(t.Suspect, preflight.DescribeMarks(o.Clients.Config, t.Topic, marks)...)
 		}
 		return err
 	})

@@ -62,6 +62,8 @@ type Fault struct {
 	Column string // empty if no single column is at fault
 	Cause  string
 	Remedy string
+	// Repairable says that a repair from the source is a way out too, which the Remedy does not name yet.
+	Repairable bool
 	// Missing is set for MissingRows. It has, for each row, the first record in the run of partial rows that ends in it.
 	Missing *Records
 }

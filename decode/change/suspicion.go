@@ -54,6 +54,11 @@ func (k SuspicionKind) ShowsInRows() bool {
 // snapshot and a prune, or into an empty table. The new rows can raise it again.
 func (k SuspicionKind) EndsWithRewrite() bool { return k != DuplicateSnapshots && k != UnsentColumn }
 
+// EndsWithRepair reports whether the suspicion ends once the table has been made equal to its source.
+func (k SuspicionKind) EndsWithRepair() bool {
+	return k.EndsWithRewrite() && k != DeletedTopic && k != IncludedColumnGone
+}
+
 // RecordIncident names a record within its topic.
 func RecordIncident(partition int32, offset int64) string {
 	return fmt.Sprintf("%d:%d", partition, offset)

@@ -31,6 +31,7 @@ func (t *table) explain(ctx context.Context, err error, net *chunk.Net) error {
 		return err
 	}
 	if server.Code == uniqueViolation || server.Code == exclusionViolation {
+		fault.Repairable = true
 		fault.Remedy += "  or, if the source has deleted the row that is in the way, delete it here: the server's log has its value. " +
 			"If there may be many, drop the index until a new snapshot is applied and `tailrace prune " + t.route.Topic +
 			" --before TIME` has removed them (docs/snapshots.md)"

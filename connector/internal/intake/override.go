@@ -67,7 +67,7 @@ func (r *Reader) setNull(column int) {
 // whole rows.
 func MissingValue(column *change.Column, nextStep string) *change.Fault {
 	return &change.Fault{
-		Class: change.BadRecord, Column: column.Name,
+		Class: change.BadRecord, Column: column.Name, Repairable: true,
 		Cause: "the event leaves the value out as unchanged, and the table has no row to take it from",
 		Remedy: "at the source, run ALTER TABLE ... REPLICA IDENTITY FULL and then " + nextStep + "  or, to store NULL instead, set " +
 			column.Setting("invalid: set_null"),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/connector/upstream"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
@@ -46,8 +47,11 @@ func deadLetterLimit(topic string, limit int) *change.Fault {
 // halt stops a partition just before a record, whose timestamp may be zero. A blocking fault stops the rest of its topic too.
 func (b *blocks) halt(p *partition, fault *change.Fault, offset int64, timestamp time.Time) {
 	problem := &observer.Problem{Fault: *fault, Partition: p.id, Offset: offset, Table: p.topic.table()}
+	if fault.Repairable {
+		problem.Fault.Remedy = upstream.WithRepair(b.env.clients.Config, p.id.Topic, fault.Remedy)
+	}
 	if fault.Class == change.BadRecord {
-		problem.Fault.Remedy = preflight.WithSkip(fault.Remedy, p.id, offset)
+		problem.Fault.Remedy = preflight.WithSkip(problem.Fault.Remedy, p.id, offset)
 	}
 	trouble := &p.trouble
 	known, wasQuiet := trouble.problem, trouble.isQuiet

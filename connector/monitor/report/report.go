@@ -51,8 +51,23 @@ type Topic struct {
 	DeadLetters *int64   `json:"dead_letters,omitempty"`
 	Problem     *Problem `json:"problem,omitempty"`
 	// Suspect says why the table may have wrong rows.
-	Suspect    []Problem   `json:"suspect,omitempty"`
+	Suspect []Problem `json:"suspect,omitempty"`
+	// Healing is nil in a worker's view, or unless a worker has taken up the suspect marks.
+	Healing    *Healing    `json:"healing,omitempty"`
 	Partitions []Partition `json:"partitions"`
+}
+
+// Healing is a worker's repair of a suspect table from the source.
+type Healing struct {
+	// State is running, waiting or stopped. The last two have a cause.
+	State  string `json:"state"`
+	Cause  string `json:"cause,omitempty"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// Summary is a sentence with the state and its cause.
+func (h *Healing) Summary() string {
+	return strings.TrimSuffix("healing from the source is "+h.State+": "+h.Cause, ": ")
 }
 
 // Partition is one partition's position and lag.

@@ -106,7 +106,8 @@ func describeWorker(s *Snapshot, lag *lagTracker, settings *config.Config) *repo
 		MemoryBytes: s.MemoryBytes, SpillBytes: s.SpillBytes, Topics: []report.Topic{},
 	}
 	for _, topic := range s.Topics {
-		shown := report.Topic{Topic: topic.Name, Table: topic.Table, Suspect: preflight.DescribeMarks(topic.Name, s.Group.Marks[topic.Name])}
+		shown := report.Topic{Topic: topic.Name, Table: topic.Table}
+		shown.Suspect = preflight.DescribeMarks(settings, topic.Name, s.Group.Marks[topic.Name])
 		for _, p := range topic.Partitions {
 			behind := lag.partitions[p.ID]
 			partition := report.Partition{
