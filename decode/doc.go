@@ -12,6 +12,8 @@
 //  5. guard: where a record does not say enough to be applied correctly, the decoder blocks the topic or raises a
 //     suspicion.
 //
+// Rows that are read from the source database take only step 4, through a [SourceMapper].
+//
 // Schemas rarely change, so a stream tries the last record's plans first. It then neither parses a schema nor allocates.
 //
 // Decoding does no I/O. When it needs a schema from the registry it returns an [UnknownSchema], and when it needs the

@@ -35,9 +35,20 @@ type shape struct {
 
 // newShape builds a shape. It adds a column that is always NULL for each of the lacked fields.
 func (d *Decoder) newShape(value, key *plan, lacked []string) (*shape, error) {
+	s, err := d.newUnguardedShape(value, key, lacked)
+	if err != nil || value == nil {
+		return s, err
+	}
+	s.table.FieldsVary = d.hasOwnFields(value) && (d.options.Mode == change.AppendMode || d.options.Absent != AskAboutAbsent)
+	if err := d.setGuards(s); err != nil {
+		return nil, err
+	}
+	return s, d.refuseExposure(s.table.SourceNames)
+}
+
+func (d *Decoder) newUnguardedShape(value, key *plan, lacked []string) (*shape, error) {
 	t := &change.Shape{KeyOnly: value == nil && d.options.Mode != change.AppendMode, Mode: d.options.Mode}
 	s := &shape{value: value, key: key, table: t, keyFormat: keyFormat(key), guesses: guesses{targetVersion: -1}, filled: lacked != nil}
-	t.FieldsVary = d.hasOwnFields(value) && (d.options.Mode == change.AppendMode || d.options.Absent != AskAboutAbsent)
 	for _, p := range []*plan{value, key} {
 		for index := 0; p != nil && index < len(p.fields); index++ {
 			f := &p.fields[index]
@@ -55,13 +66,7 @@ func (d *Decoder) newShape(value, key *plan, lacked []string) (*shape, error) {
 	if err := d.addNulls(s, lacked); err != nil {
 		return nil, err
 	}
-	if err := d.mapColumns(s); err != nil || value == nil {
-		return s, err
-	}
-	if err := d.setGuards(s); err != nil {
-		return nil, err
-	}
-	return s, d.refuseExposure(t.SourceNames)
+	return s, d.mapColumns(s)
 }
 
 // setGuards prepares the checks that each of the shape's records goes through.
