@@ -148,7 +148,7 @@ func (c mariaColumn) value(row pgRowID) string {
 }
 
 // createMariaTable makes a table of every type, with the key (batch, n).
-func createMariaTable(t *testing.T, db *harness.MariaDB, table string) {
+func createMariaTable(t *testing.T, db *harness.MySQL, table string) {
 	t.Helper()
 	var columns strings.Builder
 	for _, column := range everyMariaType {
@@ -158,7 +158,7 @@ func createMariaTable(t *testing.T, db *harness.MariaDB, table string) {
 }
 
 // insertMariaBatch adds rows that hold every value. The last is all NULL.
-func insertMariaBatch(t *testing.T, db *harness.MariaDB, table, batch string) {
+func insertMariaBatch(t *testing.T, db *harness.MySQL, table, batch string) {
 	t.Helper()
 	longest := 0
 	for _, column := range everyMariaType {
@@ -174,7 +174,7 @@ func insertMariaBatch(t *testing.T, db *harness.MariaDB, table, batch string) {
 }
 
 // read returns the column's canonical text in each row of a table.
-func (c mariaColumn) read(t *testing.T, db *harness.MariaDB, table string) map[pgRowID]string {
+func (c mariaColumn) read(t *testing.T, db *harness.MySQL, table string) map[pgRowID]string {
 	t.Helper()
 	query := fmt.Sprintf("SELECT batch, n, IFNULL(CONCAT(%s), '%s') FROM %s",
 		fmt.Sprintf(mariaPrinters[c.family], "`"+c.name+"`"), null, table)

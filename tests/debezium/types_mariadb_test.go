@@ -157,7 +157,7 @@ func createMariaCopies(t *testing.T, target *pgtest.Database) {
 }
 
 // wantMariaValues checks that each cell of the target is the source's, or else is just what a loss says.
-func wantMariaValues(t *testing.T, source *harness.MariaDB, target cellReader, mode pgMode) {
+func wantMariaValues(t *testing.T, source *harness.MySQL, target cellReader, mode pgMode) {
 	t.Helper()
 	differences := map[string]mariaPaths{}
 	for table, streamed := range map[string]mariaPaths{"early": earlyTableChanges, "late": lateTableChanges} {

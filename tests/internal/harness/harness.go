@@ -9,7 +9,7 @@
 //
 //	tailrace  the binary, its config, its commands and its workers
 //	kafka     brokers, Kafka Connect and the JDBC sink
-//	source    MariaDB, and Debezium's connectors
+//	source    MySQL, MariaDB, and Debezium's connectors
 //	registry  the real Apicurio, and a stand-in
 //	network   proxies, PgBouncer and certificates
 //	deploy    Helm and Prometheus

@@ -11,28 +11,39 @@ import (
 	"testing"
 )
 
-// BinlogCapture is Debezium's connector on a MariaDB server. Its Prefix also names its user.
+// BinlogCapture is Debezium's connector on a MySQL or MariaDB server. Its Prefix also names its user.
 type BinlogCapture struct {
 	connector
-	source *MariaDB
+	source *MySQL
 }
 
 var replicaCount atomic.Int32
 
-// CaptureMariaDB is [CapturePostgres] for the database [MariaDBName], to which it adds the table harness_marks.
-func CaptureMariaDB(t testing.TB, source *MariaDB, settings map[string]string) *BinlogCapture {
+// CaptureMySQL is [CapturePostgres] for the database [MySQLDatabase], to which it adds the table harness_marks.
+func CaptureMySQL(t testing.TB, source *MySQL, settings map[string]string) *BinlogCapture {
+	t.Helper()
+	return captureBinlog(t, source, "io.debezium.connector.mysql.MySqlConnector", settings)
+}
+
+// CaptureMariaDB is [CaptureMySQL] with the connector for MariaDB.
+func CaptureMariaDB(t testing.TB, source *MySQL, settings map[string]string) *BinlogCapture {
+	t.Helper()
+	return captureBinlog(t, source, "io.debezium.connector.mariadb.MariaDbConnector", settings)
+}
+
+func captureBinlog(t testing.TB, source *MySQL, class string, settings map[string]string) *BinlogCapture {
 	t.Helper()
 	c := &BinlogCapture{newConnector(t), source}
-	source.Exec(t, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS harness_marks (id serial);
-		GRANT SELECT, RELOAD, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %s@'127.0.0.1' IDENTIFIED BY '%[1]s'`, c.Prefix))
+	source.Exec(t, "CREATE TABLE IF NOT EXISTS harness_marks (id serial)")
+	source.CreateUser(t, c.Prefix, "SELECT, RELOAD, LOCK TABLES, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT ON *.*")
 	c.run(t, map[string]string{
-		"connector.class":       "io.debezium.connector.mariadb.MariaDbConnector",
+		"connector.class":       class,
 		"database.hostname":     "127.0.0.1",
-		"database.port":         strconv.Itoa(source.port),
+		"database.port":         strconv.Itoa(source.Port),
 		"database.user":         c.Prefix,
 		"database.password":     c.Prefix,
-		"database.server.id":    fmt.Sprint(1 + replicaCount.Add(1)), // The server itself is 1.
-		"database.include.list": MariaDBName,
+		"database.server.id":    fmt.Sprint(100 + replicaCount.Add(1)), // The low ones are for servers.
+		"database.include.list": MySQLDatabase,
 
 		"schema.history.internal.kafka.bootstrap.servers": strings.Join(Kafka(t).Addresses, ","),
 		"schema.history.internal.kafka.topic":             c.Prefix + "_history",
@@ -43,7 +54,7 @@ func CaptureMariaDB(t testing.TB, source *MariaDB, settings map[string]string) *
 // WaitStreaming returns once the snapshot is over, so that later changes arrive as changes.
 func (c *BinlogCapture) WaitStreaming(t testing.TB) {
 	t.Helper()
-	const streaming = "SELECT id FROM information_schema.processlist WHERE user = ? AND command = 'Binlog Dump'"
+	const streaming = "SELECT id FROM information_schema.processlist WHERE user = ? AND command LIKE 'Binlog Dump%'"
 	c.Eventually(t, func() error {
 		if err := c.source.DB.QueryRowContext(t.Context(), streaming, c.Prefix).Scan(new(int)); err != nil {
 			return fmt.Errorf("the snapshot is not over: %w", err)
@@ -56,8 +67,7 @@ func (c *BinlogCapture) WaitStreaming(t testing.TB) {
 func (c *BinlogCapture) WaitCaughtUp(t testing.TB) {
 	t.Helper()
 	c.WaitStreaming(t)
-	var now int64 // in the one file that the binlog of a test fills
-	Must(t, c.source.DB.QueryRowContext(t.Context(), "SHOW MASTER STATUS").Scan(new(string), &now, new(string), new(string)))
+	_, now := c.source.BinlogEnd(t) // A test fills only one file.
 	c.Eventually(t, func() error {
 		// Connect stores a position only when Kafka has acknowledged an event there, and all before it.
 		c.source.Exec(t, "INSERT INTO harness_marks VALUES ()")

@@ -2,74 +2,23 @@ package harness
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"testing"
 
-	"github.com/go-sql-driver/mysql"
-
-	"github.com/tailrace-cdc/tailrace/tests/servers/subprocess"
 	"github.com/tailrace-cdc/tailrace/tests/servers/toolcache"
 )
 
-// MariaDBName is the database that a [MariaDB] is connected to.
-const MariaDBName = "shop"
-
-// MariaDB is a throwaway server with a row binlog, and root's connections to it. Its time zone is UTC.
-type MariaDB struct {
-	DB *sql.DB
-
-	port int
-}
-
-// NewMariaDB starts a server that lasts until the test ends.
-func NewMariaDB(t testing.TB) *MariaDB {
+// NewMariaDB is [NewMySQL] for MariaDB.
+func NewMariaDB(t testing.TB, flags ...string) *MySQL {
 	t.Helper()
 	programs, err := findMariaDB(t.Context())
 	Must(t, err)
-	dir, err := subprocess.NewDir("tailrace-mariadb")
-	Must(t, err)
-	t.Cleanup(func() { Must(t, dir.Remove()) })
-	installer, err := dir.StartLogged(programs.command(programs.installer, dir.Path,
-		"--auth-root-authentication-method=normal", "--skip-test-db", "--force"), "KILL")
-	Must(t, err)
-	if err := installer.Wait(); err != nil {
-		t.Fatal(dir.WithLog(fmt.Errorf("mariadb-install-db: %w", err)))
-	}
-	port, err := subprocess.FreePort()
-	Must(t, err)
-	server, err := dir.StartLogged(programs.command(programs.server, dir.Path,
-		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(port), "--socket="+filepath.Join(dir.Path, "socket"),
-		"--skip-name-resolve", "--server-id=1", "--log-bin=binlog", "--binlog-format=ROW", "--binlog-row-image=FULL",
-		"--default-time-zone=+00:00", "--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit=0"), "KILL")
-	Must(t, err)
-
-	lobby := openMariaDB(t, port, "")
-	Must(t, dir.Await(t.Context(), server, lobby.DB.PingContext))
-	lobby.Exec(t, "CREATE DATABASE "+MariaDBName)
-	return openMariaDB(t, port, MariaDBName)
-}
-
-func openMariaDB(t testing.TB, port int, database string) *MariaDB {
-	config := mysql.NewConfig()
-	config.User, config.Addr, config.DBName, config.MultiStatements = "root", fmt.Sprintf("127.0.0.1:%d", port), database, true
-	connector, err := mysql.NewConnector(config)
-	Must(t, err)
-	m := &MariaDB{DB: sql.OpenDB(connector), port: port}
-	t.Cleanup(func() { Must(t, m.DB.Close()) })
-	return m
-}
-
-// Exec runs one or more statements.
-func (m *MariaDB) Exec(t testing.TB, statements string) {
-	t.Helper()
-	if _, err := m.DB.ExecContext(t.Context(), statements); err != nil {
-		t.Fatalf("%.500s: %v", statements, err)
-	}
+	dir := newMySQLDir(t)
+	install(t, dir, programs.command(programs.installer, dir.Path, "--auth-root-authentication-method=normal", "--skip-test-db", "--force"))
+	return serveMySQL(t, dir, programs.command(programs.server, dir.Path, "--binlog-format=ROW"), flags)
 }
 
 // mariaDBPrograms is one installation of MariaDB.
