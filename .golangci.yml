@@ -54,6 +54,7 @@ linters:
         targets:
           files:
             - "${base-path}/writer/postgres/*.go"
+            - "${base-path}/writer/pgclient/*.go"
             - "${base-path}/writer/clickhouse/*.go"
             - "${base-path}/writer/internal/**"
             - "!$test"
@@ -66,6 +67,7 @@ linters:
             - github.com/tailrace-cdc/tailrace/writer$
             - github.com/tailrace-cdc/tailrace/writer/chunk
             - github.com/tailrace-cdc/tailrace/writer/internal
+            - github.com/tailrace-cdc/tailrace/writer/pgclient
             - github.com/tailrace-cdc/tailrace/offsets
             - github.com/tailrace-cdc/tailrace/spill
         sources:
@@ -76,6 +78,7 @@ linters:
             - github.com/tailrace-cdc/tailrace/decode/change
             - github.com/tailrace-cdc/tailrace/decode/textform
             - github.com/tailrace-cdc/tailrace/source
+            - github.com/tailrace-cdc/tailrace/writer/pgclient
             - github.com/tailrace-cdc/tailrace/writer$
         no-backend-in-the-core:
           files: ["${base-path}/connector/**", "${base-path}/cmd/**", "!${base-path}/connector/backends/*.go", "!$test"]

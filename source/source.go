@@ -29,6 +29,9 @@ type Database interface {
 	// Read calls visit for each row that a query selects. An error of visit is returned as it is. The error is [ErrAltered]
 	// if the query's columns are no longer as they were described.
 	Read(ctx context.Context, query Query, visit func(Row) error) error
+	// KeyOf turns the key of an event into a table's. The cells and the event's types are in the order of [Table.Key]. It returns
+	// false if they do not say exactly which row is meant, as when the connector's mode rounds or encodes a value.
+	KeyOf(table *Table, cells []change.Cell, types []change.Type) (Key, bool)
 	// Now returns a moment that is no earlier than every commit which an earlier Read has seen.
 	Now(ctx context.Context) (Moment, error)
 	// Contains reports whether a later Read sees the change that an event describes. That is false on a standby that has not

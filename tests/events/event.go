@@ -12,9 +12,10 @@ const (
 	debeziumVersion = "3.7.1.Final"
 	runID           = "019b55f0-6a3c-7d21-9c44-5e0f7b1a2c3d"
 
-	// The source's log advances by one transaction and by walBytesPerChange with every change.
-	firstLSN          = 30_000_000
-	firstTxID         = 750
+	// The source's log advances by one transaction and by walBytesPerChange with every change. It stays among the positions and
+	// transactions that a new PostgreSQL has already committed, so that any test database passes for the events' source.
+	firstLSN          = 1_000_000
+	firstTxID, txIDs  = 100, 500
 	walBytesPerChange = 232
 )
 
@@ -134,7 +135,7 @@ func (t *Table) appendSource(b []byte, at place, now time.Time) []byte {
 		`"snapshot":%s,"db":"%s","sequence":"[%s,\"%d\"]","ts_us":%d,"ts_ns":%d000%s,`+
 		`"txId":%d,"lsn":%d,"xmin":null,"origin":null,"origin_lsn":null}`,
 		t.server, now.UnixMilli(), inSnapshot, t.server, previousCommit, lsn, now.UnixMicro(), now.UnixMicro(), t.origin,
-		firstTxID+change, lsn)
+		firstTxID+change%txIDs, lsn)
 }
 
 func (t *Table) mustFit(row Row) {

@@ -10,6 +10,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
+	"github.com/tailrace-cdc/tailrace/writer/pgclient"
 )
 
 // querier is a pool or a transaction.
@@ -66,17 +67,7 @@ const relationSQL = `SELECT f.oid::bigint, f.relkind IN ('r', 'p'), f.relkind = 
 	FROM (SELECT c.oid, relkind FROM ` + relationByName + `) f
 		JOIN pg_class root ON root.oid = coalesce(pg_partition_root(f.oid), f.oid) JOIN pg_namespace n ON n.oid = root.relnamespace`
 
-// columnsSQL follows each column's type through domains, and through one array, down to a base type.
-const columnsSQL = `WITH RECURSIVE step AS (
-		SELECT attnum, atttypid AS type, atttypmod AS modifier, 0::oid AS array_type, 0 AS depth
-		FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
-	UNION ALL
-		SELECT attnum, CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END,
-			CASE WHEN t.typtype = 'd' AND modifier = -1 THEN t.typtypmod ELSE modifier END,
-			CASE t.typtype WHEN 'd' THEN array_type ELSE t.oid END, depth + 1
-		FROM step JOIN pg_type t ON t.oid = step.type
-		WHERE t.typtype = 'd' OR (t.typcategory = 'A' AND t.typelem <> 0 AND array_type = 0)
-	)
+const columnsSQL = pgclient.TypeStepsSQL + `
 	SELECT DISTINCT ON (a.attnum) a.attname, format_type(a.atttypid, a.atttypmod), a.attnotnull,
 		a.attnotnull AND NOT a.atthasdef AND a.attidentity = '' AND (SELECT typdefaultbin IS NULL FROM pg_type WHERE oid = a.atttypid),
 		a.attgenerated <> '', a.attidentity <> '', a.attidentity = 'a',
@@ -140,7 +131,7 @@ func readColumns(ctx context.Context, db querier, table int64) (columns []column
 	_, err = pgx.ForEachRow(rows, []any{
 		&next.name, &next.declared, &next.notNull, &next.required, &next.generated,
 		&next.identity, &next.identityAlways, &next.dependent, &next.collation,
-		&base.oid, &base.name, &base.modifier, &base.inArray, &base.delimiter, &base.cast, &base.labels, &base.moneyScale,
+		&base.OID, &base.Name, &base.Modifier, &base.inArray, &base.delimiter, &base.cast, &base.Labels, &base.MoneyScale,
 	}, func() error {
 		next.columnType = base.columnType()
 		columns = append(columns, next)

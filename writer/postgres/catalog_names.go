@@ -12,10 +12,11 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/pgclient"
 )
 
 // maxNameBytes is where the server cuts a name, without an error, so that two long names could become one.
-const maxNameBytes = 63
+const maxNameBytes = pgclient.MaxNameBytes
 
 const maxColumns = 1600
 

@@ -6,7 +6,22 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/pgclient"
 )
+
+func loginOf(o writer.Options) pgclient.Login {
+	return pgclient.Login{Side: pgclient.Target, URL: o.URL, Username: o.Username, Password: o.Password, TLS: o.TLS}
+}
+
+func newPool(options writer.Options) (*pgxpool.Pool, error) {
+	config, err := loginOf(options).PoolConfig(options.Connections + 1) // one more serves everything but writes
+	if err != nil {
+		return nil, err
+	}
+	return pgxpool.NewWithConfig(context.Background(), config)
+}
 
 // pool runs every query as an unnamed statement, in one round trip. It asks for that each time, because a caller's own
 // pool would by default leave named statements in its sessions.

@@ -20,7 +20,6 @@ type errorRule struct {
 }
 
 const (
-	protocolViolation     = "08P01"
 	restrictViolation     = "23001"
 	notNullViolation      = "23502"
 	foreignKeyViolation   = "23503"
@@ -48,7 +47,6 @@ const (
 		"if they never are, set `triggers: skip` under target, or drop the foreign key"
 	fixUniqueIndex = "it goes on once the other row gives the value up; " +
 		"if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
-	fixURL   = "correct or remove it in target.url, which takes libpq's parameters and the server's settings, but not a JDBC driver's"
 	fixTable = "mend the table; the server's log has the details"
 )
 
@@ -71,10 +69,7 @@ var errorRules = map[string]errorRule{
 	"25006":             {change.Blocked, "", "point target.url at the primary, or make the database writable"},
 	"27": {change.Blocked, "a trigger has changed a row that the same write changes",
 		"mend the trigger, or set `triggers: skip` under target"},
-	"2D": {change.Blocked, "a procedure ends the transaction", "take COMMIT and ROLLBACK out of it"},
-	"28": {change.Blocked, "",
-		"check the user in target.url or target.username, target.password, target.tls, and the server's pg_hba.conf"},
-	"3D000": {change.Blocked, "", "create the database, or correct target.url"},
+	"2D":    {change.Blocked, "a procedure ends the transaction", "take COMMIT and ROLLBACK out of it"},
 	"3F000": {change.Blocked, "", "create the schema"},
 	"40":    {class: change.Transient},
 	"42":    {change.Blocked, "", fixTable},
@@ -96,11 +91,12 @@ var errorRules = map[string]errorRule{
 
 // classify gives an error its class, and strips it of row values. It is the one place that chooses a class.
 func (t *target) classify(err error) error {
+	err = loginOf(t.options).Explain(err)
 	server, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
-		return t.explainTLS(err)
+		return err
 	}
-	code := effectiveCode(server)
+	code := server.Code
 	rule, known := errorRules[code]
 	if !known {
 		rule, known = errorRules[code[:min(2, len(code))]]
@@ -109,9 +105,6 @@ func (t *target) classify(err error) error {
 		rule = errorRule{change.Blocked, "the table has no partition for a row", "create the partition"}
 	}
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
-	if connecting && refusesSetting(server) {
-		rule, known = errorRule{change.Blocked, "the database refuses a parameter of the connection: " + server.Message, fixURL}, true
-	}
 	if server.Code == pastLimit && slices.Contains(wraparoundGuards, server.Routine) {
 		rule = errorRule{change.Transient, "the server has run out of transaction ids, and takes no writes until it is vacuumed", ""}
 	}
@@ -125,9 +118,6 @@ func (t *target) classify(err error) error {
 	}
 	if rule.cause == "" {
 		rule.cause = server.Message
-	}
-	if strings.HasPrefix(code, "28") {
-		rule.cause = "the database refuses the login: " + rule.cause
 	}
 	details := []string{"SQLSTATE " + server.Code}
 	if server.ConstraintName != "" {
@@ -147,13 +137,6 @@ func (t *target) classify(err error) error {
 	return fault
 }
 
-// refusesSetting knows the answers to a connection that asks for an unknown setting, or gives one a wrong value.
-func refusesSetting(server *pgconn.PgError) bool {
-	const undefinedObject, invalidName, invalidValue, cannotChange = "42704", "42602", "22023", "55P02"
-	return slices.Contains([]string{undefinedObject, invalidName, invalidValue, cannotChange}, server.Code) ||
-		server.Code == protocolViolation && strings.HasPrefix(server.Message, "unsupported startup parameter") // PgBouncer's
-}
-
 // sizeRule knows the refusals of a value for its size, one of which has only the code of an internal error.
 func sizeRule(server *pgconn.PgError) (errorRule, bool) {
 	switch {
@@ -164,18 +147,6 @@ func sizeRule(server *pgconn.PgError) (errorRule, bool) {
 			"make its large column text or bytea, or leave that out with `drop: true`"}, true
 	}
 	return errorRule{}, false
-}
-
-// effectiveCode finds PgBouncer's refusals of a login, which have the same code as its transient errors.
-func effectiveCode(server *pgconn.PgError) string {
-	switch {
-	case server.Code != protocolViolation:
-	case strings.HasSuffix(server.Message, "authentication failed"), strings.HasPrefix(server.Message, "no such user"):
-		return "28000"
-	case strings.HasPrefix(server.Message, "no such database"):
-		return "3D000"
-	}
-	return server.Code
 }
 
 // codeOf returns an error's SQLSTATE, if it has one.

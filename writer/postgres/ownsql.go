@@ -134,7 +134,7 @@ func (o *ownSQL) chooseTypes(ctx context.Context) error {
 		`SELECT e.oid::bigint, e.typname, modifier, e.oid <> t.oid, e.typdelim::text, format_type(t.oid, -1), scale(0::money::numeric)
 		FROM unnest($1::oid[], $2::integer[]) WITH ORDINALITY c (type, modifier, number) JOIN pg_type t ON t.oid = type
 			JOIN pg_type e ON e.oid = CASE t.typcategory WHEN 'A' THEN t.typelem ELSE t.oid END ORDER BY number`, oids, modifiers)
-	fields := []any{&base.oid, &base.name, &base.modifier, &base.inArray, &base.delimiter, &base.cast, &base.moneyScale}
+	fields := []any{&base.OID, &base.Name, &base.Modifier, &base.inArray, &base.delimiter, &base.cast, &base.MoneyScale}
 	_, err = pgx.ForEachRow(rows, fields, func() error {
 		o.types, o.encoders = append(o.types, base.columnType()), append(o.encoders, change.Discard)
 		return nil

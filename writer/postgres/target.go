@@ -11,6 +11,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/internal/batcher"
+	"github.com/tailrace-cdc/tailrace/writer/pgclient"
 )
 
 // Settings are the options that only PostgreSQL has.
@@ -71,19 +72,9 @@ func (t *target) roles() writer.Target {
 	}
 }
 
-// Close does not wait long for a server that has stopped answering.
 func (t *target) Close() {
-	if t.settings.Pool != nil {
-		return
-	}
-	closed := make(chan struct{})
-	go func() {
-		t.pool.Close()
-		close(closed)
-	}()
-	select {
-	case <-closed:
-	case <-time.After(time.Second):
+	if t.settings.Pool == nil {
+		pgclient.Close(t.pool.Pool)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/decode/textform"
+	"github.com/tailrace-cdc/tailrace/writer/pgclient"
 )
 
 // wireType is a built-in type whose binary form we write. Every other type travels as text, and is cast on arrival.
@@ -66,12 +67,6 @@ func withoutMinusZero(write func([]byte, *change.Cell) []byte) func([]byte, *cha
 	}
 }
 
-// PostgreSQL counts from the year 2000.
-const (
-	epochDays    = 10957
-	epochSeconds = epochDays * textform.SecondsPerDay
-)
-
 func appendDate(dst []byte, c *change.Cell) []byte {
 	switch c.State {
 	case change.PlusInfinity:
@@ -79,7 +74,7 @@ func appendDate(dst []byte, c *change.Cell) []byte {
 	case change.MinusInfinity:
 		return putInt32(dst, math.MinInt32)
 	}
-	return putInt32(dst, int32(c.Int-epochDays))
+	return putInt32(dst, int32(c.Int-pgclient.EpochDays))
 }
 
 func appendTime(dst []byte, c *change.Cell) []byte { return putInt64(dst, c.Int/1000) }
@@ -95,7 +90,7 @@ func appendTimestamp(dst []byte, c *change.Cell) []byte {
 	case change.MinusInfinity:
 		return putInt64(dst, math.MinInt64)
 	}
-	return putInt64(dst, (c.Int-epochSeconds)*1e6+int64(c.Nanos/1000))
+	return putInt64(dst, (c.Int-pgclient.EpochSeconds)*1e6+int64(c.Nanos/1000))
 }
 
 func appendInterval(dst []byte, c *change.Cell) []byte {

@@ -26,9 +26,14 @@ type Options struct {
 	Parent   string            // where the server's folder goes, if not in the system's temporary folder
 	// Extensions names conda-forge's packages, such as postgis. With any, the server always comes from there.
 	Extensions []string
+	// Primary, if set, makes the server a streaming standby of that one.
+	Primary *Server
 }
 
 func (o Options) programs(ctx context.Context) (Programs, error) {
+	if o.Primary != nil {
+		return o.Primary.Programs, nil
+	}
 	if len(o.Extensions) > 0 {
 		return installFromConda(ctx, o.Version, o.Extensions)
 	}
@@ -60,8 +65,11 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 		"listen_addresses":        "127.0.0.1",
 		"unix_socket_directories": "",
 	}}
+	if options.Primary != nil {
+		maps.Copy(s.settings, options.Primary.settings) // a standby needs limits as high as its primary's
+	}
 	maps.Copy(s.settings, options.Settings)
-	if err := s.create(ctx); err != nil {
+	if err := s.create(ctx, options.Primary); err != nil {
 		return nil, errors.Join(fmt.Errorf("start PostgreSQL %d: %w", programs.Version, err), s.Close())
 	}
 	return s, nil
@@ -87,7 +95,7 @@ func (s *Server) Restart(ctx context.Context) error {
 // Close stops the server and deletes its data.
 func (s *Server) Close() error { return s.dir.Remove() }
 
-func (s *Server) create(ctx context.Context) (err error) {
+func (s *Server) create(ctx context.Context, primary *Server) (err error) {
 	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root.
 		s.owner, err = nobody()
 		if err != nil {
@@ -97,12 +105,16 @@ func (s *Server) create(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	initdb, err := s.spawn(ctx, "initdb", "-D", "data", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+	command := []string{"initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C"}
+	if primary != nil {
+		command = []string{"pg_basebackup", "--dbname", primary.URL("postgres"), "--write-recovery-conf", "--checkpoint=fast"}
+	}
+	creation, err := s.spawn(ctx, command[0], append(command[1:], "-D", "data", "--no-sync")...)
 	if err != nil {
 		return err
 	}
-	if err := initdb.Wait(); err != nil {
-		return s.dir.WithLog(fmt.Errorf("initdb: %w", err))
+	if err := creation.Wait(); err != nil {
+		return s.dir.WithLog(fmt.Errorf("%s: %w", command[0], err))
 	}
 	s.Port, err = subprocess.FreePort()
 	if err != nil {

@@ -1,4 +1,4 @@
-package postgres
+package pgclient
 
 import (
 	"fmt"
@@ -14,7 +14,7 @@ func TestHostaddrKeepsTheNameThatIsVerified(t *testing.T) {
 		"postgres://a,b/db?hostaddr=,::1":               {"a 5432 a", "::1 5432 b"},
 		"postgres://%2Ftmp/db?hostaddr=127.0.0.1":       {"127.0.0.1 5432 127.0.0.1"},
 	} {
-		config, err := parseURL(address + "&sslmode=verify-full")
+		config, err := Target.parseURL(address + "&sslmode=verify-full")
 		if err != nil {
 			t.Fatalf("%s: %v", address, err)
 		}
@@ -31,7 +31,7 @@ func TestHostaddrKeepsTheNameThatIsVerified(t *testing.T) {
 func TestLoadBalancingTriesEachHostFirstAndTLSBeforePlainText(t *testing.T) {
 	firsts := map[string]bool{}
 	for range 100 {
-		config, err := parseURL("postgres://a,b/db?load_balance_hosts=random&sslmode=prefer")
+		config, err := Target.parseURL("postgres://a,b/db?load_balance_hosts=random&sslmode=prefer")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,4 +1,4 @@
-package postgres
+package pgclient
 
 import (
 	"context"
@@ -43,7 +43,7 @@ func (p *clientParameters) take(name string) string {
 // refuse never shows the value, which may be a secret.
 func (p *clientParameters) refuse(name, complaint string) {
 	if p.err == nil {
-		p.err = fmt.Errorf("target.url: the parameter %s %s", name, complaint)
+		p.err = fmt.Errorf("the parameter %s %s", name, complaint)
 	}
 }
 
