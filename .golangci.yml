@@ -108,6 +108,7 @@ linters:
             - pkg: github.com/tailrace-cdc/tailrace/connector/verify
             - pkg: github.com/tailrace-cdc/tailrace/connector/deadletter
             - pkg: github.com/tailrace-cdc/tailrace/connector/admin
+            - pkg: github.com/tailrace-cdc/tailrace/connector/heal
         below-the-worker:
           files:
             - "${base-path}/connector/preflight/**"
@@ -125,6 +126,7 @@ linters:
             - pkg: github.com/tailrace-cdc/tailrace/connector/internal/worker
             - pkg: github.com/tailrace-cdc/tailrace/connector/internal/order
             - pkg: github.com/tailrace-cdc/tailrace/connector/internal/keychange
+            - pkg: github.com/tailrace-cdc/tailrace/connector/internal/unchanged
         below-the-checks:
           files:
             - "${base-path}/connector/internal/intake/**"

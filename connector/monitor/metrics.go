@@ -42,6 +42,8 @@ type Metrics struct {
 	gauges                                  *gauges
 	records, changes, flushRows, flushBytes *prometheus.CounterVec
 	retries, replaced, deadLetters          *prometheus.CounterVec
+	healing                                 *prometheus.GaugeVec
+	healed, fetched                         *prometheus.CounterVec
 	stages                                  [len(stageNames)]prometheus.Counter
 }
 
@@ -66,6 +68,10 @@ func NewMetrics(version string, store *spill.Store) *Metrics {
 		deadLetters: counter("dead_letters_total", "Bad records that have been set aside in the target.", "table"),
 		retries:     counter("retries_total", "Failed attempts, each of which is made again.", "class"),
 		Rebalances:  counter("rebalances_total", "Rebalances of the group that this worker has been through.").WithLabelValues(),
+		healed:      counter("healed_rows_total", "Rows that healing has written or deleted.", "table"),
+		fetched:     counter("fetched_rows_total", "Rows whose unchanged values have been read from the source.", "table"),
+		healing: with.NewGaugeVec(prometheus.GaugeOpts{Name: "table_healing", Help: "1 while this worker repairs the table from the source."},
+			[]string{"table", "topic"}),
 		FlushDuration: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "flush_duration_seconds", Help: "Time from the start of a write to its acknowledgement.",
 			Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
@@ -106,7 +112,7 @@ func (m *Metrics) Replaced(table string, column *change.Column) {
 
 // TableMetrics are the series of one table, resolved once so that the record loop need not look them up.
 type TableMetrics struct {
-	Records, FlushRows, FlushBytes, DeadLetters prometheus.Counter
+	Records, FlushRows, FlushBytes, DeadLetters, Fetched prometheus.Counter
 
 	changes [change.NoEvent]prometheus.Counter
 }
@@ -115,7 +121,7 @@ type TableMetrics struct {
 func (m *Metrics) Table(name string) TableMetrics {
 	table := TableMetrics{
 		Records: m.records.WithLabelValues(name), FlushRows: m.flushRows.WithLabelValues(name),
-		FlushBytes: m.flushBytes.WithLabelValues(name), DeadLetters: m.deadLetters.WithLabelValues(name),
+		FlushBytes: m.flushBytes.WithLabelValues(name), DeadLetters: m.deadLetters.WithLabelValues(name), Fetched: m.fetched.WithLabelValues(name),
 	}
 	for event := range change.NoEvent {
 		table.changes[event] = m.changes.WithLabelValues(name, event.String())
@@ -128,4 +134,15 @@ func (t *TableMetrics) Changed(counts change.EventCounts) {
 	for event, count := range counts {
 		t.changes[event].Add(float64(count))
 	}
+}
+
+// HealingMetrics are the series of one table's repairs from the source.
+type HealingMetrics struct {
+	Running prometheus.Gauge
+	Rows    prometheus.Counter
+}
+
+// Healing returns a table's series.
+func (m *Metrics) Healing(table, topic string) HealingMetrics {
+	return HealingMetrics{Running: m.healing.WithLabelValues(table, topic), Rows: m.healed.WithLabelValues(table)}
 }

@@ -31,6 +31,7 @@ func TestReferenceListsEveryMetric(t *testing.T) {
 
 	m := NewMetrics("v1", spill.NewStore(t.TempDir(), 0))
 	m.Table("orders")
+	m.Healing("orders", "shop.public.orders")
 	m.Replaced("orders", &change.Column{Name: "total"})
 	m.Publish(&Gauges{Topics: []Topic{{Retention: time.Hour, Partitions: []Partition{{Measured: true, HasWaitingSince: true}}}}})
 	families, err := m.registry.Gather()

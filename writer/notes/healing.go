@@ -51,3 +51,11 @@ func NameMarks(all []Mark) (names []string) {
 func (h Healing) IsFor(marks []Mark) bool {
 	return len(h.Marks) > 0 && slices.Equal(h.Marks, NameMarks(marks))
 }
+
+// SourceFetch says that unchanged values have been read from the source, whose log had then reached at most the LSN.
+type SourceFetch struct {
+	LSN uint64 `json:"lsn"`
+}
+
+// SourceFetches has the last for each partition, named by its number.
+const SourceFetches Kind[SourceFetch] = "source_fetch"

@@ -34,6 +34,14 @@ type OldRow struct {
 	Values []OldValue `json:"values"`
 }
 
+// Bytes is the size of the values.
+func (r *OldRow) Bytes() (size int) {
+	for _, value := range r.Values {
+		size += len(value.Field)
+	}
+	return size
+}
+
 // OldValue is a chunk's field, which suits only a column of the same type.
 type OldValue struct {
 	Column string `json:"column"`

@@ -1,8 +1,12 @@
 package intake
 
 import (
+	"slices"
+
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/decode"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // Purpose is why a topic is read, other than to write it.
@@ -24,6 +28,23 @@ func NewDecoder(c *clients.Clients, topic string, purpose Purpose) *decode.Decod
 	options.InferTypes = options.InferTypes || purpose != ToCheck
 	options.FindsSuspicions, options.ReadsSourceEvents = purpose == ToPrune, true
 	return decode.New(options)
+}
+
+// NewClearDecoder returns a decoder that hashes nothing, to find a record's row at the source. Its changes must never be written.
+func NewClearDecoder(c *clients.Clients, route writer.Route, columns []change.Column) *decode.Decoder {
+	options, settings := decoderOptions(c, route.Topic, false), c.Config.TableFor(route.Topic)
+	hiding := options.Column
+	options.InferTypes, options.ReadsSourceEvents, options.Hidden = true, true, nil
+	options.Column = func(name string) decode.ColumnOptions {
+		column := hiding(name)
+		column.Pepper = nil
+		return column
+	}
+	// The type of a column of hashes says nothing of the source's values.
+	isHashed := func(column change.Column) bool { return hiding(settings.SourceName(column.Name)).Pepper != nil }
+	decoder := decode.New(options)
+	decoder.SetTarget(slices.DeleteFunc(slices.Clone(columns), isHashed), route.Partitions)
+	return decoder
 }
 
 // NewWorkerDecoder returns a decoder whose changes will be written. It stores what it learns of the topic.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 // Override is what a failed write has shown about one record. It is applied when the record is read again.
@@ -13,6 +14,10 @@ type Override struct {
 	// NullUnchanged and NullColumns name the values that the target cannot take, and whose policy is set_null.
 	NullUnchanged bool
 	NullColumns   []string
+	// Values are the unchanged ones, as the source has them. BeginsBuffer marks the first record whose values there was no
+	// memory for, so that the records before it are written first.
+	Values       *notes.OldRow
+	BeginsBuffer bool
 	// Fault makes the record a bad one.
 	Fault *change.Fault
 }

@@ -27,6 +27,8 @@ type Half struct {
 	// Key, if not nil, is the encoded key of a row to read: the row that a delete is about to remove, or the row that a
 	// replayed create wrote the first time.
 	Key []byte
+	// LSN is the change's position in PostgreSQL's log.
+	LSN uint64
 }
 
 // Batch is the next halves of one partition, in order.
@@ -36,11 +38,16 @@ type Batch struct {
 	Table  writer.Comparer
 	Shape  *change.Shape
 	Halves []Half
+	// HasSource says that the table may have values which were read from the source.
+	HasSource bool
 }
 
 // Prepare stores notes for the first halves: at least one, and as many as memory allows. It returns one entry for each of them,
 // which is the old row if the half needs it and it is known, and otherwise nil.
 func (b Batch) Prepare(ctx context.Context, store notes.Store) (oldRows []*notes.OldRow, err error) {
+	if err := b.leaveFetchedRows(ctx, store); err != nil {
+		return nil, err
+	}
 	// The rows' size is unknown in advance, so start with one row and take more only while they are small.
 	for step, held := 1, 0; len(oldRows) < len(b.Halves) && held < batchBytes; step *= 4 {
 		halves := b.Halves[len(oldRows):min(len(oldRows)+step, len(b.Halves))]
@@ -51,6 +58,23 @@ func (b Batch) Prepare(ctx context.Context, store notes.Store) (oldRows []*notes
 		oldRows, held = append(oldRows, rows...), held+4*size
 	}
 	return oldRows, nil
+}
+
+// leaveFetchedRows keeps an old row from being read if its values may have been fetched from the source after its key had
+// changed there. They could be those of another row that has taken the key since. The create then fetches its own.
+func (b Batch) leaveFetchedRows(ctx context.Context, store notes.Store) error {
+	if !b.HasSource {
+		return nil
+	}
+	fetches, err := notes.SourceFetches.Of(ctx, store, b.Topic)
+	for _, fetch := range fetches {
+		for i, half := range b.Halves {
+			if half.Half == change.OldKeyHalf && half.LSN < fetch.Body.LSN {
+				b.Halves[i].Key = nil
+			}
+		}
+	}
+	return err
 }
 
 func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (oldRows []*notes.OldRow, size int, err error) {
@@ -100,9 +124,7 @@ func (b Batch) prepare(ctx context.Context, store notes.Store, halves []Half) (o
 	}
 	maps.Copy(read, written)
 	for _, row := range read {
-		for _, value := range row.Values {
-			size += len(value.Field)
-		}
+		size += row.Bytes()
 	}
 	return oldRows, size, notes.OldRows.Put(ctx, store, fresh...)
 }

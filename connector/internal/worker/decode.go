@@ -10,6 +10,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
 // spillWarningEvery limits the warnings of a full disk.
@@ -17,11 +18,12 @@ const spillWarningEvery = time.Minute
 
 // decodeStage runs the jobs that fill buffers and spill them, one at a time.
 type decodeStage struct {
-	env      *env
-	assigned *assignment
-	preparer *preparer
-	ordering *ordering
-	blocks   *blocks
+	env       *env
+	assigned  *assignment
+	preparer  *preparer
+	ordering  *ordering
+	lookahead *lookahead
+	blocks    *blocks
 
 	task   jobs.Task
 	reader intake.Reader // the running job's
@@ -141,6 +143,8 @@ func (d *decodeStage) takeResult(run decodeRun) {
 		d.ordering.requestView(p, stop.Request)
 	case decoding.NeedsSiblings:
 		d.ordering.waitFor(p, stop.Waits)
+	case decoding.NeedsValues:
+		d.lookahead.request(p, []change.RecordID{{Partition: p.id.Number, Offset: job.Records[0].Offset}})
 	case decoding.Refused:
 		d.blocks.halt(p, stop.Fault, job.Records[0].Offset, job.Records[0].Timestamp)
 	case decoding.Rewound:

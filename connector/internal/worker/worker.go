@@ -22,6 +22,7 @@
 //	write_scheduler.go     what is written when                  write_size.go        how large a write may be
 //	write.go               write jobs                            write_failure.go     finding the record to blame
 //	write_lookahead.go     unchanged values without a row        checkpoint.go        positions, problems and commits
+//	write_lookahead_source.go   those values, from the source
 //
 // Beside them, blocks.go stops and resumes partitions, and tablechecks.go looks at tables before records arrive.
 package worker
@@ -66,6 +67,8 @@ type Options struct {
 	DrainPatience time.Duration
 	// Progress, if not nil, is called a few times a second.
 	Progress func(observer.Progress)
+	// Healer is nil without a source.
+	Healer observer.Healer
 }
 
 // Run replicates until ctx ends or the drain is over. It then writes what it holds, commits and leaves the group.
@@ -166,12 +169,12 @@ func newCoordinator(ctx context.Context, options Options) (*coordinator, error) 
 	c.watcher = &watcher{env: e, assigned: assigned, consumer: consumer, blocks: c.blocks, drains: c.drains}
 	c.tableChecks = &tableChecks{env: e, assigned: assigned, watcher: c.watcher, blocks: c.blocks, drains: c.drains}
 	c.ordering = &ordering{env: e, assigned: assigned, watcher: c.watcher, blocks: c.blocks}
+	c.lookahead = &lookahead{env: e, assigned: assigned}
 	c.decoder = &decodeStage{
-		env: e, assigned: assigned, ordering: c.ordering, blocks: c.blocks,
+		env: e, assigned: assigned, ordering: c.ordering, lookahead: c.lookahead, blocks: c.blocks,
 		preparer: &preparer{env: e, blocks: c.blocks, tableChecks: c.tableChecks},
 	}
 	c.memory = &memory{env: e, assigned: assigned, decoder: c.decoder, ordering: c.ordering}
-	c.lookahead = &lookahead{env: e, assigned: assigned}
 	c.writes = &writeStage{
 		env: e, assigned: assigned, memory: c.memory, decoder: c.decoder, blocks: c.blocks, lookahead: c.lookahead,
 		scheduler: newScheduler(settings, options.Clients.Target.Traits),
@@ -181,7 +184,7 @@ func newCoordinator(ctx context.Context, options Options) (*coordinator, error) 
 	c.fetcher = &fetcher{env: e, membership: members, consumer: consumer, writes: c.writes, blocks: c.blocks, polledAt: e.now()}
 	c.observer = observer.Start(ctx, observer.Options{
 		Coordinator: c, Clients: options.Clients, Checker: options.Checker, Log: options.Log, Metrics: options.Metrics,
-		Health: options.Health, DrainPatience: options.DrainPatience, Progress: options.Progress,
+		Health: options.Health, DrainPatience: options.DrainPatience, Progress: options.Progress, Healer: options.Healer,
 	}, c.snapshot())
 	return c, nil
 }

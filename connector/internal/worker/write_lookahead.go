@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
+	"github.com/tailrace-cdc/tailrace/connector/internal/unchanged"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -22,7 +26,8 @@ const searchTimeout = 5 * time.Minute
 // lookahead deals with an incomplete record: one that leaves a value unchanged in a row which the target does not have.
 //
 // That is a fault if the value is lost. But after a restart Debezium also repeats updates whose rows are gone, and that is
-// harmless, since it repeats their deletes too. Only the later records in the log tell the two apart.
+// harmless, since it repeats their deletes too. Only the later records in the log tell the two apart. With a
+// source, the values that are still missing are then read from there.
 type lookahead struct {
 	env      *env
 	assigned *assignment
@@ -40,6 +45,15 @@ type search struct {
 	unread map[int64]bool
 	open   map[string]*incompleteRow
 	found  map[int64]intake.Override
+
+	// optional has the records that take their values from the source if they can, and have another way if not.
+	optional map[int64]bool
+	// keepsDeletedRows says that creates come one at a time, so the search gathers the later ones as optional.
+	keepsDeletedRows bool
+	// askSourceAt is the offset at which the search asks the source. isSpent says that it has the source's answers, which must
+	// not be used again.
+	askSourceAt int64
+	isSpent     bool
 }
 
 type incompleteRow struct {
@@ -49,6 +63,8 @@ type incompleteRow struct {
 	offsets []int64
 	// written has all the columns that those records write.
 	written map[string]bool
+	// whyNotFetched ends the cause of its fault. It is empty without a source.
+	whyNotFetched string
 }
 
 // request drops what the partition holds. It is read again once the search has found overrides for the records.
@@ -69,6 +85,8 @@ func (l *lookahead) request(p *partition, incomplete []change.RecordID) {
 		p.search = &search{
 			stream: decoder.NewStream(), firstOffset: first, nextOffset: first,
 			unread: unread, open: map[string]*incompleteRow{}, found: map[int64]intake.Override{},
+			optional: map[int64]bool{}, keepsDeletedRows: decoding.KeepsDeletedRows(p.topic.route),
+			askSourceAt: slices.Max(slices.Collect(maps.Keys(unread))) + recordsBeforeSource,
 		}
 	}
 	p.dropUnwritten()
@@ -87,15 +105,19 @@ func (l *lookahead) start() {
 func (l *lookahead) run(p *partition) {
 	s, restarts := p.search, p.restarts
 	p.search = nil // the job has it
+	request := unchanged.Request{Route: p.topic.route, Columns: p.topic.columns, Partition: p.id}
 	l.env.jobs.Start(&l.task, searchTimeout, func(ctx context.Context) func() {
-		err := l.env.clients.Kafka.ScanFrom(ctx, p.id, s.nextOffset, func(record *kgo.Record) (bool, error) { return s.visit(ctx, record) })
+		fetched, err := s.run(ctx, l.env.clients, request)
 		return func() {
 			if p.restarts != restarts {
 				return
 			}
 			// After a failure the search is dropped: loading the position finds out whether the log has changed.
 			if l.env.jobs.Record(&l.task.Retry, "a look ahead in "+p.id.String(), err) {
-				p.search = s
+				if !s.isSpent {
+					p.search = s
+				}
+				p.topic.metrics.Fetched.Add(float64(fetched))
 				for offset, override := range s.overrides(l.env.clients.Config.DeadLetter.Enabled) {
 					p.trouble.override(offset, override)
 				}
@@ -103,6 +125,26 @@ func (l *lookahead) run(p *partition) {
 			p.restart(l.env.now())
 		}
 	})
+}
+
+// run returns how many records it has read values for from the source.
+func (s *search) run(ctx context.Context, c *clients.Clients, request unchanged.Request) (fetched int, err error) {
+	scan := func(endOffset int64) error {
+		return c.Kafka.ScanFrom(ctx, request.Partition, s.nextOffset, func(record *kgo.Record) (bool, error) {
+			more, err := s.visit(ctx, record)
+			return more && s.nextOffset < endOffset, err
+		})
+	}
+	if c.Source != nil {
+		if err := scan(s.askSourceAt); err != nil {
+			return 0, err
+		}
+		fetched = s.askSource(ctx, c, request)
+		if len(s.open) == 0 || s.nextOffset < s.askSourceAt {
+			return fetched, nil
+		}
+	}
+	return fetched, scan(math.MaxInt64)
 }
 
 func (s *search) visit(ctx context.Context, record *kgo.Record) (more bool, err error) {
@@ -125,19 +167,21 @@ func (s *search) visit(ctx context.Context, record *kgo.Record) (more bool, err 
 }
 
 func (s *search) follow(offset int64, c *change.Change) {
-	key, unchanged := keyText(c), unchangedColumns(c)
-	needed := slices.IndexFunc(unchanged, func(column change.Column) bool { return column.Invalid != change.SetNull })
+	key, lacked := keyText(c), unchangedColumns(c)
+	needed := slices.IndexFunc(lacked, func(column change.Column) bool { return column.Invalid != change.SetNull })
 	row := s.open[key]
 	switch {
 	case s.unread[offset] && needed < 0:
-		s.found[offset] = intake.Override{NullUnchanged: true}
-	case row != nil && len(unchanged) > 0 && !c.SoftDelete:
+		s.found[offset], s.optional[offset] = intake.Override{NullUnchanged: true}, true
+	case row != nil && len(lacked) > 0 && !c.SoftDelete:
 		row.add(offset, c)
 	case row != nil && row.isReplacedBy(c):
 		s.skipRow(key)
 	case s.unread[offset]:
-		s.open[key] = &incompleteRow{column: unchanged[needed], written: map[string]bool{}}
+		s.open[key] = &incompleteRow{column: lacked[needed], written: map[string]bool{}}
 		s.open[key].add(offset, c)
+	case s.keepsDeletedRows && c.Event == change.Inserted && len(lacked) > 0 && offset < s.askSourceAt:
+		s.optional[offset] = true
 	}
 	delete(s.unread, offset)
 }
@@ -156,7 +200,9 @@ func (s *search) overrides(makesDeadLetters bool) map[int64]intake.Override {
 	slices.SortFunc(rows, func(a, b *incompleteRow) int { return cmp.Compare(a.offsets[0], b.offsets[0]) })
 	for _, row := range rows {
 		for _, offset := range row.offsets {
-			all[offset] = intake.Override{Fault: intake.MissingValue(&row.column, "update this row once")}
+			fault := intake.MissingValue(&row.column, "update this row once")
+			fault.Cause += row.whyNotFetched
+			all[offset] = intake.Override{Fault: fault}
 			if !makesDeadLetters {
 				return all // the partition stops here, and the other rows may be whole by the time that it goes on
 			}

@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
+	"github.com/tailrace-cdc/tailrace/connector/internal/keychange"
 	"github.com/tailrace-cdc/tailrace/connector/internal/order"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -158,6 +159,9 @@ func (j *Job) encode(record *kgo.Record, after offsets.Position) (*Binding, Stop
 	if stop := j.checkOrder(record, after); stop != nil {
 		return nil, stop
 	}
+	if stop := j.fillFromSource(record, binding); stop != nil {
+		return nil, stop
+	}
 	if stop := j.prepareKeyChange(record, binding); stop != nil || c.Op == change.Skip {
 		return nil, stop
 	}
@@ -181,6 +185,21 @@ func (j *Job) decode(record *kgo.Record, version uint64) Stop {
 	override := j.Input.Overrides[record.Offset]
 	override.NullUnchanged = override.NullUnchanged || appends // now, so that the later checks see no unchanged value
 	return refuseError(j.reader.Apply(override))
+}
+
+// fillFromSource gives the record the unchanged values that have been read for it.
+func (j *Job) fillFromSource(record *kgo.Record, binding *Binding) Stop {
+	if len(j.Input.Overrides) == 0 {
+		return nil
+	}
+	switch override := j.Input.Overrides[record.Offset]; {
+	case override.BeginsBuffer && j.hasUnwritten():
+		return UntilWritten
+	case override.Values != nil:
+		keychange.Fill(&j.reader.Change, binding.Encoders, override.Values)
+		return refuseError(j.reader.NullUnchanged()) // some are left if a column has been altered meanwhile
+	}
+	return nil
 }
 
 // rebindOrRefuse is for a value that does not fit its column.

@@ -61,25 +61,32 @@ func (j *Job) prepareKeyChange(record *kgo.Record, binding *Binding) Stop {
 	return j.refuseDeletedRowsValues()
 }
 
-// keepsDeletedRows reports whether a deleted row stays in the table under its key.
-func (j *Job) keepsDeletedRows() bool {
-	return j.Input.Route.IgnoreDeletes || j.Input.Route.Mode == change.SoftDeleteMode
+// KeepsDeletedRows reports whether a deleted row stays in the table under its key.
+func KeepsDeletedRows(route writer.Route) bool {
+	return route.IgnoreDeletes || route.Mode == change.SoftDeleteMode
 }
 
 // refuseDeletedRowsValues keeps a create from taking its unchanged values from a deleted row that had its key. Where deletes
 // remove rows, a row that is there comes from an earlier delivery of the same create, and is right.
 func (j *Job) refuseDeletedRowsValues() Stop {
 	c := &j.reader.Change
-	if !j.keepsDeletedRows() || c.Origin.KeyChange == change.OldKeyHalf || !c.LeavesUnchanged() {
+	if !KeepsDeletedRows(j.Input.Route) || c.Origin.KeyChange == change.OldKeyHalf || !c.LeavesUnchanged() {
 		return nil
 	}
-	return refuseError(j.reader.NullUnchanged())
+	switch {
+	case j.services().Clients.Source == nil:
+		return refuseError(j.reader.NullUnchanged())
+	case j.hasUnwritten():
+		return UntilWritten // a search drops what is not written
+	default:
+		return NeedsValues{}
+	}
 }
 
 // readsTable reports whether a half needs its row as the table has it. A replayed create does: the stored row has its values,
 // while the old key may have been used again.
 func (j *Job) readsTable(record *kgo.Record, half change.KeyChange) bool {
-	return half == change.OldKeyHalf || (j.isReplayed(record) && !j.keepsDeletedRows())
+	return half == change.OldKeyHalf || (j.isReplayed(record) && !KeepsDeletedRows(j.Input.Route))
 }
 
 // noteKeyChanges prepares the next record's half, and the later ones that do not depend on the records in between.
@@ -87,6 +94,7 @@ func (j *Job) noteKeyChanges(binding *Binding, final bool) Stop {
 	store, prepared, offset := j.services().Clients.Notes, j.Partition.keyChanges, j.Records[0].Offset
 	table, _ := binding.Table.(writer.Comparer) // nil for the user's own statements, which have no table to read
 	batch := keychange.Batch{Topic: j.Partition.id.Topic, Table: table, Shape: binding.Shape, Halves: j.upcomingHalves(binding)}
+	batch.HasSource = j.services().Clients.Source != nil
 	return NeedsNote{func(ctx context.Context) (func(), error) {
 		oldRows, err := batch.Prepare(ctx, store)
 		if err != nil {
@@ -132,13 +140,15 @@ func (j *Job) upcomingHalves(binding *Binding) (halves []keychange.Half) {
 		if i > 0 && j.mayWaitForSiblings(record, c) {
 			break
 		}
-		halves = append(halves, j.describeHalf(record, c, stream.SourcePosition(), binding))
+		halves = append(halves, j.describeHalf(record, c, stream, binding))
 	}
 	return halves
 }
 
-func (j *Job) describeHalf(record *kgo.Record, c *change.Change, position change.SourcePosition, binding *Binding) keychange.Half {
-	half := keychange.Half{KeyChangeHalf: notes.KeyChangeHalf{
+func (j *Job) describeHalf(record *kgo.Record, c *change.Change, stream *decode.Stream, binding *Binding) keychange.Half {
+	position := stream.SourcePosition()
+	event, _ := stream.SourceEvent(c) // any decoder keeps the fields of the position
+	half := keychange.Half{LSN: event.LSN, KeyChangeHalf: notes.KeyChangeHalf{
 		ID: position.Change, Half: c.Origin.KeyChange, Partition: record.Partition, Offset: record.Offset, At: record.Timestamp,
 		NeedsOldRow: c.Origin.KeyChange == change.NewKeyHalf && c.LeavesUnchanged(),
 	}}

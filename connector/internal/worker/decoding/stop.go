@@ -36,6 +36,9 @@ type NeedsView struct{ Request order.Request }
 // NeedsSiblings names the records of the topic's other partitions that must be applied first.
 type NeedsSiblings struct{ Waits []order.Wait }
 
+// NeedsValues asks for the values that the record leaves out as unchanged, from the source.
+type NeedsValues struct{}
+
 // NeedsWrite says how far the partition's earlier records must get first.
 type NeedsWrite uint8
 
@@ -63,6 +66,7 @@ func (NeedsBinding) isStop()  {}
 func (NeedsNote) isStop()     {}
 func (NeedsView) isStop()     {}
 func (NeedsSiblings) isStop() {}
+func (NeedsValues) isStop()   {}
 func (NeedsWrite) isStop()    {}
 func (Refused) isStop()       {}
 func (Rewound) isStop()       {}

@@ -43,8 +43,8 @@ type drain struct {
 	committed   map[offsets.Partition]int64
 	unstartable map[string]error
 
-	reachedAt time.Time
-	isOver    bool
+	reachedAt, sweptAt time.Time
+	isOver             bool
 }
 
 func (d *drain) check(s *Snapshot) {
@@ -81,7 +81,7 @@ func (d *drain) check(s *Snapshot) {
 	}
 }
 
-// finish ends the drain once its problems are stored, and after a last look for key changes whose create never came.
+// finish ends the drain once its problems are stored, after a last look for key changes whose create never came, and after healing.
 func (d *drain) finish(s *Snapshot, result error) {
 	if d.reachedAt.IsZero() {
 		d.reachedAt = d.jobs.Now
@@ -91,7 +91,13 @@ func (d *drain) finish(s *Snapshot, result error) {
 			return
 		}
 	}
-	if d.sweeper.sweptSince(s, d.reachedAt) {
+	if !d.sweeper.sweptSince(s, d.reachedAt) {
+		return
+	}
+	if d.sweptAt.IsZero() {
+		d.sweptAt = d.jobs.Now
+	}
+	if healer := d.options.Healer; healer == nil || healer.SettledSince(d.sweptAt) {
 		d.end(result)
 	}
 }

@@ -47,12 +47,7 @@ func (k *keyChangeSweeper) sweep(s *Snapshot) {
 	if !k.task.Due(began) {
 		return
 	}
-	var topics []string
-	for p := range s.partitions() {
-		if p.ID.Number == 0 { // so that one worker sweeps each topic
-			topics = append(topics, p.ID.Topic)
-		}
-	}
+	topics := s.ledTopics()
 	if len(topics) == 0 {
 		k.finished(began)
 		return

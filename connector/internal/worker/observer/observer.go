@@ -34,6 +34,14 @@ type Coordinator interface {
 	ShowNow(then func())
 }
 
+// Healer repairs suspect tables beside the worker. No method blocks.
+type Healer interface {
+	// Assign says which topics are this worker's to heal.
+	Assign(topics []string)
+	// SettledSince reports whether all healing that can finish has done so, as seen after that time.
+	SettledSince(time.Time) bool
+}
+
 // Options are what an observer works with.
 type Options struct {
 	Coordinator Coordinator
@@ -44,8 +52,9 @@ type Options struct {
 	Health      *monitor.Health
 	// DrainPatience is how long a drain waits for Kafka or the target. It is 0 in any other run.
 	DrainPatience time.Duration
-	// Progress may be nil.
+	// Progress and Healer may be nil.
 	Progress func(Progress)
+	Healer   Healer
 }
 
 // Observer watches one worker. Its exported methods may be called from any goroutine.
@@ -127,6 +136,9 @@ func (o *Observer) takeSnapshot() {
 	// A stuck decoding job, coordinator or observer each keep this from being a recent time.
 	o.options.Health.Heartbeat(s.PolledAt, s.isReady())
 	o.lag.update(s)
+	if o.options.Healer != nil {
+		o.options.Healer.Assign(s.ledTopics())
+	}
 	switch {
 	case s.At.Sub(o.status.loggedAt) >= statusEvery:
 		o.status.logNow(s, o.publish())

@@ -104,6 +104,16 @@ func (s *Snapshot) partitions() iter.Seq[*Partition] {
 	}
 }
 
+// ledTopics returns the topics whose partition 0 the worker has. It does for them what only one worker should.
+func (s *Snapshot) ledTopics() (topics []string) {
+	for p := range s.partitions() {
+		if p.ID.Number == 0 && !s.Stopping {
+			topics = append(topics, p.ID.Topic)
+		}
+	}
+	return topics
+}
+
 func (s *Snapshot) partitionsByID() map[offsets.Partition]*Partition {
 	byID := map[offsets.Partition]*Partition{}
 	for p := range s.partitions() {
