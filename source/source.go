@@ -79,6 +79,8 @@ type Moment struct {
 	LSN uint64
 	// Position is the position in the log as the database prints it, or empty if the login may not see it.
 	Position string
+	// GTIDs is the set of transactions that MySQL or MariaDB had committed or was committing, if it numbers them.
+	GTIDs string
 }
 
 // Precedes reports whether an event's change was committed after the moment.
@@ -89,7 +91,8 @@ func (m Moment) Precedes(event change.SourceEvent) bool {
 	case m.LSN != 0:
 		return event.LSN >= m.LSN
 	default:
-		return event.Time.After(m.Time)
+		// The event's time is no later than its commit. But a replica has another clock, and a session can set its own.
+		return event.Time.After(m.Time) && !m.reachesGTID(event.GTID)
 	}
 }
 

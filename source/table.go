@@ -45,7 +45,9 @@ type Column struct {
 	// modes, and the bounds and the native name that the catalog adds. A type that Debezium does not send is Text.
 	Type change.Type
 	// Declared is the type as the source prints it.
-	Declared    string
+	Declared string
+	// Collation is set on MySQL, for text.
+	Collation   string
 	IsGenerated bool
 	HasDefault  bool
 	// IsForbidden says that the login may not read the column.
