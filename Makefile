@@ -14,8 +14,8 @@ TEST_BINARY := $(or $(TAILRACE_TEST_BINARY),$(CURDIR)/bin/test/tailrace)
 TEST_ON = TAILRACE_TEST_BINARY=$(TEST_BINARY) TAILRACE_TEST_POSTGRES_VERSION=$(1) go test -count 1 -vet=off -timeout 40m $(TESTFLAGS)
 TEST := $(call TEST_ON,$(POSTGRES))
 
-# These start Kafka or Kubernetes, or build releases. The longest comes first.
-SLOW_SUITES := $(addprefix ./tests/,debezium chaos leaks secure release kubernetes)
+# These start Kafka, Kubernetes or MySQL, or build releases. The longest comes first.
+SLOW_SUITES := $(addprefix ./tests/,debezium chaos leaks secure release kubernetes mysql)
 # The tests of tests/worker that are about one database, move hundreds of megabytes, or wait out a long timeout.
 SLOW_TESTS := ^Test(Postgres|ClickHouse|LargeValues|Limits|Stall[IW]|BacklogPast|VerifyAmongAMillion|VerifyNeedsNoRoom|BadRecordAmong)
 QUICK_PACKAGES = $(filter-out $(shell go list $(SLOW_SUITES) ./tests/worker),$(shell go list ./...))

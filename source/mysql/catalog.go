@@ -26,10 +26,10 @@ const (
 		(column_default IS NOT NULL /*M! AND column_default <> 'NULL' */) OR extra LIKE '%auto_increment%', privileges NOT LIKE '%select%'
 		FROM information_schema.columns` + ofTable + " ORDER BY ordinal_position"
 
-	// The hashes that MariaDB keeps for long unique values can neither find nor order rows.
+	// An invisible index can neither find nor order rows. Nor can the hashes that MariaDB keeps for long unique values.
 	indexesSQL = `SELECT index_name, coalesce(column_name, ''), coalesce(collation, '') = 'D', sub_part IS NOT NULL
 		FROM information_schema.statistics` + ofTable + ` AND non_unique = 0 AND (index_type <> 'HASH' OR index_name = 'PRIMARY')
-		ORDER BY index_name, seq_in_index`
+		/*!80000 AND is_visible = 'YES' */ /*M!100600 AND ignored = 'NO' */ ORDER BY index_name, seq_in_index`
 )
 
 // table is what the catalog says, which is more than [source.Table] holds.
@@ -51,8 +51,6 @@ type indexPart struct {
 	column       int
 	isDescending bool
 }
-
-func (i index) isPrimary() bool { return i.name == "PRIMARY" }
 
 func (i index) columns() (columns []int) {
 	for _, part := range i.parts {
@@ -161,7 +159,7 @@ func (t *table) cannotIdentify(part indexPart) bool {
 
 func (i index) rank() int {
 	switch {
-	case i.isPrimary():
+	case i.name == "PRIMARY":
 		return 0
 	case !i.hasPrefixes:
 		return 1

@@ -62,11 +62,11 @@ func (c keyColumn) parameter(text string) (placeholder string, value any, err er
 }
 
 // ordinalsAfter returns the values of an ENUM that follow one in the index. 0 stands for an invalid label.
-func (c keyColumn) ordinalsAfter(text string) (ordinals []int) {
+func (c keyColumn) ordinalsAfter(text string) (ordinals []string) {
 	after, _ := strconv.Atoi(text) // any other text starts the column over
 	for ordinal := range len(labelsOf(c.Declared)) + 1 {
 		if ordinal != after && (ordinal < after) == c.isDescending {
-			ordinals = append(ordinals, ordinal)
+			ordinals = append(ordinals, strconv.Itoa(ordinal))
 		}
 	}
 	return ordinals

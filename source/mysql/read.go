@@ -71,10 +71,7 @@ func newReader(t *table, query source.Query) (*reader, error) {
 		selected = append(selected, r.key[i].selectSQL())
 		r.scanners = append(r.scanners, &r.keyValues[i])
 	}
-	r.selectSQL = "SELECT " + strings.Join(selected, ", ") + " FROM " + quoteTable(t.name) + " AS t"
-	if t.key.isPrimary() { // another index may be invisible, and naming it an error
-		r.selectSQL += " FORCE INDEX (PRIMARY)"
-	}
+	r.selectSQL = fmt.Sprintf("SELECT %s FROM %s AS t FORCE INDEX (%s)", strings.Join(selected, ", "), quoteTable(t.name), quote(t.key.name))
 	return r, nil
 }
 
@@ -123,8 +120,12 @@ func (r *reader) rowKey() source.Key {
 
 // page spells (a, b) > (1, 2) as a > 1 OR a = 1 AND b > 2, since only that becomes a range of the index.
 func (r *reader) page(after source.Key, limit int) *statement {
-	s := new(statement)
+	s, order := new(statement), r.key
 	if after != nil && s.fits(r.key, after) {
+		// MySQL would sort all the remaining rows by an ENUM that has only one value left.
+		for i := 0; len(order) > 1 && order[0].dataType == "enum" && order[0].ordinalsAfter(after[i]) == nil; i++ {
+			order = order[1:]
+		}
 		s.WriteString(" WHERE ")
 		for i, c := range r.key {
 			s.separate(i, " OR ")
@@ -134,7 +135,7 @@ func (r *reader) page(after source.Key, limit int) *statement {
 		}
 	}
 	s.WriteString(" ORDER BY ")
-	for i, c := range r.key {
+	for i, c := range order {
 		s.separate(i, ", ")
 		s.WriteString(c.name())
 		if c.isDescending {
@@ -213,11 +214,11 @@ func (s *statement) writeAfter(c keyColumn, text string) {
 	}
 	switch c.dataType {
 	case "enum": // the index serves only equality
-		s.WriteString(c.name() + " IN (-1")
-		for _, ordinal := range c.ordinalsAfter(text) {
-			fmt.Fprintf(s, ", %d", ordinal)
+		if ordinals := c.ordinalsAfter(text); ordinals != nil {
+			s.WriteString(c.name() + " IN (" + strings.Join(ordinals, ", ") + ")")
+		} else {
+			s.WriteString("FALSE")
 		}
-		s.WriteString(")")
 		return
 	case "set":
 		s.WriteString(c.selectSQL() + operator)

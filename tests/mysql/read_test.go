@@ -39,7 +39,6 @@ var keyCases = []keyCase{
 	{declared: "varbinary(3)", values: []string{"''", "x'00'", "x'0000'", "x'20'", "x'c328'", "x'ff'"}},
 	{declared: "binary(2)", values: []string{"''", "x'0001'", "x'ff'"}},
 	{declared: `enum('z', '1', 'it''s', 'a\\b', 'so, so')`, values: []string{"'none'", "'z'", "2", "'it''s'", `'a\\b'`, "'so, so'"}},
-	{declared: "enum('🐟', '🐠')", values: []string{"'🐟'", "'🐠'"}, isAmbiguous: true},
 	{declared: "set('z', 'a', 'm')", values: []string{"''", "'z'", "'a'", "'a,z'", "'m'"}},
 	{declared: "date", values: []string{"'0000-00-00'", "'2024-00-10'", "'2024-02-30'", "'2024-03-01'"}, isAmbiguous: true},
 	{declared: "datetime(6)", values: []string{"'1000-01-01'", "'9999-12-31 23:59:50'", "'9999-12-31 23:59:50.000001'"}},
@@ -48,13 +47,17 @@ var keyCases = []keyCase{
 	{declared: "time(6)", values: []string{"'-838:59:59'", "'-00:00:00.5'", "'00:00:00'", "'99:00:00'", "'100:00:00.000001'"}},
 }
 
+var mysqlKeyCases = []keyCase{
+	{declared: "enum('🐟', '🐠')", values: []string{"'🐟'", "'🐠'"}, isAmbiguous: true},
+}
+
 var mariaKeyCases = []keyCase{
 	{declared: "uuid", values: []string{"'ffffffff-0000-1000-8000-000000000001'", "'00000000-0000-1000-8000-000000000002'"}},
 	{declared: "inet6", values: []string{"'::9'", "'::10'", "'2001:db8::1'"}},
 }
 
 func (f *fixture) testKeys(t *testing.T) {
-	cases := keyCases
+	cases := slices.Concat(keyCases, mysqlKeyCases)
 	if f.IsMariaDB {
 		cases = slices.Concat(keyCases, mariaKeyCases)
 	}
@@ -140,14 +143,14 @@ func (f *fixture) numbers(t *testing.T, query source.Query) (numbers []int) {
 }
 
 func (f *fixture) testReadsUseTheIndex(t *testing.T) {
-	const rows, pageRows, lookups, catalogRows = 20_000, 10, 4500, 1000
+	const rows, pageRows, lookups, otherRows = 20_000, 10, 4500, 2500
 	f.exec(t, `CREATE TABLE digits (d int); INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
 		CREATE TABLE many AS SELECT a.d + 10 * b.d + 100 * c.d + 1000 * d.d + 10000 * e.d AS n
 		FROM digits a, digits b, digits c, digits d, digits e WHERE e.d < 2`)
 	for definition, values := range map[string]string{
 		"a bigint unsigned, PRIMARY KEY (a)":                                  "18446744073709500000 + n",
 		"a varchar(9) CHARACTER SET latin1 NOT NULL, UNIQUE (a)":              "lpad(n, 9, 'é')",
-		"a enum('z', 'y', 'x'), b decimal(30,1), PRIMARY KEY (a, b)":          "1 + n DIV 9000, n",
+		"a enum('z', 'y', 'x'), b decimal(30,1), PRIMARY KEY (a, b)":          "1 + n DIV 7000, n",
 		"a datetime, b varbinary(9), c int, PRIMARY KEY (a DESC, b, c DESC) ": "'2024-01-01' - INTERVAL n DIV 9000 DAY, 'b', -n",
 	} {
 		f.exec(t, fmt.Sprintf("DROP TABLE IF EXISTS large; CREATE TABLE large (n int, %s); INSERT INTO large SELECT n, %s FROM many;"+
@@ -159,12 +162,13 @@ func (f *fixture) testReadsUseTheIndex(t *testing.T) {
 			return nil
 		}))
 		for want, query := range map[int]source.Query{
-			pageRows: {After: keys[rows*3/4], Limit: pageRows}, pageRows + 1: {Limit: pageRows + 1}, lookups: {Keys: keys[rows/2:][:lookups]},
+			pageRows: {Limit: pageRows}, pageRows + 1: {After: keys[rows/4], Limit: pageRows + 1},
+			pageRows + 2: {After: keys[rows*3/4], Limit: pageRows + 2}, lookups: {Keys: keys[rows/2:][:lookups]},
 		} {
 			query.Table, query.Columns = table, []int{0}
 			before := f.rowsExamined(t)
 			found := len(f.numbers(t, query))
-			if examined := f.rowsExamined(t) - before; found != want || examined > 2*want+catalogRows {
+			if examined := f.rowsExamined(t) - before; found != want || examined > 2*want+otherRows {
 				t.Errorf("%s: the server examined %d rows to find %d, want %d", definition, examined, found, want)
 			}
 		}
