@@ -162,7 +162,8 @@ func (s *state) hasApplied(gtid source.GTIDRange) (bool, error) {
 	case slices.ContainsFunc(source.ParseGTIDs(s.committing), includes):
 		return false, nil
 	case s.isOwn(gtid):
-		return false, change.Blocking("the events are ahead of source.url's own binlog, so it is another server or a restored one", correctOrWrite)
+		return false, change.Blocking("the events are ahead of source.url's own binlog, so it is another server or a restored one",
+			correctOrWrite)
 	case len(known) == 0:
 		return false, change.Blocking(fmt.Sprintf("the events come from the server %s, of which source.url has no transaction", gtid.Server),
 			correctURL+", or at a replica of it")

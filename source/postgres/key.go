@@ -7,25 +7,13 @@ import (
 )
 
 func (*database) KeyOf(table *source.Table, cells []change.Cell, types []change.Type) (source.Key, bool) {
-	if table.Key == nil || len(cells) != len(table.Key) || len(types) != len(cells) {
-		return nil, false
-	}
-	key := make(source.Key, len(cells))
-	for i, index := range table.Key {
-		var ok bool
-		key[i], ok = keyText(&table.Columns[index].Type, &types[i], cells[i])
-		if !ok {
-			return nil, false
-		}
-	}
-	return key, true
+	return source.SpellKey(table, cells, types, keyText)
 }
 
 // keyText spells an event's value, if possible as the server prints it.
-func keyText(column, event *change.Type, cell change.Cell) (string, bool) {
+func keyText(described *source.Column, event *change.Type, cell change.Cell) (string, bool) {
+	column := &described.Type
 	switch {
-	case cell.State == change.Null, cell.State == change.Unchanged, cell.State == change.Encoded, cell.State == change.Malformed:
-		return "", false
 	case !carriesExactly(event, column):
 		return "", false
 	case event.Kind == change.Bool && column.Native == "bool":
@@ -45,7 +33,7 @@ func keyText(column, event *change.Type, cell change.Cell) (string, bool) {
 
 // carriesExactly reports whether an event's type says what a column's value is, whatever the connector's settings are.
 func carriesExactly(event, column *change.Type) bool {
-	const millisecondDigits, centDigits = 3, 2
+	const centDigits = 2
 	isSame, isText := event.Kind == column.Kind, event.Kind == change.Text
 	switch column.Kind {
 	case change.Bool, change.Bytes, change.Float32, change.Float64: // bytes as text do not name their encoding
@@ -54,12 +42,10 @@ func carriesExactly(event, column *change.Type) bool {
 		return isSame || event.Kind == change.Decimal
 	case change.Decimal: // as text it may be base64, and as a float rounded
 		return (isSame || event.Kind == change.Integer) && (column.Native != "money" || column.Scale == centDigits)
-	case change.Text, change.UUID, change.Date, change.TimestampTZ:
+	case change.Text, change.UUID, change.Date, change.Time, change.Timestamp, change.TimestampTZ:
 		return isSame || isText
 	case change.JSON:
 		return (isSame || isText) && column.Native == "jsonb"
-	case change.Time, change.Timestamp:
-		return isText || (isSame && (event.Scale != millisecondDigits || column.Scale <= millisecondDigits))
 	case change.Bits: // a varbit loses its leading zeros
 		return isSame && column.Padded
 	}

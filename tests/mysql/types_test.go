@@ -127,7 +127,8 @@ func (f *fixture) testCatalog(t *testing.T) {
 	if !slices.Equal(got, want) || !slices.Equal(table.Key, []int{2, 0}) || table.EstimatedRows != 1 {
 		t.Errorf("got %q with the key %v and %d rows", got, table.Key, table.EstimatedRows)
 	}
-	if found := f.numbers(t, source.Query{Table: table, Columns: []int{3}, Keys: []source.Key{{"NULL", "1"}}}); !slices.Equal(found, []int{2}) {
+	found := f.numbers(t, source.Query{Table: table, Columns: []int{3}, Keys: []source.Key{{"NULL", "1"}}})
+	if !slices.Equal(found, []int{2}) {
 		t.Errorf("the generated column reads as %v", found)
 	}
 	if key := f.describe(t, "keyless").Key; key != nil {
