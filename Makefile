@@ -55,7 +55,7 @@ test-worker-clickhouse: test-binary
 	TAILRACE_TEST_TARGET=clickhouse $(TEST) -skip '^Test(Postgres|ClickHouse)' ./tests/worker
 
 test-old-postgres: test-binary
-	$(call TEST_ON,$(OLD_POSTGRES)) ./writer/postgres/...
+	$(call TEST_ON,$(OLD_POSTGRES)) ./writer/postgres/... ./source/postgres
 	$(call TEST_ON,$(OLD_POSTGRES)) -run '^TestPostgres' ./tests/worker
 
 test-quick: test-binary

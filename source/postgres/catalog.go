@@ -70,7 +70,10 @@ const fingerprintSQL = `md5(concat_ws(';', c.oid, row_security_active(c.oid),
 		WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
 	ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid ORDER BY 1)))`
 
-const relationSQL = `SELECT c.oid::bigint, ` + fingerprintSQL + `, relkind = 'p', row_security_active(c.oid),
+// relationSQL takes a TimescaleDB hypertable for partitioned, since its rows are in tables that inherit from it.
+const relationSQL = `SELECT c.oid::bigint, ` + fingerprintSQL + `, row_security_active(c.oid),
+	relkind = 'p' OR EXISTS (SELECT FROM pg_inherits JOIN pg_class chunk ON chunk.oid = inhrelid
+		WHERE inhparent = c.oid AND chunk.relnamespace::regnamespace::text = '_timescaledb_internal'),
 	current_user, has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT'),
 	CASE relkind WHEN 'r' THEN greatest(reltuples, 0) ELSE (SELECT coalesce(sum(greatest(part.reltuples, 0)), 0)
 		FROM pg_partition_tree(c.oid) JOIN pg_class part ON part.oid = relid WHERE isleaf) END::bigint` + byNameSQL
@@ -84,7 +87,7 @@ func readRelation(ctx context.Context, tx pgx.Tx, name source.Name) (*relation, 
 		isPartitioned, mayRead bool
 	)
 	err := tx.QueryRow(ctx, relationSQL, name.Schema, name.Table).Scan(
-		&oid, &r.fingerprint, &isPartitioned, &r.HidesRows, &user, &mayRead, &r.EstimatedRows)
+		&oid, &r.fingerprint, &r.HidesRows, &isPartitioned, &user, &mayRead, &r.EstimatedRows)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil, nil

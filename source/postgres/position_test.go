@@ -107,6 +107,35 @@ func TestOnAPrimaryAndItsStandby(t *testing.T) {
 			t.Errorf("the standby has the rows %v, %v", got, err)
 		}
 	})
+	t.Run("a commit that waits for a synchronous standby does not count", func(t *testing.T) {
+		require := func(names string) { primaryDB.Exec(t, "ALTER SYSTEM SET synchronous_standby_names = '"+names+"'") }
+		require("absent")
+		primaryDB.Exec(t, "SELECT pg_reload_conf()")
+		var event change.SourceEvent
+		committed := make(chan error, 1)
+		const isWaiting = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')"
+		for id := 100; !pgtest.Value[bool](t, primaryDB, isWaiting); id++ { // the setting takes a moment to hold
+			var tx pgx.Tx
+			tx, event = beginInsert(t, primaryDB, id)
+			go func() {
+				_, err := tx.Exec(context.Background(), "SET LOCAL synchronous_commit = on; COMMIT")
+				committed <- err
+			}()
+			eventually(t, "the commit ends or waits", func() bool { return len(committed) > 0 || pgtest.Value[bool](t, primaryDB, isWaiting) })
+			if len(committed) > 0 {
+				must(t, errors.Join(<-committed, tx.Rollback(t.Context())))
+			}
+		}
+		if contains(t, primary, event) {
+			t.Error("it counts while no read sees it")
+		}
+		require("")
+		primaryDB.Exec(t, "SELECT pg_reload_conf()")
+		must(t, <-committed)
+		if !contains(t, primary, event) {
+			t.Error("it does not count afterwards")
+		}
+	})
 	t.Run("now", func(t *testing.T) {
 		before := commitInsert(t, primaryDB, 4)
 		eventually(t, "the standby has the commit", func() bool { return contains(t, standby, before) })
@@ -166,7 +195,8 @@ func TestOnAPrimaryAndItsStandby(t *testing.T) {
 		password = "first"
 		_, err = database.Server(t.Context())
 		must(t, err)
-		if !pgtest.Value[bool](t, primaryDB, "SELECT bool_and(application_name = 'tailrace source') FROM pg_stat_activity WHERE usename = 'reader'") {
+		const allNamed = "SELECT bool_and(application_name = 'tailrace source') FROM pg_stat_activity WHERE usename = 'reader'"
+		if !pgtest.Value[bool](t, primaryDB, allNamed) {
 			t.Error("a connection has another name")
 		}
 		for address, want := range map[string]string{

@@ -64,8 +64,8 @@ func (r *relation) statementFor(query source.Query) (s statement, ok bool) {
 		selected = append(selected, "t."+quote(r.Columns[now].Name))
 		s.formats, s.readers = append(s.formats, r.codecs[now].format), append(s.readers, r.codecs[now].read)
 	}
-	for _, index := range r.Key {
-		selected, s.formats = append(selected, "t."+quote(r.Columns[index].Name)), append(s.formats, pgtype.TextFormatCode)
+	for place := range r.Key {
+		selected, s.formats = append(selected, r.keyColumn(place)), append(s.formats, pgtype.TextFormatCode)
 	}
 	s.sql = "SELECT " + strings.Join(selected, ", ") + " FROM " + r.from + " t"
 	if query.Keys != nil {
@@ -85,17 +85,23 @@ func (r *relation) keyList(expression func(place int) string) string {
 	return strings.Join(parts, ", ")
 }
 
-// asKey gives an expression the type and the collation that the index has at a place.
-func (r *relation) asKey(expression string, place int) string {
-	expression += "::" + r.casts[r.Key[place]]
-	if r.collations[place] != "" {
-		expression += " COLLATE " + r.collations[place]
+// collated gives an expression the collation that the index has at a place.
+func (r *relation) collated(expression string, place int) string {
+	if r.collations[place] == "" {
+		return expression
 	}
-	return expression
+	return expression + " COLLATE " + r.collations[place]
 }
 
+// asKey also gives it the base type, since a domain over an enum has no operators.
+func (r *relation) asKey(expression string, place int) string {
+	return r.collated(expression+"::"+r.casts[r.Key[place]], place)
+}
+
+func (r *relation) keyColumn(place int) string { return "t." + quote(r.Columns[r.Key[place]].Name) }
+
 func (r *relation) keyColumns() string {
-	return r.keyList(func(place int) string { return r.asKey("t."+quote(r.Columns[r.Key[place]].Name), place) })
+	return r.keyList(func(place int) string { return r.asKey(r.keyColumn(place), place) })
 }
 
 func (r *relation) page(s *statement, after source.Key, limit int) {
@@ -106,7 +112,8 @@ func (r *relation) page(s *statement, after source.Key, limit int) {
 	for _, text := range after {
 		s.parameters = append(s.parameters, append([]byte{}, text...)) // nil would be NULL
 	}
-	s.sql += " ORDER BY " + r.keyColumns() + " LIMIT " + strconv.Itoa(limit)
+	order := r.keyList(func(place int) string { return r.collated(r.keyColumn(place), place) })
+	s.sql += " ORDER BY " + order + " LIMIT " + strconv.Itoa(limit)
 }
 
 // lookUp sends an array for each column of the key. The inner LIMIT forces one search of the index for each key.

@@ -1,11 +1,15 @@
 package postgres
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/source"
@@ -21,7 +25,7 @@ var keyCases = []struct {
 	fromEvents bool
 }{
 	{"integer", "(k int8 PRIMARY KEY, j int)", "-9223372036854775808, 2, 10, -1", "k", true},
-	{"composite", `(k text COLLATE "en-x-icu", j int, PRIMARY KEY (j, k))`, oddTexts, "j, k", true},
+	{"composite", `(k text COLLATE english, j int, PRIMARY KEY (j, k))`, oddTexts, "j, k", true},
 	{"caseless", "(k text COLLATE caseless, j int, PRIMARY KEY (k, j))", oddTexts, "k, j", true},
 	{"citext", "(k extensions.citext, j int, PRIMARY KEY (k, j))", oddTexts, "k, j", true},
 	{"own_collation", `(k text COLLATE caseless NOT NULL, j int); CREATE UNIQUE INDEX ON {} (k COLLATE "C") INCLUDE (j)`,
@@ -42,14 +46,21 @@ var keyCases = []struct {
 	{"partitioned", "(k int, j int, PRIMARY KEY (k, j)) PARTITION BY LIST (j); CREATE TABLE {}_1 PARTITION OF {} FOR VALUES IN (1); " +
 		"CREATE TABLE {}_2 PARTITION OF {} DEFAULT", "3, 1, 2", "k, j", true},
 	{"parent", "(k int PRIMARY KEY, j int); CREATE TABLE {}_child () INHERITS ({}); INSERT INTO {}_child VALUES (1), (9)", "1, 2", "k", true},
+	{"chunks", "(k int PRIMARY KEY, j int); CREATE SCHEMA _timescaledb_internal; CREATE TABLE _timescaledb_internal.chunk () " +
+		"INHERITS ({}); INSERT INTO _timescaledb_internal.chunk VALUES (9)", "1, 2", "k", true},
 }
 
 func TestPagesAndLookupsFindEachRowOnce(t *testing.T) {
 	t.Parallel()
 	db := pgtest.NewDatabase(t)
 	db.Exec(t, `CREATE SCHEMA extensions; GRANT USAGE ON SCHEMA extensions TO PUBLIC; CREATE EXTENSION citext SCHEMA extensions;
-		CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 		CREATE TYPE mood AS ENUM ('sad', 'so, so', 'glad'); CREATE DOMAIN feeling AS mood`)
+	if pgtest.Value[bool](t, db, "SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')") {
+		db.Exec(t, `CREATE COLLATION english FROM "en-x-icu";
+			CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)`)
+	} else { // conda-forge's PostgreSQL 14 has no ICU
+		db.Exec(t, `CREATE COLLATION english FROM "POSIX"; CREATE COLLATION caseless FROM "POSIX"`)
+	}
 	for _, c := range keyCases {
 		name := "by_" + c.name
 		db.Exec(t, strings.ReplaceAll("CREATE TABLE {} "+c.create+"; ALTER TABLE {} ADD n serial", "{}", name))
@@ -117,6 +128,32 @@ func keysAsFromEvents(t *testing.T, database source.Database, table *source.Tabl
 		return nil
 	}))
 	return keys
+}
+
+// A read that sorted or scanned would cost as much as the table.
+func TestReadsUseTheIndexWithoutStatistics(t *testing.T) {
+	t.Parallel()
+	db := pgtest.NewDatabase(t)
+	db.Exec(t, `CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN feeling AS mood;
+		CREATE TABLE t (a varchar(5) NOT NULL, b citext NOT NULL, c feeling NOT NULL, d numeric(9,2) NOT NULL, e int) PARTITION BY HASH (d);
+		CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+		CREATE TABLE t1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1); CREATE UNIQUE INDEX ON t (a COLLATE "POSIX", b, c, d)`)
+	d := open(t, source.Options{URL: db.URL}).(*database)
+	table, key := describe(t, d, "t"), source.Key{"a", "b", "ok", "1"}
+	for _, query := range []source.Query{{After: key, Limit: 1000}, {Keys: []source.Key{key, key}}} {
+		query.Table, query.Columns = table, []int{4}
+		relation := d.relations[table.Name]
+		rows, _ := relation.statementFor(query)
+		var plan string
+		must(t, d.transact(t.Context(), readSettingsSQL+relation.searchPathSQL(), func(ctx context.Context, tx pgx.Tx) error {
+			result := tx.Conn().PgConn().ExecParams(ctx, "EXPLAIN "+rows.sql, rows.parameters, nil, nil, nil).Read()
+			plan = fmt.Sprintf("%s", result.Rows)
+			return result.Err
+		}))
+		if !strings.Contains(plan, "Index Cond") || regexp.MustCompile(`Seq Scan|Sort  |Filter`).MatchString(plan) {
+			t.Errorf("the plan is %s", plan)
+		}
+	}
 }
 
 func TestKeyOfRefusesWhatAModeMayHaveChanged(t *testing.T) {
