@@ -49,8 +49,13 @@ func (d *Decoder) MapSource(columns []change.Column, key []string, events *chang
 		if !f.unused {
 			m.reads = append(m.reads, index)
 		}
-		if slices.Contains(key, f.name) || slices.Contains(d.options.Key, f.name) {
-			keyPlan.fields = append(keyPlan.fields, f)
+	}
+	if len(d.options.Key) > 0 {
+		key = d.options.Key
+	}
+	for _, name := range key {
+		if at := slices.IndexFunc(row.fields, func(f field) bool { return f.name == name }); at >= 0 {
+			keyPlan.fields = append(keyPlan.fields, row.fields[at])
 		}
 	}
 	s, err := d.newUnguardedShape(row, keyPlan, nil)

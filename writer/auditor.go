@@ -25,6 +25,11 @@ type Comparer interface {
 	// there is no row. Soft-deleted rows count. Rows are found by the key's columns alone, not by the rest of the sort key,
 	// and the newest of several is taken. Columns that the target computes are NULL. The whole answer is held in memory.
 	Read(ctx context.Context, keys [][]byte, columns []int) ([][]byte, error)
+	// Versions returns, for each encoded key, the highest version of its rows and deletes. It is 0 for a key that has none, and
+	// on a target that is not versioned.
+	Versions(ctx context.Context, keys [][]byte) ([]uint64, error)
+	// KeyTexts returns each encoded key's cells as the database prints them.
+	KeyTexts(ctx context.Context, keys [][]byte) ([][]string, error)
 	// ListKeys calls visit with the encoded key of each row that is not deleted, followed by the other cells of its sort
 	// key. The version is 0 unless the target is versioned. An error of visit is returned as it is.
 	ListKeys(ctx context.Context, visit func(key []byte, version uint64) error) error

@@ -81,7 +81,13 @@ type Batch struct {
 	// Moves has one move for each partition, which spans all of that partition's records in the steps. A partition
 	// without records in the steps may have one too.
 	Moves []Move
+	// Guard, if not nil, takes the place of the moves' compare-and-set, and no position moves.
+	Guard Guard
 }
+
+// Guard decides whether a batch may be written. It is called while no other write can move the batch's positions, so it must
+// be quick. Its error ends the write. A versioned target does not call it.
+type Guard func(context.Context) error
 
 // Step is a [Rows], a [Truncate] or an [AddDeadLetter], as a value.
 type Step interface{ isStep() }

@@ -1,12 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,51 +16,69 @@ import (
 )
 
 func verifyCommand(configPath *string) *cobra.Command {
-	var asJSON, repair bool
+	var asJSON, withSource bool
+	var options verify.SourceOptions
 	command := &cobra.Command{
 		Use:   "verify [TOPIC...]",
-		Short: "Compare the tables with their topics, value by value",
+		Short: "Compare the tables with their topics or with the source, value by value",
 		Long: `Compare the tables with their topics, value by value, up to the stored positions. Workers may run meanwhile.
-It judges the keys that the log still has, and says how much of each table they cover. Only --repair writes anything.
+It compares the keys that the log still has, and says how much of each table they cover. With --source it compares every row
+with the source database instead. Only --repair writes anything.
 
 Exit codes are 0 when no difference is left, 1 when one is or a table is suspect, 10 when a topic could not be verified
 or is blocked, and 12 when a server could not be asked.`,
 		RunE: func(command *cobra.Command, topics []string) error {
+			for _, name := range []string{"yes", "idle", "wait", "keys"} {
+				if command.Flags().Changed(name) && !withSource {
+					return exit.Refuse("--"+name+" is only for a comparison with the source", "add --source")
+				}
+			}
 			return runLong(command, *configPath, func(ctx context.Context, operator admin.Operator) error {
-				options := verify.Options{Topics: topics, Repair: repair, Progress: printProgress(command.ErrOrStderr())}
-				report, err := verify.Run(ctx, operator, options)
-				if err != nil && ctx.Err() != nil {
-					err = errors.New("interrupted")
+				progress := newVerifyProgress(command.ErrOrStderr())
+				options.Topics, options.Progress = topics, progress.show
+				out := verifyOutput{command.OutOrStdout(), asJSON, progress}
+				if withSource {
+					report, err := verify.RunSource(ctx, operator, options)
+					return cmp.Or(printVerified(ctx, out, report, describeCompared, err), errorOfCompared(report, options.Repair))
 				}
-				switch {
-				case asJSON && err == nil:
-					err = writeJSON(command.OutOrStdout(), report)
-				case !asJSON:
-					_, printErr := io.WriteString(command.OutOrStdout(), describeVerified(report))
-					err = errors.Join(err, printErr)
-				}
-				if err != nil {
-					return err
-				}
-				return errorOfVerified(report, repair)
+				report, err := verify.Run(ctx, operator, options.Options)
+				return cmp.Or(printVerified(ctx, out, report, describeVerified, err), errorOfVerified(report, options.Repair))
 			})
 		},
 	}
-	command.Flags().BoolVar(&repair, "repair", false, "write the newest state of each key whose row is wrong")
-	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	flags := command.Flags()
+	flags.BoolVar(&withSource, "source", false, "compare with the database at source.url, and not with the topics")
+	flags.BoolVar(&options.Repair, "repair", false, "make each wrong row right")
+	flags.BoolVar(&options.Yes, "yes", false, "let a repair from the source delete a large share of a table, or copy what events lack")
+	flags.BoolVar(&options.Idle, "idle", false, "take it that the connector runs and that nothing writes to the source")
+	flags.DurationVar(&options.Wait, "wait", verify.DefaultWait, "how long the connector, a standby or the workers may take to catch up")
+	flags.BoolVar(&options.ListsKeys, "keys", false, "list the keys of up to 100 rows of each table that differ from the source")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }
 
-// printProgress prints a line when a stage begins, and every few seconds while it lasts.
-func printProgress(out io.Writer) func(verify.Progress) {
-	var last verify.Progress
-	var lastAt time.Time
-	return func(p verify.Progress) {
-		if p.Topic != last.Topic || p.Stage != last.Stage || time.Since(lastAt) > 3*time.Second {
-			last, lastAt = p, time.Now()
-			_, _ = fmt.Fprintf(out, "%s: %s, %d%%\n", p.Topic, p.Stage, 100*p.Done/max(p.Total, 1)) // a lost terminal is no reason to stop
-		}
+type verifyOutput struct {
+	io.Writer
+	asJSON   bool
+	progress *verifyProgress
+}
+
+// printVerified takes the error of the run too. As text, it then prints the topics that were finished before it.
+func printVerified[R verify.Report | verify.SourceReport](
+	ctx context.Context, out verifyOutput, report *R, describe func(*R) string, err error,
+) error {
+	out.progress.erase()
+	if err != nil && ctx.Err() != nil {
+		err = errors.New("interrupted")
 	}
+	if out.asJSON {
+		if err != nil {
+			return err
+		}
+		return writeJSON(out, report)
+	}
+	_, printErr := io.WriteString(out, describe(report))
+	return errors.Join(err, printErr)
 }
 
 func errorOfVerified(report *verify.Report, repaired bool) error {

@@ -57,6 +57,9 @@ func (t *Topic) Err() error {
 	return t.outage
 }
 
+// HasStarted reports whether the topic has stored positions.
+func (t *Topic) HasStarted() bool { return t.Start == startStored }
+
 // Outage returns the outage, if any, that left the inspection incomplete.
 func (t *Topic) Outage() error { return t.outage }
 

@@ -70,6 +70,15 @@ func newestRecords(t *Topic, number int32) kafka.Range {
 	return following(t, number, t.Kafka.StableOffsets[number]-sampledOffsets)
 }
 
+// NewestShape returns the shape and the version of the newest row among a topic's last records. The shape is nil if they have none.
+func (p *Checker) NewestShape(ctx context.Context, t *Topic) (*change.Shape, uint64, error) {
+	samples, err := p.sample(ctx, map[string]*Topic{t.Name: t}, newestRecords)
+	if err != nil {
+		return nil, 0, err
+	}
+	return samples[t.Name].newest.shape, samples[t.Name].newest.version, nil
+}
+
 // sample decodes the records in some windows of each partition. If a topic has no positions, all its records count as not yet applied.
 func (p *Checker) sample(ctx context.Context, topics map[string]*Topic, windows ...window) (map[string]*sample, error) {
 	samples := map[string]*sample{}

@@ -41,17 +41,56 @@ func (b *binding) compareTogether(ctx context.Context, states []*state) error {
 	for i, s := range states {
 		steps[i] = s.Step
 	}
-	var found []writer.Found
-	err := retryOutage(ctx, func(ctx context.Context) (err error) {
+	found, err := b.compareSteps(ctx, steps)
+	for i := range found {
+		states[i].found = found[i]
+	}
+	return err
+}
+
+func (b *binding) compareSteps(ctx context.Context, steps []chunk.Step) (found []writer.Found, err error) {
+	err = retryOutage(ctx, func(ctx context.Context) (err error) {
 		found, err = b.table.Compare(ctx, steps)
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for i, s := range states {
-		s.found = found[i]
-		s.found.Differing = slices.DeleteFunc(s.found.Differing, func(column int) bool { return slices.Contains(b.versionColumns, column) })
+	for i := range found {
+		found[i].Differing = slices.DeleteFunc(found[i].Differing, func(column int) bool { return slices.Contains(b.uncompared, column) })
 	}
-	return nil
+	return found, nil
+}
+
+// storedSpellings returns each key as its row stores it, or nil if it has no row. Only the server knows which spellings are
+// equal, as with numeric, char(n) or citext. A versioned target stores a key exactly as it was written.
+func (t *topic) storedSpellings(ctx context.Context, b *binding, keys [][]byte) (stored [][]byte, err error) {
+	if t.clients.Target.Traits.Versioned || len(keys) == 0 {
+		return keys, nil
+	}
+	err = retry.Bisect(keys, func(part [][]byte) (split bool, err error) {
+		var found [][]byte
+		err = retryOutage(ctx, func(ctx context.Context) (err error) {
+			found, err = b.table.Read(ctx, part, b.shape.Key)
+			return err
+		})
+		rejected := change.ClassOf(err) == change.BadRecord
+		if rejected && len(part) == 1 { // the key is not valid for its column's type, so no row has it
+			found, err = [][]byte{nil}, nil
+		}
+		if err == nil {
+			stored = append(stored, found...)
+		}
+		return rejected, err
+	})
+	return stored, err
+}
+
+// hasOneSpelling reports whether equal keys have equal bytes.
+func (t *topic) hasOneSpelling(b *binding) bool {
+	exact := []change.Kind{change.Bool, change.Integer, change.Date, change.Timestamp, change.TimestampTZ, change.UUID, change.Bytes}
+	return !slices.ContainsFunc(b.shape.Key, func(i int) bool {
+		at := indexOf(t.columns, b.shape.Columns[i].Name)
+		return at < 0 || !slices.Contains(exact, t.columns[at].Type.Kind)
+	})
 }

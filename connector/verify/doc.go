@@ -10,7 +10,11 @@
 //     prove it.
 //  5. With --repair, write the states that still differ, without overwriting a worker's newer rows.
 //
-// Replay takes the same steps for only the keys of dead letters. Prune deletes the rows that have no record since a new
+// [RunSource] is `tailrace verify --source`, and [Heal] is its repair as a worker runs it. It reads the source table a page at
+// a time, maps and encodes each row as its event would be, and has the target compare it. source_confirm.go says how it
+// tells a real difference from a change that is on its way.
+//
+// Replay takes the five steps for only the keys of dead letters. Prune deletes the rows that have no record since a new
 // snapshot.
 //
 // The files:
@@ -42,6 +46,18 @@
 //	prune            Prune, and when it refuses
 //	prune_log        the log since a time, and its snapshots
 //	prune_delete     finds and deletes the stale rows
+//
+//	source           RunSource and Heal
+//	source_open      the source table, consent, and the blocks that a repair lifts
+//	source_columns   which columns are compared, and adding those that the table lacks
+//	source_read      the source's rows, encoded for the table
+//	source_compare   finds missing and different rows
+//	source_extra     finds extra rows
+//	source_keyset    facts about many keys, in bounded memory
+//	source_confirm   differences that replication explains
+//	source_window    the records that workers had not applied
+//	source_repair    writes beside running workers
+//	source_report    the report
 //
 //	retry            what is retried, and how often
 //

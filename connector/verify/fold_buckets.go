@@ -142,7 +142,7 @@ func (b *buckets) each(log *spill.Log, visit func(*state) error) error {
 			head, err = reader.Range(at+1, int(head[0]))
 		}
 		if err != nil {
-			return change.Blocking(err.Error(), "run the command again, and check the disk of spill.directory")
+			return unreadableSpill(err)
 		}
 		at += 1 + int64(len(head))
 		var words [headWords]uint64
@@ -156,7 +156,7 @@ func (b *buckets) each(log *spill.Log, visit func(*state) error) error {
 		}
 		body, err := reader.Range(at, int(size))
 		if err != nil {
-			return change.Blocking(err.Error(), "run the command again, and check the disk of spill.directory")
+			return unreadableSpill(err)
 		}
 		at += int64(len(body))
 		s = b.decode(words, body)

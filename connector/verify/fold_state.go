@@ -123,8 +123,10 @@ func (s *state) fold(next *state) bool {
 	return true
 }
 
-func (s *state) fields() (fields []chunk.Field) {
-	for _, field := range chunk.Fields(s.Row) {
+func (s *state) fields() []chunk.Field { return fieldsOf(s.Row) }
+
+func fieldsOf(row []byte) (fields []chunk.Field) {
+	for _, field := range chunk.Fields(row) {
 		fields = append(fields, field)
 	}
 	return fields

@@ -161,22 +161,6 @@ func (p *pruning) refuseRoute() error {
 	return nil
 }
 
-// ends returns how far the log can be read now.
-func (p *pruning) ends(ctx context.Context) (ends map[int32]int64, err error) {
-	err = retryOutage(ctx, func(ctx context.Context) error {
-		found, err := p.topic.describeInKafka(ctx)
-		if err != nil {
-			return err
-		}
-		p.topic.logs, ends = found.Logs, map[int32]int64{}
-		for number, end := range found.StableOffsets {
-			ends[int32(number)] = end
-		}
-		return nil
-	})
-	return ends, err
-}
-
 // findSnapshot reads the log since the time, and refuses unless it has a complete snapshot that workers have applied.
 func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err error) {
 	var sourceTables []notes.Note[notes.SourceTable]
@@ -190,7 +174,7 @@ func (p *pruning) findSnapshot(ctx context.Context) (whole snapshotSpan, err err
 	if err != nil {
 		return whole, err
 	}
-	ends, err := p.ends(ctx) // after OffsetsAt, to notice records that have expired meanwhile
+	ends, err := p.topic.ends(ctx) // after OffsetsAt, to notice records that have expired meanwhile
 	if err != nil {
 		return whole, err
 	}

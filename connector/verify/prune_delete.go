@@ -49,7 +49,7 @@ func (p *pruning) pruneRange(ctx context.Context, keys keyRange) error {
 	if err != nil {
 		return err
 	}
-	ends, err := p.ends(ctx)
+	ends, err := p.topic.ends(ctx)
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64
 	var keys [][]byte
 	size := 0
 	flush := func() error {
-		stored, err := p.storedSpellings(ctx, keys)
+		stored, err := p.topic.storedSpellings(ctx, p.binding, keys)
 		keys, size = nil, 0
 		for _, key := range stored {
 			if err == nil && key != nil {
@@ -101,30 +101,6 @@ func (p *pruning) readStoredKeys(ctx context.Context, from, ends map[int32]int64
 		return err
 	}
 	return flush()
-}
-
-// storedSpellings returns each key as its row stores it, or nil if it has no row. Only the server knows which spellings are
-// equal, as with numeric, char(n) or citext. A versioned target stores a key exactly as it was written.
-func (p *pruning) storedSpellings(ctx context.Context, keys [][]byte) (stored [][]byte, err error) {
-	if p.topic.clients.Target.Traits.Versioned || len(keys) == 0 {
-		return keys, nil
-	}
-	err = retry.Bisect(keys, func(part [][]byte) (split bool, err error) {
-		var found [][]byte
-		err = retryOutage(ctx, func(ctx context.Context) (err error) {
-			found, err = p.binding.table.Read(ctx, part, p.binding.shape.Key)
-			return err
-		})
-		rejected := change.ClassOf(err) == change.BadRecord
-		if rejected && len(part) == 1 { // the key is not valid for its column's type, so no row has it
-			found, err = [][]byte{nil}, nil
-		}
-		if err == nil {
-			stored = append(stored, found...)
-		}
-		return rejected, err
-	})
-	return stored, err
 }
 
 func (p *pruning) take(ctx context.Context, s *state) error {
@@ -221,7 +197,7 @@ func (d *deletion) excludeWritten(ctx context.Context) error {
 	for _, row := range d.rows {
 		keys = append(keys, row.Key)
 	}
-	stored, err := d.pruning.storedSpellings(ctx, keys)
+	stored, err := d.topic.storedSpellings(ctx, d.pruning.binding, keys)
 	if err != nil {
 		return err
 	}

@@ -27,12 +27,17 @@ type versionedEntry struct {
 // the write if any partition's position has moved, since a key can move to any partition. On a versioned target every later
 // record has a higher version.
 func (t *tracker) writeFenced(ctx context.Context, b *binding, partition int32, entries []versionedEntry) error {
+	return t.topic.write(ctx, b, t.now, partition, entries, nil)
+}
+
+// write writes entries as if they were a partition's. With a guard, that takes the place of the check of the positions.
+func (t *topic) write(ctx context.Context, b *binding, at positions, partition int32, entries []versionedEntry, guard writer.Guard) error {
 	open := func(number int32) *chunk.Chunk {
-		return chunk.New(offsets.Partition{Topic: t.topic.name, Number: number}, t.now[number], spill.NewStore("", 0))
+		return chunk.New(offsets.Partition{Topic: t.name, Number: number}, at[number], spill.NewStore("", 0))
 	}
 	chunks := []*chunk.Chunk{open(partition)}
-	for number := range t.now {
-		if number != partition && !t.topic.clients.Target.Traits.Versioned && t.topic.route.Mode != change.AppendMode {
+	for number := range at {
+		if number != partition && !t.clients.Target.Traits.Versioned && t.route.Mode != change.AppendMode {
 			chunks = append(chunks, open(number))
 		}
 	}
@@ -47,7 +52,7 @@ func (t *tracker) writeFenced(ctx context.Context, b *binding, partition int32, 
 			return err
 		}
 	}
-	chunks[0].To = t.now[partition]
+	chunks[0].To = at[partition]
 	rows := writer.Rows{Table: b.table, Chunks: chunks}
-	return t.topic.clients.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{rows}, Moves: writer.MovesOf(chunks)})
+	return t.clients.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{rows}, Moves: writer.MovesOf(chunks), Guard: guard})
 }

@@ -2,12 +2,14 @@ package verify
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -53,7 +55,33 @@ type topic struct {
 var errOwnSQL = change.Blocking("the topic is written by statements of your own, so what its rows should be is not known",
 	"compare it with the source yourself")
 
+var errNotStarted = change.Blocking("the topic has no stored position, so nothing of it has been applied", "start a worker")
+
+// openTopic refuses a topic whose log does not continue from its stored positions.
 func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, error) {
+	found, err := inspectTopic(ctx, o, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case found.Err() != nil && change.ReasonOf(found.Err()) != change.Paused:
+		return nil, found.Err()
+	case !found.HasStarted():
+		return nil, errNotStarted
+	}
+	t, err := newTopic(ctx, o, found)
+	if err != nil {
+		return nil, err
+	}
+	for number, position := range t.stored {
+		if position.NextOffset > found.Kafka.StableOffsets[number] { // possible only after a start at the end of the log
+			return nil, change.Blocking("a Kafka transaction that began before the stored position is still open", "try again when it has ended")
+		}
+		t.hasBacklog = t.hasBacklog || position.NextOffset < found.Kafka.StableOffsets[number]
+	}
+	return t, nil
+}
+
+func inspectTopic(ctx context.Context, o admin.Operator, name string) (*preflight.Topic, error) {
 	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
 	defer cancel()
 	inspection, err := o.Checker.Inspect(ctx, name)
@@ -61,28 +89,26 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 		return nil, err
 	}
 	found := inspection.Topics[name]
-	switch {
-	case found.Route.UpsertSQL != "" || found.Route.DeleteSQL != "":
+	if found.Route.UpsertSQL != "" || found.Route.DeleteSQL != "" {
 		return nil, errOwnSQL
-	case found.Outage() != nil:
-		return nil, found.Outage()
-	case found.Err() != nil && change.ReasonOf(found.Err()) != change.Paused:
-		return nil, found.Err()
 	}
+	if found.HasStarted() { // a partition that has been added has only a chosen position
+		maps.DeleteFunc(found.Positions, func(number int32, _ offsets.Position) bool {
+			_, isStored := inspection.Stored[offsets.Partition{Topic: name, Number: number}]
+			return !isStored
+		})
+	}
+	return found, found.Outage()
+}
+
+func newTopic(ctx context.Context, o admin.Operator, found *preflight.Topic) (*topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, admin.Timeout)
+	defer cancel()
+	name := found.Name
 	t := &topic{
 		clients: o.Clients, operator: o, name: name, route: found.Route, columns: found.Columns, logs: found.Kafka.Logs,
-		budget:  int(o.Clients.Config.Memory) / 10,
+		stored: found.Positions, budget: int(o.Clients.Config.Memory) / 10,
 		decoder: intake.NewDecoder(o.Clients, name, intake.ToCompare), byShape: map[*change.Shape]*binding{}, widened: map[string]*binding{},
-	}
-	t.stored = t.positionsIn(inspection.Stored)
-	if len(t.stored) == 0 {
-		return nil, change.Blocking("the topic has no stored position, so nothing of it has been applied", "start a worker")
-	}
-	for number, position := range t.stored {
-		if position.NextOffset > found.Kafka.StableOffsets[number] { // possible only after a start at the end of the log
-			return nil, change.Blocking("a Kafka transaction that began before the stored position is still open", "try again when it has ended")
-		}
-		t.hasBacklog = t.hasBacklog || position.NextOffset < found.Kafka.StableOffsets[number]
 	}
 	t.decoder.SetTarget(t.columns, t.route.Partitions)
 	options := o.Clients.Config.TableFor(name).DecoderOptions()
@@ -154,8 +180,24 @@ func (t *topic) describeInKafka(ctx context.Context) (*kafka.Topic, error) {
 		return nil, err
 	}
 	found := topics[t.name]
-	if found == nil || found.Err != nil || len(found.Logs) != len(t.logs) {
+	if found == nil || found.Err != nil || len(found.Logs) != len(t.logs) || found.Logs[0].TopicID != t.logs[0].TopicID {
 		return nil, writer.ErrStale
 	}
 	return found, nil
+}
+
+// ends returns how far the log can be read now, and refreshes t.logs.
+func (t *topic) ends(ctx context.Context) (ends map[int32]int64, err error) {
+	err = retryOutage(ctx, func(ctx context.Context) error {
+		found, err := t.describeInKafka(ctx)
+		if err != nil {
+			return err
+		}
+		t.logs, ends = found.Logs, map[int32]int64{}
+		for number, end := range found.StableOffsets {
+			ends[int32(number)] = end
+		}
+		return nil
+	})
+	return ends, err
 }

@@ -21,9 +21,9 @@ type binding struct {
 	source, shape *change.Shape
 	kept          []int
 	missing       []string
-	// versionColumns are the columns filled from $version. They are not compared, since a version depends on records that may
-	// have left the log.
-	versionColumns []int
+	// uncompared are the columns filled from $version, since a version depends on records that may have left the log. For the
+	// source's rows they are all the columns that describe a record.
+	uncompared []int
 	// isPartial says that a row of the shape leaves the table's other columns as they are, under `absent: keep`.
 	isPartial bool
 	// fault, if not nil, is why the table cannot take changes of this shape.
@@ -68,7 +68,7 @@ func (t *topic) attach(ctx context.Context, b *binding) error {
 	}
 	for i, column := range b.shape.Columns {
 		if column.Added && slices.Contains(t.added, decode.AddedColumn{Name: column.Name, From: "$version"}) {
-			b.versionColumns = append(b.versionColumns, i)
+			b.uncompared = append(b.uncompared, i)
 		}
 	}
 	route, err := t.operator.Checker.CheckExposure(ctx, t.route, b.source)

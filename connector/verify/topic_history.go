@@ -74,7 +74,7 @@ const ignoredTruncate = "a truncate that was not applied"
 
 var cutoffNames = map[notes.Action]string{
 	notes.Reset: "`offsets reset`", notes.Gap: "`offsets accept`", notes.Truncate: ignoredTruncate, notes.Prune: "a prune",
-	notes.Snapshot: "a snapshot", notes.Swap: "one column took another's name",
+	notes.SourceRepair: "a repair from the source", notes.Snapshot: "a snapshot", notes.Swap: "one column took another's name",
 }
 
 func errOlderThan(cutoff string) error {

@@ -76,11 +76,15 @@ func (c *storedCell) writeTo(sink *bufio.Writer) (err error) {
 
 // condition selects the rows that agree with the identities for which another condition holds.
 func (q *rowQuery) condition(chosen string) string {
+	return fmt.Sprintf("(%s) IN (SELECT %s FROM %s WHERE %s)", quoteAll(q.names()), quoteAll(q.attachedNames()), attachedTable, chosen)
+}
+
+func (q *rowQuery) attachedNames() []string {
 	attached := make([]string, q.width)
 	for i := range attached {
 		attached[i] = fmt.Sprint("k", i)
 	}
-	return fmt.Sprintf("(%s) IN (SELECT %s FROM %s WHERE %s)", quoteAll(q.names()), quoteAll(attached), attachedTable, chosen)
+	return attached
 }
 
 func (q *rowQuery) names() (names []string) {

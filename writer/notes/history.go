@@ -27,6 +27,8 @@ const (
 	// Snapshot is one that follows earlier records. Offsets has its first records, as far as they are known, and At is
 	// just before it began.
 	Snapshot Action = "snapshot"
+	// SourceRepair is a repair from the source. Offsets has how far the log was known when it last wrote.
+	SourceRepair Action = "source_repair"
 	// Swap is a column's taking of another's name at the source. At is the timestamp of the first record that shows it.
 	Swap Action = "swap"
 )
@@ -44,9 +46,13 @@ type HistoryEntry struct {
 
 const history Kind[HistoryEntry] = "history"
 
-// Record adds to a topic's history. Of truncates, which may come every night, only each partition's latest is kept.
+// Record adds to a topic's history. Of truncates, which may come every night, only each partition's latest is kept,
+// and of repairs from the source only the latest.
 func (s Store) Record(ctx context.Context, topic string, entry HistoryEntry) error {
 	name := fmt.Sprintf("%s %d", entry.Action, entry.At.UnixMicro())
+	if entry.Action == SourceRepair {
+		name = string(entry.Action)
+	}
 	if entry.Action == Truncate {
 		for partition, offset := range entry.Offsets {
 			name = fmt.Sprintf("%s in partition %d", entry.Action, partition)

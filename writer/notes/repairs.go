@@ -6,6 +6,8 @@ import "time"
 // source table unasked. The note's name is the table's at the source.
 type SourceConsent struct {
 	At time.Time `json:"at"`
+	// Columns are those that a repair has added although no event had them.
+	Columns []string `json:"columns,omitempty"`
 }
 
 // SourceConsents has a note for each topic.

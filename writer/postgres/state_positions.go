@@ -181,6 +181,11 @@ func (s state) moveSQL() string {
 		WHERE consumer_group = $1 AND topic = $2 AND partition = $3 AND generation = $4 AND next_offset = $5`
 }
 
+// holdSQL locks one position wherever it stands. It must change one row.
+func (s state) holdSQL() string {
+	return `UPDATE ` + s.positions + ` SET target_table = coalesce($4, target_table) WHERE consumer_group = $1 AND topic = $2 AND partition = $3`
+}
+
 // moveArguments are those of moveSQL, as text. table is nil where no rows go with the move.
 func (s state) moveArguments(partition offsets.Partition, from, to offsets.Position, table []byte) [][]byte {
 	number := func(n int64) []byte { return strconv.AppendInt(nil, n, 10) }

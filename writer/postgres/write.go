@@ -32,12 +32,13 @@ type batchWrite struct {
 	target *target
 	steps  []step
 	moves  []writer.Move
+	guard  writer.Guard
 	// tables has the quoted table of each partition that has rows in the batch.
 	tables map[offsets.Partition][]byte
 }
 
 func (t *target) Write(ctx context.Context, batch writer.Batch) error {
-	w := &batchWrite{target: t, moves: batch.Moves, tables: map[offsets.Partition][]byte{}}
+	w := &batchWrite{target: t, moves: batch.Moves, guard: batch.Guard, tables: map[offsets.Partition][]byte{}}
 	for _, next := range batch.Steps {
 		prepared, err := w.prepare(ctx, next)
 		if err != nil {
@@ -117,6 +118,9 @@ func (w *batchWrite) attempt(ctx context.Context) (failed step, err error) {
 			}
 		}
 		w.movePositions(p)
+		if err := w.askGuard(ctx, p); err != nil {
+			return err
+		}
 		for i, s := range w.steps {
 			if i > 0 && w.steps[i-1].skipsTriggers() {
 				p.queue(restoreTriggersSQL, nil, nil)
@@ -158,11 +162,26 @@ func (w *batchWrite) movePositions(p *pipeline) {
 	state := w.target.state
 	byPartition := func(a, b writer.Move) int { return a.Partition.Compare(b.Partition) }
 	for _, m := range slices.SortedFunc(slices.Values(w.moves), byPartition) {
-		p.queue(state.moveSQL(), state.moveArguments(m.Partition, m.From, m.To, w.tables[m.Partition]), func(result *pgconn.Result) error {
+		sql, arguments := state.moveSQL(), state.moveArguments(m.Partition, m.From, m.To, w.tables[m.Partition])
+		if w.guard != nil {
+			sql, arguments = state.holdSQL(), append(arguments[:3], w.tables[m.Partition])
+		}
+		p.queue(sql, arguments, func(result *pgconn.Result) error {
 			if result.CommandTag.RowsAffected() != 1 {
 				return writer.ErrStale
 			}
 			return nil
 		})
 	}
+}
+
+// askGuard runs once the positions are locked.
+func (w *batchWrite) askGuard(ctx context.Context, p *pipeline) error {
+	if w.guard == nil {
+		return nil
+	}
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	return w.guard(ctx)
 }

@@ -1,0 +1,283 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// The table's keys are listed first, and the source's afterwards. So a listed key that the source lacks has been deleted there,
+// or was never there. Once the connector has caught up, a delete in the window explains it. With no record at all, it is extra.
+
+// What is known of a key.
+const (
+	inTable keyFacts = 1 << iota
+	inSource
+	hasRecord
+	hasDelete
+)
+
+func (c *sourceCheck) looksForExtras() bool {
+	switch {
+	case c.topic.route.IgnoreDeletes || c.topic.clients.Config.TableFor(c.topic.name).Truncate == "ignore":
+		c.report.note("extra rows were not looked for, since the config keeps rows that the source has deleted")
+	case c.topic.sharesKeys:
+		c.report.note("extra rows were not looked for, since other topics or groups feed the table too")
+	case c.origin.Table.HidesRows:
+	default:
+		return true
+	}
+	return false
+}
+
+// keyScan reads all of the source's keys.
+type keyScan func(context.Context, keyVisitor) error
+
+// findExtras calls scan once. If the keys do not fit the spill folder, it reads them again, a range of hashes at a time.
+func (c *sourceCheck) findExtras(ctx context.Context, scan keyScan) error {
+	w, err := c.openWindow(ctx)
+	if err != nil {
+		return err
+	}
+	w.byStoredKey = !c.topic.hasOneSpelling(c.rows.binding)
+	e := &extraSearch{sourceCheck: c, window: w, suspects: c.newKeySet()}
+	defer e.suspects.close()
+	for ranges := []keyRange{allKeys}; len(ranges) > 0; ranges = ranges[1:] {
+		smaller, err := e.subtract(ctx, ranges[0], scan)
+		if err != nil {
+			return err
+		}
+		ranges, scan = append(ranges, smaller...), c.scanKeys
+	}
+	if e.suspects.added == 0 {
+		return nil
+	}
+	if proved, err := c.awaitConnector(ctx, e.suspects.added); !proved {
+		return err
+	}
+	err = e.confirmSuspects(ctx)
+	if errors.Is(err, spill.ErrFull) {
+		return errSpillTooSmall
+	}
+	return err
+}
+
+type extraSearch struct {
+	*sourceCheck
+	window    *window
+	tableRows int64
+	// suspects has the table's keys that the source lacked.
+	suspects *keySet
+}
+
+var errRepeatedKey = change.Blocking("several rows of the source have the same values in the table's key, so the table cannot hold them all",
+	"key the table by the source's primary key")
+
+// subtract adds a range's suspects, or else returns smaller ranges.
+func (e *extraSearch) subtract(ctx context.Context, keys keyRange, scan keyScan) (smaller []keyRange, err error) {
+	all, b := e.newKeySet(), e.rows.binding
+	defer all.close()
+	var listed int64
+	isOwn := e.ownKeyTest()
+	err = b.table.ListKeys(ctx, func(key []byte, version uint64) error {
+		if key = b.idOf(key); isOwn(key) && keys.has(key) {
+			listed++
+			all.add(key, inTable, version)
+		}
+		if listed%4096 == 1 {
+			e.showProgress("listing the table's keys", listed, e.rows.table.EstimatedRows)
+		}
+		return nil
+	})
+	if err == nil {
+		err = scan(ctx, e.addSourceKeys(all, keys))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if all.err != nil {
+		return keys.split(all.offered, all.added)
+	}
+	e.tableRows += listed
+	mayRepeat := !e.rows.isKeyedAsSource()
+	return nil, all.each(func(key []byte, known keyEntry) error {
+		if known.facts == inTable {
+			e.suspects.add(key, inTable, known.version)
+		}
+		if known.repeated&inSource != 0 && mayRepeat {
+			return errRepeatedKey
+		}
+		return nil
+	})
+}
+
+func (e *extraSearch) addSourceKeys(set *keySet, within keyRange) keyVisitor {
+	return func(ctx context.Context, keys [][]byte) error {
+		stored, err := keys, error(nil)
+		if e.window.byStoredKey {
+			stored, err = e.topic.storedSpellings(ctx, e.rows.binding, keys)
+		}
+		for i, key := range stored {
+			if key == nil {
+				key = keys[i]
+			}
+			if within.has(key) {
+				set.add(key, inSource, 0)
+			}
+		}
+		return err
+	}
+}
+
+// isKeyedAsSource reports whether the table's key includes the source's, so that no two rows can share it.
+func (r *sourceReader) isKeyedAsSource() bool {
+	return !slices.ContainsFunc(r.table.Key, func(column int) bool {
+		return !slices.Contains(r.mapper.Shape().Key, slices.Index(r.columns, column))
+	})
+}
+
+// ownKeyTest tells the topic's keys from those of other topics, in a table whose key has a column from $topic.
+func (e *extraSearch) ownKeyTest() func(key []byte) bool {
+	b := e.rows.binding
+	at := slices.IndexFunc(b.shape.Key, func(i int) bool { return b.shape.Columns[i].Added })
+	if at < 0 || !e.topic.hasOtherWriters {
+		return func([]byte) bool { return true }
+	}
+	encoder, cell := b.table.Encoders()[b.shape.Key[at]], change.Cell{Bytes: []byte(e.topic.name)}
+	encoder.Fit(&cell, &change.Arena{})
+	own := encoder.AppendKey(nil, &cell)
+	return func(key []byte) bool { return bytes.Equal(fieldsOf(key)[at].Value(), own) }
+}
+
+// confirmSuspects runs once the connector has passed the scan of the source.
+func (e *extraSearch) confirmSuspects(ctx context.Context) error {
+	err := e.window.readKeys(ctx, func(_ recordID, step chunk.Step, of *binding) error {
+		facts := hasRecord
+		if of != nil && (len(step.Row) == 0 || step.SoftDelete) {
+			facts |= hasDelete
+		}
+		e.suspects.add(step.Key, facts, 0)
+		return e.suspects.err
+	})
+	if err != nil {
+		return err
+	}
+	var extra int64
+	err = e.suspects.each(func(_ []byte, known keyEntry) error {
+		if known.facts == inTable {
+			extra++
+		}
+		return nil
+	})
+	if err == nil && e.repairs && extra > 0 {
+		err = e.prepareDeletes(ctx, extra)
+	}
+	if err != nil {
+		return err
+	}
+	return e.settleSuspects(ctx)
+}
+
+// isLargeShare reports whether deleting some of a table's rows needs an operator's word.
+func isLargeShare(some, all int64) bool { return some > all/2 || (some > all/10 && some > 100) }
+
+// prepareDeletes refuses the repair, or reads the source's keys a second time. A row is deleted only if both reads lack it.
+func (e *extraSearch) prepareDeletes(ctx context.Context, extra int64) error {
+	var refusal error
+	switch {
+	case e.topic.hasOtherWriters:
+		return nil // they are only counted
+	case isLargeShare(extra, e.tableRows) && !e.options.Yes:
+		refusal = change.Blocking(fmt.Sprintf("a repair would delete %d of the table's %d rows, so nothing was repaired", extra, e.tableRows),
+			"if source.url is the right database and it has lost those rows, run `tailrace verify --source --repair --yes "+e.topic.name+"`")
+	default:
+		return e.scanKeys(ctx, func(ctx context.Context, keys [][]byte) error {
+			return errors.Join(e.addSourceKeys(e.suspects, allKeys)(ctx, keys), e.suspects.err)
+		})
+	}
+	e.refuseRepair(refusal)
+	if e.healing != nil {
+		return refusal
+	}
+	return nil
+}
+
+func (e *extraSearch) settleSuspects(ctx context.Context) error {
+	var unrecorded, recorded rowList
+	from := maps.Clone(e.window.read)
+	flush := func() error {
+		e.window.read = maps.Clone(from) // these rows have not been watched since then
+		return errors.Join(e.settleExtra(ctx, unrecorded.take()), e.settleRecorded(ctx, recorded.take()))
+	}
+	err := e.suspects.each(func(key []byte, known keyEntry) error {
+		switch {
+		case known.facts&(inTable|inSource) != inTable:
+		case known.facts == inTable:
+			unrecorded.add(e.rows.deleteOf(key, known.version))
+		case known.facts&hasDelete != 0:
+			e.awaiting++
+			for number, offset := range from {
+				e.awaited[number] = max(e.awaited[number], offset)
+			}
+		default:
+			recorded.add(e.rows.deleteOf(key, known.version))
+		}
+		if unrecorded.bytes+recorded.bytes < e.topic.budget {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+var errSharedExtra = change.Blocking("other topics feed the table too, so a repair deletes nothing from it", "delete the extra rows yourself")
+
+func (e *extraSearch) settleExtra(ctx context.Context, rows []*sourceRow) error {
+	if err := e.compareInParts(ctx, rows); err != nil {
+		return err
+	}
+	rows = slices.DeleteFunc(rows, (*sourceRow).isEqual)
+	if e.repairs && e.topic.hasOtherWriters && len(rows) > 0 {
+		for _, row := range rows {
+			row.writeError = errSharedExtra
+		}
+		return e.count(ctx, rows)
+	}
+	e.window.watch(rows)
+	_, err := e.settle(ctx, e.window, rows, lastTry) // a row that a record has overtaken is in the source again
+	return err
+}
+
+// settleRecorded takes the rows that have records, none of which is a delete. If they are still there, only another run can tell.
+func (e *extraSearch) settleRecorded(ctx context.Context, rows []*sourceRow) error {
+	if err := e.compareInParts(ctx, rows); err != nil {
+		return err
+	}
+	e.report.addUnconfirmed(int64(len(slices.DeleteFunc(rows, (*sourceRow).isEqual))), errNotApplied)
+	return nil
+}
+
+// deleteOf returns the row that deletes a key, wherever the table's sort key has put it.
+func (r *sourceReader) deleteOf(key []byte, version uint64) *sourceRow {
+	b := r.binding
+	row := &sourceRow{Step: chunk.Step{Key: bytes.Clone(key)}, version: version}
+	if b.shape.Mode == change.SoftDeleteMode {
+		row.Step = chunk.SoftDeleteOf(row.Key, b.shape, b.table.Encoders())
+	}
+	for _, encoder := range b.table.Encoders() {
+		if encoder.InSortKey {
+			row.Key = append(row.Key, chunk.NullField...)
+		}
+	}
+	return row
+}
