@@ -39,6 +39,8 @@ type Database interface {
 	Contains(ctx context.Context, event change.SourceEvent) (bool, error)
 	// Slots lists the database's logical replication slots. MySQL has none.
 	Slots(ctx context.Context) ([]Slot, error)
+	// Replication describes what the source's log gives a connector. It includes tables that the login may not read, where it can.
+	Replication(ctx context.Context, query ReplicationQuery) (Replication, error)
 	// Close ends the connections.
 	Close()
 }

@@ -13,7 +13,7 @@ func checkCommand(configPath *string) *cobra.Command {
 		Use:   "check",
 		Short: "Test the config, Kafka, the registry and every table, and write nothing",
 		Long: `Test the config, Kafka, the registry and every table, and show topic -> table -> where it will start. It writes nothing,
-and can run beside workers.
+and can run beside workers. With source.url or source.connector, it also finds what the source and its connector lose.
 
 Exit codes are 0 when nothing blocks (there may be warnings), 2 for a bad config, 10 when something blocks, and 12
 when a server could not be asked.`,

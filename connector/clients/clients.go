@@ -75,6 +75,15 @@ func (c *Clients) openSource(settings config.Source, backends Backends) error {
 	return err
 }
 
+// OpenSource opens only source.url, without connecting, so its error matches [exit.ErrConfig].
+func OpenSource(settings config.Source, backends Backends) (source.Database, error) {
+	database, err := backends.OpenSource(settings)
+	if err != nil {
+		return nil, configError(err)
+	}
+	return database, nil
+}
+
 // configError is for a mistake that shows only when a file named in the config is read.
 func configError(err error) error {
 	if fault, ok := errors.AsType[*change.Fault](err); ok {

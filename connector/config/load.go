@@ -25,7 +25,13 @@ const (
 
 // Load reads the file at path, overrides it with the TAILRACE_SECTION__KEY variables and applies the defaults. With an
 // empty path it reads only the environment. Its error lists every mistake, one to a line, and matches [exit.ErrConfig].
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return loadWith(path, load) }
+
+// LoadForSource is like [Load], for a config whose Kafka and target may not exist yet. It leaves out the target and the other
+// servers' logins, and requires only source.url.
+func LoadForSource(path string) (*Config, error) { return loadWith(path, loadForSource) }
+
+func loadWith(path string, load func(string, []byte, []string, fs.FS) (*Config, error)) (*Config, error) {
 	var text []byte
 	if path != "" {
 		var err error
@@ -41,18 +47,13 @@ func Load(path string) (*Config, error) {
 	return c, nil
 }
 
-func load(path string, text []byte, environ []string, system fs.FS) (*Config, error) {
+// gather returns what the file and the environment give for each key.
+func (b *binder) gather(path string, text []byte, environ []string, keys []key) (settings, error) {
 	document, err := parseYAML(text)
 	if err != nil {
 		return nil, fmt.Errorf("config %s: %w", path, err)
 	}
-
-	var (
-		c      Config
-		b      = newBinder(environ)
-		keys   = keysOf(reflect.TypeFor[Config]())
-		layers = koanf.New(".")
-	)
+	layers := koanf.New(".")
 	err = errors.Join(
 		layers.Load(b.collect(document, keys, ""), nil),
 		layers.Load(b.environment(environ, keys), nil),
@@ -63,6 +64,33 @@ func load(path string, text []byte, environ []string, system fs.FS) (*Config, er
 	given := settings{}
 	for name, leaf := range layers.All() {
 		given[name] = leaf.(value)
+	}
+	return given, nil
+}
+
+func loadForSource(path string, text []byte, environ []string, _ fs.FS) (*Config, error) {
+	var c Config
+	b, keys := newBinder(environ), keysOf(reflect.TypeFor[Config]())
+	given, err := b.gather(path, text, environ, keys)
+	if err != nil {
+		return nil, err
+	}
+	optional := []string{"kafka.brokers", "kafka.topics", "tables", "unavailable_value_placeholder"}
+	keys = slices.DeleteFunc(keys, func(k key) bool {
+		return !strings.HasPrefix(k.name, "source.") && (!slices.Contains(optional, k.name) || given[k.name].absent())
+	})
+	b.bind(reflect.ValueOf(&c).Elem(), keys, given, "")
+	b.require("source.url", c.Source.URL.IsSet(), "required; write one such as postgres://reader@primary/shop")
+	c.Source.validate(&b.mistakes)
+	return &c, b.err(path)
+}
+
+func load(path string, text []byte, environ []string, system fs.FS) (*Config, error) {
+	var c Config
+	b, keys := newBinder(environ), keysOf(reflect.TypeFor[Config]())
+	given, err := b.gather(path, text, environ, keys)
+	if err != nil {
+		return nil, err
 	}
 	b.bind(reflect.ValueOf(&c).Elem(), keys, given, "")
 

@@ -52,6 +52,7 @@ func (p *Checker) Check(ctx context.Context) *Report {
 	r := &Report{}
 	s, ok := p.inspectAll(ctx, r)
 	if !ok {
+		s.checkUpstream(ctx, r, nil)
 		return r
 	}
 	r.Findings = r.Findings.With(p.warnOfRulesWithoutTopic(maps.Keys(s.all))...)
@@ -65,6 +66,7 @@ func (p *Checker) Check(ctx context.Context) *Report {
 		}
 	}
 	r.ask(ctx, "the target", s.readMarks)
+	s.checkUpstream(ctx, r, samples)
 	for _, name := range slices.Sorted(maps.Keys(s.Deleted)) {
 		finding := s.Deleted[name].Finding()
 		finding.Cause, finding.Remedy = name+": "+finding.Cause, markRemedy(p.Clients.Config, name, s.Deleted[name].Suspicion)

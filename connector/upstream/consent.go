@@ -7,6 +7,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/source"
 	"github.com/tailrace-cdc/tailrace/source/connect"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
@@ -14,13 +15,25 @@ import (
 // RepairCommand is the remedy that makes a topic's table equal to its source.
 func RepairCommand(topic string) string { return "`tailrace verify --source --repair " + topic + "`" }
 
-// Filters returns what keeps some of the table from its events, as far as source.connector shows it.
-func (o *Origin) Filters(ctx context.Context, c *clients.Clients) ([]connect.Filter, error) {
-	if c.Connector == nil {
-		return nil, nil
+// Filters returns what keeps some of the table from its events, as far as source.connector and the source's publications show it.
+// If the connector's publication is not known, every one that has the table counts.
+func (o *Origin) Filters(ctx context.Context, c *clients.Clients) (filters []connect.Filter, err error) {
+	var settings connect.Settings
+	if c.Connector != nil {
+		settings, err = o.Settings(ctx, c)
+		filters = settings.Filters(o.Table)
 	}
-	settings, err := o.Settings(ctx, c)
-	return settings.Filters(o.Table), err
+	if err != nil || o.Server.Kind != source.PostgreSQL {
+		return filters, err
+	}
+	catalog, err := c.Source.Replication(ctx, source.ReplicationQuery{Tables: []source.Name{o.Table.Name}})
+	name := settings.Publication()
+	for _, publication := range catalog.Publications {
+		if _, hasTable := publication.Tables[o.Table.Name]; publication.Name == name || (name == "" && hasTable) {
+			filters = append(filters, connect.PublicationFilters(publication, o.Table)...)
+		}
+	}
+	return filters, err
 }
 
 // Settings returns those of source.connector, which must be set. It blocks if that is not the topic's connector.
@@ -42,16 +55,18 @@ func (o *Origin) CheckConsent(ctx context.Context, c *clients.Clients) error {
 	if err != nil || len(given) > 0 {
 		return err
 	}
-	if c.Connector == nil {
+	filters, err := o.Filters(ctx, c)
+	switch {
+	case err != nil:
+		return err
+	case len(filters) > 0:
+		return change.Blocking(fmt.Sprintf("the connector's %s may hide values that the source shows", filters[0].Setting),
+			"to read the source all the same, run "+RepairCommand(o.Topic)+" once")
+	case c.Connector == nil:
 		return change.Blocking("without source.connector it is not known whether the connector hides values that the source shows",
 			"if it hides none, run "+RepairCommand(o.Topic)+" once  or set source.connector")
 	}
-	filters, err := o.Filters(ctx, c)
-	if err == nil && len(filters) > 0 {
-		return change.Blocking(fmt.Sprintf("the connector's %s may hide values that the source shows", filters[0].Setting),
-			"to read the source all the same, run "+RepairCommand(o.Topic)+" once")
-	}
-	return err
+	return nil
 }
 
 // ConsentedOrigin returns the origin of a topic whose rows a worker may look up unasked, by their keys. Otherwise it blocks.

@@ -60,6 +60,9 @@ func (s *Setup) canPublishStoredColumns() bool {
 
 // table returns a replicated table, or nil.
 func (s *Setup) table(name source.Name) *Table {
+	if name == (source.Name{}) {
+		return nil
+	}
 	if at := slices.IndexFunc(s.Tables, func(t Table) bool { return t.Name == name }); at >= 0 {
 		return &s.Tables[at]
 	}

@@ -9,6 +9,7 @@
 //   - values*.go: those functions.
 //   - read.go: runs a query, whose SQL is in read_sql.go. key.go makes a key from an event.
 //   - position.go: positions in the log, and whether an event's transaction can be seen.
+//   - replication.go: publications, replica identities and partitions, for the checks of the connector.
 //   - errors.go: gives every error its class.
 //
 // It is not a promised API; only package connector is.
