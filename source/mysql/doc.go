@@ -8,6 +8,7 @@
 //	keys      keys as text and as parameters, from rows and from events
 //	read      pages and lookups
 //	position  which server this is, and which events it has applied
+//	binlog    the binlog's settings and foreign keys, for the checks of the connector
 //
 // It is not a promised API; only package connector is.
 package mysql
