@@ -10,6 +10,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/connector/upstream"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
@@ -34,6 +35,7 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	if err != nil && change.Lasting(err) == nil { // a lasting fault is in every topic's findings already
 		return nil, exit.Failure("the target", err)
 	}
+	sources := o.sources(ctx, inspection)
 	for _, name := range slices.Sorted(maps.Keys(inspection.Topics)) {
 		topic := inspection.Topics[name]
 		if err := topic.Outage(); err != nil {
@@ -41,6 +43,7 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 		}
 		described := describe(topic, inspection, waitingSince)
 		described.Suspect = preflight.DescribeMarks(o.Clients.Config, name, topic.Marks)
+		described.Source = report.SourceOf(name, sources)
 		if err == nil {
 			described.DeadLetters = new(deadLetters[name])
 		}
@@ -53,6 +56,20 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 		})
 	}
 	return group, nil
+}
+
+// sources leaves out what cannot be read in time, since `status` is needed most while a server is away.
+func (o Operator) sources(ctx context.Context, inspection *preflight.Inspection) map[string]report.Source {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	topics := map[string]*kafka.Topic{}
+	for name, topic := range inspection.Topics {
+		if topic.Kafka != nil {
+			topics[name] = topic.Kafka
+		}
+	}
+	sources, _ := upstream.NewFreshness(o.Clients).Look(ctx, topics)
+	return sources
 }
 
 // oldestWaiting returns the timestamp of each partition's next record.

@@ -25,7 +25,9 @@ type Topic struct {
 	Name, Table              string
 	Blocked, Paused, Suspect bool
 	// Retention is 0 if it is unknown or has no end.
-	Retention  time.Duration
+	Retention time.Duration
+	// Source is zero if it is unknown.
+	Source     report.Source
 	Partitions []Partition
 }
 
@@ -65,6 +67,10 @@ var (
 	suspect  = gauge("table_suspect", "1 while the table has a suspect mark, and so may have wrong rows.", "table", "topic")
 	paused   = gauge("topic_paused", "1 while an operator has paused the topic.", "topic")
 
+	sourceSeen = gauge("source_seen_timestamp_seconds", "The time of the newest change or heartbeat from the topic's connector.",
+		"connector", "topic")
+	heartbeats = gauge("source_heartbeats", "1 if heartbeats of the topic's connector have been found.", "connector", "topic")
+
 	stopped     = gauge("partition_stopped", "1 while a block, a bad record or a pause stops the partition.", "topic", "partition")
 	lastCommit  = gauge("last_commit_timestamp_seconds", "When this worker last moved the position in the target, or 0.", "topic", "partition")
 	lagRecords  = gauge("lag_records", "Offsets between the stored position and the end of the partition.", "topic", "partition")
@@ -77,6 +83,7 @@ var (
 func (g *gauges) Describe(descriptions chan<- *prometheus.Desc) {
 	for _, description := range []*prometheus.Desc{
 		lastLoop, buffered, waiting, blocked, suspect, paused, stopped, lastCommit, lagRecords, lagSeconds, leftRecords, leftSeconds,
+		sourceSeen, heartbeats,
 	} {
 		descriptions <- description
 	}
@@ -93,6 +100,10 @@ func (g *gauges) Collect(series chan<- prometheus.Metric) {
 		out.add(blocked, flag(topic.Blocked), topic.Table, topic.Name)
 		out.add(suspect, flag(topic.Suspect), topic.Table, topic.Name)
 		out.add(paused, flag(topic.Paused), topic.Name)
+		if source := topic.Source; !source.SeenAt.IsZero() {
+			out.add(sourceSeen, unixSeconds(source.SeenAt), source.Connector, topic.Name)
+			out.add(heartbeats, flag(source.Heartbeats), source.Connector, topic.Name)
+		}
 		for _, p := range topic.Partitions {
 			out.addPartition(topic, p)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/spill"
 )
@@ -33,7 +34,9 @@ func TestReferenceListsEveryMetric(t *testing.T) {
 	m.Table("orders")
 	m.Healing("orders", "shop.public.orders")
 	m.Replaced("orders", &change.Column{Name: "total"})
-	m.Publish(&Gauges{Topics: []Topic{{Retention: time.Hour, Partitions: []Partition{{Measured: true, HasWaitingSince: true}}}}})
+	m.Publish(&Gauges{Topics: []Topic{{
+		Retention: time.Hour, Source: report.Source{SeenAt: time.Now()}, Partitions: []Partition{{Measured: true, HasWaitingSince: true}},
+	}}})
 	families, err := m.registry.Gather()
 	if err != nil {
 		t.Fatal(err)

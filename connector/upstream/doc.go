@@ -1,6 +1,9 @@
 // Package upstream looks at what lies before Kafka: the source database and its Debezium connector.
 //
 //	events     the newest events of some topics
+//	freshness  how old a connector's newest change or heartbeat is
+//	heartbeats which topic has a connector's heartbeats
+//	tails      the last records of the partitions that have grown
 //	origin     which source table a topic comes from, and whether source.url is that database
 //	consent    whether a worker may copy values from the source unasked
 //	remedy     a repair from the source, as a way out of blocks and suspect marks

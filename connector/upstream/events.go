@@ -38,19 +38,36 @@ func Before(log offsets.Log, offset int64) kafka.Range {
 func LastEvents(
 	ctx context.Context, c *clients.Clients, ranges map[offsets.Partition]kafka.Range,
 ) (map[offsets.Partition]change.SourceEvent, error) {
-	events, decoders := map[offsets.Partition]change.SourceEvent{}, map[string]*decode.Decoder{}
-	var reader intake.Reader
+	events, reader := map[offsets.Partition]change.SourceEvent{}, newEventReader(c)
 	return events, c.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {
-		if decoders[record.Topic] == nil {
-			decoders[record.Topic] = intake.NewDecoder(c, record.Topic, intake.ToCompare)
-		}
-		stream := decoders[record.Topic].NewStream()
-		if err := reader.DecodeWaiting(ctx, stream, record, 0); err != nil && change.Lasting(err) == nil {
-			return false, err
-		}
-		if event, found := stream.SourceEvent(&reader.Change); found {
+		event, found, err := reader.read(ctx, record)
+		if found {
 			events[kafka.PartitionOf(record)] = event
 		}
-		return true, nil
+		return true, err
 	})
+}
+
+// eventReader reads what the records of any topic say of their source.
+type eventReader struct {
+	clients  *clients.Clients
+	decoders map[string]*decode.Decoder
+	intake   intake.Reader
+}
+
+func newEventReader(c *clients.Clients) *eventReader {
+	return &eventReader{clients: c, decoders: map[string]*decode.Decoder{}}
+}
+
+// read returns false for a record without an envelope. Its error is an outage of the registry or the target.
+func (r *eventReader) read(ctx context.Context, record *kgo.Record) (change.SourceEvent, bool, error) {
+	if r.decoders[record.Topic] == nil {
+		r.decoders[record.Topic] = intake.NewDecoder(r.clients, record.Topic, intake.ToCompare)
+	}
+	stream := r.decoders[record.Topic].NewStream()
+	if err := r.intake.DecodeWaiting(ctx, stream, record, 0); err != nil && change.Lasting(err) == nil {
+		return change.SourceEvent{}, false, err
+	}
+	event, found := stream.SourceEvent(&r.intake.Change)
+	return event, found, nil
 }

@@ -65,6 +65,8 @@ func TestFlattenedEventsAndSideTopics(t *testing.T) {
 				}
 				wantEqualTables(t, source, target, "items")
 
+				harness.Command(t, config, "status", "--json").Want(t, 0, `"connector": "`+capture.Prefix+`"`, `"heartbeats": true`)
+
 				const tables = `SELECT string_agg(schemaname || '.' || tablename, ' ') FROM pg_tables
 					WHERE schemaname NOT IN ('pg_catalog', 'information_schema', 'tailrace')`
 				if got := pgtest.Value[string](t, target, tables); got != "public.items" {

@@ -47,6 +47,8 @@ type Topic struct {
 	State      string  `json:"state"`
 	LagRecords int64   `json:"lag_records"`
 	LagSeconds float64 `json:"lag_seconds"`
+	// Source says as of when the topic has the source's changes. It is nil if no record tells.
+	Source *Source `json:"source"`
 	// DeadLetters is how many the target has. It is nil in a worker's view, or if they could not be counted.
 	DeadLetters *int64   `json:"dead_letters,omitempty"`
 	Problem     *Problem `json:"problem,omitempty"`
@@ -68,6 +70,26 @@ type Healing struct {
 // Summary is a sentence with the state and its cause.
 func (h *Healing) Summary() string {
 	return strings.TrimSuffix("healing from the source is "+h.State+": "+h.Cause, ": ")
+}
+
+// Source is the newest change or heartbeat that a topic's connector has sent to Kafka.
+type Source struct {
+	// Connector is Debezium's topic.prefix. It is empty if that is not known, and only the topic's own records count then.
+	Connector  string    `json:"connector"`
+	SeenAt     time.Time `json:"seen_at"`
+	AgeSeconds float64   `json:"age_seconds"`
+	// Heartbeats says that some were found. Without them, a quiet source cannot be told from a stopped connector.
+	Heartbeats bool `json:"heartbeats"`
+}
+
+// SourceOf returns a topic's source with its present age, or nil.
+func SourceOf(topic string, sources map[string]Source) *Source {
+	source, known := sources[topic]
+	if !known {
+		return nil
+	}
+	source.AgeSeconds = SecondsSince(source.SeenAt)
+	return &source
 }
 
 // Partition is one partition's position and lag.
@@ -107,6 +129,9 @@ func SecondsSince(timestamp time.Time) float64 {
 	}
 	return max(math.Round(time.Since(timestamp).Seconds()*10)/10, 0)
 }
+
+// Age formats an age for people.
+func Age(seconds float64) string { return (time.Duration(math.Round(seconds)) * time.Second).String() }
 
 // Problem is a cause and its remedy.
 type Problem struct {

@@ -248,3 +248,22 @@ tests:
       - expr: *fired
         eval_time: 45m
         exp_samples: [{labels: '{alertname="TailraceRebalancing", severity="warning", job="a"}', value: 1}]
+
+  - name: a connector stops, beside a live one, a quiet one without heartbeats, and one that cannot be watched
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_source_seen_timestamp_seconds{job="a", connector="dead", topic="t"}', values: 0+60x10 600x30}
+      - {series: 'tailrace_source_heartbeats{job="a", connector="dead", topic="t"}', values: 1x40}
+      - {series: 'tailrace_source_seen_timestamp_seconds{job="a", connector="live", topic="u"}', values: 0+60x40}
+      - {series: 'tailrace_source_heartbeats{job="a", connector="live", topic="u"}', values: 1x40}
+      - {series: 'tailrace_source_seen_timestamp_seconds{job="a", connector="quiet", topic="v"}', values: 0x40}
+      - {series: 'tailrace_source_heartbeats{job="a", connector="quiet", topic="v"}', values: 0x40}
+      - {series: 'tailrace_source_seen_timestamp_seconds{job="b", connector="unseen", topic="t"}', values: 0x40}
+      - {series: 'tailrace_source_heartbeats{job="b", connector="unseen", topic="t"}', values: 1x40}
+      - {series: 'tailrace_waiting{job="b", server="registry"}', values: 1x40}
+      - {series: 'tailrace_lag_records{job="b", topic="t", partition="0"}', values: 0x40}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 24m}
+      - expr: *fired
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="TailraceSourceSilent", severity="critical", job="a", connector="dead"}', value: 1}]

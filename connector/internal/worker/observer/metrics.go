@@ -9,14 +9,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
-func gaugesOf(s *Snapshot, lag *lagTracker, retention *retentionTracker, settings *config.Config) *monitor.Gauges {
+func (o *Observer) gauges(s *Snapshot) *monitor.Gauges {
+	settings := o.options.Clients.Config
 	gauges := &monitor.Gauges{
 		At: s.At, BufferedBytes: s.MemoryBytes, Topics: make([]monitor.Topic, 0, len(s.Topics)),
 		WaitsForKafka: s.WaitsForKafka, WaitsForTarget: s.WaitsForTarget, WaitsForRegistry: s.WaitsForRegistry,
@@ -26,11 +26,11 @@ func gaugesOf(s *Snapshot, lag *lagTracker, retention *retentionTracker, setting
 	}
 	for _, topic := range s.Topics {
 		shown := monitor.Topic{
-			Name: topic.Name, Table: topic.Table, Retention: retention.byTopic[topic.Name],
+			Name: topic.Name, Table: topic.Table, Retention: o.retention.byTopic[topic.Name], Source: o.freshness.byTopic[topic.Name],
 			Suspect: len(notes.Standing(s.Group.Marks[topic.Name])) > 0,
 		}
 		for _, p := range topic.Partitions {
-			shown.Partitions = append(shown.Partitions, partitionGauges(&p, lag.partitions[p.ID]))
+			shown.Partitions = append(shown.Partitions, partitionGauges(&p, o.lag.partitions[p.ID]))
 			if p.Problem != nil {
 				shown.Paused, shown.Blocked = shown.Paused || p.Problem.IsPause(), true
 			}

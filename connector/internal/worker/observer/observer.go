@@ -5,7 +5,7 @@
 //	snapshot.go    what the coordinator shows       problem.go    why a partition has stopped
 //	lag.go         how far behind a partition is    metrics.go    the gauges of /metrics
 //	status.go      the status line and /status      drain.go      when `run --drain` is over
-//	keychanges.go  key changes that never ended
+//	keychanges.go  key changes that never ended    freshness.go  how old the source's newest change is
 package observer
 
 import (
@@ -19,6 +19,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/connector/upstream"
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
@@ -67,6 +68,7 @@ type Observer struct {
 
 	lag       lagTracker
 	retention retentionTracker
+	freshness freshnessTracker
 	status    statusLine
 	sweeper   keyChangeSweeper
 	drain     *drain // nil in any other run
@@ -82,6 +84,7 @@ func Start(ctx context.Context, options Options, first *Snapshot) *Observer {
 		options: options, jobs: runner, latest: first, closed: make(chan struct{}),
 		lag:       lagTracker{jobs: runner, kafka: options.Clients.Kafka, checker: options.Checker},
 		retention: retentionTracker{jobs: runner, kafka: options.Clients.Kafka, log: options.Log},
+		freshness: freshnessTracker{jobs: runner, log: options.Log, freshness: upstream.NewFreshness(options.Clients)},
 		status:    statusLine{log: options.Log, loggedAt: first.At},
 		sweeper:   newKeyChangeSweeper(runner, options),
 	}
@@ -127,6 +130,8 @@ func (o *Observer) startJobs(s *Snapshot) {
 	o.sweeper.sweep(s)
 	if o.drain != nil {
 		o.drain.check(s)
+	} else {
+		o.freshness.refresh(s)
 	}
 }
 
@@ -154,8 +159,8 @@ const PublishEvery = 100 * time.Millisecond
 func (o *Observer) publish() Progress {
 	s := o.latest
 	o.status.publishedAt = s.At
-	o.options.Metrics.Publish(gaugesOf(s, &o.lag, &o.retention, o.options.Clients.Config))
-	progress := Progress{Written: s.Written, Lag: o.lag.total(s), State: describeState(s, &o.lag, o.options.Clients.Config)}
+	o.options.Metrics.Publish(o.gauges(s))
+	progress := Progress{Written: s.Written, Lag: o.lag.total(s), State: o.describeState(s)}
 	if o.drain != nil {
 		progress.Lag, progress.Total = o.drain.remaining(s)
 	}
@@ -169,7 +174,7 @@ func (o *Observer) publish() Progress {
 func (o *Observer) describe(ctx context.Context) (*report.Worker, error) {
 	answer := make(chan *report.Worker, 1)
 	o.options.Coordinator.ShowNow(func() {
-		o.jobs.Post(func() { answer <- describeWorker(o.latest, &o.lag, o.options.Clients.Config) })
+		o.jobs.Post(func() { answer <- o.describeWorker(o.latest) })
 	})
 	select {
 	case worker := <-answer:

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
@@ -39,7 +38,7 @@ func (l *statusLine) logNow(s *Snapshot, progress Progress) {
 }
 
 // describeState names the first reason, if there is one, why something does not move.
-func describeState(s *Snapshot, lag *lagTracker, settings *config.Config) string {
+func (o *Observer) describeState(s *Snapshot) string {
 	if len(s.Waits) > 0 {
 		wait := s.Waits[0]
 		return fmt.Sprintf("waiting %s for %s: %v", s.At.Sub(wait.Since).Round(time.Second), wait.What, wait.Cause)
@@ -47,7 +46,7 @@ func describeState(s *Snapshot, lag *lagTracker, settings *config.Config) string
 	var problems []*Problem
 	isBehind := false
 	for p := range s.partitions() {
-		isBehind = isBehind || p.Loading || lag.partitions[p.ID].records > 0
+		isBehind = isBehind || p.Loading || o.lag.partitions[p.ID].records > 0
 		if p.Problem != nil {
 			problems = append(problems, p.Problem)
 		}
@@ -62,7 +61,7 @@ func describeState(s *Snapshot, lag *lagTracker, settings *config.Config) string
 	case isBehind:
 		return describeBusyState(s)
 	}
-	return describeIdleState(s, settings)
+	return o.describeIdleState(s)
 }
 
 func describeBusyState(s *Snapshot) string {
@@ -81,13 +80,13 @@ func describeBusyState(s *Snapshot) string {
 	return "replicating"
 }
 
-func describeIdleState(s *Snapshot, settings *config.Config) string {
+func (o *Observer) describeIdleState(s *Snapshot) string {
 	for name, topic := range s.Group.Topics {
 		if topic.Err != nil {
 			return fmt.Sprintf("waiting for topic %s: %v", name, topic.Err)
 		}
 	}
-	missing := kafka.Missing(settings.Kafka, s.Group.Topics)
+	missing := kafka.Missing(o.options.Clients.Config.Kafka, s.Group.Topics)
 	switch {
 	case missing != nil:
 		return "waiting for topics: " + missing.Cause
@@ -96,20 +95,22 @@ func describeIdleState(s *Snapshot, settings *config.Config) string {
 	case len(s.Topics) == 0:
 		return "idle: other workers have all the partitions"
 	}
-	return "up to date"
+	return o.freshness.describeUpToDate(s)
 }
 
 // describeWorker returns the body of /status.
-func describeWorker(s *Snapshot, lag *lagTracker, settings *config.Config) *report.Worker {
+func (o *Observer) describeWorker(s *Snapshot) *report.Worker {
+	settings := o.options.Clients.Config
 	worker := &report.Worker{
-		Group: settings.Kafka.Group, State: describeState(s, lag, settings), Written: s.Written,
+		Group: settings.Kafka.Group, State: o.describeState(s), Written: s.Written,
 		MemoryBytes: s.MemoryBytes, SpillBytes: s.SpillBytes, Topics: []report.Topic{},
 	}
 	for _, topic := range s.Topics {
 		shown := report.Topic{Topic: topic.Name, Table: topic.Table}
 		shown.Suspect = preflight.DescribeMarks(settings, topic.Name, s.Group.Marks[topic.Name])
+		shown.Source = report.SourceOf(topic.Name, o.freshness.byTopic)
 		for _, p := range topic.Partitions {
-			behind := lag.partitions[p.ID]
+			behind := o.lag.partitions[p.ID]
 			partition := report.Partition{
 				Partition: p.ID.Number, NextOffset: behind.offset, EndOffset: p.EndOffset, LagRecords: behind.records, LagSeconds: behind.seconds(),
 			}

@@ -143,6 +143,20 @@ groups:
           summary: Kafka may delete unapplied records of {{ $labels.topic }} in {{ $value | humanizeDuration }}.
           runbook: docs/monitoring.md#tailraceretentionnear
 
+      # Without heartbeats a quiet source looks the same. A worker that waits for a server cannot tell either.
+      - alert: TailraceSourceSilent
+        expr: |
+          time() - max by (namespace, job, connector) (
+            tailrace_source_seen_timestamp_seconds and tailrace_source_heartbeats == 1
+          ) > 600
+          unless on (namespace, job) tailrace_waiting == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The newest change or heartbeat from the connector {{ $labels.connector }} is {{ $value | humanizeDuration }} old.
+          runbook: docs/monitoring.md#tailracesourcesilent
+
       # The second half catches the letters that a worker stored before it was first scraped.
       - alert: TailraceDeadLetters
         expr: |
