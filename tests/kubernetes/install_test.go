@@ -11,7 +11,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
-const withoutCheck = "defaults: {check: {enabled: false}}"
+const (
+	withoutCheck = "defaults: {check: {enabled: false}}"
+	withVerify   = "defaults: {verify: {enabled: true, repair: true}}"
+)
 
 func TestInCluster(t *testing.T) {
 	t.Parallel()
@@ -29,7 +32,7 @@ func TestInCluster(t *testing.T) {
 	}
 }
 
-// exampleReplicates follows the example through an install, two upgrades and a node's drain.
+// exampleReplicates follows the example through an install, two upgrades, a repair by the CronJob and a node's drain.
 func exampleReplicates(t *testing.T, ns namespace) {
 	s := newShop(t)
 	s.change(t)
@@ -58,13 +61,17 @@ func exampleReplicates(t *testing.T, ns namespace) {
 	n.checks[2].Want(t, 2, "target.connections")
 	expectations{"data tailrace.yaml target connections": "null"}.check(t, ns.get(t, ns.path("api/v1", "configmaps/shop-tailrace-customers")))
 
-	_, err = n.serve(t, ns.deploy(t, "shop", "topicSets: {customers: {config: {target: {connections: 2}}}}"))
+	_, err = n.serve(t, ns.deploy(t, "shop", withVerify, "topicSets: {customers: {config: {target: {connections: 2}}}}"))
 	must(t, err)
 	upgraded := n.settle(t)
 	if upgraded[0] == installed[0] || !slices.Equal(upgraded[1:], installed[1:]) {
 		t.Fatalf("the pods went from %v to %v, want a new one for customers alone", installed, upgraded)
 	}
 	s.change(t)
+	s.waitEqual(t)
+
+	s.replica.Exec(t, "DELETE FROM sales.orders WHERE id = 1")
+	n.runCronJob(t, "shop-tailrace-orders--verify").Want(t, 0, "1 repaired")
 	s.waitEqual(t)
 
 	evict := func(pod string) error {
@@ -93,7 +100,7 @@ func oddNamesAreAdmitted(t *testing.T, ns namespace) {
 	for i, name := range names {
 		values += fmt.Sprintf("  %q: {check: {enabled: %t}, config: {kafka: {group: g%d, topics: [t]}}}\n", name, name == long+"1", i)
 	}
-	installIdle(t, ns, "shop", len(names), values)
+	installIdle(t, ns, "shop", len(names), values, withVerify)
 	installIdle(t, ns, "1.release-"+long[:43], len(names), values)
 }
 

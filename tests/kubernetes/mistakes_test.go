@@ -10,6 +10,8 @@ func TestMistakesAreRefused(t *testing.T) {
 		{"defaults: {replica: 2}", "'replica' not allowed"},
 		{"defaults: {securityContext: {readOnlyRootFileSystem: true}}", "readOnlyRootFileSystem"},
 		{orders("keda: {enable: true}"), "'enable' not allowed"},
+		{orders("verify: {repiar: true}"), "'repiar' not allowed"},
+		{orders("verify: {schedule: '3 am'}"), "verify/schedule"},
 		{orders("resources: {limits: {memroy: 1Gi}}"), "'memroy' not allowed"},
 		{orders("config: {kafka: {gruop: a}}"), "'gruop' not allowed"},
 		{orders("config: {tables: [{topic: a, columns: {b: {dorp: true}}}]}"), "'dorp' not allowed"},

@@ -50,6 +50,21 @@ func (n *node) settle(t *testing.T) []string {
 	return slices.Sorted(maps.Keys(n.workers))
 }
 
+// runCronJob does what `kubectl create job --from` does, and returns the result of the Job's pod.
+func (n *node) runCronJob(t *testing.T, name string) harness.Result {
+	t.Helper()
+	spec, before := n.get(t, n.path("apis/batch/v1", "cronjobs/"+name)).at("spec jobTemplate spec"), len(n.checks)
+	must(t, n.send(t, http.MethodPost, n.path("apis/batch/v1", "jobs"), fmt.Sprintf("{metadata: {name: by-hand}, spec: %v}", spec)))
+	harness.Eventually(t, func() error {
+		n.sync(t)
+		if len(n.checks) == before {
+			return errors.New("the Job has no pod")
+		}
+		return nil
+	})
+	return n.checks[before]
+}
+
 // sync starts the pods that are new, and stops those that are gone.
 func (n *node) sync(t *testing.T) {
 	t.Helper()

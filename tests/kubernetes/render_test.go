@@ -8,13 +8,15 @@ import (
 )
 
 const (
-	ordersConfig       = "ConfigMap/orders data tailrace.yaml "
-	customersConfig    = "ConfigMap/customers data tailrace.yaml "
-	ordersPod          = "Deployment/orders spec template spec "
-	customersPod       = "Deployment/customers spec template spec "
-	ordersContainer    = ordersPod + "containers 0 "
-	customersContainer = customersPod + "containers 0 "
-	ordersSelector     = `{app.kubernetes.io/name: tailrace, app.kubernetes.io/instance: shop,
+	ordersConfig        = "ConfigMap/orders data tailrace.yaml "
+	customersConfig     = "ConfigMap/customers data tailrace.yaml "
+	ordersPod           = "Deployment/orders spec template spec "
+	customersPod        = "Deployment/customers spec template spec "
+	ordersContainer     = ordersPod + "containers 0 "
+	customersContainer  = customersPod + "containers 0 "
+	ordersVerifyPod     = "CronJob/orders--verify spec jobTemplate spec template spec "
+	customersVerifyArgs = "CronJob/customers--verify spec jobTemplate spec template spec containers 0 args"
+	ordersSelector      = `{app.kubernetes.io/name: tailrace, app.kubernetes.io/instance: shop,
 		app.kubernetes.io/component: worker, tailrace/topic-set: orders}`
 )
 
@@ -57,6 +59,7 @@ func TestRenders(t *testing.T) {
 			"ServiceMonitor/shop-tailrace":                    "null",
 			"PrometheusRule/shop-tailrace":                    "null",
 			"ScaledObject/orders":                             "null",
+			"CronJob/orders--verify":                          "null",
 		}},
 		"false, 0, lists and null override, for one set": {`
 defaults:
@@ -181,6 +184,39 @@ defaults:
 			"Job/orders--check spec template spec serviceAccountName": "ours",
 			"Job/orders--check spec template spec containers 0 args":  "[check, --offline, -c, /etc/tailrace/tailrace.yaml]",
 		}},
+		"verify, with a source from a Secret and without one": {`
+defaults: {verify: {enabled: true}}
+topicSets:
+  orders:
+    verify: {repair: true, schedule: "@weekly", timeZone: Europe/Berlin, extraArgs: [--json, shop.sales.orders]}
+    secretMounts: {source: reader}
+    config: {source: {url: "${file:/secrets/source/url}", tls: {ca_file: /secrets/source/ca.crt}}}
+`, expectations{
+			"CronJob/orders--verify spec schedule":                                  `"@weekly"`,
+			"CronJob/orders--verify spec timeZone":                                  "Europe/Berlin",
+			"CronJob/orders--verify spec concurrencyPolicy":                         "Forbid",
+			"CronJob/orders--verify spec jobTemplate spec backoffLimit":             "0",
+			"CronJob/orders--verify spec jobTemplate spec template metadata labels": strings.Replace(ordersSelector, "worker", "verify", 1),
+			"Service/orders spec selector":                                          ordersSelector,
+			ordersVerifyPod + "containers 0 args":                                   "[verify, --source, --repair, -c, /etc/tailrace/tailrace.yaml, --json, shop.sales.orders]",
+			ordersVerifyPod + "volumes": `[{name: config, configMap: {name: shop-tailrace-orders}},
+				{name: secret-database, secret: {secretName: replica-login}}, {name: secret-source, secret: {secretName: reader}},
+				{name: spill, emptyDir: {sizeLimit: 20Gi}}]`,
+			ordersVerifyPod + "containers 0 volumeMounts 3":                         "{name: spill, mountPath: /spill}",
+			ordersVerifyPod + "containers 0 securityContext readOnlyRootFilesystem": "true",
+			ordersVerifyPod + "serviceAccountName":                                  "shop-tailrace-orders",
+			ordersContainer + "volumeMounts 2":                                      "{name: secret-source, mountPath: /secrets/source, readOnly: true}",
+			customersVerifyArgs:                                                     "[verify, -c, /etc/tailrace/tailrace.yaml]",
+		}},
+		"verify, with a source from env that one set leaves out": {`
+defaults: {verify: {enabled: true}}
+topicSets:
+  orders: {verify: {source: false}, config: {source: {url: "postgres://reader@primary/shop"}}}
+  customers: {env: [{name: TAILRACE_SOURCE__URL, valueFrom: {secretKeyRef: {name: reader, key: url}}}]}
+`, expectations{
+			ordersVerifyPod + "containers 0 args": "[verify, -c, /etc/tailrace/tailrace.yaml]",
+			customersVerifyArgs:                   "[verify, --source, -c, /etc/tailrace/tailrace.yaml]",
+		}},
 		"KEDA over TLS, without a login": {"topicSets: {orders: {keda: {enabled: true, metadata: {tls: enable}}, " +
 			"config: {kafka: {tls: {enabled: true}}}}}", expectations{
 			"ScaledObject/orders spec triggers 0 metadata tls": "enable",
@@ -201,6 +237,8 @@ defaults:
 			"ServiceAccount/orders--check metadata annotations example.com/role": "writer",
 			ordersPod + "topologySpreadConstraints 0 labelSelector matchLabels":  ordersSelector,
 			ordersPod + "imagePullSecrets":                                       "[{name: registry}]",
+			ordersVerifyPod + "affinity":                                         "null",
+			customersVerifyArgs:                                                  "[verify, --source, -c, /etc/tailrace/tailrace.yaml]",
 			"Job/orders--check spec template spec affinity":                      "null",
 		}},
 	} {
@@ -218,6 +256,7 @@ serviceMonitor: {enabled: true, labels: {release: prometheus}, metricRelabelings
 prometheusRule: {enabled: true, alertLabels: {team: data}, disabledAlerts: [TailraceRebalancing]}
 dashboard: {enabled: true, annotations: {grafana_folder: Data}}
 defaults:
+  verify: {enabled: true, source: true, timeZone: Etc/UTC}
   labels: {team: data}
   annotations: {example.com/reload: "true"}
   podLabels: {egress: kafka}

@@ -30,6 +30,7 @@ defaults:
   replicas: 1
 
   # Existing Secrets, as FOLDER: SECRET. Each key becomes the file /secrets/FOLDER/KEY, which follows the Secret.
+  # Use them for the URLs, passwords and TLS files of the target, the source and Kafka.
   secretMounts: {}
   # As in a container. A change to a Secret that is read this way needs a restart.
   env: []
@@ -54,6 +55,19 @@ defaults:
     # Check the config alone, so that an outage or a blocked topic does not stop an upgrade.
     offline: false
     activeDeadlineSeconds: 240
+
+  # Runs "tailrace verify" as a CronJob, with the set's config, Secrets, resources and spill volume. A difference fails the Job.
+  verify:
+    enabled: false
+    schedule: "0 3 * * *"
+    # The cluster's if empty.
+    timeZone: ""
+    # Whether to pass --source. auto does if config or env has source.url. The chart cannot see into envFrom.
+    source: auto
+    repair: false
+    # More flags, and the topics if not all, such as [--json, shop.sales.orders].
+    extraArgs: []
+    activeDeadlineSeconds: 43200
 
   # Scales on the group's lag, with a KEDA ScaledObject.
   keda:

@@ -1,5 +1,5 @@
 {{/*
-What workers and the check have in common. Each template takes a set, with the chart's context under root.
+What the workers, the check and the verify job have in common. Each template takes a set, with the chart's context under root.
 */}}
 
 {{- define "tailrace.configMap" -}}
@@ -79,5 +79,22 @@ volumeMounts:
   {{- end }}
   {{- with .extraVolumeMounts }}
   {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end -}}
+
+{{- define "tailrace.spillVolume" -}}
+- name: spill
+  {{- if .spill.storageClassName }}
+  ephemeral:
+    volumeClaimTemplate:
+      spec:
+        accessModes: [ReadWriteOnce]
+        storageClassName: {{ quote .spill.storageClassName }}
+        resources:
+          requests:
+            storage: {{ toJson .spill.size }}
+  {{- else }}
+  emptyDir:
+    sizeLimit: {{ toJson .spill.size }}
   {{- end }}
 {{- end -}}

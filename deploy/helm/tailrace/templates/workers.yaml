@@ -39,20 +39,7 @@ spec:
             - name: spill
               mountPath: /spill
       {{- include "tailrace.podSpec" $set | nindent 6 }}
-        - name: spill
-          {{- if .spill.storageClassName }}
-          ephemeral:
-            volumeClaimTemplate:
-              spec:
-                accessModes: [ReadWriteOnce]
-                storageClassName: {{ quote .spill.storageClassName }}
-                resources:
-                  requests:
-                    storage: {{ toJson .spill.size }}
-          {{- else }}
-          emptyDir:
-            sizeLimit: {{ toJson .spill.size }}
-          {{- end }}
+        {{- include "tailrace.spillVolume" $set | nindent 8 }}
 ---
 apiVersion: v1
 kind: Service
