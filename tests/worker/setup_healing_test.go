@@ -34,8 +34,11 @@ type healScene struct {
 	settings sync.Map
 }
 
-func newHealScene(t *testing.T) *healScene {
-	s := &healScene{scene: newScene(t), upstream: newPostgres(t)}
+func newHealScene(t *testing.T) *healScene { return newHealSceneOn(newScene(t)) }
+
+func newHealSceneOn(base *scene) *healScene {
+	t := base.t
+	s := &healScene{scene: base, upstream: newPostgres(t)}
 	_, address := s.upstream.proxied(func(client io.Writer, server io.Reader) {
 		if s.isAway.Load() {
 			_ = client.(net.Conn).Close()
