@@ -74,6 +74,8 @@ type Key []string
 type Row struct {
 	// Cells has one for each of the query's columns. A value that the column's type cannot express is malformed.
 	Cells []change.Cell
+	// Spellings has the cells again for each other text that events may give the same values, as they do MySQL's JSON.
+	Spellings [][]change.Cell
 	// Key returns the row's key, which the caller may keep.
 	Key func() Key
 }

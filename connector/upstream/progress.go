@@ -176,17 +176,23 @@ func (p *Progress) AwaitVisible(ctx context.Context, topic string, logs []offset
 		return err
 	}
 	deadline := time.Now().Add(p.Wait)
-	for _, event := range events {
-		if err := p.awaitEvent(ctx, event, deadline); err != nil {
+	newestFirst := slices.SortedFunc(maps.Values(events), func(a, b change.SourceEvent) int { return b.Time.Compare(a.Time) })
+	for i, event := range newestFirst {
+		if err := p.awaitEvent(ctx, event, i == 0, deadline); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *Progress) awaitEvent(ctx context.Context, event change.SourceEvent, deadline time.Time) error {
+// awaitEvent goes by the newest event where the source cannot place an older one, such as a snapshot's or a former primary's.
+func (p *Progress) awaitEvent(ctx context.Context, event change.SourceEvent, isNewest bool, deadline time.Time) error {
 	for {
-		if isVisible, err := p.Clients.Source.Contains(ctx, event); isVisible || err != nil {
+		isVisible, err := p.Clients.Source.Contains(ctx, event)
+		if change.Lasting(err) != nil && !isNewest {
+			return nil
+		}
+		if isVisible || err != nil {
 			return err
 		}
 		if time.Now().After(deadline) {

@@ -52,6 +52,7 @@
 //	source_columns   which columns are compared, and adding those that the table lacks
 //	source_read      the source's rows, encoded for the table
 //	source_compare   finds missing and different rows
+//	source_spellings values that events spell in several ways
 //	source_extra     finds extra rows
 //	source_keyset    facts about many keys, in bounded memory
 //	source_confirm   differences that replication explains

@@ -136,6 +136,8 @@ func (r *sourceReader) keysOf(rows []*sourceRow) [][]byte {
 	for _, row := range rows {
 		if row.Key != nil {
 			keys = append(keys, r.binding.idOf(row.Key))
+		} else {
+			r.hasMisfitKey = true
 		}
 	}
 	return keys
@@ -164,6 +166,9 @@ func (b *binding) compareRows(ctx context.Context, rows []*sourceRow) error {
 		}
 		for i := range found {
 			part[i].found = found[i]
+		}
+		if err == nil {
+			err = b.compareSpellings(ctx, part)
 		}
 		return rejected, err
 	})

@@ -192,7 +192,7 @@ func isLargeShare(some, all int64) bool { return some > all/2 || (some > all/10 
 func (e *extraSearch) prepareDeletes(ctx context.Context, extra int64) error {
 	var refusal error
 	switch {
-	case e.topic.hasOtherWriters:
+	case e.whyKept() != nil:
 		return nil // they are only counted
 	case isLargeShare(extra, e.tableRows) && !e.options.Yes:
 		refusal = change.Blocking(fmt.Sprintf("a repair would delete %d of the table's %d rows, so nothing was repaired", extra, e.tableRows),
@@ -240,16 +240,26 @@ func (e *extraSearch) settleSuspects(ctx context.Context) error {
 	return flush()
 }
 
-var errSharedExtra = change.Blocking("other topics feed the table too, so a repair deletes nothing from it", "delete the extra rows yourself")
+// whyKept returns why a repair may not delete the table's extra rows, or nil.
+func (e *extraSearch) whyKept() error {
+	switch {
+	case e.topic.hasOtherWriters:
+		return change.Blocking("other topics feed the table too, so a repair deletes nothing from it", "delete the extra rows yourself")
+	case e.rows.hasMisfitKey: // Debezium sends such a row under another key, as it does with a large BIGINT UNSIGNED
+		return change.Blocking("the table cannot hold some of the source's keys, and an extra row may stand for one, so none is deleted",
+			"give the key a type that holds them, and repair again")
+	}
+	return nil
+}
 
 func (e *extraSearch) settleExtra(ctx context.Context, rows []*sourceRow) error {
 	if err := e.compareInParts(ctx, rows); err != nil {
 		return err
 	}
 	rows = slices.DeleteFunc(rows, (*sourceRow).isEqual)
-	if e.repairs && e.topic.hasOtherWriters && len(rows) > 0 {
+	if kept := e.whyKept(); e.repairs && kept != nil && len(rows) > 0 {
 		for _, row := range rows {
-			row.writeError = errSharedExtra
+			row.writeError = kept
 		}
 		return e.count(ctx, rows)
 	}

@@ -18,6 +18,8 @@ type sourceRow struct {
 	chunk.Step
 	// sourceKey is nil for an extra row, since a mapping cannot be undone.
 	sourceKey source.Key
+	// spellings are the other encoded rows that events may have for the same values.
+	spellings [][]byte
 	// misfit, if not nil, is why the table cannot hold the row. Only its Key is then set, unless that is at fault.
 	misfit *change.Fault
 	found  writer.Found
@@ -33,7 +35,7 @@ type sourceRow struct {
 // sourceRowBytes estimates a row's memory apart from its key and cells.
 const sourceRowBytes = 320
 
-func (r *sourceRow) size() int { return sourceRowBytes + 2*len(r.Key) + len(r.Row) }
+func (r *sourceRow) size() int { return sourceRowBytes + 2*len(r.Key) + len(r.Row)*(1+len(r.spellings)) }
 
 // kind says how the table's row differs, or returns "".
 func (r *sourceRow) kind() Kind {
@@ -79,6 +81,8 @@ type sourceReader struct {
 	columns  []int
 	leftOut  []string
 	pageRows int
+	// hasMisfitKey says that the table cannot hold the key of a row that has been read.
+	hasMisfitKey bool
 
 	intake intake.Reader
 	steps  []chunk.Step
@@ -128,7 +132,7 @@ func (r *sourceReader) reread(ctx context.Context, rows []*sourceRow) (fresh []*
 			}
 		}
 		for _, row := range part {
-			row.Row = nil // so that memory holds one read, and not two
+			row.Row, row.spellings = nil, nil // so that memory holds one read, and not two
 		}
 	}
 	return fresh, nil
@@ -151,7 +155,11 @@ func (r *sourceReader) read(ctx context.Context, query source.Query, keysOnly bo
 			if keysOnly {
 				row.Cells = spread(cells, row.Cells, keyCells)
 			}
-			page.add(r.encode(row, keysOnly))
+			encoded := r.encode(row, keysOnly)
+			if !keysOnly && encoded.misfit == nil {
+				encoded.spellings = r.encodeSpellings(row)
+			}
+			page.add(encoded)
 			if query.Keys == nil && page.bytes > 2*r.pageBytes() {
 				return errPageFull
 			}

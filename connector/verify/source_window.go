@@ -94,7 +94,7 @@ func (b *binding) explain(row *sourceRow, record recordID, step chunk.Step, of *
 	row.records.last = record
 	row.records.unexplained = slices.DeleteFunc(row.records.unexplained, func(i int) bool {
 		at := indexOf(of.shape.Columns, b.shape.Columns[i].Name)
-		return at >= 0 && bytes.Equal(wanted[i], sent[at])
+		return at >= 0 && (bytes.Equal(wanted[i], sent[at]) || row.hasSpelling(i, sent[at]))
 	})
 }
 

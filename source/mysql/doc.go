@@ -5,6 +5,7 @@
 //	errors    the class and the text of each failure
 //	catalog   tables, columns and keys
 //	types     each column's type, and its values as cells
+//	json      the spellings that events give MySQL's JSON
 //	keys      keys as text and as parameters, from rows and from events
 //	read      pages and lookups
 //	position  which server this is, and which events it has applied

@@ -46,6 +46,8 @@ type reader struct {
 	cells     []change.Cell
 	keyValues []keyScanner
 	arena     change.Arena
+	// jsonCells are the indexes of the cells that hold MySQL's binary JSON.
+	jsonCells []int
 }
 
 // newReader returns [source.ErrAltered] unless the table still has the query's columns and key.
@@ -61,6 +63,9 @@ func newReader(t *table, query source.Query) (*reader, error) {
 	for i, at := range t.find(query.Table, query.Columns) {
 		if at < 0 {
 			return nil, source.ErrAltered
+		}
+		if t.columns[at].Type.Kind == change.JSON {
+			r.jsonCells = append(r.jsonCells, i)
 		}
 		selected = append(selected, quote(t.columns[at].Name))
 		r.scanners = append(r.scanners, &cellScanner{typ: &t.columns[at].Type, cell: &r.cells[i], arena: &r.arena})
@@ -96,6 +101,7 @@ func (r *reader) read(ctx context.Context, tx *sql.Tx, query source.Query, visit
 		}
 		return forEachRow(ctx, tx, r.selectSQL+s.String(), s.parameters, r.scanners, func() error {
 			defer r.arena.Reset()
+			row.Spellings = r.spellings()
 			return visit(row)
 		})
 	}

@@ -1,5 +1,5 @@
-// Package debezium_test runs the built binary against real Apache Kafka, Debezium, Apicurio Registry, PostgreSQL, MariaDB
-// and ClickHouse. The tests share one Kafka and one Kafka Connect, and each starts its own connectors.
+// Package debezium_test runs the built binary against real Apache Kafka, Debezium, Apicurio Registry, PostgreSQL, MySQL,
+// MariaDB and ClickHouse. The tests share one Kafka and one Kafka Connect, and each starts its own connectors.
 //
 // A file's prefix says what it covers:
 //

@@ -1,6 +1,7 @@
 package debezium_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"strconv"
@@ -151,7 +152,7 @@ func (c mariaColumn) value(row pgRowID) string {
 func createMariaTable(t *testing.T, db *harness.MySQL, table string) {
 	t.Helper()
 	var columns strings.Builder
-	for _, column := range everyMariaType {
+	for _, column := range typesOf(db) {
 		fmt.Fprintf(&columns, "`%s` %s, ", column.name, column.sqlType)
 	}
 	db.Exec(t, fmt.Sprintf("CREATE TABLE %s (batch varchar(20), n int, %s PRIMARY KEY (batch, n))", table, &columns))
@@ -161,23 +162,27 @@ func createMariaTable(t *testing.T, db *harness.MySQL, table string) {
 func insertMariaBatch(t *testing.T, db *harness.MySQL, table, batch string) {
 	t.Helper()
 	longest := 0
-	for _, column := range everyMariaType {
+	for _, column := range typesOf(db) {
 		longest = max(longest, len(column.values))
 	}
 	for n := range longest + 1 {
 		var values strings.Builder
-		for _, column := range everyMariaType {
+		for _, column := range typesOf(db) {
 			values.WriteString(", " + column.value(pgRowID{batch, n}))
 		}
-		db.Exec(t, fmt.Sprintf("SET STATEMENT sql_mode = '' FOR INSERT INTO %s VALUES ('%s', %d%s)", table, batch, n, &values))
+		db.Exec(t, fmt.Sprintf("SET sql_mode = ''; INSERT INTO %s VALUES ('%s', %d%s)", table, batch, n, &values))
 	}
 }
 
 // read returns the column's canonical text in each row of a table.
 func (c mariaColumn) read(t *testing.T, db *harness.MySQL, table string) map[pgRowID]string {
 	t.Helper()
-	query := fmt.Sprintf("SELECT batch, n, IFNULL(CONCAT(%s), '%s') FROM %s",
-		fmt.Sprintf(mariaPrinters[c.family], "`"+c.name+"`"), null, table)
+	printer := mariaPrinters[c.family]
+	if !db.IsMariaDB {
+		printer = cmp.Or(mysqlPrinters[c.family], printer)
+	}
+	printed := fmt.Sprintf(printer, "`"+c.name+"`")
+	query := fmt.Sprintf("SELECT batch, n, IFNULL(CONCAT(%s), '%s') FROM %s", printed, null, table)
 	rows, err := db.DB.QueryContext(t.Context(), query)
 	if err != nil {
 		t.Fatalf("%s: %v", query, err)

@@ -55,14 +55,7 @@ func TestEveryMariaDBTypeArrives(t *testing.T) {
 	for _, capture := range captures {
 		capture.WaitStreaming(t)
 	}
-	createMariaTable(t, source, "late")
-	for _, table := range []string{"early", "late"} {
-		for _, batch := range []string{"inserted", "moving", "deleted"} {
-			insertMariaBatch(t, source, table, batch)
-		}
-		source.Exec(t, fmt.Sprintf(`UPDATE %s SET batch = 'moved' WHERE batch = 'moving'; UPDATE %[1]s SET i4 = n WHERE batch = 'moved';
-			DELETE FROM %[1]s WHERE batch = 'deleted'`, table))
-	}
+	streamMariaChanges(t, source)
 
 	for i, mode := range mariaModes {
 		capture := captures[i]
@@ -82,20 +75,40 @@ func TestEveryMariaDBTypeArrives(t *testing.T) {
 			if mode.settings == nil || slices.Equal(mode.settings, []string{apicurioFraming}) {
 				wantMariaTypes(t, target)
 			}
+			wantMariaVerified(t, source, config, mode)
 		})
 		t.Run(mode.name+"/existing", func(t *testing.T) {
 			target, config := newTarget(t)
 			createMariaCopies(t, target)
 			drainMaria(t, config, mode, mode.declared)
 			wantMariaValues(t, source, postgresCells(t, target), mode)
+			if mode.settings == nil {
+				verifyMaria(t, source, config, mode, "--repair")
+				wantMariaValues(t, source, postgresCells(t, target), pgMode{settings: []string{repaired}})
+			}
 		})
 		if mode.alsoClickHouse {
 			t.Run(mode.name+"/"+clickHouse, func(t *testing.T) {
 				target := chtest.NewDatabase(t)
-				harness.Drain(t, harness.NewConfig(harness.Kafka(t), target.URL, capture.Topic("shop.early"), capture.Topic("shop.late")))
+				config := harness.NewConfig(harness.Kafka(t), target.URL, capture.Topic("shop.early"), capture.Topic("shop.late"))
+				harness.Drain(t, config)
 				wantMariaValues(t, source, clickHouseCells(t, target), mode)
+				wantMariaVerified(t, source, config, mode)
 			})
 		}
+	}
+}
+
+// streamMariaChanges adds the table late, and sends every value of both tables through the binlog.
+func streamMariaChanges(t *testing.T, source *harness.MySQL) {
+	t.Helper()
+	createMariaTable(t, source, "late")
+	for _, table := range []string{"early", "late"} {
+		for _, batch := range []string{"inserted", "moving", "deleted"} {
+			insertMariaBatch(t, source, table, batch)
+		}
+		source.Exec(t, fmt.Sprintf(`UPDATE %s SET batch = 'moved' WHERE batch = 'moving'; UPDATE %[1]s SET i4 = n WHERE batch = 'moved';
+			DELETE FROM %[1]s WHERE batch = 'deleted'`, table))
 	}
 }
 
@@ -156,34 +169,46 @@ func createMariaCopies(t *testing.T, target *pgtest.Database) {
 		fmt.Sprintf("CREATE TABLE early (batch text, n int, %s PRIMARY KEY (batch, n)); CREATE TABLE late (LIKE early INCLUDING ALL)", &columns))
 }
 
+var mariaTables = map[string]mariaPaths{"early": earlyTableChanges, "late": lateTableChanges}
+
+// lossIn returns what Debezium does to a cell, or nil.
+func (c mariaColumn) lossIn(source *harness.MySQL, table string, row pgRowID, mode pgMode) (found *mariaLoss) {
+	path := mariaTables[table]
+	if row.batch == snapshotBatch {
+		path = snapshotRows
+	}
+	for _, loss := range lossesOf(source) {
+		isRepaired := mode.has(repaired) && loss.arrives != null // no target holds a zero date
+		if loss.column == c.name && loss.value == c.value(row) && loss.in&path != 0 && loss.when.holds(mode) && !isRepaired {
+			found = &loss
+		}
+	}
+	return found
+}
+
 // wantMariaValues checks that each cell of the target is the source's, or else is just what a loss says.
 func wantMariaValues(t *testing.T, source *harness.MySQL, target cellReader, mode pgMode) {
 	t.Helper()
-	differences := map[string]mariaPaths{}
-	for table, streamed := range map[string]mariaPaths{"early": earlyTableChanges, "late": lateTableChanges} {
-		for _, column := range everyMariaType {
+	differences := map[string][]string{}
+	for table := range mariaTables {
+		for _, column := range typesOf(source) {
 			want, got := column.read(t, source, table), target(table, column)
 			if len(want) == 0 || len(got) != len(want) {
 				t.Errorf("%s.%s: the source has %d rows, the target %d", table, column.name, len(want), len(got))
 				continue
 			}
 			for row, text := range want {
-				path, value := streamed, column.value(row)
-				if row.batch == snapshotBatch {
-					path = snapshotRows
-				}
-				for _, loss := range mariaLosses {
-					if loss.column == column.name && loss.value == value && loss.in&path != 0 && loss.when.holds(mode) {
-						text = loss.arrives
-					}
+				if loss := column.lossIn(source, table, row, mode); loss != nil {
+					text = loss.arrives
 				}
 				if arrived := column.family.canonical(got[row]); arrived != text {
-					differences[fmt.Sprintf("%s: %.80s arrived as %.80q, want %.80q", column.name, value, arrived, text)] |= path
+					difference := fmt.Sprintf("%s: %.80s arrived as %.80q, want %.80q", column.name, column.value(row), arrived, text)
+					differences[difference] = append(differences[difference], table+"/"+row.batch)
 				}
 			}
 		}
 	}
 	for _, difference := range slices.Sorted(maps.Keys(differences)) {
-		t.Errorf("%s, by the paths %03b", difference, differences[difference])
+		t.Errorf("%s, in %v", difference, differences[difference])
 	}
 }
