@@ -35,7 +35,9 @@ type sourceRow struct {
 // sourceRowBytes estimates a row's memory apart from its key and cells.
 const sourceRowBytes = 320
 
-func (r *sourceRow) size() int { return sourceRowBytes + 2*len(r.Key) + len(r.Row)*(1+len(r.spellings)) }
+func (r *sourceRow) size() int {
+	return sourceRowBytes + 2*len(r.Key) + len(r.Row)*(1+len(r.spellings))
+}
 
 // kind says how the table's row differs, or returns "".
 func (r *sourceRow) kind() Kind {
