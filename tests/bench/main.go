@@ -48,6 +48,7 @@ var parts = []part{
 	{name: "scaling", run: scaling},
 	{name: "memory", run: memory, optIn: true},
 	{name: "large", run: large, optIn: true},
+	{name: "source", run: fromSource, optIn: true},
 }
 
 func main() {
@@ -67,7 +68,7 @@ func main() {
 	flag.StringVar(&o.chartPath, "chart", "", "the SVG `file` to draw the throughput in")
 	flag.StringVar(&o.profiles, "profiles", "", "an existing `folder` for Tailrace's CPU profiles")
 	flag.IntVar(&o.smallRows, "small", 50_000, "rows in the scaling part's small table")
-	flag.IntVar(&o.largeRows, "large", 5_000_000, "rows in the scaling part's large table")
+	flag.IntVar(&o.largeRows, "large", 5_000_000, "rows in the large table of the scaling and source parts")
 	flag.IntVar(&o.keys, "keys", 1000, "keys in each of the scaling part's batches")
 	flag.Parse()
 	if err := o.validate(); err != nil {

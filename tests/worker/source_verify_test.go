@@ -87,13 +87,13 @@ func TestSourceComparisonFindsWhatTheTopicLacks(t *testing.T) {
 
 	s.loseChanges()
 	s.command("verify").Want(t, 0, ": equal")
-	before := s.everythingStored()
+	before := s.target.rows(s.target.table("docs"))
 	if found := s.compare(1, lostChanges); !maps.Equal(found.DifferentColumns, map[string]int{"n": 2, "body": 1}) {
 		t.Errorf("the different columns are %v", found.DifferentColumns)
 	}
 	s.command("verify", "--source", "--idle", "--keys").Want(t, 1, "source: database ", "198 rows of public.docs compared in 3 columns, up to ",
 		`id="1000000": missing`, `id="5": different in ["n" "body"]`, `id="3": extra`, "compared for the group", "comparing, ")
-	equal(t, "what the target stores after a comparison", s.everythingStored(), before)
+	s.wantRows(s.target.table("docs"), before...)
 
 	s.compare(0, repairedChanges, "--repair")
 	s.wantSource("docs")
@@ -136,8 +136,9 @@ func TestSourceComparisonGoesThroughTheMapping(t *testing.T) {
 		s.compare(0, allEqual)
 		s.loseChanges()
 		s.compare(0, repairedChanges, "--repair")
-		s.wantSelected("docs", "id, n, at, op, _deleted", "1|0|0|c|t", "2|0|1|c|t", "3|0|2|c|t", "4|7|-1|r|f", "5|7|-1|r|f",
-			"6|0|5|c|f", "7|0|6|c|f", "1000000|0|-1|r|f")
+		s.wantSelected("docs", "id, n, at, op, CAST(_deleted AS int) AS gone",
+			"1|0|0|c|1", "2|0|1|c|1", "3|0|2|c|1", "4|7|-1|r|0", "5|7|-1|r|0",
+			"6|0|5|c|0", "7|0|6|c|0", "1000000|0|-1|r|0")
 		s.compare(0, allEqual)
 	})
 	t.Run("ignored deletes", func(t *testing.T) {
