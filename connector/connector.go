@@ -14,10 +14,12 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tailrace-cdc/tailrace/connector/admin"
 	"github.com/tailrace-cdc/tailrace/connector/backends"
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/connector/config"
 	"github.com/tailrace-cdc/tailrace/connector/exit"
+	"github.com/tailrace-cdc/tailrace/connector/heal"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
@@ -59,7 +61,8 @@ func (c *Config) NewLogger(out io.Writer) *slog.Logger { return c.settings.Log.N
 type Options struct {
 	// Logger defaults to the config's, on standard error.
 	Logger *slog.Logger
-	// Drain ends the run once all that was in the topics at its start is written, by any worker of the group.
+	// Drain ends the run once all that was in the topics at its start is written, by any worker of the group, and this
+	// worker has healed what it can.
 	Drain bool
 	// Patience is how long a drain waits for Kafka or the target. It defaults to a minute.
 	Patience time.Duration
@@ -127,6 +130,12 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	}
 	if options.Progress != nil {
 		setup.Progress = func(p observer.Progress) { options.Progress(Progress(p)) }
+	}
+	if servers.Source != nil {
+		operator := admin.Operator{Clients: servers, Checker: checker}
+		healer := heal.Start(ctx, heal.Options{Operator: operator, Spill: store, Log: log, Metrics: setup.Metrics})
+		defer healer.Close()
+		setup.Healer = healer
 	}
 	return worker.Run(ctx, setup)
 }

@@ -20,6 +20,8 @@ func runCommand(configPath *string) *cobra.Command {
 		Long: `Replicate until stopped. Outages are waited for, and blocked tables resume once they are mended.
 On SIGTERM or Ctrl-C the worker writes what it holds, commits and leaves its group; a second signal ends it at once.
 
+With source.url it also repairs suspect tables from the source, and --drain waits for that.
+
 With --drain, exit codes are 0 when all is written, 10 when a bad record or a block holds up the rest, and 12 when
 Kafka or the target has been away for longer than --patience.`,
 		Args: func(command *cobra.Command, arguments []string) error {

@@ -141,6 +141,9 @@ func (r *review) storeResults(ctx context.Context, w tableWriters) error {
 	if err := r.noteSwap(ctx, since); err != nil {
 		return err
 	}
+	if r.older && slices.ContainsFunc(r.marks, func(mark change.Suspicion) bool { return mark.Kind == NoBackfill }) {
+		since = time.Now() // a repair that is under way may have passed these rows, and must not clear the mark
+	}
 	if err := r.checker.MarkSuspect(ctx, r.route.Topic, since, r.marks...); err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func (s *Inspection) readMarks(ctx context.Context) error {
 func (s *Inspection) readHealings(ctx context.Context) error {
 	stored, err := notes.Healings.List(ctx, s.clients.Notes, writer.NoteFilter{})
 	for _, note := range stored {
-		if t, healing := s.Topics[note.Topic], note.Body; t != nil && healing.IsFor(t.Marks) {
+		if t, healing := s.Topics[note.Topic], note.Body; t != nil && healing.State != "" && healing.IsFor(t.Marks) {
 			t.Healing = &report.Healing{State: string(healing.State), Cause: healing.Cause, Remedy: healing.Remedy}
 			t.Findings = t.Findings.With(change.Finding{Severity: change.Suspect, Cause: t.Healing.Summary(), Remedy: healing.Remedy})
 		}

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -46,6 +47,7 @@ func newHealSceneOn(base *scene) *healScene {
 		}
 		relayAll(client, server)
 	})
+	s.config["kafka.topics"] = `["shop.public.*"]`
 	s.settings.Store("topic.prefix", "shop")
 	connect := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/status") {
@@ -107,21 +109,43 @@ var madeUpPosition = regexp.MustCompile(`"txId":\d+,"lsn":\d+`)
 // commit runs statements at the source, and gives their events that database's name and position.
 func (s *healScene) commit(statements string, records ...*kgo.Record) []*kgo.Record {
 	s.t.Helper()
+	must(s.t, s.tryCommit(statements, records))
+	return records
+}
+
+func (s *healScene) tryCommit(statements string, records []*kgo.Record) error {
 	var database, position string
-	must(s.t, pgx.BeginFunc(s.t.Context(), s.upstream.Pool, func(tx pgx.Tx) error {
+	err := pgx.BeginFunc(s.t.Context(), s.upstream.Pool, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(s.t.Context(), statements); err != nil {
 			return err
 		}
 		return tx.QueryRow(s.t.Context(), `SELECT format('"db":"%s"', current_database()),
 			format('"txId":%s,"lsn":%s', pg_current_xact_id(), pg_current_wal_insert_lsn() - '0/1')`).Scan(&database, &position)
-	}))
+	})
 	for _, record := range records {
 		if record.Value != nil {
 			value := strings.Replace(string(record.Value), `"db":"shop"`, database, 1)
 			record.Value = []byte(madeUpPosition.ReplaceAllLiteralString(value, position))
 		}
 	}
-	return records
+	return err
+}
+
+// keepStreaming changes a table that is not replicated, until the test ends. Its events prove that the connector has passed a read.
+func (s *healScene) keepStreaming() {
+	table, client := events.NewTable("shop.aside.beats", []string{"id"}, documentColumns...), s.broker.Client(s.t)
+	s.upstream.exec("CREATE SCHEMA aside; %s; %s", table.CreateSQL(table.Name()), insertDocuments(table, 1, 1))
+	s.broker.CreateTopic(s.t, table.Topic(), 1)
+	var beating sync.WaitGroup
+	s.t.Cleanup(beating.Wait)
+	beating.Go(func() {
+		for tick := time.Tick(200 * time.Millisecond); s.t.Context().Err() == nil; <-tick {
+			record := table.Update(documentRow(1, 0))
+			if s.tryCommit("UPDATE aside.beats SET n = 0", []*kgo.Record{record}) == nil {
+				client.ProduceSync(s.t.Context(), record)
+			}
+		}
+	})
 }
 
 // wantSource compares a whole table with the source's.

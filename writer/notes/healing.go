@@ -8,7 +8,7 @@ import (
 
 // Healing is a worker's repair of a suspect table from the source.
 type Healing struct {
-	// Marks are the [HealableMarks] that it is for. If they have changed since, only Repairs still applies.
+	// Marks are the [HealableMarks] that it is for. If they have changed since, only RecheckFrom and Repairs still apply.
 	Marks []string     `json:"marks,omitempty"`
 	State HealingState `json:"state,omitempty"`
 	// Cause says why it waits or has stopped.
@@ -16,6 +16,8 @@ type Healing struct {
 	Remedy string `json:"remedy,omitempty"`
 	// After is the source's key up to which every row has been repaired. It holds a row's values, so it must never be shown.
 	After []string `json:"after,omitempty"`
+	// RecheckFrom has, by partition, the offset from which records must be searched for evidence of the marks that a repair clears.
+	RecheckFrom []int64 `json:"recheck_from,omitempty"`
 	// Repairs has the times of the recent repairs, by what they were for.
 	Repairs map[string][]time.Time `json:"repairs,omitempty"`
 }
