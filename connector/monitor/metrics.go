@@ -121,7 +121,8 @@ type TableMetrics struct {
 func (m *Metrics) Table(name string) TableMetrics {
 	table := TableMetrics{
 		Records: m.records.WithLabelValues(name), FlushRows: m.flushRows.WithLabelValues(name),
-		FlushBytes: m.flushBytes.WithLabelValues(name), DeadLetters: m.deadLetters.WithLabelValues(name), Fetched: m.fetched.WithLabelValues(name),
+		FlushBytes: m.flushBytes.WithLabelValues(name), DeadLetters: m.deadLetters.WithLabelValues(name),
+		Fetched: m.fetched.WithLabelValues(name),
 	}
 	for event := range change.NoEvent {
 		table.changes[event] = m.changes.WithLabelValues(name, event.String())

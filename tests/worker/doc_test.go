@@ -14,6 +14,7 @@
 //	fault_       bad records, dead letters, outages, stalls, and their printed remedies
 //	state_       stored positions and suspect marks: first starts, restores, upgrades
 //	command_     check, verify, dlq, prune, backfill, status and the other commands
+//	source_      what needs source.url, with a real PostgreSQL database as the source
 //	postgres_    what only PostgreSQL has
 //	clickhouse_  what only ClickHouse has
 package worker_test

@@ -85,7 +85,8 @@ func touched(id, n int64) events.Row {
 
 // insertDocuments is the statement for the documents from first to last.
 func insertDocuments(table *events.Table, first, last int64) string {
-	return fmt.Sprintf("INSERT INTO %s SELECT id, 0, '%s' || id FROM generate_series(%d, %d) id", table.Name().Sanitize(), private, first, last)
+	return fmt.Sprintf("INSERT INTO %s SELECT id, 0, '%s' || id FROM generate_series(%d, %d) id",
+		table.Name().Sanitize(), private, first, last)
 }
 
 // eachID returns an event for each id from first to last.

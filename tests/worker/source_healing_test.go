@@ -99,7 +99,8 @@ func TestHealingFillsAnAddedColumn(t *testing.T) {
 	s.drain(0)
 	wider := table.Altered([]string{"id"}, append(slices.Clone(documentColumns), events.BigintColumn("rank"))...)
 	s.produce(s.commit(`ALTER TABLE orders ADD rank bigint; UPDATE orders SET rank = id * 3; ALTER TABLE orders ALTER rank SET NOT NULL;
-		INSERT INTO orders VALUES (22, 0, 'new', 9)`, wider.Create(events.Row{events.Int(22), events.Int(0), events.Text("new"), events.Int(9)}))...)
+		INSERT INTO orders VALUES (22, 0, 'new', 9)`,
+		wider.Create(events.Row{events.Int(22), events.Int(0), events.Text("new"), events.Int(9)}))...)
 	s.keepStreaming()
 
 	s.isAway.Store(true)
@@ -219,4 +220,13 @@ func TestGapsNameTheRepair(t *testing.T) {
 	s.command("status").Want(t, exitBlocked, without+repairOf(unstarted.Table), without+repairOf(expired.Table))
 	s.config["source.url"] = strconv.Quote(newPostgres(t).URL)
 	s.command("status").Want(t, exitBlocked, with+repairOf(unstarted.Table), with+repairOf(expired.Table))
+}
+
+func TestPostgresStaleUniqueValueNamesTheRepair(t *testing.T) {
+	t.Parallel()
+	s := newSceneOn(t, newPostgres(t))
+	i := s.items("items", 1)
+	s.target.create(i.table, "name text UNIQUE")
+	s.produce(i.Create(item(1, "same")), i.Create(item(2, "same")))
+	holds(t, s.drain(exitBlocked), "set source.url and run "+repairOf(i.Table))
 }

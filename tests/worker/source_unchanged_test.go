@@ -38,7 +38,8 @@ func TestUnchangedValuesComeFromTheSource(t *testing.T) {
 	s.produce(s.commit("DELETE FROM soft WHERE id = 1", soft.Delete(documentRow(1, 0)))...)
 	for _, move := range [][2]int64{{2, 1}, {3, 13}, {4, 14}} {
 		from, to := move[0], move[1]
-		s.produce(s.commit(fmt.Sprintf("UPDATE soft SET id = %d WHERE id = %d", to, from), soft.UpdateKey(touched(from, 0), touched(to, 0))...)...)
+		s.produce(s.commit(fmt.Sprintf("UPDATE soft SET id = %d WHERE id = %d", to, from),
+			soft.UpdateKey(touched(from, 0), touched(to, 0))...)...)
 	}
 
 	w := s.run()
@@ -86,7 +87,7 @@ func TestUnchangedValuesWaitForConsentAndForTheSource(t *testing.T) {
 
 	w := s.run()
 	remedy := s.waitEvent(w, "partition paused", table.Topic(), "no row to take it from", "does not answer")["remedy"]
-	if want := "to take the rows from the source: `tailrace verify --source --repair " + table.Topic() + "`"; !strings.HasPrefix(remedy, want) {
+	if !strings.HasPrefix(remedy, "to take the rows from the source: "+repairOf(table)) {
 		t.Errorf("the remedy does not begin with the repair: %s", remedy)
 	}
 	s.waitRows("other", 3)
