@@ -35,11 +35,14 @@ func (o Operator) Status(ctx context.Context) (*report.Group, error) {
 	if err != nil && change.Lasting(err) == nil { // a lasting fault is in every topic's findings already
 		return nil, exit.Failure("the target", err)
 	}
-	sources := o.sources(ctx, inspection)
+	sources, conflict := o.sources(ctx, inspection), change.Lasting(o.Checker.CheckGroup(ctx))
 	for _, name := range slices.Sorted(maps.Keys(inspection.Topics)) {
 		topic := inspection.Topics[name]
 		if err := topic.Outage(); err != nil {
 			return nil, exit.Failure("about "+name, err)
+		}
+		if conflict != nil {
+			topic.Findings = topic.Findings.With(conflict.Finding())
 		}
 		described := describe(topic, inspection, waitingSince)
 		described.Suspect = preflight.DescribeMarks(o.Clients.Config, name, topic.Marks)

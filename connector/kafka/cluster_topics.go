@@ -161,35 +161,10 @@ func (c *Cluster) EpochEnds(ctx context.Context, positions map[offsets.Partition
 	return ends, Classify(err)
 }
 
-// Committed returns the offsets that a group has committed to Kafka.
-func (c *Cluster) Committed(ctx context.Context, group string) (map[offsets.Partition]int64, error) {
-	answers, err := kadm.NewClient(c.client).FetchOffsets(ctx, group)
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, nil
-	}
-	committed := map[offsets.Partition]int64{}
-	answers.Each(func(answer kadm.OffsetResponse) {
-		if answer.At >= 0 {
-			committed[offsets.Partition{Topic: answer.Topic, Number: answer.Partition}] = answer.At
-		}
-	})
-	return committed, Classify(errors.Join(err, answers.Error()))
-}
-
 // OffsetsAt returns, by partition, the offset of a topic's first record at or after a time, or else its end.
 func (c *Cluster) OffsetsAt(ctx context.Context, topic string, at time.Time) (map[int32]int64, error) {
 	listed, err := kadm.NewClient(c.client).ListOffsetsAfterMilli(ctx, max(at.UnixMilli(), 0), topic)
 	found := map[int32]int64{}
 	listed.Each(func(offset kadm.ListedOffset) { found[offset.Partition] = offset.Offset })
 	return found, Classify(errors.Join(err, listed.Error()))
-}
-
-// Members counts the workers in the group.
-func (c *Cluster) Members(ctx context.Context) (int, error) {
-	groups, err := kadm.NewClient(c.client).DescribeGroups(ctx, c.settings.Group)
-	err = errors.Join(err, groups.Error())
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		return 0, nil
-	}
-	return len(groups[c.settings.Group].Members), Classify(err)
 }

@@ -27,6 +27,7 @@ type Membership struct {
 type Consumer struct {
 	client        *kgo.Client
 	sizer         *fetchSizer
+	balancer      *tokenBalancer
 	abort         context.CancelFunc
 	connectErrors *connectErrors
 }
@@ -36,6 +37,7 @@ func NewConsumer(cluster *Cluster, fetchBytes int64, membership Membership) (*Co
 	settings := cluster.settings
 	ctx, abort := context.WithCancel(context.Background())
 	c := &Consumer{sizer: newFetchSizer(fetchBytes), abort: abort, connectErrors: &connectErrors{login: cluster.login}}
+	c.balancer = &tokenBalancer{GroupBalancer: kgo.CooperativeStickyBalancer()}
 	revoked := func(_ context.Context, client *kgo.Client, lost map[string][]int32) {
 		client.ResumeFetchPartitions(lost) // or the pause would outlive the assignment
 		membership.Revoked(flatten(lost))
@@ -46,6 +48,7 @@ func NewConsumer(cluster *Cluster, fetchBytes int64, membership Membership) (*Co
 		kgo.WithPools(pooledBuffers{}),
 		kgo.WithContext(ctx),
 		kgo.ConsumerGroup(settings.Group),
+		kgo.Balancers(c.balancer),
 		kgo.SessionTimeout(settings.SessionTimeout),
 		kgo.HeartbeatInterval(min(longestHeartbeat, settings.SessionTimeout/3)),
 		kgo.DisableAutoCommit(),

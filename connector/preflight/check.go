@@ -55,6 +55,7 @@ func (p *Checker) Check(ctx context.Context) *Report {
 		s.checkUpstream(ctx, r, nil)
 		return r
 	}
+	r.ask(ctx, "Kafka", p.CheckGroup)
 	r.Findings = r.Findings.With(p.warnOfRulesWithoutTopic(maps.Keys(s.all))...)
 	samples, err := p.sample(ctx, s.Topics, nextRecords, newestRecords)
 	r.AddError("reading records", err)

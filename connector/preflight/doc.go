@@ -21,6 +21,8 @@
 //	topic_compaction     records lost to compaction
 //	topic_sample         shapes read from a few records
 //
+//	group                workers of another target in the consumer group
+//
 //	table_route          which table a topic is written to
 //	table_writers        other topics and groups that write to that table
 //	table_partitioned    topics for both a table and its partition

@@ -25,6 +25,7 @@ type watcher struct {
 	assigned *assignment
 	consumer *kafka.Consumer
 	blocks   *blocks
+	guard    *groupGuard
 	drains   bool
 
 	group         observer.Group
@@ -41,6 +42,9 @@ func (w *watcher) refresh() {
 	}
 	if w.target.Due(w.env.now()) {
 		w.readPositions()
+	}
+	if len(w.group.Topics) > 0 {
+		w.guard.refresh(func() { w.subscribe(w.group.Topics) })
 	}
 }
 
@@ -76,7 +80,7 @@ func (w *watcher) setTopics(topics map[string]*kafka.Topic) {
 		}
 	}
 	w.subscribe(topics)
-	w.group.Topics, w.group.Subscribed = topics, len(w.subscribed)
+	w.group.Topics = topics
 	for id, p := range w.assigned.partitions {
 		log, known := w.group.Log(id)
 		if !known {
@@ -92,6 +96,10 @@ func (w *watcher) setTopics(topics map[string]*kafka.Topic) {
 }
 
 func (w *watcher) subscribe(topics map[string]*kafka.Topic) {
+	defer func() { w.group.Subscribed = len(w.subscribed) }()
+	if !w.guard.allowsTopics() {
+		topics = nil
+	}
 	var added, gone []string
 	for name, id := range w.subscribed {
 		if topic := topics[name]; topic == nil || (len(topic.Logs) > 0 && topic.Logs[0].TopicID != id) {

@@ -34,6 +34,9 @@ func (c *coordinator) snapshot() *observer.Snapshot {
 	group, loads, views := c.membership.retry, c.positions.task.Retry, c.ordering.task.Retry
 	s.Waits = failing(watcher.target.Retry, watcher.kafka.Retry, watcher.login, group, loads, stored, c.lookahead.task.Retry, views)
 	s.Outages = failing(watcher.kafka.Retry, watcher.login, watcher.target.Retry, group, loads, stored, c.checkpoints.committing.Retry, views)
+	conflict := failing(watcher.guard.task.Retry)
+	s.Waits, s.Outages = append(s.Waits, conflict...), append(s.Outages, conflict...)
+	s.ChecksGroup = len(watcher.group.Topics) > 0 && !watcher.guard.hasLooked
 	topics := c.membership.assigned.topics
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		c.addTopic(s, topics[name])
@@ -84,7 +87,7 @@ func failing(retries ...jobs.Retry) []jobs.Retry {
 // waitsForKafka overlooks the group's last error while the worker has partitions: on idle topics nothing would clear it.
 func (c *coordinator) waitsForKafka() bool {
 	cannotJoin := c.membership.retry.Failing() && len(c.membership.assigned.partitions) == 0 && c.watcher.group.Subscribed > 0
-	return c.watcher.kafka.Retry.Failing() || c.watcher.login.Failing() || cannotJoin
+	return c.watcher.kafka.Retry.Failing() || c.watcher.login.Failing() || c.watcher.guard.task.Retry.Failing() || cannotJoin
 }
 
 // awaitedStage returns what the loop is about to wait for. Kafka comes before the target: while there is room for more

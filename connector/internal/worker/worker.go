@@ -24,7 +24,8 @@
 //	write_lookahead.go     unchanged values without a row        checkpoint.go        positions, problems and commits
 //	write_lookahead_source.go   those values, from the source
 //
-// Beside them, blocks.go stops and resumes partitions, and tablechecks.go looks at tables before records arrive.
+// Beside them, group_guard.go keeps workers of different targets apart,
+// blocks.go stops and resumes partitions, and tablechecks.go looks at tables before records arrive.
 package worker
 
 import (
@@ -166,7 +167,8 @@ func newCoordinator(ctx context.Context, options Options) (*coordinator, error) 
 	c := &coordinator{env: e, consumer: consumer, spill: options.Spill, drains: options.DrainPatience > 0, membership: members}
 	assigned := &members.assigned
 	c.blocks = &blocks{env: e, assigned: assigned}
-	c.watcher = &watcher{env: e, assigned: assigned, consumer: consumer, blocks: c.blocks, drains: c.drains}
+	guard := &groupGuard{env: e, consumer: consumer, guard: preflight.NewGroupGuard(options.Clients)}
+	c.watcher = &watcher{env: e, assigned: assigned, consumer: consumer, blocks: c.blocks, guard: guard, drains: c.drains}
 	c.tableChecks = &tableChecks{env: e, assigned: assigned, watcher: c.watcher, blocks: c.blocks, drains: c.drains}
 	c.ordering = &ordering{env: e, assigned: assigned, watcher: c.watcher, blocks: c.blocks}
 	c.lookahead = &lookahead{env: e, assigned: assigned}

@@ -17,6 +17,8 @@ type Snapshot struct {
 	At, PolledAt time.Time
 	// Joined says that the worker has been a member of its group.
 	Joined, Stopping bool
+	// ChecksGroup says that the worker has yet to find out whether it may join.
+	ChecksGroup bool
 	// Written counts the changes that the target has acknowledged.
 	Written, MemoryBytes, SpillBytes int64
 
@@ -130,6 +132,6 @@ func (s *Snapshot) partitionCount() (count int) {
 }
 
 func (s *Snapshot) isReady() bool {
-	hasNothingToJoin := s.Group.Topics != nil && s.Group.Subscribed == 0
+	hasNothingToJoin := s.Group.Topics != nil && s.Group.Subscribed == 0 && !s.ChecksGroup
 	return (s.Joined || hasNothingToJoin) && !s.Stopping
 }
