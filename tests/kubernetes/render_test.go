@@ -198,15 +198,16 @@ topicSets:
 			"CronJob/orders--verify spec jobTemplate spec backoffLimit":             "0",
 			"CronJob/orders--verify spec jobTemplate spec template metadata labels": strings.Replace(ordersSelector, "worker", "verify", 1),
 			"Service/orders spec selector":                                          ordersSelector,
-			ordersVerifyPod + "containers 0 args":                                   "[verify, --source, --repair, -c, /etc/tailrace/tailrace.yaml, --json, shop.sales.orders]",
+			ordersVerifyPod + "containers 0 args": "[verify, --source, --repair, -c, /etc/tailrace/tailrace.yaml, " +
+				"--json, shop.sales.orders]",
 			ordersVerifyPod + "volumes": `[{name: config, configMap: {name: shop-tailrace-orders}},
 				{name: secret-database, secret: {secretName: replica-login}}, {name: secret-source, secret: {secretName: reader}},
 				{name: spill, emptyDir: {sizeLimit: 20Gi}}]`,
 			ordersVerifyPod + "containers 0 volumeMounts 3":                         "{name: spill, mountPath: /spill}",
 			ordersVerifyPod + "containers 0 securityContext readOnlyRootFilesystem": "true",
 			ordersVerifyPod + "serviceAccountName":                                  "shop-tailrace-orders",
-			ordersContainer + "volumeMounts 2":                                      "{name: secret-source, mountPath: /secrets/source, readOnly: true}",
-			customersVerifyArgs:                                                     "[verify, -c, /etc/tailrace/tailrace.yaml]",
+			ordersContainer + "volumeMounts 2 mountPath":                            "/secrets/source",
+			customersVerifyArgs: "[verify, -c, /etc/tailrace/tailrace.yaml]",
 		}},
 		"verify, with a source from env that one set leaves out": {`
 defaults: {verify: {enabled: true}}

@@ -132,7 +132,7 @@ func TestRefusedFetchIsToldOf(t *testing.T) {
 	s := m.scene(t)
 	w := s.start("run")
 	s.waitRows()
-	waitState(t, w, "up to date")
+	waitState(t, w, "up to date as of") // from now on only the consumer fetches
 
 	m.refusing.Store(true)
 	m.cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, io.EOF, true })
