@@ -85,6 +85,27 @@ func TestDrainHealsSuspectTables(t *testing.T) {
 	s.wantHealed(emptied)
 }
 
+// addRank adds a column in which each of the orders has its own value, and inserts one more.
+func (s *healScene) addRank(table *events.Table) {
+	wider := table.Altered([]string{"id"}, append(slices.Clone(documentColumns), events.BigintColumn("rank"))...)
+	s.produce(s.commit(`ALTER TABLE orders ADD rank bigint; UPDATE orders SET rank = id * 3; ALTER TABLE orders ALTER rank SET NOT NULL;
+		INSERT INTO orders VALUES (22, 0, 'new', 9)`,
+		wider.Create(events.Row{events.Int(22), events.Int(0), events.Text("new"), events.Int(9)}))...)
+}
+
+func TestRepairLiftsTheBlockOfAnAddedColumn(t *testing.T) {
+	s := newHealScene(t)
+	delete(s.config, "source.connector")
+	table := s.documents("orders", 1)
+	s.fill(table, 1, 20)
+	s.addRank(table)
+	s.keepStreaming()
+	s.waitEvent(s.run(), "topic blocked", "without source.connector")
+	s.command("verify", "--source", "--repair", table.Topic()).Want(t, 0)
+	s.catchUp()
+	s.wantSource("orders")
+}
+
 func TestHealingFillsAnAddedColumn(t *testing.T) {
 	s := newHealScene(t)
 	table := s.documents("orders", 2)
@@ -97,10 +118,7 @@ func TestHealingFillsAnAddedColumn(t *testing.T) {
 	}
 	s.produce(lagging[0])
 	s.drain(0)
-	wider := table.Altered([]string{"id"}, append(slices.Clone(documentColumns), events.BigintColumn("rank"))...)
-	s.produce(s.commit(`ALTER TABLE orders ADD rank bigint; UPDATE orders SET rank = id * 3; ALTER TABLE orders ALTER rank SET NOT NULL;
-		INSERT INTO orders VALUES (22, 0, 'new', 9)`,
-		wider.Create(events.Row{events.Int(22), events.Int(0), events.Text("new"), events.Int(9)}))...)
+	s.addRank(table)
 	s.keepStreaming()
 
 	s.isAway.Store(true)
