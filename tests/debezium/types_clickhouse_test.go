@@ -56,8 +56,9 @@ var unheldValues = []unheldValue{
 }
 
 // wantInClickHouse drains the topic of wantReplicated into a created table, with what that cannot hold clamped.
-func (p pgTable) wantInClickHouse(t *testing.T, mode pgMode, topic string) {
+func (p pgTable) wantInClickHouse(t *testing.T, source pgSource) {
 	t.Helper()
+	mode, topic := source.mode, source.topic
 	r, rules := newClickHouse(t).follow(harness.Kafka(t), topic), columnRules{}
 	rules.declare(mode.declared)
 	p.columns = slices.Clone(p.columns)
@@ -79,6 +80,7 @@ func (p pgTable) wantInClickHouse(t *testing.T, mode pgMode, topic string) {
 	r.wantEqual(t, expected, p.name)
 	harness.Command(t, r.config, "dismiss", topic).Want(t, 0) // the updates have NULL in types without a placeholder
 	harness.Command(t, r.config, "verify").Want(t, 0, "(100%)")
+	source.wantVerified(t, r.config)
 }
 
 // inClickHouse returns the column that is to arrive, and the value of invalid that it needs.

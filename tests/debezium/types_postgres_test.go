@@ -98,17 +98,16 @@ func TestEveryPostgresTypeArrives(t *testing.T) {
 			if mode.has(decimalDouble) {
 				table = table.without(roundedOutOfRange)
 			}
-			topic := table.wantReplicated(t, mode, func(t *testing.T) *pgtest.Database { return pgtest.NewDatabase(t) })
+			source := table.wantReplicated(t, mode, func(t *testing.T) *pgtest.Database { return pgtest.NewDatabase(t) })
 			if mode.alsoClickHouse {
-				t.Run(clickHouse, func(t *testing.T) { table.wantInClickHouse(t, mode, topic) })
+				t.Run(clickHouse, func(t *testing.T) { table.wantInClickHouse(t, source) })
 			}
 		})
 	}
 }
 
 // wantReplicated sends the table through a snapshot and a stream, into a table like the source's and into a created one.
-// It returns the topic.
-func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*testing.T) *pgtest.Database) (topic string) {
+func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*testing.T) *pgtest.Database) pgSource {
 	t.Helper()
 	source := newDatabase(t)
 	p.create(t, source)
@@ -122,7 +121,8 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 	p.insert(t, source, "moving")
 	source.Exec(t, "UPDATE "+p.name+" SET batch = 'moved' WHERE batch = 'moving'; UPDATE "+p.name+" SET n = n WHERE batch = 'moved'")
 	capture.WaitCaughtUp(t)
-	topic = capture.Topic("public." + p.name)
+	topic := capture.Topic("public." + p.name)
+	detached := p.detach(t, source, mode, topic)
 
 	newTarget := func(t *testing.T) (*pgtest.Database, harness.Config) {
 		target := newDatabase(t)
@@ -143,9 +143,10 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 		p.wantValues(t, source, target, mode)
 		harness.Command(t, config, "dismiss", topic).Want(t, 0) // the updates have NULL in types without a placeholder
 		harness.Command(t, config, "verify").Want(t, 0, "(100%)")
+		detached.wantVerified(t, config)
 	})
 	if mode.has(noValueSchema) {
-		return topic
+		return detached
 	}
 	t.Run("created", func(t *testing.T) {
 		target, config := newTarget(t)
@@ -157,8 +158,9 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 		drainDeclaring(t, config, nil)
 		p.wantValues(t, source, target, mode)
 		p.wantCreatedTypes(t, source, target, mode)
+		detached.wantVerified(t, config)
 	})
-	return topic
+	return detached
 }
 
 func (p pgTable) without(values []string) pgTable {
