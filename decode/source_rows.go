@@ -17,8 +17,8 @@ import (
 type SourceMapper struct {
 	stream *Stream
 	reads  []int
-	// toHashed has, for some hashed columns, the conversion to the type that events have, since a hash depends on the type.
-	toHashed     map[int]fit.Func
+	// toSent has the conversion to the type that events have, for the columns whose stored value depends on it, as a hash does.
+	toSent       map[int]fit.Func
 	incomparable []string
 	// record stands in for the record that such a row does not have.
 	record kgo.Record
@@ -27,18 +27,23 @@ type SourceMapper struct {
 // MapSource returns a mapper for rows with the source's columns, of which key names those that Debezium keys records by.
 // events is the shape of a recent event of the topic, or nil.
 func (d *Decoder) MapSource(columns []change.Column, key []string, events *change.Shape) (*SourceMapper, error) {
-	m := &SourceMapper{toHashed: map[int]fit.Func{}, record: kgo.Record{Partition: -1, Offset: -1}}
+	m := &SourceMapper{toSent: map[int]fit.Func{}, record: kgo.Record{Partition: -1, Offset: -1}}
 	row, keyPlan := &plan{deleted: -1}, &plan{deleted: -1}
 	for index, column := range columns {
 		f := field{name: column.Name, schema: &connect.Schema{}, unused: d.drops(column.Name)}
 		f.Type = column.Type
 		if sent, known := d.sentAs(column.Name, events); known && !f.unused && !sameKinds(&f.Type, &sent.Type) {
 			convert, possible := fit.Converter(f.Type, sent.Type)
+			respell := respelling(&f.Type, &sent.Type)
+			stored, _ := d.existing(column.Name)
 			switch {
+			case hasSourceType(&f.Type, &stored):
+			case respell != nil && !sent.Inferred:
+				f.Type, m.toSent[len(m.reads)] = sent.Type, respell
 			case !possible || mayBeEncoded(f.Type, sent.Type, sent.Inferred):
 				f.unused, m.incomparable = true, append(m.incomparable, column.Name)
 			case d.column(column.Name).hides():
-				f.Type, m.toHashed[len(m.reads)] = sent.Type, convert
+				f.Type, m.toSent[len(m.reads)] = sent.Type, convert
 			}
 		}
 		if f.unused && slices.Contains(key, f.name) && slices.Contains(m.incomparable, f.name) {
@@ -103,7 +108,7 @@ func (m *SourceMapper) Incomparable() []string { return m.incomparable }
 func (m *SourceMapper) Map(cells []change.Cell, topic string, c *change.Change) error {
 	c.Arena.Reset()
 	*c = change.Change{Op: change.Upsert, Event: change.Snapshotted, Shape: m.Shape(), Cells: cells, Arena: c.Arena}
-	for index, convert := range m.toHashed {
+	for index, convert := range m.toSent {
 		if cell := &cells[index]; cell.State != change.Null && cell.State != change.Malformed && convert(cell, &c.Arena) != nil {
 			*cell = change.Cell{State: change.Malformed}
 		}

@@ -68,20 +68,20 @@ func (s pgSource) restore(t *testing.T) {
 	s.db.Exec(t, fmt.Sprintf("TRUNCATE %s; INSERT INTO %[1]s TABLE original", s.name))
 }
 
-type sourceVerdict struct {
-	Verdict, Problem          string
+type comparison struct {
+	Verdict                   string
+	Problem                   map[string]string
 	SourceRows                int `json:"source_rows"`
 	Missing, Different, Extra int
-	DifferentColumns          []string `json:"different_columns"`
-	NotCompared               []string `json:"not_compared"`
+	DifferentColumns          map[string]int `json:"different_columns"`
 }
 
-func (s pgSource) verify(t *testing.T, config harness.Config, flags ...string) sourceVerdict {
+func (s pgSource) verify(t *testing.T, config harness.Config, flags ...string) comparison {
 	t.Helper()
 	config = maps.Clone(config)
 	config["source.url"] = s.url
 	result := harness.Command(t, config, append([]string{"verify", "--source", "--idle", "--json"}, flags...)...)
-	var report struct{ Topics []sourceVerdict }
+	var report struct{ Topics []comparison }
 	if json.Unmarshal([]byte(result.Stdout), &report) != nil || len(report.Topics) != 1 || report.Topics[0].SourceRows == 0 {
 		t.Fatalf("verify has compared nothing:\n%s%s", result.Stdout, result.Stderr)
 	}
@@ -91,28 +91,44 @@ func (s pgSource) verify(t *testing.T, config harness.Config, flags ...string) s
 // wantVerified checks that `verify --source` finds no difference but what Debezium has lost, and then the smallest in each column.
 func (s pgSource) wantVerified(t *testing.T, config harness.Config) {
 	t.Helper()
-	defer s.restore(t)
-	s.db.Exec(t, s.lossesSQL())
-	equal := s.verify(t, config)
-	t.Logf("NOT COMPARED %v", equal.NotCompared)
-	if equal.Missing+equal.Different+equal.Extra > 0 || equal.Verdict != "equal" {
-		t.Errorf("with Debezium's losses made at the source too, verify reports %+v", equal)
+	if s.mode.backlog > 0 {
+		return // it has the default mode's values
 	}
-
+	defer s.restore(t)
+	s.db.Exec(t, s.lossesSQL(func(string) bool { return true }))
+	if got := s.verify(t, config); got.Verdict != "equal" {
+		t.Errorf("with Debezium's losses made at the source too, verify reports %+v", got)
+	}
 	s.db.Exec(t, s.smallestChangesSQL(t))
-	changed := s.verify(t, config)
+	found := s.verify(t, config).DifferentColumns
 	for _, column := range s.columns {
-		if !slices.Contains(changed.DifferentColumns, column.name) && !slices.Contains(changed.NotCompared, column.name) {
-			t.Errorf("verify misses the change of column %s", column.name)
+		if found[column.name] != 1 {
+			t.Errorf("column %s has changed in one row, and verify finds %d", column.name, found[column.name])
 		}
 	}
 }
 
-func (s pgSource) lossesSQL() string {
+// unrestored are the losses that the source's reader shares with Debezium, or that a cell cannot hold, or that leave a number equal.
+var unrestored = []string{"((0,0),(1,1),(2,0),(0,0))", "[0:1]={1,2}", "{{1,2},{3,4}}", "1.500"}
+
+// wantRepaired checks that a repair writes every value exactly, also those that Debezium has lost.
+func (s pgSource) wantRepaired(t *testing.T, config harness.Config, target *pgtest.Database) {
+	t.Helper()
+	defer s.restore(t)
+	s.db.Exec(t, s.lossesSQL(func(value string) bool { return slices.Contains(unrestored, value) })+s.smallestChangesSQL(t))
+	target.Exec(t, "DELETE FROM "+s.name+" WHERE batch = 'moved'")
+	if got := s.verify(t, config, "--repair"); got.Verdict != "repaired" {
+		t.Errorf("the repair reports %+v", got)
+	}
+	harness.Must(t, harness.Compare(t, s.db, target, s.name))
+}
+
+// lossesSQL gives the source the values that Debezium has made of some of its own.
+func (s pgSource) lossesSQL(isWanted func(value string) bool) string {
 	var sql strings.Builder
 	for _, column := range s.columns {
 		for n, value := range append(slices.Clone(column.values), null) {
-			if arrives, changed := s.mode.arrival(column.name, value); changed {
+			if arrives, changed := s.mode.arrival(column.name, value); changed && isWanted(value) {
 				fmt.Fprintf(&sql, "UPDATE %s SET %s = %s WHERE least(n, %d) = %d;", s.name, column.name, pgLiteral(arrives), len(column.values), n)
 			}
 		}

@@ -144,6 +144,9 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 		harness.Command(t, config, "dismiss", topic).Want(t, 0) // the updates have NULL in types without a placeholder
 		harness.Command(t, config, "verify").Want(t, 0, "(100%)")
 		detached.wantVerified(t, config)
+		if mode.name == "default" {
+			detached.wantRepaired(t, config, target)
+		}
 	})
 	if mode.has(noValueSchema) {
 		return detached
