@@ -12,7 +12,8 @@
 //  5. guard: where a record does not say enough to be applied correctly, the decoder blocks the topic or raises a
 //     suspicion.
 //
-// Rows that are read from the source database take only step 4, through a [SourceMapper].
+// Rows that are read from the source database take only step 4, through a [SourceMapper]. source_spelling.go
+// gives their values the form that events have.
 //
 // Schemas rarely change, so a stream tries the last record's plans first. It then neither parses a schema nor allocates.
 //

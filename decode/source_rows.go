@@ -34,7 +34,7 @@ func (d *Decoder) MapSource(columns []change.Column, key []string, events *chang
 		f.Type = column.Type
 		if sent, known := d.sentAs(column.Name, events); known && !f.unused && !sameKinds(&f.Type, &sent.Type) {
 			convert, possible := fit.Converter(f.Type, sent.Type)
-			respell := respelling(&f.Type, &sent.Type)
+			respell := respelling(&f.Type, &sent.Type, d.column(column.Name).Type != "")
 			stored, _ := d.existing(column.Name)
 			switch {
 			case hasSourceType(&f.Type, &stored):

@@ -18,17 +18,19 @@ func hasSourceType(source, target *change.Type) bool {
 	return sameKinds(source, target) || (target.Kind == change.Opaque && target.Native == source.Native)
 }
 
-// respelling returns the conversion that one of Debezium's modes applies, if it is none of package fit's, and otherwise nil.
-func respelling(source, sent *change.Type) fit.Func {
+// respelling returns the conversion that one of Debezium's modes or a declared type applies, or nil if it is one of package fit's.
+func respelling(source, sent *change.Type, isDeclared bool) fit.Func {
 	switch {
 	case source.Kind == change.Array && sent.Kind == change.Array:
-		if each := respelling(source.Elem, sent.Elem); each != nil {
+		if each := respelling(source.Elem, sent.Elem, isDeclared); each != nil {
 			return fit.Elements(each)
 		}
 	case source.Kind == change.Decimal && sent.Kind == change.Text:
 		return decimalAsString
 	case source.Native == "hstore" && sent.Kind == change.Map:
 		return hstoreAsMap
+	case source.Kind == change.Timestamp && sent.Kind == change.TimestampTZ && isDeclared:
+		return fit.Chain(nil, nil) // the declaration says that its clock is UTC
 	}
 	return nil
 }

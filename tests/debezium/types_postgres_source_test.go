@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -111,11 +112,15 @@ func (s pgSource) wantVerified(t *testing.T, config harness.Config) {
 // unrestored are the losses that the source's reader shares with Debezium, or that a cell cannot hold, or that leave a number equal.
 var unrestored = []string{"((0,0),(1,1),(2,0),(0,0))", "[0:1]={1,2}", "{{1,2},{3,4}}", "1.500"}
 
-// wantRepaired checks that a repair writes every value exactly, also those that Debezium has lost.
+// wantRepaired checks that a repair writes every value exactly, also those that Debezium has lost. It reads through PgBouncer.
 func (s pgSource) wantRepaired(t *testing.T, config harness.Config, target *pgtest.Database) {
 	t.Helper()
 	defer s.restore(t)
 	s.db.Exec(t, s.lossesSQL(func(value string) bool { return slices.Contains(unrestored, value) })+s.smallestChangesSQL(t))
+	address, err := url.Parse(s.url)
+	harness.Must(t, err)
+	password, _ := address.User.Password()
+	s.url = harness.NewPgBouncer(t, s.db, address.User.Username(), password).URL
 	target.Exec(t, "DELETE FROM "+s.name+" WHERE batch = 'moved'")
 	if got := s.verify(t, config, "--repair"); got.Verdict != "repaired" {
 		t.Errorf("the repair reports %+v", got)
