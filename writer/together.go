@@ -64,6 +64,8 @@ type TableFault struct {
 	// of the entry with that very Table.
 	Table   Table
 	Missing []int
+	// Unique says that a unique or exclusion constraint is violated, which a write with less folding may avoid.
+	Unique bool
 }
 
 func (f *TableFault) Error() string { return fmt.Sprintf("%s: %v", f.Topic, f.Err) }

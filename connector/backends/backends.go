@@ -44,7 +44,9 @@ func (o Opener) OpenTarget(settings *config.Config) (writer.Target, error) {
 		Username: rereading(target.Username, "target.username"), Password: rereading(target.Password, "target.password"),
 	}
 	if !target.IsClickHouse() {
-		return postgres.New(options, postgres.Settings{StateSchema: target.StateSchema, Triggers: target.Triggers, Pool: o.Pool})
+		return postgres.New(options, postgres.Settings{
+			StateSchema: target.StateSchema, Triggers: target.Triggers, Transactions: target.AppliesTransactions(), Pool: o.Pool,
+		})
 	}
 	if o.Pool != nil {
 		return writer.Target{}, errors.New("target.url is ClickHouse's, and the program has passed a pool of connections to PostgreSQL")

@@ -87,11 +87,15 @@ type Target struct {
 	Evolve      bool   `key:"evolve" default:"true"`
 	StateSchema string `key:"state_schema" default:"tailrace"`
 	Connections int    `key:"connections" default:"4"`
+	Consistency string `key:"consistency" default:"table" oneof:"table transaction"`
 	// Triggers is "" when not given. Only tables with triggers or foreign keys need a choice.
 	Triggers string `key:"triggers" oneof:"skip fire"`
 	// Decimal is the ClickHouse type for a decimal of unknown size, or "" for the default.
 	Decimal string `key:"decimal"`
 }
+
+// AppliesTransactions reports whether readers must see only whole source transactions.
+func (t Target) AppliesTransactions() bool { return t.Consistency == "transaction" }
 
 // IsClickHouse reports whether the URL is ClickHouse's rather than PostgreSQL's.
 func (t Target) IsClickHouse() bool {

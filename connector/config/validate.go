@@ -22,6 +22,7 @@ func (c *Config) validate(r *mistakes) {
 	c.Target.validate(r)
 	c.Target.validateTLS(r)
 	c.validateTables(r)
+	c.validateConsistency(r)
 	r.require("memory", c.Memory >= minMemory,
 		fmt.Sprintf("too small; give at least %s, and as much in the container's limit", minMemory))
 	r.require("flush.interval", c.Flush.Interval == nil || *c.Flush.Interval >= 0, "is negative; write 0s or more")
@@ -85,6 +86,26 @@ func (t *Target) validate(r *mistakes) {
 		"PostgreSQL does not allow this name; write up to 63 bytes that do not start with pg_")
 	r.require("target.triggers", t.Triggers == "" || !t.IsClickHouse(), "is for PostgreSQL only; remove it")
 	r.require("target.connections", t.Connections >= 1 && t.Connections <= 256, "out of range; write from 1 to 256")
+}
+
+// validateConsistency refuses the settings under which a source transaction cannot be applied whole.
+func (c *Config) validateConsistency(r *mistakes) {
+	if !c.Target.AppliesTransactions() {
+		return
+	}
+	r.require("target.consistency", !c.Target.IsClickHouse(),
+		"`transaction` is for PostgreSQL only, since ClickHouse cannot commit changes to several tables at once; remove the key")
+	const (
+		cannot    = "cannot go with `consistency: transaction`, "
+		wayOut    = "; read such topics in another group, with `consistency: table`"
+		plainRows = "`rows` " + cannot + "since plain rows do not say which transaction they belong to" + wayOut
+	)
+	r.require("events", c.Events != "rows", plainRows)
+	for i, entry := range c.Tables {
+		prefix := fmt.Sprintf("tables[%d].", i)
+		r.require(prefix+"events", entry.Events != "rows", plainRows)
+		r.require(prefix+"sql", entry.SQL == SQL{}, cannot+"which writes all tables in one statement of its own"+wayOut)
+	}
 }
 
 func checkName(name string) error {

@@ -19,6 +19,8 @@ type Settings struct {
 	StateSchema string
 	// Triggers is "skip", "fire", or empty if the user has not chosen.
 	Triggers string
+	// Transactions says that whole source transactions are applied, so that foreign keys can stay on.
+	Transactions bool
 	// Pool, if set, is used in place of the URL, the login and TLS, and is never closed.
 	Pool *pgxpool.Pool
 }
