@@ -12,6 +12,8 @@
 //  5. guard: where a record does not say enough to be applied correctly, the decoder blocks the topic or raises a
 //     suspicion.
 //
+// The files named transaction say which source transaction a record belongs to, and read BEGIN and END.
+//
 // Rows that are read from the source database take only step 4, through a [SourceMapper]. source_spelling.go
 // gives their values the form that events have.
 //

@@ -52,6 +52,7 @@ func (DebeziumEnvelope) compile(d *Decoder, p *plan) error {
 		}
 	}
 	d.compileSource(p)
+	d.compilePlace(p)
 	row, err := d.rowSchema(p)
 	switch {
 	case err != nil:

@@ -131,9 +131,8 @@ func (s *Stream) readOrigin(o *change.Origin, e *event, record *kgo.Record) {
 func (s *Stream) SourcePosition() (position change.SourcePosition) {
 	// With its length in front, a number sorts as text.
 	sortable := func(text []byte) string { return fmt.Sprintf("%02d:%s ", len(text), text) }
-	// PostgreSQL's sequence is a JSON array in a string. It starts with the previous commit, or with null before the first.
-	if previous, _, found := bytes.Cut(s.source.text("sequence"), []byte(",")); found {
-		position.Commit = sortable(bytes.Trim(previous, `["\nul `))
+	if sequence := s.source.text("sequence"); bytes.ContainsRune(sequence, ',') {
+		position.Commit = sortable(previousCommit(sequence))
 	}
 	for _, name := range positionFields {
 		if text := s.source.text(name); len(text) > 0 {

@@ -38,6 +38,8 @@ type Options struct {
 	FindsSuspicions bool
 	// ReadsSourceEvents keeps all that [Stream.SourceEvent] needs.
 	ReadsSourceEvents bool
+	// ReadsTransactions keeps all that [Stream.Place] and [Stream.Boundary] need.
+	ReadsTransactions bool
 	// Warn is called once for each distinct warning. It may be nil.
 	Warn func(column, message string)
 }

@@ -40,6 +40,9 @@ type plan struct {
 	// sourceAt is the index of an envelope's source, or -1, and originAt has those of the originFields in it.
 	sourceAt int
 	originAt [len(originFields)]int
+	// place is set for an envelope and boundary for a BEGIN or an END, if transactions are read.
+	place    *placePlan
+	boundary *boundaryPlan
 
 	// registryID is zero unless the schema is from a registry.
 	registryID registry.ID
@@ -73,6 +76,7 @@ func (d *Decoder) compile(format Format, side side, schema *connect.Schema, sour
 		return nil, errors.New("it is neither an object nor a record")
 	case d.isNotice(schema):
 		p.role = noticeRole
+		d.compileBoundary(p)
 		return p, nil
 	}
 	return p, d.options.Envelope.compile(d, p)

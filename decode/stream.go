@@ -21,6 +21,8 @@ type Stream struct {
 	rowPlan *plan
 	shape   *shape
 	source  sourceBlock // the last record's
+	// transactions is nil unless they are read.
+	transactions *transactionReader
 	// afterDelete is the offset that follows the last delete, where its tombstone is.
 	afterDelete int64
 
@@ -40,7 +42,13 @@ type Stream struct {
 }
 
 // NewStream returns a stream that shares the decoder's plans.
-func (d *Decoder) NewStream() *Stream { return &Stream{decoder: d} }
+func (d *Decoder) NewStream() *Stream {
+	s := &Stream{decoder: d}
+	if d.options.ReadsTransactions {
+		s.transactions = &transactionReader{names: cache[string, string]{}}
+	}
+	return s
+}
 
 // Decode reads a record into c, whose cells then point into the record. Its error is a fault, an [UnknownSchema] or a
 // [Pending].
@@ -61,6 +69,7 @@ func (s *Stream) Decode(record *kgo.Record, version uint64, c *change.Change) er
 func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) error {
 	c.Op, c.Shape, c.Cells, c.Before, c.SoftDelete, c.Blank = change.Skip, nil, nil, nil, false, false
 	c.Event, c.Origin, c.Suspicion, s.source = change.NoEvent, change.Origin{}, nil, sourceBlock{}
+	s.transactions.setValue(nil, nil)
 	if s.pending != nil {
 		if err := s.resume(); err != nil {
 			return err
@@ -68,7 +77,7 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	}
 	d := s.decoder
 	if s.keepsBefore != d.keepsBefore {
-		*s = Stream{decoder: d, keepsBefore: true}
+		*s = Stream{decoder: d, keepsBefore: true, transactions: s.transactions}
 	}
 	e, err := s.readEvent(record, &c.Arena)
 	if err != nil || e.op == nil {
@@ -177,6 +186,7 @@ func (s *Stream) readKey(record *kgo.Record, arena *change.Arena) (*plan, []chan
 func (s *Stream) readEvent(record *kgo.Record, arena *change.Arena) (event, error) {
 	root := &arena.Cells(1)[0]
 	p, err := s.read(valueSide, record, record.Value, root, arena)
+	s.transactions.setValue(p, root.Elems)
 	if err != nil || (p != nil && p.isNotice(record)) {
 		return event{}, err
 	}

@@ -35,17 +35,27 @@ type connectSchema struct {
 	Default           json.RawMessage
 	Parameters        map[string]string
 	Fields            []connectSchema
+	Items             *connectSchema
 }
 
 // Avro returns an encoder, once register has given an id to the schema of the keys and then to that of the values.
 func (t *Table) Avro(register func(subject, schema string) (id int)) *AvroEncoder {
-	side := func(suffix, inline, prefix string) (side avroSide) {
+	return newAvroEncoder(t.topic, t.keySchema(), t.envelopeSchema(), register)
+}
+
+// Avro is like [Table.Avro], for the records of the transaction topic.
+func (l *Log) Avro(register func(subject, schema string) (id int)) *AvroEncoder {
+	return newAvroEncoder(l.Topic(), boundaryKeySchema, boundarySchema, register)
+}
+
+func newAvroEncoder(topic, keySchema, valueSchema string, register func(subject, schema string) (id int)) *AvroEncoder {
+	side := func(suffix, inline string) (side avroSide) {
 		must(json.Unmarshal([]byte(inline), &side.schema))
-		id := register(t.topic+suffix, side.schema.avro(map[string]bool{}))
-		side.frame, side.prefixBytes = binary.BigEndian.AppendUint32([]byte{0}, uint32(id)), len(prefix)
+		id := register(topic+suffix, side.schema.avro(map[string]bool{}))
+		side.frame, side.prefixBytes = binary.BigEndian.AppendUint32([]byte{0}, uint32(id)), len(`{"schema":`+inline+`,"payload":`)
 		return side
 	}
-	return &AvroEncoder{key: side("-key", t.keySchema(), t.keyPrefix), value: side("-value", t.envelopeSchema(), t.valuePrefix)}
+	return &AvroEncoder{key: side("-key", keySchema), value: side("-value", valueSchema)}
 }
 
 // Encode returns a new record, for the same topic and partition.
@@ -69,6 +79,8 @@ var avroTypes = strings.NewReplacer("int32", "int", "int64", "long", "struct", "
 func (s *connectSchema) avro(defined map[string]bool) string {
 	plain := quote(avroTypes.Replace(s.Type))
 	switch {
+	case s.Items != nil:
+		plain = `{"type":"array","items":` + s.Items.avro(defined) + "}"
 	case defined[s.Name]:
 		plain = quote(s.Name)
 	case s.Name != "":
@@ -119,6 +131,12 @@ func (e *AvroEncoder) appendDatum(datum []byte, s *connectSchema) []byte {
 	switch {
 	case isNull:
 		return datum
+	case s.Items != nil:
+		for e.payload.PeekKind() != ']' {
+			datum = e.appendDatum(binary.AppendVarint(datum, 1), s.Items)
+		}
+		e.next()
+		return append(datum, 0)
 	case s.Type == "struct":
 		for i := range s.Fields {
 			e.next()

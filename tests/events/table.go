@@ -8,6 +8,8 @@
 //	row := events.Row{events.Int(1), events.Null()}
 //	client.ProduceSync(ctx, users.Create(row), users.Delete(row), users.Tombstone(row))
 //
+// A [Log] puts the events of several tables into transactions.
+//
 // The records have no partition. A kgo client's default partitioner picks the one that Debezium would.
 package events
 

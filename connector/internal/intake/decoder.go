@@ -50,7 +50,7 @@ func NewClearDecoder(c *clients.Clients, route writer.Route, columns []change.Co
 // NewWorkerDecoder returns a decoder whose changes will be written. It stores what it learns of the topic.
 func NewWorkerDecoder(c *clients.Clients, topic string, warn func(column, message string)) *decode.Decoder {
 	options := decoderOptions(c, topic, true)
-	options.Warn = warn
+	options.Warn, options.ReadsTransactions = warn, c.Config.Target.AppliesTransactions()
 	return decode.New(options)
 }
 

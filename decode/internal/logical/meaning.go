@@ -20,7 +20,8 @@ type Source string
 // PostgreSQL is the source with most peculiarities.
 const PostgreSQL Source = "postgresql"
 
-func (s Source) isMySQL() bool { return s == "mysql" || s == "mariadb" }
+// IsMySQL is also true of MariaDB.
+func (s Source) IsMySQL() bool { return s == "mysql" || s == "mariadb" }
 
 // convertFunc turns a physical value into a logical one, in place. It leaves the cell malformed if there is none.
 type convertFunc func(*change.Cell, *change.Arena)

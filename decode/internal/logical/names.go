@@ -76,7 +76,7 @@ var texts = map[string]change.Type{
 func (in Interpreter) named(schema *connect.Schema) (Meaning, bool) {
 	name, isInteger := schema.Name, schema.Type.IntegerBits() > 0
 	if count, ok := counts[name]; ok && isInteger {
-		if count.kind == change.Time && count.digits > 3 && in.Source.isMySQL() {
+		if count.kind == change.Time && count.digits > 3 && in.Source.IsMySQL() {
 			count.kind = change.Interval // a TIME there runs from -838 to 838 hours
 		}
 		return counted(count.kind, count.digits), true

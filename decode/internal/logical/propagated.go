@@ -61,7 +61,7 @@ func (t sourceType) decimal() change.Type {
 func (in Interpreter) secondDigits(source sourceType) int {
 	const sqlServerDigits = 7
 	switch {
-	case in.Source == PostgreSQL || in.Source.isMySQL():
+	case in.Source == PostgreSQL || in.Source.IsMySQL():
 		return 0
 	case source.scale > sqlServerDigits:
 		return min(source.scale, 9)
@@ -81,7 +81,7 @@ func (in Interpreter) refine(m Meaning, schema *connect.Schema, source sourceTyp
 		return m, ErrEncodedBinary
 	case isPlainText && source.is("numeric", "decimal", "dec", "fixed", "number", "decfloat", "float", "money", "smallmoney"):
 		m = spelled(source.decimal())
-	case schema.Type == connect.Decimal && m.Type.Precision == 0 && schema.Scale == 0 && (in.Source.isMySQL() || source.isUnsigned64()):
+	case schema.Type == connect.Decimal && m.Type.Precision == 0 && schema.Scale == 0 && (in.Source.IsMySQL() || source.isUnsigned64()):
 		m.Type = unsigned64().Type // the one decimal that those connectors send without a precision
 	case (m.Type.Kind == change.Timestamp || m.Type.Kind == change.TimestampTZ) && m.Type.Scale == 0 && !schema.Inferred:
 		m.Type.Scale = in.secondDigits(source)

@@ -71,7 +71,7 @@ func (in Interpreter) namedStruct(schema *connect.Schema) (Meaning, bool) {
 	switch {
 	case name == VariableScaleDecimalName:
 		t, kind = kindOf(change.Decimal), decimalStruct
-	case name == GeometryName, name == PointName && in.Source.isMySQL(): // MySQL's points have an SRID to keep
+	case name == GeometryName, name == PointName && in.Source.IsMySQL(): // MySQL's points have an SRID to keep
 		t, kind = change.Type{Kind: change.Geometry, Native: "geometry"}, geometryStruct
 	case name == "io.debezium.data.geometry.Geography":
 		t, kind = change.Type{Kind: change.Geometry, Native: "geography"}, geometryStruct
