@@ -27,7 +27,7 @@ type NetRows struct {
 	// Deleted has keys.
 	Deleted *chunk.List
 	// Marked are soft deletes, and Partial the other rows that leave cells unchanged. A partial row needs a stored one that
-	// is not marked.
+	// is not marked. A soft delete that has every cell is inserted if there is no stored row.
 	Marked, Partial *chunk.List
 	// Whole rows are upserted. So are Recreated ones, whose keys were deleted before: the table's other columns get their defaults.
 	Whole, Recreated *chunk.List
@@ -60,11 +60,12 @@ type Referred interface {
 type TableFault struct {
 	Err   error
 	Topic string
-	// Table and Missing are set if the reason is [change.MissingRows]. Missing has up to 1,024 indexes into the Partial list
-	// of the entry with that very Table.
+	// Table may be nil, unless the reason is [change.MissingRows]. Missing then has up to 1,024 indexes into the Partial list
+	// of the entry with that very Table, in the first step that has such rows.
 	Table   Table
 	Missing []int
-	// Unique says that a unique or exclusion constraint is violated, which a write with less folding may avoid.
+	// Unique says that a unique or exclusion constraint is violated, or that two keys are one to the server. A write with
+	// less folding may avoid that.
 	Unique bool
 }
 

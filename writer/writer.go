@@ -89,7 +89,7 @@ type Batch struct {
 // be quick. Its error ends the write. A versioned target does not call it.
 type Guard func(context.Context) error
 
-// Step is a [Rows], a [Truncate] or an [AddDeadLetter], as a value.
+// Step is a [Rows], a [Truncate], an [AddDeadLetter], a [Together], a [ChangeKey] or a [PutNotes], as a value.
 type Step interface{ isStep() }
 
 // Rows applies the net effect of chunks, which are of different partitions of one topic.

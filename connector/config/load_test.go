@@ -74,7 +74,7 @@ func TestDefaults(t *testing.T) {
 	c.Target.URL = Secret{}
 	equal(t, *c, Config{
 		Kafka:  Kafka{Brokers: []string{"localhost:9092"}, Group: "g", Topics: []string{"t"}, SessionTimeout: 45 * time.Second},
-		Target: Target{Table: "{schema}.{table}", Create: true, Evolve: true, StateSchema: "tailrace", Connections: 4},
+		Target: Target{Table: "{schema}.{table}", Create: true, Evolve: true, StateSchema: "tailrace", Connections: 4, Consistency: "table"},
 		Events: "debezium", Backfill: "ask", Absent: "ask",
 		Memory: 256 << 20,
 		Spill:  Spill{Directory: os.TempDir(), Threshold: 32 << 20, Limit: 8 << 30},
@@ -108,7 +108,7 @@ func TestEveryKey(t *testing.T) {
 					Brokers: []string{"localhost:9092", "[::1]:9093"}, Group: "shop-replica", Topics: []string{"shop.public.*", "!*_tmp"},
 					StartFrom: "group:Old", SessionTimeout: 10 * time.Second,
 				},
-				Target: Target{Table: "copy.{table}", Evolve: true, StateSchema: "état", Connections: 2},
+				Target: Target{Table: "copy.{table}", Evolve: true, StateSchema: "état", Connections: 2, Consistency: "table"},
 				Tables: []Table{{Topic: "shop.public.orders", Name: "sales.orders"}},
 				Events: "debezium", Backfill: "ask", Absent: "ask",
 				Memory: 1e9,
@@ -209,7 +209,7 @@ func TestMistakes(t *testing.T) {
 		{text: "  consistency: transaction", variable: "TAILRACE_TARGET__URL=http://localhost/db", want: "ClickHouse cannot commit"},
 		{text: "  consistency: transaction\nevents: rows", want: "events (line 8): `rows` cannot go with `consistency: transaction`"},
 		{text: "  consistency: transaction\ntables: [{topic: a, events: rows}]", want: "tables[0].events (line 8): `rows` cannot go"},
-		{text: "  consistency: transaction\ntables: [{topic: a, sql: {upsert: x, delete: y}}]", want: "tables[0].sql (line 8): cannot go"},
+		{text: "  consistency: transaction\ntables: [{topic: a, sql: {upsert: x, delete: y}}]", want: "tables[0].sql: cannot go"},
 		{text: "  url: postgres:///other", want: "target.url (line 7): already given on line 6"},
 		{text: "kafka: {}", want: "kafka (line 7): already given on line 1"},
 		{text: "---\nmemory: 1GB", want: "line 7: a second YAML document"},

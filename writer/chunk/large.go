@@ -69,23 +69,23 @@ const outlinedBytes = 16 << 10
 func (c *Changes) Row(i int) (row Row, err error) {
 	p := c.picks[i]
 	if r := p.record(); r.size > change.LargeBytes {
-		return p.chunk.outline(r)
+		return outline(p.chunk.log, p.chunk.reader, r.at, int64(r.size))
 	}
 	row.Outline, err = c.Fields(i)
 	return row, err
 }
 
-func (c *contents) outline(r *record) (Row, error) {
-	row := Row{log: c.log}
-	for at, end := r.at, r.at+int64(r.size); at < end; {
-		length, err := c.reader.Range(at, lengthBytes)
+func outline(log *spill.Log, reader *spill.Reader, start, rowBytes int64) (Row, error) {
+	row := Row{log: log}
+	for at := start; at < start+rowBytes; {
+		length, err := reader.Range(at, lengthBytes)
 		if err != nil {
 			return Row{}, err
 		}
 		size := max(int(Field(length).length()), 0)
 		if size > outlinedBytes {
 			row.Outline = appendLength(binary.BigEndian.AppendUint64(appendLength(row.Outline, largeLength), uint64(at+lengthBytes)), int32(size))
-		} else if field, err := c.reader.Range(at, lengthBytes+size); err == nil {
+		} else if field, err := reader.Range(at, lengthBytes+size); err == nil {
 			row.Outline = append(row.Outline, field...)
 		} else {
 			return Row{}, err

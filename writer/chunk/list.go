@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/spill"
 )
 
@@ -52,21 +53,43 @@ func (l *List) Bytes() int64 {
 
 // Fields returns item i, which is valid until the next call. It is quick only if items are read in their order.
 func (l *List) Fields(i int) ([]byte, error) {
+	size, err := l.seek(i)
+	if err != nil {
+		return nil, err
+	}
+	return l.reader.Range(l.at+lengthBytes, size)
+}
+
+// Row is like [List.Fields], but takes little memory however large the row is.
+func (l *List) Row(i int) (Row, error) {
+	size, err := l.seek(i)
+	if err != nil {
+		return Row{}, err
+	}
+	if size > change.LargeBytes {
+		return outline(l.log, l.reader, l.at+lengthBytes, int64(size))
+	}
+	fields, err := l.reader.Range(l.at+lengthBytes, size)
+	return Row{Outline: fields}, err
+}
+
+// seek moves to item i, and returns its size.
+func (l *List) seek(i int) (int, error) {
 	if i < l.next {
 		l.next, l.at = 0, 0
 	}
-	for ; l.next <= i; l.next++ {
+	for ; l.next <= i && i < l.count; l.next++ {
 		head, err := l.reader.Range(l.at, lengthBytes)
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
 		size := int(binary.BigEndian.Uint32(head))
 		if l.next == i {
-			return l.reader.Range(l.at+lengthBytes, size)
+			return size, nil
 		}
 		l.at += int64(lengthBytes + size)
 	}
-	return nil, fmt.Errorf("a list has no item %d", i)
+	return 0, fmt.Errorf("a list has no item %d", i)
 }
 
 // MemoryBytes is how much memory [List.Spill] would free.

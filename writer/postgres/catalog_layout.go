@@ -40,6 +40,8 @@ type trigger struct {
 	Checks bool
 	// Cascades says that it deletes or changes the rows that refer to a deleted one.
 	Cascades bool
+	// Follows says that it changes the rows that refer to an updated one.
+	Follows bool
 	// Referred says that a foreign key ends in the table, and SelfReferring that it starts there too.
 	Referred, SelfReferring bool
 	// Intercepts says that it runs before each row is inserted, and so can store the row elsewhere.
@@ -53,18 +55,20 @@ const treeSQL = `WITH RECURSIVE tree (id) AS (SELECT $1::oid UNION SELECT inhrel
 const triggersSQL = treeSQL + `SELECT format('%I.%I', nspname, relname), coalesce(k.conname, tgname), k.oid IS NOT NULL,
 		tgenabled IN ('O', 'A'), tgenabled IN ('R', 'A'),
 		k.oid IS NOT NULL AND proname ~ '_(check|noaction)_', k.oid IS NOT NULL AND proname ~ '_(cascade|setnull|setdefault)_del',
+		k.oid IS NOT NULL AND proname ~ '_(cascade|setnull|setdefault)_upd',
 		k.oid IS NOT NULL AND proname ~ '_del$', k.oid IS NOT NULL AND tgconstrrelid IN (TABLE tree), tgtype & 7 = 7
 	FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_proc p ON p.oid = tgfoid
 		LEFT JOIN pg_constraint k ON k.oid = tgconstraint AND contype = 'f'
 	WHERE tgrelid IN (TABLE tree) AND (k.oid IS NOT NULL OR NOT tgisinternal) ORDER BY 1, 2`
 
+const triggerFingerprintOf = `SELECT coalesce(md5(string_agg(concat(oid, tgenabled), ',' ORDER BY oid)), '') FROM pg_trigger WHERE tgrelid `
+
 // triggerFingerprintSQL runs in every write, so it lists child tables only if there are any.
 func (l layout) triggerFingerprintSQL() string {
-	const printOf = `SELECT coalesce(md5(string_agg(concat(oid, tgenabled), ',' ORDER BY oid)), '') FROM pg_trigger WHERE tgrelid `
 	if l.hasChildren {
-		return strings.Replace(treeSQL, "$1", fmt.Sprint(l.oid), 1) + printOf + "IN (TABLE tree)"
+		return strings.Replace(treeSQL, "$1", fmt.Sprint(l.oid), 1) + triggerFingerprintOf + "IN (TABLE tree)"
 	}
-	return fmt.Sprintf("%s= %d::oid", printOf, l.oid)
+	return fmt.Sprintf("%s= %d::oid", triggerFingerprintOf, l.oid)
 }
 
 // readLayout needs no privilege, not even on the schema.
@@ -87,12 +91,18 @@ func (t *target) readLayout(ctx context.Context, name writer.Name) (layout, erro
 	}
 	rows, _ := t.pool.Query(ctx, triggersSQL, l.oid)
 	l.triggers, err = pgx.CollectRows(rows, pgx.RowToStructByPos[trigger])
-	l.skipsTriggers = t.settings.Triggers == "skip" && l.has(trigger.ordinary)
+	// Tables that share a statement share the setting too, so it must hold for each one that it makes a difference to.
+	l.skipsTriggers = t.settings.Triggers == "skip" && (l.has(trigger.ordinary) || t.settings.Transactions && len(l.triggers) > 0)
 	return l, err
 }
 
 // ordinary triggers are those that target.triggers decides on.
 func (g trigger) ordinary() bool { return g.Origin && !g.Replica }
+
+// own triggers are the ordinary ones that are no part of a foreign key.
+func (g trigger) own() bool { return g.ordinary() && !g.ForeignKey }
+
+func (g trigger) acts() bool { return g.Cascades || g.Follows }
 
 func (l layout) has(test func(trigger) bool) bool { return slices.ContainsFunc(l.triggers, test) }
 

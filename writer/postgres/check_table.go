@@ -94,12 +94,14 @@ func (t *target) checkTriggers(ctx context.Context, l layout) (findings change.F
 		}
 		ofRight, err := t.checkSkipPrivilege(ctx)
 		return append(findings, ofRight...), err
-	case !l.has(trigger.ordinary):
+	case t.settings.Transactions && t.settings.Triggers == "" && l.has(trigger.own):
+		return change.Findings{undecidedOwnTriggers(l)}, nil
+	case t.settings.Transactions || !l.has(trigger.ordinary):
 		return nil, nil
 	case t.settings.Triggers == "":
 		return change.Findings{undecidedTriggers(l)}, nil
 	}
-	const skip = "set `triggers: skip` under target, unless the target needs them"
+	const skip = "set `triggers: skip` under target, unless the target needs them" + orTransactions
 	if names := l.names(func(g trigger) bool { return l.fires(g) && g.Cascades }); names != nil {
 		findings = append(findings, warning("a delete cascades through the foreign keys "+strings.Join(names, ", ")+
 			", and can take rows that the source still has, since topics and partitions are written independently", skip))
@@ -123,11 +125,29 @@ func undecidedTriggers(l layout) change.Finding {
 			disable = append(disable, "ALTER TABLE "+g.Table+" DISABLE TRIGGER ALL;")
 		}
 	}
+	keepKeys := ""
+	if l.has(func(g trigger) bool { return g.ForeignKey }) {
+		keepKeys = orTransactions
+	}
 	return block(fmt.Sprintf("the table has triggers or foreign keys (%s), and target.triggers is not set",
 		strings.Join(l.names(trigger.ordinary), ", ")),
 		"set `triggers: skip` under target to leave them out of Tailrace's writes, "+
-			"as a copy of the source needs, or `triggers: fire` to run them, and restart"+
+			"as a copy of the source needs, or `triggers: fire` to run them, and restart"+keepKeys+
 			"  or, to turn them off for every session: "+strings.Join(slices.Compact(disable), " "))
+}
+
+// undecidedOwnTriggers is for whole transactions, under which foreign keys need no decision.
+func undecidedOwnTriggers(l layout) change.Finding {
+	var disable []string
+	for _, g := range l.triggers {
+		if g.own() {
+			disable = append(disable, "ALTER TABLE "+g.Table+" DISABLE TRIGGER "+quote(g.Name))
+		}
+	}
+	return block(fmt.Sprintf("the table has triggers (%s), and target.triggers is not set", strings.Join(l.names(trigger.own), ", ")),
+		"if they have run at the source already, turn them off: "+evolve.Script(disable)+
+			"  or, to run them, set `triggers: fire` under target, and restart"+
+			"  or, to leave them and all foreign keys out of Tailrace's writes, set `triggers: skip`")
 }
 
 // checkSkipPrivilege tries the setting, since hosted servers allow it in ways that the catalog does not show.
@@ -165,7 +185,7 @@ func (t *table) checkUniqueIndexes(ctx context.Context) (findings change.Finding
 		if includesAll(columns, key) || !computed && includesAll(lacked, columns) {
 			return nil
 		}
-		if t.route.Partitions > 1 {
+		if t.route.Partitions > 1 && !t.target.settings.Transactions {
 			findings = append(findings, warning(
 				fmt.Sprintf("a value under the unique index %s can pass between rows of different partitions; "+
 					"one then waits for the other, and two can wait for good", quote(name)),

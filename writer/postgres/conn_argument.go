@@ -56,14 +56,19 @@ func (a argument) size() int64 {
 	return size
 }
 
+// valuesOf takes arguments without large values.
+func valuesOf(arguments []argument) [][]byte {
+	values := make([][]byte, len(arguments))
+	for i, a := range arguments {
+		values[i] = a.bytes
+	}
+	return values
+}
+
 // send queues a statement or, if it has large values, runs it now.
 func (p *pipeline) send(ctx context.Context, sql string, arguments []argument, oids []uint32, check check) error {
 	if !slices.ContainsFunc(arguments, func(a argument) bool { return a.large != nil }) {
-		values := make([][]byte, len(arguments))
-		for i, a := range arguments {
-			values[i] = a.bytes
-		}
-		p.queueBinary(sql, values, oids, check)
+		p.queueBinary(sql, valuesOf(arguments), oids, check)
 		return nil
 	}
 	if err := p.flush(ctx); err != nil {

@@ -11,6 +11,7 @@
 //   - check: finds what would block or endanger writes to a table.
 //   - schema: binds a shape to a table, and creates, alters, fills and sets up tables. Package evolve plans the changes.
 //   - write: runs a batch. Rows are written optimistically, by upsert or by reinsert, the quickest that works.
+//   - together: writes whole source transactions, with all their tables in one statement.
 //   - ownsql: writes rows with the user's own statements.
 //   - lock: names the session that holds a lock, and evicts a frozen worker's.
 //   - state: Tailrace's own tables, for positions, sources, dead letters and notes.

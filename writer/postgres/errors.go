@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 // errorRule is how an SQLSTATE is reported.
@@ -20,6 +21,7 @@ type errorRule struct {
 }
 
 const (
+	cardinalityViolation  = "21000"
 	restrictViolation     = "23001"
 	notNullViolation      = "23502"
 	foreignKeyViolation   = "23503"
@@ -44,7 +46,8 @@ var conflictCodes = []string{restrictViolation, foreignKeyViolation, uniqueViola
 const (
 	fixValue      = "change the column or its constraint so that it takes the value"
 	fixForeignKey = "it goes on once the other rows are written; " +
-		"if they never are, set `triggers: skip` under target, or drop the foreign key"
+		"if they never are, set `triggers: skip` under target, or drop the foreign key" + orTransactions
+	orTransactions = "  or, to keep foreign keys on and write the tables together, set `consistency: transaction` under target"
 	fixUniqueIndex = "it goes on once the other row gives the value up; " +
 		"if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
 	fixTable = "mend the table; the server's log has the details"
@@ -52,21 +55,21 @@ const (
 
 // errorRules is keyed by SQLSTATE, or by its class, which is its first two characters.
 var errorRules = map[string]errorRule{
-	"08":                {class: change.Transient},
-	"0A":                {change.Blocked, "", fixTable},
-	"21000":             {change.BadRecord, "two rows have keys that the server takes for one", "key the table as its source is keyed"},
-	"22":                {change.BadRecord, "the server refuses the value", fixValue},
-	"2200H":             {change.Blocked, "", "give the sequence room with ALTER SEQUENCE, and its column a wider type if need be"},
-	"23":                {change.Blocked, "a constraint is violated", "drop the constraint, or mend the rows that clash"},
-	restrictViolation:   {change.Blocked, "a foreign key is violated", fixForeignKey},
-	notNullViolation:    {change.BadRecord, "the value is NULL where NULL is not allowed", fixValue},
-	foreignKeyViolation: {change.Blocked, "a foreign key is violated", fixForeignKey},
-	uniqueViolation:     {change.Blocked, "a unique index is violated", fixUniqueIndex},
-	exclusionViolation:  {change.Blocked, "an exclusion constraint is violated", fixUniqueIndex},
-	"23514":             {change.BadRecord, "a CHECK constraint refuses the row", fixValue},
-	"25P03":             {class: change.Transient},
-	"25P04":             {class: change.Transient},
-	"25006":             {change.Blocked, "", "point target.url at the primary, or make the database writable"},
+	"08":                 {class: change.Transient},
+	"0A":                 {change.Blocked, "", fixTable},
+	cardinalityViolation: {change.BadRecord, "two rows have keys that the server takes for one", "key the table as its source is keyed"},
+	"22":                 {change.BadRecord, "the server refuses the value", fixValue},
+	"2200H":              {change.Blocked, "", "give the sequence room with ALTER SEQUENCE, and its column a wider type if need be"},
+	"23":                 {change.Blocked, "a constraint is violated", "drop the constraint, or mend the rows that clash"},
+	restrictViolation:    {change.Blocked, "a foreign key is violated", fixForeignKey},
+	notNullViolation:     {change.BadRecord, "the value is NULL where NULL is not allowed", fixValue},
+	foreignKeyViolation:  {change.Blocked, "a foreign key is violated", fixForeignKey},
+	uniqueViolation:      {change.Blocked, "a unique index is violated", fixUniqueIndex},
+	exclusionViolation:   {change.Blocked, "an exclusion constraint is violated", fixUniqueIndex},
+	"23514":              {change.BadRecord, "a CHECK constraint refuses the row", fixValue},
+	"25P03":              {class: change.Transient},
+	"25P04":              {class: change.Transient},
+	"25006":              {change.Blocked, "", "point target.url at the primary, or make the database writable"},
 	"27": {change.Blocked, "a trigger has changed a row that the same write changes",
 		"mend the trigger, or set `triggers: skip` under target"},
 	"2D":    {change.Blocked, "a procedure ends the transaction", "take COMMIT and ROLLBACK out of it"},
@@ -104,6 +107,9 @@ func (t *target) classify(err error) error {
 	if server.Routine == findPartition {
 		rule = errorRule{change.Blocked, "the table has no partition for a row", "create the partition"}
 	}
+	if t.settings.Transactions && slices.Contains(conflictCodes, code) {
+		rule.remedy = conflictRemedy(server)
+	}
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	if server.Code == pastLimit && slices.Contains(wraparoundGuards, server.Routine) {
 		rule = errorRule{change.Transient, "the server has run out of transaction ids, and takes no writes until it is vacuumed", ""}
@@ -135,6 +141,20 @@ func (t *target) classify(err error) error {
 		fault.Reason = change.Refused
 	}
 	return fault
+}
+
+// conflictRemedy is for whole transactions, where no other write will come to resolve a conflict.
+func conflictRemedy(server *pgconn.PgError) string {
+	if server.Code == uniqueViolation || server.Code == exclusionViolation {
+		return "if the source has the constraint too, make it DEFERRABLE here; otherwise drop it"
+	}
+	return "if a table lacks rows that the source has, or has others, put that right: the server's log has the key" +
+		"  or, if the source does not enforce the foreign key: " +
+		dropConstraintSQL(writer.Name{Schema: server.SchemaName, Table: server.TableName}, server.ConstraintName) + ";"
+}
+
+func dropConstraintSQL(table writer.Name, name string) string {
+	return "ALTER TABLE " + qualified(table) + " DROP CONSTRAINT " + quote(name)
 }
 
 // sizeRule knows the refusals of a value for its size, one of which has only the code of an internal error.

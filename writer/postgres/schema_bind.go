@@ -34,6 +34,8 @@ func (t *table) Warnings() change.Findings { return t.warnings }
 
 func (t *table) NeedsBefore() bool { return false }
 
+func (t *table) HasActions() bool { return t.layout.hasFiring(trigger.acts) }
+
 func (t *target) Bind(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Table, error) {
 	if hasOwnSQL(route) {
 		return t.bindStatements(ctx, route, shape)

@@ -106,19 +106,14 @@ func (s noteStore) Put(ctx context.Context, notes []writer.Note) error {
 }
 
 func (t *target) writeNotes(ctx context.Context, notes []writer.Note) error {
-	if exists, err := t.hasNotesTable(ctx); err != nil {
+	if err := t.createNotesTable(ctx); err != nil {
 		return t.classify(err)
-	} else if !exists {
-		if err := t.createNotesTable(ctx); err != nil {
-			return t.classify(err)
-		}
 	}
 	c := columnsOf(notes)
 	// Sorted, so that two workers cannot deadlock.
-	_, err := t.pool.Exec(ctx, `INSERT INTO `+t.state.table(notesTable)+` (consumer_group, kind, topic, name, target_table, body)
-		SELECT DISTINCT ON (2, 3, 4) $1::text, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::text[]) ORDER BY 2, 3, 4
-		ON CONFLICT (kind, consumer_group, topic, name)
-		DO UPDATE SET target_table = excluded.target_table, body = excluded.body, stored_at = now()`,
+	_, err := t.pool.Exec(ctx, t.state.insertNotesSQL()+`
+		SELECT DISTINCT ON (2, 3, 4) $1::text, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::text[]) ORDER BY 2, 3, 4`+
+		replacingNotesSQL,
 		t.state.group, c.kinds, c.topics, c.names, c.tables, c.bodies)
 	if codeOf(err) == undefinedTable {
 		t.sawNotesTable.Store(false)
@@ -127,7 +122,40 @@ func (t *target) writeNotes(ctx context.Context, notes []writer.Note) error {
 	return t.explainState(ctx, err)
 }
 
+func (s state) insertNotesSQL() string {
+	return "INSERT INTO " + s.table(notesTable) + " (consumer_group, kind, topic, name, target_table, body)"
+}
+
+const replacingNotesSQL = ` ON CONFLICT (kind, consumer_group, topic, name)
+	DO UPDATE SET target_table = excluded.target_table, body = excluded.body, stored_at = now()`
+
+// queueNotes stores notes in a write's transaction, the first by compare-and-set.
+func (s state) queueNotes(p *pipeline, put writer.PutNotes) {
+	rows := make([][][]byte, len(put.Notes))
+	for i, note := range put.Notes {
+		for _, text := range []string{s.group, note.Kind, note.Topic, note.Name, note.Table, note.Body} {
+			rows[i] = append(rows[i], append([]byte{}, text...))
+		}
+	}
+	if put.Replaces == "" {
+		p.queue(s.insertNotesSQL()+" VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING", rows[0], staleUnless(1))
+	} else {
+		p.queue("UPDATE "+s.table(notesTable)+` SET target_table = $5, body = $6, stored_at = now()
+			WHERE consumer_group = $1 AND kind = $2 AND topic = $3 AND name = $4 AND body = $7`,
+			append(rows[0], []byte(put.Replaces)), staleUnless(1))
+	}
+	if len(rows) > 1 {
+		p.queueTexts(s.insertNotesSQL()+" SELECT DISTINCT ON (2, 3, 4) * FROM "+unnested(upTo(6))+" ORDER BY 2, 3, 4"+replacingNotesSQL,
+			rows[1:], nil)
+	}
+}
+
+// createNotesTable does nothing if the table is there.
 func (t *target) createNotesTable(ctx context.Context) error {
+	exists, err := t.hasNotesTable(ctx)
+	if err != nil || exists {
+		return err
+	}
 	found, err := t.state.check(ctx, t.pool)
 	if err != nil {
 		return err

@@ -181,6 +181,14 @@ func (s state) moveSQL() string {
 		WHERE consumer_group = $1 AND topic = $2 AND partition = $3 AND generation = $4 AND next_offset = $5`
 }
 
+// moveAllSQL takes an array for each argument of moveSQL. ANY makes the server look each position up, in the arrays' order.
+func (s state) moveAllSQL() string {
+	return `UPDATE ` + s.positions + ` SET next_offset = c5::bigint, leader_epoch = c6::integer, last_version = c7::numeric,
+		target_table = coalesce(c8, target_table), problem = CASE WHEN next_offset = c5::bigint THEN problem END, updated_at = now()
+		FROM ` + unnested(upTo(9)) + ` WHERE consumer_group = ANY (ARRAY[c0]) AND topic = c1 AND partition = c2::integer
+			AND generation = c3::bigint AND next_offset = c4::bigint`
+}
+
 // holdSQL locks one position wherever it stands. It must change one row.
 func (s state) holdSQL() string {
 	return `UPDATE ` + s.positions + ` SET target_table = coalesce($4, target_table) WHERE consumer_group = $1 AND topic = $2 AND partition = $3`

@@ -35,6 +35,8 @@ type batchWrite struct {
 	guard  writer.Guard
 	// tables has the quoted table of each partition that has rows in the batch.
 	tables map[offsets.Partition][]byte
+	// missing are tables that do not exist yet, and so have no rows, whatever a move says.
+	missing []writer.Name
 }
 
 func (t *target) Write(ctx context.Context, batch writer.Batch) error {
@@ -44,7 +46,9 @@ func (t *target) Write(ctx context.Context, batch writer.Batch) error {
 		if err != nil {
 			return err
 		}
-		w.steps = append(w.steps, prepared)
+		if prepared != nil {
+			w.steps = append(w.steps, prepared)
+		}
 	}
 	for {
 		failed, err := w.attempt(ctx)
@@ -61,7 +65,8 @@ func (t *target) Write(ctx context.Context, batch writer.Batch) error {
 	}
 }
 
-// prepare does what a step needs before the transaction. Its error is classified.
+// prepare does what a step needs before the transaction. Its error is classified. It returns nil for a step that has
+// joined the one before it.
 func (w *batchWrite) prepare(ctx context.Context, next writer.Step) (step, error) {
 	switch next := next.(type) {
 	case writer.Rows:
@@ -70,6 +75,8 @@ func (w *batchWrite) prepare(ctx context.Context, next writer.Step) (step, error
 		return w.target.prepareTruncate(ctx, next)
 	case writer.AddDeadLetter:
 		return &deadLetterStep{target: w.target, add: next}, w.target.classify(w.target.createState(ctx))
+	case writer.Together, writer.ChangeKey, writer.PutNotes:
+		return w.prepareTransaction(ctx, next)
 	default:
 		return nil, fmt.Errorf("unknown step %T", next)
 	}
@@ -161,17 +168,40 @@ func (t *target) Checkpoint(context.Context, []writer.Move) ([]offsets.Partition
 func (w *batchWrite) movePositions(p *pipeline) {
 	state := w.target.state
 	byPartition := func(a, b writer.Move) int { return a.Partition.Compare(b.Partition) }
-	for _, m := range slices.SortedFunc(slices.Values(w.moves), byPartition) {
+	moves := slices.SortedFunc(slices.Values(w.moves), byPartition)
+	if w.target.settings.Transactions && w.guard == nil && len(moves) > 0 {
+		w.moveAll(p, moves)
+		return
+	}
+	for _, m := range moves {
 		sql, arguments := state.moveSQL(), state.moveArguments(m.Partition, m.From, m.To, w.tables[m.Partition])
 		if w.guard != nil {
 			sql, arguments = state.holdSQL(), append(arguments[:3], w.tables[m.Partition])
 		}
-		p.queue(sql, arguments, func(result *pgconn.Result) error {
-			if result.CommandTag.RowsAffected() != 1 {
-				return writer.ErrStale
-			}
-			return nil
-		})
+		p.queue(sql, arguments, staleUnless(1))
+	}
+}
+
+// moveAll needs only one statement for the hundreds of partitions that source transactions can span.
+func (w *batchWrite) moveAll(p *pipeline, moves []writer.Move) {
+	state, rows := w.target.state, make([][][]byte, len(moves))
+	for i, m := range moves {
+		table := w.tables[m.Partition]
+		if table == nil && m.Table != (writer.Name{}) && !slices.Contains(w.missing, m.Table) {
+			table = []byte(qualified(m.Table))
+		}
+		rows[i] = state.moveArguments(m.Partition, m.From, m.To, table)
+	}
+	p.queueTexts(state.moveAllSQL(), rows, staleUnless(len(moves)))
+}
+
+// staleUnless checks that a compare-and-set has changed so many rows.
+func staleUnless(rows int) check {
+	return func(result *pgconn.Result) error {
+		if result.CommandTag.RowsAffected() != int64(rows) {
+			return writer.ErrStale
+		}
+		return nil
 	}
 }
 

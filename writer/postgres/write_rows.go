@@ -62,7 +62,7 @@ func (s *rowsStep) stage(ctx context.Context, p *pipeline) error {
 		return nil
 	}
 	p.queue(stagingLastSQL, nil, nil)
-	p.queue(s.table.createStagingSQL(s.staging), nil, nil)
+	p.queue(createStagingSQL(s.staging, s.table.allColumns(), s.table.wires(s.table.allColumns())), nil, nil)
 	return p.copyInto(ctx, s.staging, len(s.table.columns), s.staged)
 }
 
@@ -129,7 +129,7 @@ func (s *rowsStep) upsert(ctx context.Context, p *pipeline, net *chunk.Net) erro
 
 // appendMissing skips the records that the table has already, as it does after a rewind.
 func (t *table) appendMissing(ctx context.Context, p *pipeline, net *chunk.Net) error {
-	if err := p.queueArrays(ctx, t.appendMissingSQL(), t.wires(t.allColumns()), &net.Whole, nil); err != nil {
+	if err := p.queueArrays(ctx, t.appendMissingSQL(unnested(t.allColumns())), t.wires(t.allColumns()), &net.Whole, nil); err != nil {
 		return err
 	}
 	return t.update(ctx, p, &net.Partial)
@@ -189,11 +189,15 @@ func (t *table) wires(columns []int) []wireType {
 func (t *table) requireUnaltered(p *pipeline) {
 	sql := "SELECT (" + fingerprintSQL + "), (" + t.layout.triggerFingerprintSQL() + ")"
 	p.queue(sql, [][]byte{[]byte(t.name)}, func(result *pgconn.Result) error {
-		if row := result.Rows[0]; string(row[0]) != t.fingerprint || string(row[1]) != t.layout.triggerFingerprint {
+		if !t.hasFingerprints(result.Rows[0]) {
 			return writer.ErrStale
 		}
 		return nil
 	})
+}
+
+func (t *table) hasFingerprints(row [][]byte) bool {
+	return string(row[0]) == t.fingerprint && string(row[1]) == t.layout.triggerFingerprint
 }
 
 // missingTableStep has deletes for a table that did not exist when it was bound. It only checks that this is still so.

@@ -95,22 +95,25 @@ func (t *table) keysMatch() string {
 }
 
 // unnested turns one array parameter for each of these columns into rows. Unlike unnest in FROM, this form streams.
-func unnested(columns []int) string {
-	parameter := 0
-	return "(SELECT " + list(columns, ", ", func(i int) string {
-		parameter++
-		return fmt.Sprintf("unnest($%d) AS c%d", parameter, i)
-	}) + ") s"
+func unnested(columns []int) string { return "(" + selectUnnested(columns, 0) + ") s" }
+
+// selectUnnested starts after the statement's earlier parameters.
+func selectUnnested(columns []int, earlier int) string {
+	return "SELECT " + list(upTo(len(columns)), ", ", func(n int) string {
+		return fmt.Sprintf("unnest($%d) AS c%d", earlier+n+1, columns[n])
+	})
 }
 
-func (t *table) createStagingSQL(staging string) string {
-	return "CREATE TEMPORARY TABLE " + staging + " (" + list(t.allColumns(), ", ", func(i int) string {
-		return fmt.Sprintf("c%d %s", i, t.columns[i].wire.name)
+func createStagingSQL(staging string, columns []int, wires []wireType) string {
+	return "CREATE TEMPORARY TABLE " + staging + " (" + list(upTo(len(columns)), ", ", func(n int) string {
+		return fmt.Sprintf("c%d %s", columns[n], wires[n].name)
 	}) + ") ON COMMIT DROP"
 }
 
-func (t *table) deleteSQL() string {
-	return "DELETE FROM " + t.ownRows() + " t USING " + unnested(t.shape.Key) + " WHERE " + t.keysMatch()
+func (t *table) deleteSQL() string { return t.deleteFromSQL(unnested(t.shape.Key)) }
+
+func (t *table) deleteFromSQL(source string) string {
+	return "DELETE FROM " + t.ownRows() + " t USING " + source + " WHERE " + t.keysMatch()
 }
 
 func (t *table) resetSQL(columns []string) string {
@@ -119,6 +122,11 @@ func (t *table) resetSQL(columns []string) string {
 }
 
 func (t *table) upsertSQL(source string) string {
+	return t.upsertSettingSQL(source, t.updatedColumns(), nil)
+}
+
+// upsertSettingSQL gives a stored row the incoming values of some columns, and the defaults of others.
+func (t *table) upsertSettingSQL(source string, updated []int, defaulted []string) string {
 	// The alias is for a table that is itself called excluded.
 	insert := "INSERT INTO " + t.name + " AS stored (" + list(t.insertedColumns(), ", ", t.columnName) + ") OVERRIDING SYSTEM VALUE SELECT " +
 		list(t.insertedColumns(), ", ", t.incoming) + " FROM " + source
@@ -126,12 +134,17 @@ func (t *table) upsertSQL(source string) string {
 		return insert // the compare-and-set has made sure that these rows are new
 	}
 	insert += " ON CONFLICT (" + list(t.shape.Key, ", ", t.columnName) + ") DO "
-	if len(t.updatedColumns()) == 0 {
+	var assignments []string
+	for _, i := range updated {
+		assignments = append(assignments, t.columnName(i)+" = excluded."+t.columnName(i))
+	}
+	for _, name := range defaulted {
+		assignments = append(assignments, quote(name)+" = DEFAULT")
+	}
+	if len(assignments) == 0 {
 		return insert + "NOTHING"
 	}
-	return insert + "UPDATE SET " + list(t.updatedColumns(), ", ", func(i int) string {
-		return t.columnName(i) + " = excluded." + t.columnName(i)
-	})
+	return insert + "UPDATE SET " + strings.Join(assignments, ", ")
 }
 
 // updateStagedSQL sorts the rows, so that each finds the index's pages where the one before has left them.
@@ -144,7 +157,7 @@ func (t *table) updateStagedSQL(staging string) string {
 
 // appendMissingSQL compares whole rows, as text since not every type has equality. A different record with the same
 // coordinates, from a topic that was re-created, must conflict and not be skipped.
-func (t *table) appendMissingSQL() string {
+func (t *table) appendMissingSQL(source string) string {
 	compared := func(i int, value string) string {
 		if t.columns[i].wire.oid == byteaWire.oid {
 			return "sha256(" + value + ")" // as text it would double, which a large one cannot
@@ -154,7 +167,7 @@ func (t *table) appendMissingSQL() string {
 	stored := list(t.insertedColumns(), ", ", func(i int) string { return compared(i, "t."+t.columnName(i)) })
 	incoming := list(t.insertedColumns(), ", ", func(i int) string { return compared(i, t.incoming(i)+"::"+t.columns[i].declared) })
 	return t.upsertSQL(fmt.Sprintf("%s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s AND ROW(%s)::text = ROW(%s)::text)",
-		unnested(t.allColumns()), t.ownRows(), t.keysMatch(), stored, incoming))
+		source, t.ownRows(), t.keysMatch(), stored, incoming))
 }
 
 // updateSQL writes rows that leave cells unchanged, and returns the numbers of those that it found.
@@ -162,21 +175,30 @@ func (t *table) updateSQL() string {
 	if len(t.updatedColumns()) == 0 {
 		return t.findSQL()
 	}
-	assignments := list(t.updatedColumns(), ", ", func(i int) string { return t.columnName(i) + " = " + t.newValue(i) })
-	return "UPDATE " + t.ownRows() + " t SET " + assignments +
-		" FROM " + t.partialJoin() + " RETURNING " + t.partialNumber()
+	return t.updateFromSQL(unnested(t.partialColumns()), t.updatedColumns()) + " RETURNING " + t.partialNumber()
+}
+
+func (t *table) updateFromSQL(source string, updated []int) string {
+	assignments := list(updated, ", ", func(i int) string { return t.columnName(i) + " = " + t.newValue(i) })
+	return "UPDATE " + t.ownRows() + " t SET " + assignments + " FROM " + t.partialJoinOf(source)
 }
 
 // findSQL takes and returns what updateSQL does, and writes nothing.
-func (t *table) findSQL() string {
-	return "SELECT " + t.partialNumber() + " FROM " + t.ownRows() + " t, " + t.partialJoin()
+func (t *table) findSQL() string { return t.findFromSQL(unnested(t.partialColumns())) }
+
+func (t *table) findFromSQL(source string) string {
+	return "SELECT " + t.partialNumber() + " FROM " + t.ownRows() + " t, " + t.partialJoinOf(source)
 }
 
 // partialJoin pairs incoming rows with stored ones. After the table's columns they have three more: a bit for each cell
 // that is unchanged, the row's number, and whether it may meet a row that a soft delete has marked.
-func (t *table) partialJoin() string {
+func (t *table) partialJoin() string { return t.partialJoinOf(unnested(t.partialColumns())) }
+
+func (t *table) partialColumns() []int { return upTo(len(t.columns) + 3) }
+
+func (t *table) partialJoinOf(source string) string {
 	count := len(t.columns)
-	join := unnested(upTo(count+3)) + " WHERE " + t.keysMatch()
+	join := source + " WHERE " + t.keysMatch()
 	if t.shape.Mode == change.SoftDeleteMode {
 		join += fmt.Sprintf(" AND (s.c%d OR %s)", count+2, notDeletedSQL("t."+t.columnName(count-1)))
 	}

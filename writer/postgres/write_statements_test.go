@@ -22,7 +22,7 @@ func TestRowsAreLookedUpInATableBelievedEmpty(t *testing.T) {
 		bound := u.table.(*table)
 		lookUp := regexp.MustCompile(`Index Cond: .*\b` + strings.ReplaceAll(key, ", ", ` = .*\b`) + " = ")
 		u.must(bound.target.try(t.Context(), func(p *pipeline) {
-			p.queue(bound.createStagingSQL(stagingTable(0)), nil, nil)
+			p.queue(createStagingSQL(stagingTable(0), bound.allColumns(), bound.wires(bound.allColumns())), nil, nil)
 			for sql, wires := range map[string][]wireType{
 				bound.updateStagedSQL(stagingTable(0)): nil, bound.deleteSQL(): bound.wires(columns),
 				bound.updateSQL(): bound.partialWires(), bound.reinsertSQL(): bound.partialWires(),

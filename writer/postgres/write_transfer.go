@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"math"
+	"slices"
 
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 	"github.com/tailrace-cdc/tailrace/writer/internal/stream"
@@ -127,7 +129,7 @@ func writeCopy(sink *bufio.Writer, columns int, rows rowSource) error {
 // partialRows gives rows with unchanged cells, and then whole ones, the form that updateSQL takes.
 type partialRows struct {
 	partial, whole *chunk.Changes
-	row, unchanged []byte
+	form           partialForm
 }
 
 func (p *partialRows) Len() int { return p.partial.Len() + p.whole.Len() }
@@ -137,11 +139,26 @@ func (p *partialRows) Row(number int) (chunk.Row, error) {
 	if i >= p.partial.Len() {
 		rows, i = p.whole, i-p.partial.Len()
 	}
-	var takesMarked [1]byte
-	if rows == p.whole || rows.Record(i).SoftDelete {
-		takesMarked[0] = 1
-	}
 	row, err := rows.Row(i)
+	return p.form.of(row, number, rows == p.whole || rows.Record(i).SoftDelete), err
+}
+
+// partialList does the same for the rows of a list.
+type partialList struct {
+	*chunk.List
+	takesMarked bool
+	form        partialForm
+}
+
+func (p *partialList) Row(i int) (chunk.Row, error) {
+	row, err := p.List.Row(i)
+	return p.form.of(row, i, p.takesMarked), err
+}
+
+// partialForm holds one row at a time.
+type partialForm struct{ row, unchanged []byte }
+
+func (p *partialForm) of(row chunk.Row, number int, takesMarked bool) chunk.Row {
 	p.row, p.unchanged = p.row[:0], p.unchanged[:0]
 	for column, field := range chunk.Fields(row.Outline) {
 		if column%8 == 0 {
@@ -153,8 +170,36 @@ func (p *partialRows) Row(number int) (chunk.Row, error) {
 		}
 		p.row = append(p.row, field...)
 	}
+	var flag [1]byte
+	if takesMarked {
+		flag[0] = 1
+	}
 	p.row = chunk.AppendField(chunk.AppendField(p.row, p.unchanged), putInt32(nil, int32(number)))
-	p.row = chunk.AppendField(p.row, takesMarked[:])
+	p.row = chunk.AppendField(p.row, flag[:])
 	row.Outline = p.row
-	return row, err
+	return row
+}
+
+// encodedRows are rows in memory.
+type encodedRows [][]byte
+
+func (e encodedRows) Len() int { return len(e) }
+
+func (e encodedRows) Row(i int) (chunk.Row, error) { return chunk.Row{Outline: e[i]}, nil }
+
+// queueTexts queues one statement that takes a text array for each column of the rows. A nil value is NULL.
+func (p *pipeline) queueTexts(sql string, rows [][][]byte, check check) {
+	wires := slices.Repeat([]wireType{textWire}, len(rows[0]))
+	encoded := make(encodedRows, len(rows))
+	for i, row := range rows {
+		for _, value := range row {
+			if value == nil {
+				encoded[i] = append(encoded[i], chunk.NullField...)
+			} else {
+				encoded[i] = chunk.AppendField(encoded[i], value)
+			}
+		}
+	}
+	arrays, _, _ := buildArrays(wires, encoded, 0, math.MaxInt) // nothing is read from disk
+	p.queueBinary(sql, valuesOf(arrays), arrayOIDs(wires), check)
 }

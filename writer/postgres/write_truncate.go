@@ -99,6 +99,9 @@ func (t *target) truncateSQL(ctx context.Context, route writer.Route, only write
 	if only.Column != "" || referredTo || l.hasChildren && s.table.found.needsOnly { // one that inherits may refer to it too
 		privilege = "DELETE"
 	}
+	if t.settings.Transactions { // TRUNCATE would show a reader's older snapshot an empty table
+		privilege = "DELETE"
+	}
 	switch {
 	case err != nil:
 		return "", err
