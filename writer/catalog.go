@@ -37,6 +37,8 @@ type Plan struct {
 type Relations interface {
 	// PartitionTree returns the tables that a table is a partition of, and those that are partitions of it, at any depth.
 	PartitionTree(ctx context.Context, name Name) (parents, partitions []Name, err error)
+	// SetRoutes tells the target all of the group's routes, so that Check and Bind can compare the two ends of a foreign key.
+	SetRoutes(routes []Route)
 	// Identify distinguishes a table from others that have had its name.
 	Identify(ctx context.Context, name Name) (Identity, error)
 }

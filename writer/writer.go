@@ -139,8 +139,8 @@ type Route struct {
 	// Partitions is how many the topic has.
 	Partitions int
 	Mode       change.Mode
-	// IgnoreDeletes says that no delete will come.
-	IgnoreDeletes bool
+	// IgnoreDeletes says that no delete will come, and IgnoreTruncates that no truncate will.
+	IgnoreDeletes, IgnoreTruncates bool
 	// Former are the source's columns, under their names in the target, in the newest shape that has been bound before.
 	// They are nil if none has.
 	Former []string

@@ -133,6 +133,6 @@ func (c *Config) Route(topic string, table writer.Name, partitions int) writer.R
 	return writer.Route{
 		Topic: topic, Table: table, Partitions: partitions, Mode: settings.tableMode(),
 		CreateWith: settings.CreateWith, UpsertSQL: settings.SQL.Upsert, DeleteSQL: settings.SQL.Delete,
-		IgnoreDeletes: settings.Deletes == "ignore",
+		IgnoreDeletes: settings.Deletes == "ignore", IgnoreTruncates: settings.Truncate == "ignore",
 	}
 }

@@ -19,6 +19,7 @@ func (s *Inspection) findTables(ctx context.Context) {
 		table := s.clients.Config.TableOf(topic)
 		routed[table] = append(routed[table], topic)
 	}
+	s.shareRoutes(topics)
 	byTable := s.checker.groupByTable(topics)
 	s.checker.forEach(ctx, s.Topics, func(ctx context.Context, t *Topic) error {
 		t.addError(s.checkCollisions(t, routed[t.Route.Table], topics))
@@ -30,6 +31,19 @@ func (s *Inspection) findTables(ctx context.Context) {
 		t.LostTable = err != nil
 		return err
 	})
+}
+
+// shareRoutes lets the target check the foreign keys between tables that are written together.
+func (s *Inspection) shareRoutes(topics []string) {
+	settings, relations := s.clients.Config, s.clients.Target.Relations
+	if relations == nil || !settings.Target.AppliesTransactions() {
+		return
+	}
+	routes := make([]writer.Route, len(topics))
+	for i, topic := range topics {
+		routes[i] = settings.Route(topic, settings.TableOf(topic), 0)
+	}
+	relations.SetRoutes(routes)
 }
 
 // describe reads the columns of a topic's table. If there is no such table, it accepts a name in another letter case, unless

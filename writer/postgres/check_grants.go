@@ -108,8 +108,17 @@ func (t *table) checkSequences(ctx context.Context) (findings change.Findings, e
 	return findings, err
 }
 
-// writeGrants returns the grants that let a role write the plans' tables. It needs no staging table.
+// writeGrants returns the grants that let a role write the plans' tables. Only whole transactions need staging tables.
 func (t *target) writeGrants(ctx context.Context, plans []writer.Plan, role string) (script []string, err error) {
+	if t.settings.Transactions {
+		grant, err := t.stagingGrant(ctx, role)
+		if err != nil {
+			return nil, err
+		}
+		if grant != "" {
+			script = append(script, grant)
+		}
+	}
 	skips := false
 	for _, plan := range plans {
 		route := plan.Route
@@ -182,5 +191,25 @@ func (t *target) skippingGrant(ctx context.Context, role string) (statement stri
 	err = t.pool.QueryRow(ctx, `SELECT format(CASE WHEN current_setting('server_version_num')::integer >= 150000
 		THEN 'GRANT SET ON PARAMETER session_replication_role TO %I' ELSE 'ALTER ROLE %I SET session_replication_role = replica' END,
 		coalesce(nullif($1, ''), current_user))`, role).Scan(&statement)
+	return statement, err
+}
+
+// checkStaging warns of a role that cannot take large transactions.
+func (t *table) checkStaging(ctx context.Context) (change.Findings, error) {
+	if !t.target.settings.Transactions || t.layout.mayStage {
+		return nil, nil
+	}
+	grant, err := t.target.stagingGrant(ctx, "")
+	if grant == "" {
+		return nil, err
+	}
+	return change.Findings{warning(errNeedsStaging.Error(), grant+";")}, err
+}
+
+// stagingGrant returns the statement that lets a role, or else the connection's own, stage rows. It is empty if the role may.
+func (t *target) stagingGrant(ctx context.Context, role string) (statement string, err error) {
+	err = t.pool.QueryRow(ctx, `SELECT coalesce((SELECT format('GRANT TEMPORARY ON DATABASE %I TO %I', current_database(), rolname)
+		FROM pg_roles WHERE rolname = coalesce(nullif($1, ''), current_user) AND NOT has_database_privilege(oid, current_database(), 'TEMP')), '')`,
+		role).Scan(&statement)
 	return statement, err
 }

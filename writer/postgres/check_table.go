@@ -34,6 +34,14 @@ func (t *table) checkWrites(ctx context.Context, writable bool) (findings change
 	if err != nil {
 		return nil, err
 	}
+	ofKeys, err := t.checkForeignKeys(ctx, writable)
+	if err != nil {
+		return nil, err
+	}
+	ofStaging, err := t.checkStaging(ctx)
+	if err != nil {
+		return nil, err
+	}
 	ofStorage, err := t.checkStorage(ctx)
 	if err != nil {
 		return nil, err
@@ -46,7 +54,7 @@ func (t *table) checkWrites(ctx context.Context, writable bool) (findings change
 		}
 	}
 	ofPrivileges, err := t.checkPrivileges(ctx, writable)
-	return slices.Concat(findings, ofTriggers, ofStorage, ofIndexes, ofPrivileges), err
+	return slices.Concat(findings, ofTriggers, ofKeys, ofStaging, ofStorage, ofIndexes, ofPrivileges), err
 }
 
 // checkStorage finds the ways in which a table can lose rows, or keep deleted ones, without any error.

@@ -36,6 +36,9 @@ type target struct {
 	// an error in the server's log.
 	optimisticPause time.Duration
 
+	// routes are all of the group's, or nil until they are known.
+	routes atomic.Pointer[[]writer.Route]
+
 	sawNotesTable atomic.Bool
 	noteReads     batcher.ByKey[noteSearch, writer.NoteFilter, []writer.Note]
 	noteWrites    batcher.Batcher[[]writer.Note, struct{}]

@@ -113,19 +113,14 @@ var errNeedsStaging = fmt.Errorf("a write of more than %d MiB needs temporary ta
 
 // explainStaging asks for the privilege or, if the role has it by now, for the table to be bound again.
 func (t *target) explainStaging(ctx context.Context) error {
-	var (
-		has   bool
-		grant string
-	)
-	err := t.pool.QueryRow(ctx, `SELECT has_database_privilege(current_database(), 'TEMP'),
-		format('GRANT TEMPORARY ON DATABASE %I TO %I;', current_database(), current_user)`).Scan(&has, &grant)
+	grant, err := t.stagingGrant(ctx, "")
 	switch {
 	case err != nil:
 		return t.classify(err)
-	case has:
+	case grant == "":
 		return writer.ErrStale
 	}
-	return &change.Fault{Class: change.Blocked, Reason: change.TooLarge, Cause: errNeedsStaging.Error(), Remedy: grant}
+	return &change.Fault{Class: change.Blocked, Reason: change.TooLarge, Cause: errNeedsStaging.Error(), Remedy: grant + ";"}
 }
 
 // parameters are those of the inputs that one statement reads.
