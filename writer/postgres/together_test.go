@@ -209,3 +209,33 @@ func TestTogetherScansNoTable(t *testing.T) {
 		r.want("(SELECT rows BETWEEN 1 AND 50 FROM seen)", "t")
 	})
 }
+
+func TestBindRefusesAForeignKeyThatIsAddedLater(t *testing.T) {
+	r := newReplica(t, `CREATE TABLE parents (id text PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF parents DEFAULT;
+		CREATE TABLE children (id text PRIMARY KEY, ref text)`, Settings{})
+	keeping := routeTo("children")
+	keeping.IgnoreDeletes = true
+	r.writer.Relations.SetRoutes([]writer.Route{routeTo("part"), keeping})
+	part := r.bind("part", "id")
+	r.Exec(t, "ALTER TABLE children ADD FOREIGN KEY (ref) REFERENCES parents ON DELETE CASCADE")
+	r.wantFault(r.write(together(writer.NetRows{Table: part, Deleted: r.list("a")})), "part", change.Redo, change.Stale)
+	for _, route := range []writer.Route{routeTo("part"), keeping} {
+		_, err := r.writer.Writer.Bind(t.Context(), route, part.(*table).shape)
+		if fault := change.Lasting(err); fault == nil || !strings.Contains(fault.Remedy, `DROP CONSTRAINT "children_ref_fkey"`) {
+			t.Errorf("binding %s gives %v", route.Topic, err)
+		}
+	}
+}
+
+func TestRepairsKeepForeignKeysOn(t *testing.T) {
+	r := newReplica(t, `CREATE TABLE users (id text PRIMARY KEY, email text REFERENCES users, note text)`, Settings{})
+	u := bindUsersAs(t, r.writer, usersShape)
+	u.add(change.Upsert, "1", "2", "x")
+	u.add(change.Upsert, "2", "1", "y")
+	u.must(u.write(t.Context()))
+	u.add(change.Delete, "1", "", "")
+	if err := u.write(t.Context()); change.ReasonOf(err) != change.ConstraintConflict {
+		t.Errorf("the delete of a row that is referred to gives %v", err)
+	}
+	r.want("users", "1,2,x", "2,1,y")
+}
