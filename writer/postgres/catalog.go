@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -171,6 +172,10 @@ func (r relation) readDependents(ctx context.Context, db querier, root, table in
 }
 
 func (r relation) exists() bool { return r.fingerprint != "" }
+
+func (r relation) isPartitioned() bool {
+	return slices.ContainsFunc(r.columns, func(c column) bool { return c.partitions })
+}
 
 // ownRows names the table so that a statement leaves out the tables that inherit from it, which have their own topics and
 // keys.

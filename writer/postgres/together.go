@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/internal/faults"
 )
 
 // transactionStep is a run of [writer.PutNotes], [writer.Together] and [writer.ChangeKey] steps. They share their round
@@ -180,6 +182,10 @@ func (t *table) changeKey(from, to []byte) action {
 	return func(ctx context.Context, p *pipeline) error {
 		if at := slices.IndexFunc(key, func(i int) bool { return t.columns[i].identityAlways }); at >= 0 {
 			return t.fault(identityChanged{t.columns[key[at]].name})
+		}
+		if t.found.isPartitioned() && t.HasActions() && strings.HasPrefix(p.conn.ParameterStatus("server_version"), "14") {
+			return t.fault(faults.Blocked("", "a row's key has changed, and PostgreSQL 14 would run ON DELETE actions if it moved to another partition",
+				"upgrade to PostgreSQL 15 or newer, or do not partition the table"))
 		}
 		sql := "UPDATE " + t.ownRows() + " t SET " + assignments + " FROM " + unnested(columns) + " WHERE " + t.keysMatch()
 		return p.queueArrays(ctx, sql, t.wires(slices.Concat(key, key)), encodedRows{slices.Concat(from, to)}, nil)

@@ -239,3 +239,18 @@ func TestRepairsKeepForeignKeysOn(t *testing.T) {
 	}
 	r.want("users", "1,2,x", "2,1,y")
 }
+
+func TestPostgresKeyChangeAcrossPartitionsKeepsItsChildren(t *testing.T) {
+	r := newReplica(t, `CREATE TABLE parents (id text PRIMARY KEY) PARTITION BY LIST (id);
+		CREATE TABLE first PARTITION OF parents FOR VALUES IN ('a'); CREATE TABLE rest PARTITION OF parents DEFAULT;
+		CREATE TABLE children (ref text REFERENCES parents ON DELETE CASCADE ON UPDATE CASCADE);
+		INSERT INTO parents VALUES ('a'); INSERT INTO children VALUES ('a')`, Settings{})
+	err := r.write(writer.ChangeKey{Table: r.bind("parents", "id"), From: encoded("a"), To: encoded("b")})
+	if pgtest.Value[bool](t, r.Database, "SELECT current_setting('server_version_num')::integer < 150000") {
+		r.wantFault(err, "parents", change.Blocked, 0)
+		r.want("children", "a")
+		return
+	}
+	r.must(err)
+	r.want("children", "b")
+}
