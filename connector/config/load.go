@@ -75,7 +75,7 @@ func loadForSource(path string, text []byte, environ []string, _ fs.FS) (*Config
 	if err != nil {
 		return nil, err
 	}
-	optional := []string{"kafka.brokers", "kafka.topics", "tables", "unavailable_value_placeholder"}
+	optional := []string{"kafka.brokers", "kafka.topics", "target.consistency", "tables", "unavailable_value_placeholder"}
 	keys = slices.DeleteFunc(keys, func(k key) bool {
 		return !strings.HasPrefix(k.name, "source.") && (!slices.Contains(optional, k.name) || given[k.name].absent())
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,9 +16,31 @@ import (
 const policyKey, retentionKey = "cleanup.policy", "retention.ms"
 
 // Retentions returns for how long each topic keeps a record, or 0 if age alone deletes none. A topic that Kafka does not
-// describe is left out, and gives an error beside the others' answers. kadm would drop those answers if one
-// topic were not authorized.
+// describe is left out, and gives an error beside the others' answers.
 func (c *Cluster) Retentions(ctx context.Context, topics []string) (map[string]time.Duration, error) {
+	configs, err := c.cleanupConfigs(ctx, topics)
+	retentions := map[string]time.Duration{}
+	for topic, values := range configs {
+		retentions[topic] = retentionOf(values)
+	}
+	return retentions, err
+}
+
+// Compacted returns those of some topics that are compacted, as far as the login may read their configs.
+func (c *Cluster) Compacted(ctx context.Context, topics []string) ([]string, error) {
+	if len(topics) == 0 {
+		return nil, nil
+	}
+	configs, err := c.cleanupConfigs(ctx, topics)
+	if configs == nil {
+		return nil, Classify(err)
+	}
+	return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !strings.Contains(configs[topic][policyKey], "compact") }), nil
+}
+
+// cleanupConfigs returns nil if the whole request fails. It does not use kadm, which would drop all answers if one topic were
+// not authorized.
+func (c *Cluster) cleanupConfigs(ctx context.Context, topics []string) (map[string]map[string]string, error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	for _, topic := range topics {
 		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
@@ -28,24 +51,23 @@ func (c *Cluster) Retentions(ctx context.Context, topics []string) (map[string]t
 	if err != nil {
 		return nil, err
 	}
-	retentions := map[string]time.Duration{}
+	configs := map[string]map[string]string{}
 	for _, topic := range response.Resources {
-		refusal := kerr.ErrorForCode(topic.ErrorCode)
-		err = cmp.Or(err, refusal)
-		if refusal == nil {
-			retentions[topic.ResourceName] = retentionOf(topic.Configs)
+		if refusal := kerr.ErrorForCode(topic.ErrorCode); refusal != nil {
+			err = cmp.Or(err, refusal)
+			continue
+		}
+		configs[topic.ResourceName] = map[string]string{}
+		for _, config := range topic.Configs {
+			if config.Value != nil {
+				configs[topic.ResourceName][config.Name] = *config.Value
+			}
 		}
 	}
-	return retentions, err
+	return configs, err
 }
 
-func retentionOf(configs []kmsg.DescribeConfigsResponseResourceConfig) time.Duration {
-	values := map[string]string{}
-	for _, config := range configs {
-		if config.Value != nil {
-			values[config.Name] = *config.Value
-		}
-	}
+func retentionOf(values map[string]string) time.Duration {
 	// Both -1 and the largest number are used to say "for ever".
 	millis, err := strconv.ParseInt(values[retentionKey], 10, 64)
 	if err != nil || millis < 0 || millis > math.MaxInt64/int64(time.Millisecond) || !strings.Contains(values[policyKey], "delete") {

@@ -47,14 +47,19 @@ var errNoTopicIDs = change.Blocking(
 
 // Topics describes the existing topics that the config asks for.
 func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
-	request := kmsg.NewPtrMetadataRequest()
-	// Names are asked for as such, or a topic that we may not read would look like one that does not exist.
 	if named := c.settings.NamedTopics(); len(named) == len(c.settings.Topics) {
-		for _, name := range named {
-			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-		}
+		return c.TopicsNamed(ctx, named)
 	}
-	return c.describe(ctx, request, c.settings.Wants)
+	return c.TopicsWhere(ctx, c.settings.Wants)
+}
+
+// TopicsNamed describes those of some topics that exist. One that the login may not read has an error, rather than being left out.
+func (c *Cluster) TopicsNamed(ctx context.Context, names []string) (map[string]*Topic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	for _, name := range names {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	return c.describe(ctx, request, func(name string) bool { return slices.Contains(names, name) })
 }
 
 // TopicsWhere describes the topics that the login may see and that a function chooses, whether or not the config asks for them.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
+	"github.com/tailrace-cdc/tailrace/connector/upstream"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -33,6 +34,7 @@ type sample struct {
 	records, skipped int
 	// notices counts the skipped records that are Debezium's own messages, such as heartbeats.
 	notices int
+	sender  upstream.Sender
 
 	decoder *decode.Decoder
 	streams map[int32]*decode.Stream
@@ -126,6 +128,7 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 	s.records++
 	err := reader.DecodeWaiting(ctx, s.streams[record.Partition], record, version)
 	c, fault := &reader.Change, change.Lasting(err)
+	s.readSender(record, c)
 	isDeadLetter := false
 	switch {
 	case err != nil && fault == nil:

@@ -19,6 +19,7 @@ type CheckedTopic struct {
 	Kafka *kafka.Topic
 	// Shape is that of its newest record, or nil.
 	Shape    *change.Shape
+	Sender   Sender
 	Findings change.Findings
 
 	// event is its newest, or zero. table is zero unless the topic is known to come from source.url.
@@ -40,14 +41,26 @@ type survey struct {
 	prefix string
 }
 
-// Check looks at the source and at its connector, as far as the config names them. Topics are nil if they are not known.
-// It returns the findings that are not about one topic.
+// Check looks at the source and at its connector, as far as the config names them, and at what whole transactions need. Topics
+// are nil if they are not known. It returns the findings that are not about one topic.
 func Check(c *clients.Clients, topics map[string]*CheckedTopic, ask Asker) change.Findings {
 	s := &survey{clients: c, ask: ask, topics: topics}
-	if c.Source == nil && c.Connector == nil {
-		return nil
+	if c.Source != nil || c.Connector != nil {
+		s.readUpstream()
 	}
-	if topics != nil && !ask("reading records", s.readEvents) {
+	s.NeedsTransactions = c.Config.Target.AppliesTransactions()
+	if !s.NeedsTransactions {
+		s.mentionTransactions()
+	} else if topics != nil {
+		ask("Kafka", s.checkTransactionTopics)
+	}
+	s.addProblems()
+	return s.findings
+}
+
+func (s *survey) readUpstream() {
+	c, ask := s.clients, s.ask
+	if s.topics != nil && !ask("reading records", s.readEvents) {
 		s.topics = nil
 	}
 	hasSource := c.Source != nil && ask("the source", s.readSource)
@@ -63,8 +76,6 @@ func Check(c *clients.Clients, topics map[string]*CheckedTopic, ask Asker) chang
 	if s.Server.Kind == "" {
 		s.Server.Kind = s.Settings.Kind()
 	}
-	s.addProblems()
-	return s.findings
 }
 
 func (s *survey) readEvents(ctx context.Context) error {

@@ -7,7 +7,8 @@
 //	origin     which source table a topic comes from, and whether source.url is that database
 //	consent    whether a worker may copy values from the source unasked
 //	remedy     a repair from the source, as a way out of blocks and suspect marks
-//	check      what `tailrace check` finds there; check_tables pairs tables with topics
+//	check      what `tailrace check` finds there; check_tables pairs tables with topics, and
+//	           check_transactions finds what whole transactions need
 //	plan       what `tailrace source` prints
 //	progress   proof that the connector has passed a moment at the source
 //

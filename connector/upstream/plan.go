@@ -36,6 +36,7 @@ func Plan(ctx context.Context, c *config.Config, database source.Database, prefi
 		return debezium.Plan{}, exit.Refuse("the config asks for none of the source's tables, whose topics would have names such as "+
 			TopicOf(prefix, setup.Catalog.Tables[0].Name), "correct kafka.topics or source.url, or give the topics' prefix with --prefix")
 	}
+	setup.NeedsTransactions = c.Target.AppliesTransactions()
 	return debezium.NewPlan(setup, prefix, c.Kafka.Brokers), nil
 }
 

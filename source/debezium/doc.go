@@ -5,7 +5,7 @@
 //
 //	setup            what the rules look at
 //	problem          what they find, and how it is worded
-//	rules_connector  settings that lose whole changes
+//	rules_connector  settings that lose whole changes; rules_transactions has those that whole transactions need
 //	rules_types      settings that lose values of some types, and types that no setting saves
 //	rules_postgres   the log, slots, partitions and snapshots; rules_publication and rules_identity have the rest
 //	rules_mysql      the binlog, and foreign keys

@@ -60,7 +60,9 @@ func (s *Setup) identityFix(t Table) Problem {
 
 func (s *Setup) isFiltered(family []source.LoggedTable) bool {
 	return slices.ContainsFunc(s.Catalog.Publications, func(p source.Publication) bool {
-		return slices.ContainsFunc(family, func(t source.LoggedTable) bool { return p.Tables[t.Name].HasRowFilter || p.Tables[t.Name].Columns != nil })
+		return slices.ContainsFunc(family, func(t source.LoggedTable) bool {
+			return p.Tables[t.Name].HasRowFilter || p.Tables[t.Name].Columns != nil
+		})
 	})
 }
 

@@ -19,6 +19,8 @@ type Setup struct {
 	Slots    []source.Slot
 	// Tables are those that are meant to be replicated.
 	Tables []Table
+	// NeedsTransactions says that whole transactions are applied, and HasTransactionTopic that the connector's topic for them exists.
+	NeedsTransactions, HasTransactionTopic bool
 	// isPlanned marks a connector that does not exist yet.
 	isPlanned bool
 }
@@ -40,7 +42,7 @@ type Table struct {
 
 // Problems applies every rule.
 func (s *Setup) Problems() []Problem {
-	problems := slices.Concat(s.connectorProblems(), s.typeProblems())
+	problems := slices.Concat(s.connectorProblems(), s.transactionProblems(), s.typeProblems())
 	switch {
 	case s.Catalog.Variables == nil:
 		return problems

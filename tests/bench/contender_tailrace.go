@@ -18,7 +18,7 @@ import (
 // Nothing here tunes the worker. It needs start_from to adopt a table that has rows.
 const workerConfig = `
 kafka: {brokers: [%q], group: %q, topics: [%q], start_from: earliest}
-target: {url: %q}
+target: {%s}
 schema_registry: {url: %q}
 http: {listen: %q, profiling: %t}
 `
@@ -34,7 +34,8 @@ func startTailrace(r *rig, topic string, db database) (*worker, error) {
 	return startBinary(r, r.binary, topic, db)
 }
 
-func startBinary(r *rig, binary, topic string, db database) (*worker, error) {
+// startBinary takes more keys of the config's target as "key: value".
+func startBinary(r *rig, binary, topic string, db database, targetKeys ...string) (*worker, error) {
 	port, err := subprocess.FreePort()
 	if err != nil {
 		return nil, err
@@ -44,8 +45,9 @@ func startBinary(r *rig, binary, topic string, db database) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	target := strings.Join(append(targetKeys, fmt.Sprintf("url: %q", db.url())), ", ")
 	if err := w.start(binary,
-		fmt.Appendf(nil, workerConfig, r.kafka.Address, db.name(), topic, db.url(), r.registry.URL, w.address, r.profiles != "")); err != nil {
+		fmt.Appendf(nil, workerConfig, r.kafka.Address, db.name(), topic, target, r.registry.URL, w.address, r.profiles != "")); err != nil {
 		return nil, errors.Join(err, w.dir.Remove())
 	}
 	if r.profiles != "" {

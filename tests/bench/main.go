@@ -3,7 +3,7 @@
 // Timings are only printed. A wrong row fails the run, and so does a broken bound on memory or a sequential scan.
 // docs/performance.md has the method of each part.
 //
-//	go run ./tests/bench                                                  # throughput, latency and scaling
+//	go run ./tests/bench                                                  # throughput, latency, scaling and transactions
 //	go run ./tests/bench -parts memory -backlogs tables,jump
 //	go run ./tests/bench -parts throughput -workloads mixed -contenders tailrace -runs 1 -profiles FOLDER
 package main
@@ -46,6 +46,8 @@ var parts = []part{
 	{name: "throughput", run: throughput},
 	{name: "latency", run: latency},
 	{name: "scaling", run: scaling},
+	{name: "transactions", run: transactions},
+	{name: "large-transaction", run: largeTransaction, optIn: true},
 	{name: "memory", run: memory, optIn: true},
 	{name: "large", run: large, optIn: true},
 	{name: "source", run: fromSource, optIn: true},
@@ -68,7 +70,7 @@ func main() {
 	flag.StringVar(&o.chartPath, "chart", "", "the SVG `file` to draw the throughput in")
 	flag.StringVar(&o.profiles, "profiles", "", "an existing `folder` for Tailrace's CPU profiles")
 	flag.IntVar(&o.smallRows, "small", 50_000, "rows in the scaling part's small table")
-	flag.IntVar(&o.largeRows, "large", 5_000_000, "rows in the large table of the scaling and source parts")
+	flag.IntVar(&o.largeRows, "large", 5_000_000, "rows in the large table of the scaling and source parts, and in the large transaction")
 	flag.IntVar(&o.keys, "keys", 1000, "keys in each of the scaling part's batches")
 	flag.Parse()
 	if err := o.validate(); err != nil {
@@ -107,6 +109,15 @@ func (o options) validate() error {
 
 func (o options) contendersFor(t target) []contender {
 	return slices.DeleteFunc(slices.Clone(o.contenders), func(c contender) bool { return !slices.Contains(c.targets, t.name) })
+}
+
+// postgres returns that target, if it is among the chosen ones.
+func (o options) postgres() (t target, isChosen bool) {
+	at := slices.IndexFunc(o.targets, func(t target) bool { return t.name == postgres })
+	if at < 0 {
+		return t, false
+	}
+	return o.targets[at], true
 }
 
 func run(ctx context.Context, o options) (err error) {

@@ -28,14 +28,20 @@ func latency(ctx context.Context, r *rig, o options) error {
 			if err != nil {
 				return fmt.Errorf("%s into %s: %w", c.name, t.name, err)
 			}
-			var medians, tails []float64
-			for window := range slices.Chunk(millis[warmUpWindows*windowEvents:], windowEvents) {
-				medians, tails = append(medians, median(window)), append(tails, quantile(window, 0.99))
-			}
-			fmt.Printf("| %s | %s | %.0f | %.0f |\n", t.title, c.title, median(medians), median(tails))
+			p50, p99 := medianQuantiles(millis[warmUpWindows*windowEvents:], windowEvents)
+			fmt.Printf("| %s | %s | %.0f | %.0f |\n", t.title, c.title, p50, p99)
 		}
 	}
 	return nil
+}
+
+// medianQuantiles returns the medians of the windows' p50 and p99.
+func medianQuantiles(millis []float64, windowSize int) (p50, p99 float64) {
+	var medians, tails []float64
+	for window := range slices.Chunk(millis, windowSize) {
+		medians, tails = append(medians, median(window)), append(tails, quantile(window, 0.99))
+	}
+	return median(medians), median(tails)
 }
 
 // measureLatency returns each event's, in milliseconds.
@@ -46,7 +52,21 @@ func measureLatency(ctx context.Context, r *rig, t target, c contender, events i
 		topic); err != nil {
 		return nil, err
 	}
-	db, err := t.create(ctx, r, oneTable)
+	idsByPartition := make([][]int64, partitions)
+	seenAt, err := watchWhile(ctx, r, t, c, f, events, func() error { return insertSteadily(ctx, r, topic, events, idsByPartition) })
+	if err != nil {
+		return nil, err
+	}
+	millis = make([]float64, events)
+	return millis, readTopic(ctx, r, topic, events, func(record *kgo.Record) {
+		id := idsByPartition[record.Partition][record.Offset]
+		millis[id] = seenAt[id].Sub(record.Timestamp).Seconds() * 1000
+	})
+}
+
+// watchWhile starts a contender on a new database, and then calls produce. It returns when each id of orders was first seen.
+func watchWhile(ctx context.Context, r *rig, t target, c contender, f input, ids int, produce func() error) (seenAt []time.Time, err error) {
+	db, err := t.create(ctx, r, f.layout)
 	if err != nil {
 		return nil, err
 	}
@@ -60,17 +80,10 @@ func measureLatency(ctx context.Context, r *rig, t target, c contender, events i
 		return nil, err
 	}
 
-	idsByPartition, produced := make([][]int64, partitions), make(chan error)
-	go func() { produced <- insertSteadily(ctx, r, topic, events, idsByPartition) }()
-	seenAt, err := watchRows(ctx, t, db, running, events)
-	if err := errors.Join(err, <-produced); err != nil {
-		return nil, err
-	}
-	millis = make([]float64, events)
-	return millis, readTopic(ctx, r, topic, events, func(record *kgo.Record) {
-		id := idsByPartition[record.Partition][record.Offset]
-		millis[id] = seenAt[id].Sub(record.Timestamp).Seconds() * 1000
-	})
+	produced := make(chan error)
+	go func() { produced <- produce() }()
+	seenAt, err = watchRows(ctx, t, db, running, ids)
+	return seenAt, errors.Join(err, <-produced)
 }
 
 func insertSteadily(ctx context.Context, r *rig, topic string, events int, idsByPartition [][]int64) error {

@@ -27,6 +27,7 @@ func NewDecoder(c *clients.Clients, topic string, purpose Purpose) *decode.Decod
 	options := decoderOptions(c, topic, false)
 	options.InferTypes = options.InferTypes || purpose != ToCheck
 	options.FindsSuspicions, options.ReadsSourceEvents = purpose == ToPrune, true
+	options.ReadsTransactions = purpose == ToCheck
 	return decode.New(options)
 }
 
