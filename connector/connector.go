@@ -24,6 +24,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
+	"github.com/tailrace-cdc/tailrace/connector/verify"
 )
 
 // What the errors of this package match, with [errors.Is].
@@ -131,8 +132,9 @@ func Run(ctx context.Context, c *Config, options Options) error {
 	if options.Progress != nil {
 		setup.Progress = func(p observer.Progress) { options.Progress(Progress(p)) }
 	}
+	operator := admin.Operator{Clients: servers, Checker: checker}
+	setup.Truncater = verify.Truncater{Operator: operator, Spill: store}
 	if servers.Source != nil {
-		operator := admin.Operator{Clients: servers, Checker: checker}
 		healer := heal.Start(ctx, heal.Options{Operator: operator, Spill: store, Log: log, Metrics: setup.Metrics})
 		defer healer.Close()
 		setup.Healer = healer

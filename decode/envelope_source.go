@@ -27,9 +27,9 @@ func (d *Decoder) compileSource(p *plan) {
 	if at < 0 {
 		return
 	}
-	wanted := slices.Concat(originFields[:], positionFields, []string{"sequence"})
+	wanted := slices.Concat(originFields[:], positionFields, []string{"sequence", "ts_ms"})
 	if d.options.ReadsSourceEvents || slices.ContainsFunc(d.options.Added, func(c AddedColumn) bool { return c.From == fromTime }) {
-		wanted = append(wanted, "ts_us", "ts_ms")
+		wanted = append(wanted, "ts_us")
 	}
 	if d.options.ReadsSourceEvents {
 		wanted = append(wanted, "connector", "name", "txId", "server_id", "gtid")
@@ -140,6 +140,12 @@ func (s *Stream) SourcePosition() (position change.SourcePosition) {
 		}
 	}
 	return position
+}
+
+// SourceMillis returns the time of the last decoded record's change at the source, or 0. Call it before the change is reused.
+func (s *Stream) SourceMillis() int64 {
+	millis, _ := s.source.integer("ts_ms")
+	return millis
 }
 
 // SourceEvent returns what the last record says of its source, even if its row could not be decoded. It returns false if the

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const policyKey, retentionKey = "cleanup.policy", "retention.ms"
+const policyKey, retentionKey, retentionBytesKey = "cleanup.policy", "retention.ms", "retention.bytes"
 
 // Retentions returns for how long each topic keeps a record, or 0 if age alone deletes none. A topic that Kafka does not
 // describe is left out, and gives an error beside the others' answers.
@@ -24,6 +24,16 @@ func (c *Cluster) Retentions(ctx context.Context, topics []string) (map[string]t
 		retentions[topic] = retentionOf(values)
 	}
 	return retentions, err
+}
+
+// KeepsSince reports whether a topic's configs show that retention has removed no record since a time.
+func (c *Cluster) KeepsSince(ctx context.Context, topic string, since time.Time) (bool, error) {
+	configs, err := c.cleanupConfigs(ctx, []string{topic})
+	if err != nil {
+		return false, Classify(err)
+	}
+	retention, limitBytes := retentionOf(configs[topic]), configs[topic][retentionBytesKey]
+	return (limitBytes == "" || strings.HasPrefix(limitBytes, "-")) && (retention == 0 || time.Since(since) < retention), nil
 }
 
 // Compacted returns those of some topics that are compacted, as far as the login may read their configs.
@@ -44,7 +54,7 @@ func (c *Cluster) cleanupConfigs(ctx context.Context, topics []string) (map[stri
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	for _, topic := range topics {
 		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
-			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{policyKey, retentionKey},
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{policyKey, retentionKey, retentionBytesKey},
 		})
 	}
 	response, err := request.RequestWith(ctx, c.client)

@@ -8,6 +8,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 const ignoreTruncates = "set `truncate: ignore` in the topic's entry under tables"
@@ -15,13 +16,13 @@ const ignoreTruncates = "set `truncate: ignore` in the topic's entry under table
 // routerKeyColumn is what Debezium's ByLogicalTableRouter adds to keys by default.
 const routerKeyColumn = "__dbz__physicalTableIdentifier"
 
-// CheckTruncate blocks a truncate in a topic with several partitions, since it has no order relative to the other partitions' changes.
-func CheckTruncate(route writer.Route, partition offsets.Partition, offset int64) *change.Fault {
-	if route.Partitions == 1 {
+// CheckTruncate blocks a truncate in a topic with several partitions if nothing orders it against the other partitions' changes.
+func CheckTruncate(route writer.Route, place notes.Place, partition offsets.Partition, offset int64) *change.Fault {
+	if route.Partitions == 1 || place.HasPosition() {
 		return nil
 	}
 	return change.Blocking(
-		fmt.Sprintf("the source has truncated the table, and the topic has %d partitions, "+
+		fmt.Sprintf("the source has truncated the table, the topic has %d partitions, and the record lacks the source's position or time, "+
 			"so it is not known which rows came before that", route.Partitions),
 		WithSkip("delete the rows that the source no longer has, and "+ignoreTruncates, partition, offset))
 }
@@ -30,17 +31,6 @@ func CheckTruncate(route writer.Route, partition offsets.Partition, offset int64
 // if those rows cannot be identified.
 func (p *Checker) TruncateStep(ctx context.Context, route writer.Route, sourceTable string, move writer.Move) (writer.Truncate, error) {
 	offset := move.To.NextOffset - 1
-	// The topic may have gained partitions since the route was made.
-	topics, err := p.Clients.Kafka.Topics(ctx)
-	if err != nil {
-		return writer.Truncate{}, err
-	}
-	if topic := topics[route.Topic]; topic != nil {
-		route.Partitions = max(route.Partitions, len(topic.Logs))
-	}
-	if fault := CheckTruncate(route, move.Partition, offset); fault != nil {
-		return writer.Truncate{}, fault
-	}
 	w, err := p.readWriters(ctx, route)
 	if err != nil {
 		return writer.Truncate{}, err

@@ -145,7 +145,7 @@ func (p *Checker) take(ctx context.Context, t *Topic, s *sample, record *kgo.Rec
 		}
 	case c.Op == change.Truncate:
 		s.truncates = s.truncates || pending
-		fault = CheckTruncate(t.Route, kafka.PartitionOf(record), record.Offset)
+		fault = CheckTruncate(t.Route, intake.PlaceOf(record, s.streams[record.Partition], c), kafka.PartitionOf(record), record.Offset)
 	case showsColumns(c):
 		s.saw(seenShape{c.Shape, version, s.sourceReached(record.Partition)}, pending)
 	}

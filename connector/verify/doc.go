@@ -47,6 +47,10 @@
 //	prune_log        the log since a time, and its snapshots
 //	prune_delete     finds and deletes the stale rows
 //
+//	truncate         a worker's truncate on a topic of several partitions
+//	truncate_log     the records after it
+//	truncate_delete  deletes the rows from before it
+//
 //	source           RunSource and Heal
 //	source_open      the source table, consent, and the blocks that a repair lifts
 //	source_columns   which columns are compared, and adding those that the table lacks

@@ -41,6 +41,22 @@ func (s keyRange) split(total, read int64) (parts []keyRange, err error) {
 	return parts, nil
 }
 
+// inKeyRanges calls run for all keys, and again for the parts of a range that has not fitted the spill folder.
+func inKeyRanges(run func(keyRange) error) error {
+	for ranges := []keyRange{allKeys}; len(ranges) > 0; ranges = ranges[1:] {
+		err := run(ranges[0])
+		if errors.Is(err, spill.ErrFull) {
+			var smaller []keyRange
+			smaller, err = ranges[0].split(1, 1)
+			ranges = append(ranges, smaller...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // buckets partitions states by the hash of their keys, on disk if need be, so that each bucket can be folded in memory.
 type buckets struct {
 	topic *topic
@@ -129,6 +145,19 @@ func (b *buckets) spill() error {
 		}
 	}
 	b.heldBytes = 0
+	return nil
+}
+
+// foldAll folds every bucket. It is too late by then to split the range of keys.
+func (b *buckets) foldAll(visit func(*state) error) error {
+	for i := range b.logs {
+		err := b.fold(i, visit)
+		if errors.Is(err, spill.ErrFull) {
+			return errSpillTooSmall
+		} else if err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -82,8 +82,8 @@ type logCursor struct {
 	// missingColumns has the last applied records with a column that the table lacks, unless workers have seen the source drop it.
 	missingColumns lastSeen
 
-	// truncatedAt has the version of each source table's last truncate, if the topic has one partition. Otherwise truncates are
-	// in unorderedTruncates. ignoredTruncates has those that the config ignores.
+	// truncatedAt has the version of each source table's last truncate, if the topic has one partition. Otherwise those that no
+	// worker has stored are in unorderedTruncates. ignoredTruncates has those that the config ignores.
 	truncatedAt                          map[string]uint64
 	unorderedTruncates, ignoredTruncates lastSeen
 

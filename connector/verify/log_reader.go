@@ -87,7 +87,7 @@ func (r *reader) take(ctx context.Context, record *kgo.Record, visit func(*state
 		return r.noteUnreadable(ctx, record, reached, fault)
 	case c.Op == change.Truncate && len(r.topic.logs) == 1:
 		cursor.truncatedAt[c.Origin.SourceTable()] = version
-	case c.Op == change.Truncate:
+	case c.Op == change.Truncate && !r.topic.truncates.Include(intake.PlaceOf(record, r.streams[record.Partition], c)):
 		cursor.unorderedTruncates[record.Partition] = reached
 	case c.Op == change.Skip && c.Event == change.Truncated:
 		cursor.ignoredTruncates[record.Partition] = reached
@@ -168,6 +168,7 @@ func (r *reader) encode(ctx context.Context, record *kgo.Record, version uint64)
 	if b.table.NeedsBefore() && r.topic.decoder.KeepBefore() {
 		return r.encode(ctx, record, version)
 	}
+	r.intake.ApplyTruncates(r.topic.truncates, record, stream)
 	b.narrowChange(c)
 	err = r.intake.Encode(b.table.Encoders())
 	if fault := change.Lasting(err); fault != nil {

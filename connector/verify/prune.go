@@ -105,16 +105,8 @@ func (p *pruning) run(ctx context.Context) error {
 			return err
 		}
 	}
-	for ranges := []keyRange{allKeys}; len(ranges) > 0; ranges = ranges[1:] {
-		err := p.pruneRange(ctx, ranges[0])
-		if errors.Is(err, spill.ErrFull) {
-			var smaller []keyRange
-			smaller, err = ranges[0].split(1, 1)
-			ranges = append(ranges, smaller...)
-		}
-		if err != nil {
-			return err
-		}
+	if err := inKeyRanges(func(keys keyRange) error { return p.pruneRange(ctx, keys) }); err != nil {
+		return err
 	}
 	if !p.options.Delete {
 		return nil

@@ -3,7 +3,6 @@ package verify
 import (
 	"bytes"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -11,7 +10,6 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/retry"
 	"github.com/tailrace-cdc/tailrace/decode/change"
-	"github.com/tailrace-cdc/tailrace/spill"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
@@ -60,13 +58,8 @@ func (p *pruning) pruneRange(ctx context.Context, keys keyRange) error {
 		return err
 	}
 	p.result.Rows += rows
-	for i := range all.logs {
-		err := all.fold(i, func(s *state) error { return p.take(ctx, s) })
-		if errors.Is(err, spill.ErrFull) {
-			return errSpillTooSmall
-		} else if err != nil {
-			return err
-		}
+	if err := all.foldAll(func(s *state) error { return p.take(ctx, s) }); err != nil {
+		return err
 	}
 	return p.deleteStale(ctx)
 }
@@ -193,10 +186,7 @@ func (d *deletion) excludeWritten(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var keys [][]byte
-	for _, row := range d.rows {
-		keys = append(keys, row.Key)
-	}
+	keys := keysOf(slices.Collect(maps.Values(d.rows)))
 	stored, err := d.topic.storedSpellings(ctx, d.pruning.binding, keys)
 	if err != nil {
 		return err
@@ -213,10 +203,7 @@ func (d *deletion) excludeWritten(ctx context.Context) error {
 func (d *deletion) deleteRows(ctx context.Context, rows []*state) error {
 	entries := make([]versionedEntry, len(rows))
 	for i, row := range rows {
-		entries[i] = versionedEntry{chunk.TombstoneOf(row.Key), row.version + 1}
-		if d.topic.route.Mode == change.SoftDeleteMode {
-			entries[i].Entry = chunk.EntryOf(chunk.SoftDeleteOf(row.Key, d.pruning.binding.shape, d.pruning.binding.table.Encoders()))
-		}
+		entries[i] = versionedEntry{d.topic.removalOf(d.pruning.binding, row.Key), row.version + 1}
 	}
 	partition := slices.Min(slices.Collect(maps.Keys(d.tracker.now)))
 	err := retryOutage(ctx, func(ctx context.Context) error {

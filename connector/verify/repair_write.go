@@ -23,6 +23,14 @@ type versionedEntry struct {
 	version uint64
 }
 
+// removalOf returns the entry that deletes a key's row, or marks it as deleted.
+func (t *topic) removalOf(b *binding, key []byte) *chunk.Entry {
+	if t.route.Mode == change.SoftDeleteMode {
+		return chunk.EntryOf(chunk.SoftDeleteOf(key, b.shape, b.table.Encoders()))
+	}
+	return chunk.TombstoneOf(key)
+}
+
 // writeFenced writes entries without moving any position, and never over a worker's newer row. An unversioned target refuses
 // the write if any partition's position has moved, since a key can move to any partition. On a versioned target every later
 // record has a higher version.

@@ -33,6 +33,8 @@ type topic struct {
 	// hasBacklog says that there were records beyond the stored positions.
 	hasBacklog bool
 	history    history
+	// truncates are the stored ones, which order the records of several partitions.
+	truncates intake.Truncates
 	// deadLetters are the topic's dead letters at the start. unapplied has their records and the skipped records.
 	deadLetters []writer.DeadLetter
 	unapplied   map[recordID]bool
@@ -78,7 +80,7 @@ func openTopic(ctx context.Context, o admin.Operator, name string) (*topic, erro
 		}
 		t.hasBacklog = t.hasBacklog || position.NextOffset < found.Kafka.StableOffsets[number]
 	}
-	return t, nil
+	return t, t.refuseUnfinishedTruncate()
 }
 
 func inspectTopic(ctx context.Context, o admin.Operator, name string) (*preflight.Topic, error) {
@@ -125,11 +127,17 @@ func newTopic(ctx context.Context, o admin.Operator, found *preflight.Topic) (*t
 	return t, t.loadHistory(ctx)
 }
 
-// loadHistory reads the topic's history and its dead letters from the target.
+// loadHistory reads the topic's history, its truncates and its dead letters from the target.
 func (t *topic) loadHistory(ctx context.Context) (err error) {
 	t.history, err = t.readHistory(ctx)
 	if err != nil {
 		return err
+	}
+	if len(t.logs) > 1 {
+		t.truncates, err = intake.LoadTruncates(ctx, t.clients, t.route)
+		if err != nil {
+			return err
+		}
 	}
 	t.deadLetters, err = t.clients.Target.DeadLetters.List(ctx, t.name)
 	if err != nil {

@@ -35,8 +35,8 @@ func NewPlan(s Setup, prefix string, brokers []string) Plan {
 		"database.user": loginName(prefix), "database.password": Password,
 		"key.converter": jsonConverter, "value.converter": jsonConverter, propagation: ".*",
 		"producer.override.compression.type": "lz4", // the schema repeats in every record
-		// A truncate can be applied only on a topic with one partition.
-		"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "-1",
+		// Both are the broker's defaults.
+		"topic.creation.default.partitions": "-1", "topic.creation.default.replication.factor": "-1",
 	}}
 	s.Settings = plan.Settings
 	if strings.HasPrefix(s.Server.Host, "/") { // Debezium cannot use a socket

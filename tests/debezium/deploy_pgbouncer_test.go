@@ -22,7 +22,7 @@ var shopCapture = map[string]string{
 	"publish.via.partition.root": "true",
 	"table.exclude.list":         `public\.payments_.*`,
 
-	// Swapped emails and truncates are in order only inside one partition.
+	// Swapped emails are in order only inside one partition.
 	"topic.creation.groups":            "single",
 	"topic.creation.single.include":    `.*\.(customers|carts)`,
 	"topic.creation.single.partitions": "1",

@@ -1,6 +1,7 @@
 package debezium_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
@@ -24,23 +25,34 @@ func TestWidenedKeyKeepsItsOrder(t *testing.T) {
 	}
 }
 
-func TestKeyChangeKeepsItsToastValue(t *testing.T) {
+func TestToastValuesThroughKeyChangesAndTruncates(t *testing.T) {
 	t.Parallel()
 	source := pgtest.NewDatabase(t)
 	source.Exec(t, `
 		CREATE TABLE notes (id int PRIMARY KEY, title text, body text, data bytea);
 		ALTER TABLE notes ALTER body SET STORAGE EXTERNAL, ALTER data SET STORAGE EXTERNAL;
 		INSERT INTO notes SELECT n, 'moves', repeat(md5(n::text), 300), repeat(md5((-n)::text), 300)::bytea FROM generate_series(1, 60) n`)
-	capture := harness.CapturePostgres(t, source, nil)
+	capture := harness.CapturePostgres(t, source, map[string]string{"skipped.operations": "none"})
 	capture.WaitStreaming(t)
 	source.Exec(t, "UPDATE notes SET id = id + 100")
 	source.Exec(t, "UPDATE notes SET id = id - 100, title = 'and back' WHERE id % 3 = 0")
 	capture.WaitCaughtUp(t)
-	for _, r := range newReplicas(t, capture.Topic("public.notes")) {
-		r.drainAndCompare(t, source, "notes")
-		harness.Command(t, r.config, "verify", "--repair").Want(t, 0, "equal")
-		r.wantEqual(t, source, "notes")
+	replicas := newReplicas(t, capture.Topic("public.notes"))
+	check := func() {
+		for _, r := range replicas {
+			r.drainAndCompare(t, source, "notes")
+			harness.Command(t, r.config, "verify", "--repair").Want(t, 0, "equal")
+			r.wantEqual(t, source, "notes")
+		}
 	}
+	check()
+
+	// In one transaction, only the position tells what came first. The topic has three partitions.
+	const insert = "INSERT INTO notes SELECT n, '%s', repeat(md5(n::text), 300), '' FROM generate_series(%d, %d) n;"
+	source.Exec(t, "UPDATE notes SET id = id + 1000 WHERE id % 5 = 0; TRUNCATE notes;"+fmt.Sprintf(insert, "between", 1, 40)+
+		"UPDATE notes SET title = 'changed'; TRUNCATE notes;"+fmt.Sprintf(insert, "after", 30, 110)+"UPDATE notes SET id = -id WHERE id < 40")
+	capture.WaitCaughtUp(t)
+	check()
 }
 
 func TestTablesThatARouterMixes(t *testing.T) {
@@ -50,7 +62,7 @@ func TestTablesThatARouterMixes(t *testing.T) {
 		source.Exec(t, "CREATE TABLE "+table+" (id int PRIMARY KEY, v text); INSERT INTO "+table+" VALUES (1, '"+table+"'), (2, '"+table+"')")
 	}
 	capture := harness.CapturePostgres(t, source, map[string]string{
-		"skipped.operations": "none", "topic.creation.default.partitions": "1", "transforms": "plain,logical",
+		"skipped.operations": "none", "transforms": "plain,logical",
 		"transforms.plain.type":  "org.apache.kafka.connect.transforms.RegexRouter",
 		"transforms.plain.regex": `(.*)\.(colours|sizes)`, "transforms.plain.replacement": "$1.lookups",
 		"transforms.logical.type":        "io.debezium.transforms.ByLogicalTableRouter",

@@ -109,7 +109,7 @@ func TestRepairBringsNoTruncatedRowBack(t *testing.T) {
 				l.produce(int32(id), l.Create(item(id, "truncated")))
 			}
 			s.drain(0)
-			l.produce(1, l.Truncate(), l.Create(item(7, "after")))
+			l.produce(1, l.unorderedTruncate(), l.Create(item(7, "after")))
 			problem := finalError(t, s.drain(exitBlocked))
 			s.target.exec("TRUNCATE TABLE %s", l.table)
 			if c.skips {

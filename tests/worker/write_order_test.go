@@ -192,17 +192,13 @@ func TestTruncateGoesByThePresentNumberOfPartitions(t *testing.T) {
 	w.Signal(t, syscall.SIGSTOP)
 	s.grow(i.Topic(), 2)
 	i.insert(1, 2, 3)
-	s.produce(i.Truncate())
+	truncate := sentTo(0, i.Truncate())
+	i.insert(1, 3, 4)
+	s.produce(truncate)
 	w.Signal(t, syscall.SIGCONT)
 
-	s.waitEvent(w, "topic blocked", "has truncated the table", "2 partitions")
-	harness.Eventually(t, func() error {
-		if state := statusIn(t, s.command("status", "--json").Stdout)[i.Topic()].State; state != "blocked" {
-			return fmt.Errorf("the state is %s", state)
-		}
-		return nil
-	})
-	equal(t, "the position", s.positions()[i.partition(0)], 2)
+	s.catchUp()
+	i.without(0, 3).check()
 }
 
 // Partition 1 begins when partition 2 is far ahead. If it took that one's versions, its old record would outrank the new.

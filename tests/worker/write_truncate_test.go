@@ -94,13 +94,13 @@ func TestTruncateBlocksOnASharedTable(t *testing.T) {
 	s.wantRows(all, "1|east", "2|west")
 }
 
-func TestTruncateBlocksOnSeveralPartitions(t *testing.T) {
+func TestTruncateWithoutAPositionBlocksOnSeveralPartitions(t *testing.T) {
 	s := newScene(t)
 	i := s.items("items", 2)
 	i.insert(0, 0, 2)
 	i.insert(1, 2, 4)
 	s.drain(0)
-	s.produce(i.Truncate())
+	s.produce(i.unorderedTruncate())
 	i.insert(0, 4, 5)
 	holds(t, s.blocked("partitions", "truncate: ignore"), i.Topic()+"[0]@2")
 	i.without(4, 5).check()

@@ -23,6 +23,7 @@
 //	write.go               write jobs                            write_failure.go     finding the record to blame
 //	write_lookahead.go     unchanged values without a row        checkpoint.go        positions, problems and commits
 //	write_lookahead_source.go   those values, from the source
+//	write_truncate.go           a truncate, on one partition or several
 //
 // Beside them, group_guard.go keeps workers of different targets apart,
 // blocks.go stops and resumes partitions, and tablechecks.go looks at tables before records arrive.
@@ -69,7 +70,8 @@ type Options struct {
 	// Progress, if not nil, is called a few times a second.
 	Progress func(observer.Progress)
 	// Healer is nil without a source.
-	Healer observer.Healer
+	Healer    observer.Healer
+	Truncater Truncater
 }
 
 // Run replicates until ctx ends or the drain is over. It then writes what it holds, commits and leaves the group.
@@ -115,11 +117,12 @@ func (c *coordinator) turn() {
 
 // env is what all stages share. Only the coordinator changes it.
 type env struct {
-	clients *clients.Clients
-	checker *preflight.Checker
-	log     *slog.Logger
-	metrics *monitor.Metrics
-	jobs    *jobs.Runner
+	clients   *clients.Clients
+	checker   *preflight.Checker
+	log       *slog.Logger
+	metrics   *monitor.Metrics
+	jobs      *jobs.Runner
+	truncater Truncater
 	// stopBy is zero until the worker is stopping.
 	stopBy time.Time
 }
@@ -155,7 +158,7 @@ type coordinator struct {
 
 func newCoordinator(ctx context.Context, options Options) (*coordinator, error) {
 	e := &env{
-		clients: options.Clients, checker: options.Checker, log: options.Log, metrics: options.Metrics,
+		clients: options.Clients, checker: options.Checker, truncater: options.Truncater, log: options.Log, metrics: options.Metrics,
 		jobs: jobs.NewRunner(ctx, options.Log, options.Metrics.Retry),
 	}
 	settings := options.Clients.Config

@@ -11,9 +11,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
-// truncateTimeout is long, since a truncate may have to delete every row.
-const truncateTimeout = 30 * time.Minute
-
 // writeStage runs the writes that the scheduler plans, up to target.connections at a time.
 type writeStage struct {
 	env       *env
@@ -101,11 +98,11 @@ func (s *writeStage) send(ctx context.Context, route writer.Route, first *decodi
 	case first.Binding != nil:
 		batch.Steps = []writer.Step{writer.Rows{Table: first.Binding.Table, Chunks: chunks}}
 	case first.Truncates:
-		step, err := s.env.checker.TruncateStep(ctx, route, first.SourceTable, batch.Moves[0])
+		steps, err := s.truncate(ctx, route, batch.Moves[0], first.Place)
 		if err != nil {
 			return err
 		}
-		batch.Steps = []writer.Step{step}
+		batch.Steps = steps
 	case first.DeadLetter != nil:
 		step := *first.DeadLetter
 		hidden, err := s.env.checker.HasHidden(ctx, route) // by another worker's config

@@ -7,6 +7,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/chunk"
+	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
 // Buffer is a chunk of one partition's records, with what its write needs. It holds rows of one binding, or one truncate,
@@ -15,10 +16,10 @@ type Buffer struct {
 	*chunk.Chunk
 	// Binding is nil while the buffer has no rows.
 	Binding *Binding
-	// Truncates says that the buffer is a truncate, and SourceTable is the table that its record names.
-	Truncates   bool
-	SourceTable string
-	DeadLetter  *writer.AddDeadLetter
+	// Truncates says that the buffer is a truncate, and Place is that of its record.
+	Truncates  bool
+	Place      notes.Place
+	DeadLetter *writer.AddDeadLetter
 
 	OpenedAt time.Time
 	// FirstTimestamp is that of the first record. It is zero in the second half of a split.

@@ -8,7 +8,7 @@
 //	state.go       what is kept from job to job      buffer.go      a chunk, and what its write needs
 //	notes.go       what is stored before a record    gaps.go        offsets that compaction has removed
 //	order.go       keys that move between partitions keychange.go   rows whose key changes
-//	deadletter.go  bad records that are set aside
+//	deadletter.go  bad records that are set aside    truncate.go    truncates, and the records from before one
 package decoding
 
 import (
@@ -111,6 +111,9 @@ func (j *Job) take(record *kgo.Record) Stop {
 	}
 	after := j.Taken.After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli())
 	binding, stop := j.encode(record, after)
+	if j.Partition.truncates.removedOffset == record.Offset {
+		after = j.positionAfterRemoved(record)
+	}
 	refused, isRefused := stop.(Refused)
 	switch {
 	case isRefused && ShouldDeadLetter(j.services().Clients.Config, refused.Fault):
@@ -144,7 +147,7 @@ func (j *Job) encode(record *kgo.Record, after offsets.Position) (*Binding, Stop
 	}
 	c := &j.reader.Change
 	if c.Op == change.Truncate {
-		return nil, refuse(preflight.CheckTruncate(j.Input.Route, j.Partition.id, record.Offset))
+		return nil, j.checkTruncate(record)
 	}
 	// An ignored delete still matters if it is half of a key change, since the other half may need the row's values.
 	if c.Op == change.Skip && (c.Shape == nil || c.Origin.KeyChange != change.OldKeyHalf) {
@@ -165,6 +168,7 @@ func (j *Job) encode(record *kgo.Record, after offsets.Position) (*Binding, Stop
 	if stop := j.prepareKeyChange(record, binding); stop != nil || c.Op == change.Skip {
 		return nil, stop
 	}
+	j.applyTruncates(record)
 	if err := j.reader.Encode(binding.Encoders); err != nil {
 		return nil, j.rebindOrRefuse(binding, seen, err)
 	}
@@ -235,16 +239,6 @@ func (j *Job) addChange(record *kgo.Record, after offsets.Position, binding *Bin
 	for _, column := range j.reader.Replaced() {
 		j.Open.replaced = append(j.Open.replaced, replacement{record.Offset, column})
 	}
-	return nil
-}
-
-func (j *Job) addTruncate(record *kgo.Record, after offsets.Position) Stop {
-	if j.Open != nil {
-		return UntilSealed
-	}
-	j.openBuffer(record)
-	j.Open.To, j.Open.Alone = after, true
-	j.Open.Truncates, j.Open.SourceTable = true, j.reader.Change.Origin.SourceTable()
 	return nil
 }
 

@@ -31,6 +31,9 @@ type notedState struct {
 
 // checkNotes returns the first note that the decoded record still needs, or nil.
 func (j *Job) checkNotes(record *kgo.Record) Stop {
+	if stop := j.loadTruncates(); stop != nil {
+		return stop
+	}
 	if stop := j.noteSourceTable(); stop != nil {
 		return stop
 	}

@@ -102,9 +102,10 @@ type Partition struct {
 	topic  *Topic
 	stream *decode.Stream
 
-	noted notedState
-	gaps  gapState
-	order orderState
+	noted     notedState
+	gaps      gapState
+	order     orderState
+	truncates truncateState
 	// keyChanges are the prepared halves of key changes, by offset.
 	keyChanges map[int64]*keyChange
 }
@@ -116,9 +117,10 @@ const noOffset = -1
 func (t *Topic) NewPartition(id offsets.Partition, partitions int32, compaction notes.Compaction) *Partition {
 	p := &Partition{
 		id: id, topic: t, stream: t.decoder.NewStream(), keyChanges: map[int64]*keyChange{},
-		noted: notedState{snapshotOffset: noOffset, truncateOffset: noOffset, keyFormatMillis: map[uint64]int64{}},
-		gaps:  gapState{known: compaction},
-		order: orderState{partitions: partitions, barrierOffset: noOffset, raisedOffset: noOffset},
+		noted:     notedState{snapshotOffset: noOffset, truncateOffset: noOffset, keyFormatMillis: map[uint64]int64{}},
+		gaps:      gapState{known: compaction},
+		order:     orderState{partitions: partitions, barrierOffset: noOffset, raisedOffset: noOffset},
+		truncates: truncateState{isLoaded: partitions == 1, removedOffset: noOffset},
 	}
 	if partitions == 1 {
 		p.order.placement = order.NewPlacement(0, 1)
