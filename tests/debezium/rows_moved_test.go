@@ -53,6 +53,10 @@ func TestToastValuesThroughKeyChangesAndTruncates(t *testing.T) {
 		"UPDATE notes SET title = 'changed'; TRUNCATE notes;"+fmt.Sprintf(insert, "after", 30, 110)+"UPDATE notes SET id = -id WHERE id < 40")
 	capture.WaitCaughtUp(t)
 	check()
+	for _, r := range replicas {
+		r.config["source.url"] = source.URL
+		harness.Command(t, r.config, "verify", "--source").Want(t, 0, "equal")
+	}
 }
 
 func TestTablesThatARouterMixes(t *testing.T) {

@@ -88,27 +88,33 @@ func TestTruncateDropsNothingOfALogThatBeginsAnew(t *testing.T) {
 	s.produce(sentTo(0, restored.Truncate()), sentTo(1, restored.Create(item(13, "last"))))
 	s.drain(0)
 	s.wantRows(i.table, "13|last")
-	s.command("verify").Want(t, 0)
+	s.wantFound(nil)
 }
 
 func TestTruncateSurvivesACrashAtEachStep(t *testing.T) {
-	s := newScene(t)
-	s.config["kafka.session_timeout"] = "3s"
-	i := s.items("items", 2)
-	i.insert(1, 0, 3)
-	truncate := sentTo(0, i.Truncate())
-	i.insert(1, 3, 5)
-	s.drain(0)
-	s.produce(truncate)
-	for _, table := range []string{either("tailrace.notes", "tailrace_notes"), s.positionsTable(), i.table} {
-		release := s.target.holdWrites(table)
+	steps := map[string]func(*scene) string{
+		"the note":    func(*scene) string { return either("tailrace.notes", "tailrace_notes") },
+		"the fence":   (*scene).positionsTable,
+		"the deletes": func(s *scene) string { return s.target.table("items") },
+	}
+	inScenes(t, steps, func(s *scene, tableOf func(*scene) string) {
+		s.config["kafka.session_timeout"] = "3s"
+		s.mapTables("items, deletes: soft") // PostgreSQL's writes are held by a constraint, which a delete would pass
+		i := s.items("items", 2)
+		s.produce(sentTo(1, i.Create(item(1, "old"))))
+		late, truncate := sentTo(1, i.Create(item(2, "late"))), sentTo(0, i.Truncate())
+		s.produce(sentTo(1, i.Create(item(3, "new"))))
+		s.drain(0)
+		s.produce(truncate)
+		release := s.target.holdWrites(tableOf(s))
 		w := s.run()
 		s.waitHeld(1)
-		w.Kill(t)
+		w.Kill(s.t)
 		release()
-	}
-	s.drain(0)
-	i.without(0, 3).check()
+		s.produce(late)
+		s.drain(0)
+		s.wantSelected("items", "id, name, _deleted::int AS gone", "1|old|1", "2|late|1", "3|new|0")
+	})
 }
 
 func TestFrozenWorkerWritesNoRowFromBeforeATruncate(t *testing.T) {
@@ -210,18 +216,18 @@ func TestTruncateBlocksIfLaterRecordsMayHaveExpired(t *testing.T) {
 }
 
 func TestTruncateOfMoreRowsThanFitInMemory(t *testing.T) {
-	const rows = 30_000
+	const rows = 16_000
 	s := newScene(t)
 	s.config["memory"] = "64MiB"
 	i := s.items("items", 2)
 	i.insert(1, 0, rows)
 	truncate := sentTo(0, i.Truncate())
 	truncate.Timestamp = truncate.Timestamp.Add(-time.Hour) // so that ClickHouse too must delete by key
-	i.insert(1, rows/2, rows)
+	i.insert(1, rows-1000, rows)
 	s.drain(0)
 	s.produce(truncate)
 	s.drain(0)
-	i.without(0, rows/2).check()
+	i.without(0, rows-1000).check()
 }
 
 func TestClickHouseTruncateRemovesTheOldPlaceOfAKey(t *testing.T) {

@@ -135,9 +135,13 @@ func (j *Job) raiseVersion(record *kgo.Record, after offsets.Position, hasMoved,
 		return other.PartitionCount > 0 && other.PartitionCount < o.partitions
 	})
 	floor := view.SkewedVersion(order.RankOf(record, j.Partition.stream, &j.reader.Change), hasMoved || hasGrown)
+	millis := record.Timestamp.UnixMilli()
+	if len(j.Partition.truncates.stored) > 0 { // a truncate raises the versions of all partitions to the same millisecond
+		sharesTime, millis = true, after.Millis()
+	}
 	for number, sibling := range j.Input.Siblings {
 		if sharesTime && int32(number) != record.Partition {
-			floor = max(floor, min(sibling.LastVersion, offsets.EndOfMillis(record.Timestamp.UnixMilli())))
+			floor = max(floor, min(sibling.LastVersion, offsets.EndOfMillis(millis)))
 		}
 	}
 	if floor < after.LastVersion {
