@@ -140,7 +140,7 @@ func TestMariaDBBooleanFlips(t *testing.T) {
 	replicas := newReplicas(t, prefix+".shop.early", prefix+".shop.late")
 	// The connector lasts as long as the subtest.
 	snapshotAndRun := func(t *testing.T, statements string, rows int) {
-		capture := harness.CaptureMariaDB(t, source, map[string]string{"topic.prefix": prefix})
+		capture := harness.CaptureMariaDB(t, source, map[string]string{"topic.prefix": prefix, "skipped.operations": "none"})
 		capture.WaitStreaming(t)
 		source.Exec(t, statements)
 		capture.WaitCaughtUp(t)
@@ -156,8 +156,9 @@ func TestMariaDBBooleanFlips(t *testing.T) {
 		}
 	}
 	t.Run("early turns boolean", func(t *testing.T) {
-		snapshotAndRun(t, "ALTER TABLE early MODIFY flag boolean;"+insert("early", 3)+
-			"CREATE TABLE late "+columns+";"+insert("late", 0)+insert("late", 3), 6)
+		// The truncate is ordered against three partitions by its place in the binlog, since all of this has one time.
+		snapshotAndRun(t, "ALTER TABLE early MODIFY flag boolean;"+insert("early", 3)+"CREATE TABLE late "+columns+";"+
+			insert("late", 3)+insert("late", 30)+insert("late", 60)+"TRUNCATE late;"+insert("late", 0)+insert("late", 3), 6)
 	})
 	t.Run("both turn int8", func(t *testing.T) { snapshotAndRun(t, insert("early", 6)+insert("late", 6), 9) })
 

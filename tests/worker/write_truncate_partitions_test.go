@@ -93,7 +93,7 @@ func TestTruncateDropsNothingOfALogThatBeginsAnew(t *testing.T) {
 
 func TestTruncateSurvivesACrashAtEachStep(t *testing.T) {
 	steps := map[string]func(*scene) string{
-		"the note":    func(*scene) string { return either("tailrace.notes", "tailrace_notes") },
+		"the note":    func(s *scene) string { return either("tailrace.notes", s.target.table("tailrace_notes")) },
 		"the fence":   (*scene).positionsTable,
 		"the deletes": func(s *scene) string { return s.target.table("items") },
 	}
