@@ -21,7 +21,8 @@ func (s postgresScene) linkInTransactions(tables ...string) {
 func TestPostgresCheckRefusesForeignKeysThatLoseRows(t *testing.T) {
 	s := newPostgresScene(t)
 	s.linkInTransactions("parents", "soft", "ignoring", "untruncated", "updated", "deleted", "triggered")
-	s.config["tables"] = `[{topic: "*.soft", deletes: soft}, {topic: "*.ignoring", deletes: ignore}, {topic: "*.untruncated", truncate: ignore}]`
+	s.config["tables"] = `[{topic: "*.soft", deletes: soft}, {topic: "*.ignoring", deletes: ignore}, ` +
+		`{topic: "*.untruncated", truncate: ignore}]`
 	s.target.exec(`ALTER TABLE soft ADD FOREIGN KEY (ref) REFERENCES parents ON DELETE CASCADE;
 		ALTER TABLE ignoring ADD FOREIGN KEY (ref) REFERENCES parents; ALTER TABLE untruncated ADD FOREIGN KEY (ref) REFERENCES parents;
 		ALTER TABLE updated ADD FOREIGN KEY (ref) REFERENCES parents (ref) ON UPDATE CASCADE DEFERRABLE;

@@ -209,7 +209,7 @@ func (t *table) checkStaging(ctx context.Context) (change.Findings, error) {
 // stagingGrant returns the statement that lets a role, or else the connection's own, stage rows. It is empty if the role may.
 func (t *target) stagingGrant(ctx context.Context, role string) (statement string, err error) {
 	err = t.pool.QueryRow(ctx, `SELECT coalesce((SELECT format('GRANT TEMPORARY ON DATABASE %I TO %I', current_database(), rolname)
-		FROM pg_roles WHERE rolname = coalesce(nullif($1, ''), current_user) AND NOT has_database_privilege(oid, current_database(), 'TEMP')), '')`,
-		role).Scan(&statement)
+		FROM pg_roles WHERE rolname = coalesce(nullif($1, ''), current_user)
+			AND NOT has_database_privilege(oid, current_database(), 'TEMP')), '')`, role).Scan(&statement)
 	return statement, err
 }

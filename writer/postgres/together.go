@@ -184,7 +184,8 @@ func (t *table) changeKey(from, to []byte) action {
 			return t.fault(identityChanged{t.columns[key[at]].name})
 		}
 		if t.found.isPartitioned() && t.HasActions() && strings.HasPrefix(p.conn.ParameterStatus("server_version"), "14") {
-			return t.fault(faults.Blocked("", "a row's key has changed, and PostgreSQL 14 would run ON DELETE actions if it moved to another partition",
+			return t.fault(faults.Blocked("",
+				"a row's key has changed, and PostgreSQL 14 would run ON DELETE actions if it moved to another partition",
 				"upgrade to PostgreSQL 15 or newer, or do not partition the table"))
 		}
 		sql := "UPDATE " + t.ownRows() + " t SET " + assignments + " FROM " + unnested(columns) + " WHERE " + t.keysMatch()

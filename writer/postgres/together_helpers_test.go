@@ -141,8 +141,13 @@ func (r *replica) want(table string, rows ...string) {
 	}
 }
 
-// wantFault returns the two parts of a fault about a topic.
-func (r *replica) wantFault(err error, topic string, class change.Class, reason change.Reason) (*writer.TableFault, *change.Fault) {
+// tableFault is the two parts of a fault about a topic.
+type tableFault struct {
+	*writer.TableFault
+	*change.Fault
+}
+
+func (r *replica) wantFault(err error, topic string, class change.Class, reason change.Reason) tableFault {
 	r.t.Helper()
 	ofTable, _ := errors.AsType[*writer.TableFault](err)
 	fault, _ := errors.AsType[*change.Fault](err)
@@ -152,5 +157,5 @@ func (r *replica) wantFault(err error, topic string, class change.Class, reason 
 	if strings.Contains(err.Error()+fault.Remedy, "secret") {
 		r.t.Fatalf("the fault has a row's value: %v", err)
 	}
-	return ofTable, fault
+	return tableFault{ofTable, fault}
 }

@@ -109,7 +109,8 @@ func (s *transactionStep) chooseStaging(inputs []*input) error {
 	return nil
 }
 
-var errNeedsStaging = fmt.Errorf("a write of more than %d MiB needs temporary tables, and the role may not create any", maxUnstagedBytes>>20)
+var errNeedsStaging = fmt.Errorf("a write of more than %d MiB needs temporary tables, and the role may not create any",
+	maxUnstagedBytes>>20)
 
 // explainStaging asks for the privilege or, if the role has it by now, for the table to be bound again.
 func (t *target) explainStaging(ctx context.Context) error {

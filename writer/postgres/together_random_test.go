@@ -38,7 +38,8 @@ type linkedState map[[2]string]string
 func readLinked(t *testing.T, db *pgtest.Database) linkedState {
 	var selects []string
 	for _, table := range linkedTables {
-		selects = append(selects, fmt.Sprintf("SELECT '%s', id, concat_ws(' ', id, coalesce(ref, '-'), coalesce(code, '-'), note) FROM %[1]s", table))
+		selects = append(selects,
+			fmt.Sprintf("SELECT '%s', id, concat_ws(' ', id, coalesce(ref, '-'), coalesce(code, '-'), note) FROM %[1]s", table))
 	}
 	var (
 		key [2]string
@@ -73,7 +74,8 @@ func randomStatement(random *rand.Rand) string {
 	case n < 78:
 		return fmt.Sprintf("UPDATE %s SET id = %d WHERE id = '%d'", table, other, id)
 	case n < 84:
-		return fmt.Sprintf("WITH x AS (DELETE FROM a WHERE id = '%d'), y AS (DELETE FROM b WHERE ref = '%[1]d') DELETE FROM c WHERE id = '%[1]d'", id)
+		return fmt.Sprintf(`WITH x AS (DELETE FROM a WHERE id = '%d'), y AS (DELETE FROM b WHERE ref = '%[1]d')
+			DELETE FROM c WHERE id = '%[1]d'`, id)
 	}
 	return fmt.Sprintf("DELETE FROM %s WHERE id = '%d'", table, id)
 }

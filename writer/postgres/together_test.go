@@ -32,7 +32,8 @@ func TestNotesAndPositionsFenceATransaction(t *testing.T) {
 	wide.Partitions = 300
 	r.bindRoute(wide, "id ref")
 	put := func(body, replaces string) writer.Step {
-		return writer.PutNotes{Replaces: replaces, Notes: []writer.Note{{Kind: "k", Name: "first", Body: body}, {Kind: "k", Name: "more", Body: body}}}
+		notes := []writer.Note{{Kind: "k", Name: "first", Body: body}, {Kind: "k", Name: "more", Body: body}}
+		return writer.PutNotes{Replaces: replaces, Notes: notes}
 	}
 	row := func(text string) writer.Step { return together(writer.NetRows{Table: parents, Whole: r.list(text)}) }
 	wantStale := func(err error) {
@@ -87,7 +88,7 @@ func TestKeyThatComesBackKeepsItsChildren(t *testing.T) {
 		r.want("children", "1,A", "2,B")
 		for _, net := range []writer.NetRows{{Whole: r.list("secret x", "SECRET y")}, {Partial: r.list("a =", "A =")}} {
 			net.Table = parents
-			if fault, _ := r.wantFault(r.write(together(net)), "parents", change.BadRecord, 0); !fault.Unique {
+			if fault := r.wantFault(r.write(together(net)), "parents", change.BadRecord, 0); !fault.Unique {
 				t.Error("less folding would tell the two keys apart")
 			}
 		}
@@ -113,26 +114,27 @@ func TestFaultsNameTheirTable(t *testing.T) {
 	write := func(net writer.NetRows) error {
 		return r.write(together(writer.NetRows{Table: children, Whole: r.list("3 a")}, net))
 	}
-	if fault, _ := r.wantFault(write(writer.NetRows{Table: parents, Whole: r.list("secret ann")}),
+	if fault := r.wantFault(write(writer.NetRows{Table: parents, Whole: r.list("secret ann")}),
 		"parents", change.Blocked, change.ConstraintConflict); !fault.Unique {
 		t.Error("the violation is not reported as a unique one")
 	}
-	ofTable, fault := r.wantFault(write(writer.NetRows{Table: children, Whole: r.list("4 secret")}),
+	fault := r.wantFault(write(writer.NetRows{Table: children, Whole: r.list("4 secret")}),
 		"children", change.Blocked, change.ConstraintConflict)
-	if ofTable.Unique || !strings.Contains(fault.Remedy, `DROP CONSTRAINT "children_ref_fkey"`) {
-		t.Errorf("a foreign key gives %+v", fault)
+	if fault.Unique || !strings.Contains(fault.Remedy, `DROP CONSTRAINT "children_ref_fkey"`) {
+		t.Errorf("a foreign key gives %+v", fault.Fault)
 	}
 	for row, column := range map[string]string{"1 secret x": "place", "1 (1,1) secret": "note"} {
-		if _, fault := r.wantFault(write(writer.NetRows{Table: parts, Whole: r.list(row)}), "parts", change.BadRecord, 0); fault.Column != column {
-			t.Errorf("got %v, want the column %s", fault, column)
+		fault := r.wantFault(write(writer.NetRows{Table: parts, Whole: r.list(row)}), "parts", change.BadRecord, 0)
+		if fault.Column != column {
+			t.Errorf("got %+v, want the column %s", fault.Fault, column)
 		}
 	}
 	r.wantFault(write(writer.NetRows{Table: parts, Whole: r.list("secret - x")}), "parts", change.Blocked, 0)
 
-	ofTable, _ = r.wantFault(r.write(together(writer.NetRows{Table: children, Whole: r.list("3 x")},
+	fault = r.wantFault(r.write(together(writer.NetRows{Table: children, Whole: r.list("3 x")},
 		writer.NetRows{Table: parents, Partial: r.list("x =", "a =", "y =")})), "parents", change.Redo, change.MissingRows)
-	if ofTable.Table != parents || !slices.Equal(ofTable.Missing, []int{0, 2}) {
-		t.Errorf("the missing rows are %v", ofTable.Missing)
+	if fault.Table != parents || !slices.Equal(fault.TableFault.Missing, []int{0, 2}) {
+		t.Errorf("the missing rows are %v", fault.TableFault.Missing)
 	}
 	r.wantFault(r.write(writer.Together{Truncates: []writer.Truncate{{Route: routeTo("parents")}}}),
 		"parents", change.Blocked, change.ConstraintConflict)
@@ -155,7 +157,8 @@ func TestTogetherKeepsEachKindOfTable(t *testing.T) {
 		r.stageAll(staged)
 		softRoute, logRoute := routeTo("soft"), routeTo("log")
 		softRoute.Mode, logRoute.Mode = change.SoftDeleteMode, change.AppendMode
-		soft, log, made := r.bindRoute(softRoute, "id name _deleted"), r.bindRoute(logRoute, "id name"), r.bind("made", "n_id n_ticket name shout")
+		soft, log := r.bindRoute(softRoute, "id name _deleted"), r.bindRoute(logRoute, "id name")
+		made := r.bind("made", "n_id n_ticket name shout")
 		r.must(r.write(together(writer.NetRows{Table: soft, Whole: r.list("1 a false", "2 b false")},
 			writer.NetRows{Table: log, Whole: r.list("1 a")}, writer.NetRows{Table: made, Whole: r.list("#1 #5 a -", "#2 #6 b -")})))
 		r.must(r.write(together(writer.NetRows{Table: soft, Marked: r.list("1 = true", "3 = true", "4 d true"), Partial: r.list("2 = false")},
@@ -183,7 +186,7 @@ func TestLargeWritesNeedStagingAndLargeValuesDoNot(t *testing.T) {
 	}
 	r.must(many.Spill())
 	write := func() error { return r.write(together(writer.NetRows{Table: files, Whole: many})) }
-	_, fault := r.wantFault(write(), "files", change.Blocked, change.TooLarge)
+	fault := r.wantFault(write(), "files", change.Blocked, change.TooLarge)
 	r.Exec(t, fault.Remedy)
 	r.wantFault(write(), "files", change.Redo, change.Stale)
 	files = r.bind("files", "id body note")
