@@ -45,7 +45,8 @@ func (c *Cluster) Compacted(ctx context.Context, topics []string) ([]string, err
 	if configs == nil {
 		return nil, Classify(err)
 	}
-	return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !strings.Contains(configs[topic][policyKey], "compact") }), nil
+	isWhole := func(topic string) bool { return !strings.Contains(configs[topic][policyKey], "compact") }
+	return slices.DeleteFunc(slices.Clone(topics), isWhole), nil
 }
 
 // cleanupConfigs returns nil if the whole request fails. It does not use kadm, which would drop all answers if one topic were

@@ -44,7 +44,9 @@ func (s *sample) readSender(record *kgo.Record, c *change.Change) {
 	isChange, sentMillis := !event.IsSnapshot && c.Event != change.Truncated, record.Timestamp.UnixMilli()
 	switch {
 	case isChange && sentMillis >= s.sender.ChangedMillis:
-		s.sender = upstream.Sender{Connector: event.Connector, Prefix: event.Prefix, ChangedMillis: sentMillis, NamesTransaction: len(place.ID) > 0}
+		s.sender = upstream.Sender{
+			Connector: event.Connector, Prefix: event.Prefix, ChangedMillis: sentMillis, NamesTransaction: len(place.ID) > 0,
+		}
 	case s.sender.ChangedMillis == 0:
 		s.sender = upstream.Sender{Connector: event.Connector, Prefix: event.Prefix}
 	}

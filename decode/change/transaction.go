@@ -5,8 +5,8 @@ type LogPosition struct {
 	// Domain is empty for PostgreSQL and for a binlog without GTIDs, and otherwise a GTID's server or domain. Positions of
 	// different domains have no order.
 	Domain string `json:"domain,omitempty"`
-	// Commit grows from one transaction to the next. In a PostgreSQL event it is the commit before the event's own, or 0 if
-	// the connector has seen none. Change grows within a transaction. Several events can share it.
+	// Commit grows from one transaction to the next. In a PostgreSQL event it is the commit before the event's own, or that of a
+	// logical message since, or 0 if the connector has seen none. Change grows within a transaction. Several events can share it.
 	Commit uint64 `json:"commit"`
 	Change uint64 `json:"change,omitempty"`
 }
@@ -34,7 +34,7 @@ type Boundary struct {
 	ID string
 	// Position has the transaction's own commit, if it is an END.
 	Position LogPosition
-	// Millis is by the source's clock.
+	// Millis is by the source's clock. A binlog's times are those of statements, so they can fall from one END to the next.
 	Millis int64
 	// Counts has the number of events by table, named as schema.table, or as database.table where there are no schemas.
 	Counts []TableCount
@@ -55,7 +55,9 @@ type Applied struct {
 
 // HasEnd reports whether an END is one that Debezium has sent again. A later time shows a log that has begun anew, as after
 // a failover or a restore.
-func (a Applied) HasEnd(end *Boundary) bool { return end.Position.Commit <= a.Commit && end.Millis <= a.Millis }
+func (a Applied) HasEnd(end *Boundary) bool {
+	return end.Position.Commit <= a.Commit && end.Millis <= a.Millis
+}
 
 // HasEvent reports whether an event belongs to one of the applied transactions.
 func (a Applied) HasEvent(e *EventPlace) bool {

@@ -50,9 +50,10 @@ func (s *Setup) topicCreationProblems(prefix string) (problems []Problem) {
 	partitions, _ := strconv.Atoi(s.Settings.Mode(creation(group, "partitions"), s.Settings.Mode(creation(defaultGroup, "partitions"), "")))
 	// A plan gets a group even if the default is one partition, which a user may well raise.
 	if !s.HasTransactionTopic && (partitions != 1 || (s.isPlanned && group == defaultGroup)) {
-		problem := Problem{Cause: "nothing makes Kafka Connect create " + topic + " with one partition", Settings: OnePartition(s.Settings, prefix)}
+		problem := Problem{Cause: "Kafka may create " + topic + " with several partitions", Settings: OnePartition(s.Settings, prefix)}
 		if partitions > 1 {
-			problem.Stops, problem.Cause = true, fmt.Sprintf("Kafka Connect will create %s with %d partitions, and it must have one", topic, partitions)
+			problem.Stops = true
+			problem.Cause = fmt.Sprintf("Kafka Connect will create %s with %d partitions, and it must have one", topic, partitions)
 		}
 		problems = append(problems, problem)
 	}

@@ -65,7 +65,9 @@ func measureLatency(ctx context.Context, r *rig, t target, c contender, events i
 }
 
 // watchWhile starts a contender on a new database, and then calls produce. It returns when each id of orders was first seen.
-func watchWhile(ctx context.Context, r *rig, t target, c contender, f input, ids int, produce func() error) (seenAt []time.Time, err error) {
+func watchWhile(
+	ctx context.Context, r *rig, t target, c contender, f input, ids int, produce func() error,
+) (seenAt []time.Time, err error) {
 	db, err := t.create(ctx, r, f.layout)
 	if err != nil {
 		return nil, err
