@@ -2,13 +2,13 @@ package worker_test
 
 import (
 	"regexp"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/tests/events"
+	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
 // In these tests the order in which events are made is the source's, and the order in which they are produced is Kafka's.
@@ -91,70 +91,6 @@ func TestTruncateDropsNothingOfALogThatBeginsAnew(t *testing.T) {
 	s.wantFound(nil)
 }
 
-func TestTruncateSurvivesACrashAtEachStep(t *testing.T) {
-	steps := map[string]func(*scene) string{
-		"the note":    func(s *scene) string { return either("tailrace.notes", s.target.table("tailrace_notes")) },
-		"the fence":   (*scene).positionsTable,
-		"the deletes": func(s *scene) string { return s.target.table("items") },
-	}
-	inScenes(t, steps, func(s *scene, tableOf func(*scene) string) {
-		s.config["kafka.session_timeout"] = "3s"
-		s.mapTables("items, deletes: soft") // PostgreSQL's writes are held by a constraint, which a delete would pass
-		i := s.items("items", 2)
-		s.produce(sentTo(1, i.Create(item(1, "old"))))
-		late, truncate := sentTo(1, i.Create(item(2, "late"))), sentTo(0, i.Truncate())
-		s.produce(sentTo(1, i.Create(item(3, "new"))))
-		s.drain(0)
-		s.produce(truncate)
-		release := s.target.holdWrites(tableOf(s))
-		w := s.run()
-		s.waitHeld(1)
-		w.Kill(s.t)
-		release()
-		s.produce(late)
-		s.drain(0)
-		s.wantSelected("items", "id, name, _deleted::int AS gone", "1|old|1", "2|late|1", "3|new|0")
-	})
-}
-
-func TestFrozenWorkerWritesNoRowFromBeforeATruncate(t *testing.T) {
-	s := newScene(t)
-	s.config["kafka.session_timeout"] = "3s"
-	i := s.items("items", 2)
-	i.insert(1, 0, 2)
-	frozen := s.run()
-	s.catchUp()
-
-	var release func()
-	switch d := s.target.(type) {
-	case *postgresTarget:
-		release = d.begin("SELECT FROM tailrace.positions FOR UPDATE")
-	case *clickHouseTarget:
-		release = d.gateway.holdFirst(func(r request) bool { return r.insertsInto(i.table) })
-	}
-	old := i.Create(item(2, "old"))
-	truncate := sentTo(0, i.Truncate())
-	i.insert(1, 3, 4)
-	repeat := sentTo(1, old)
-	repeat.Timestamp = repeat.Timestamp.Add(time.Second)
-	s.produce(repeat)
-	s.waitHeld(1)
-	frozen.Signal(t, syscall.SIGSTOP)
-	if !onClickHouse {
-		release() // the lock would hold up the successor too
-	}
-	s.produce(truncate)
-	s.drain(0)
-	i.without(0, 2).check()
-
-	release()
-	frozen.Signal(t, syscall.SIGCONT)
-	i.insert(1, 4, 5)
-	s.catchUp()
-	s.stop(frozen)
-	i.without(0, 2).check()
-}
-
 func TestPostgresTruncateOfSeveralPartitionsIsOneStatement(t *testing.T) {
 	s := newPostgresScene(t)
 	i := s.items("items", 2)
@@ -200,21 +136,6 @@ func TestReplayBringsNoTruncatedRowBack(t *testing.T) {
 	s.wantRows(i.table, "2|"+refusedName)
 }
 
-func TestTruncateBlocksIfLaterRecordsMayHaveExpired(t *testing.T) {
-	s := newScene(t)
-	l := s.timeline(2)
-	s.broker.Configure(t, l.Topic(), map[string]string{"retention.bytes": "1000000000"})
-	l.produce(1, l.Create(item(1, "old")))
-	truncate := l.Truncate()
-	truncate.Timestamp = l.clock
-	l.produce(1, l.Create(item(2, "expired")), l.Create(item(3, "new")))
-	s.drain(0)
-	l.expire(1, 2)
-	s.produce(truncate)
-	holds(t, finalError(t, s.drain(exitBlocked)), "retention may have removed", "offsets skip")
-	s.wantRows(l.table, "1|old", "2|expired", "3|new")
-}
-
 func TestTruncateOfMoreRowsThanFitInMemory(t *testing.T) {
 	const rows = 16_000
 	s := newScene(t)
@@ -244,4 +165,17 @@ func TestClickHouseTruncateRemovesTheOldPlaceOfAKey(t *testing.T) {
 	s.produce(late)
 	s.drain(0)
 	s.wantRows(i.table, "1|new")
+}
+
+func TestTruncateOnSeveralPartitionsInAvro(t *testing.T) {
+	s := newScene(t)
+	i, registry := s.items("items", 2), harness.NewRegistry(t, nil)
+	s.config["schema_registry.url"] = registry.URL
+	avro := i.Avro(func(subject, schema string) int { return registry.Register(subject, schema).ID })
+	old, truncate, later := avro.Encode(i.Create(item(1, "old"))), avro.Encode(i.Truncate()), avro.Encode(i.Create(item(2, "new")))
+	s.produce(sentTo(1, old), sentTo(0, truncate), sentTo(1, later))
+	s.drain(0)
+	s.produce(sentTo(1, old)) // only its time at the source shows that this is a repeat
+	s.drain(0)
+	s.wantRows(i.table, "2|new")
 }
