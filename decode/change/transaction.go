@@ -36,7 +36,8 @@ type Boundary struct {
 	Position LogPosition
 	// Millis is by the source's clock. A binlog's times are those of statements, so they can fall from one END to the next.
 	Millis int64
-	// Counts has the number of events by table, named as schema.table, or as database.table where there are no schemas.
+	// Counts has the number of events by table, named as schema.table, or as database.table where there are no schemas. If
+	// PostgreSQL's connector has restarted inside the transaction and sent a second BEGIN, they may be only the events since.
 	Counts []TableCount
 }
 
@@ -48,15 +49,16 @@ type TableCount struct {
 
 // Applied is how far the transactions of one domain have been applied.
 type Applied struct {
-	// Commit is that of the last END, and Millis the highest time that any END or event so far had.
+	// ID and Commit are those of the last END, and Millis is the highest time that any END or event so far had.
+	ID     string `json:"id,omitempty"`
 	Commit uint64 `json:"commit"`
 	Millis int64  `json:"millis"`
 }
 
 // HasEnd reports whether an END is one that Debezium has sent again. A later time shows a log that has begun anew, as after
-// a failover or a restore.
+// a failover or a restore. After a restart, a logical message outside any transaction brings the last END again, with its own LSN.
 func (a Applied) HasEnd(end *Boundary) bool {
-	return end.Position.Commit <= a.Commit && end.Millis <= a.Millis
+	return (end.Position.Commit <= a.Commit || end.ID == a.ID) && end.Millis <= a.Millis
 }
 
 // HasEvent reports whether an event belongs to one of the applied transactions.
