@@ -36,7 +36,7 @@ func main() {
 	root.PersistentFlags().StringVarP(&configPath, "config", "c", "tailrace.yaml", "the config `file`")
 	root.AddCommand(runCommand(&configPath), checkCommand(&configPath), setupCommand(&configPath), statusCommand(&configPath),
 		offsetsCommand(&configPath), pauseCommand(&configPath), resumeCommand(&configPath), dlqCommand(&configPath),
-		verifyCommand(&configPath), pruneCommand(&configPath), dismissCommand(&configPath), versionCommand(),
+		verifyCommand(&configPath), pruneCommand(&configPath), dismissCommand(&configPath), releaseCommand(&configPath), versionCommand(),
 		backfillCommand(&configPath), sourceCommand(&configPath))
 
 	command, err := root.ExecuteC()

@@ -136,12 +136,7 @@ func (o Operator) noteAccept(ctx context.Context, topic *preflight.Topic) error 
 
 func (o Operator) noteSkip(ctx context.Context, id offsets.Partition, topicID [16]byte, offset int64) error {
 	entry := notes.HistoryEntry{Action: notes.Skip, At: time.Now(), TopicID: topicID, Offsets: map[int32]int64{id.Number: offset}}
-	suspicion := change.Suspicion{
-		Kind: change.SkippedRecord, Incident: change.RecordIncident(id.Number, offset),
-		Cause: fmt.Sprintf("%s@%d has been skipped, so its row may be missing or stale", id, offset),
-		Remedy: "once the record can be written, or its row has changed again at the source: `tailrace verify --repair " + id.Topic + "`  or " +
-			change.SnapshotRemedy(id.Topic),
-	}
+	suspicion := preflight.SkippedRecord(id, offset)
 	since := entry.At
 	ranges := map[offsets.Partition]kafka.Range{id: {From: offset, To: offset + 1}}
 	err := o.Clients.Kafka.Scan(ctx, ranges, func(record *kgo.Record) (bool, error) {

@@ -1,4 +1,4 @@
-// Package admin has the commands that show or change the stored state: status, pause, resume, offsets, dismiss and
+// Package admin has the commands that show or change the stored state: status, pause, resume, offsets, dismiss, release and
 // backfill. Each is a method of [Operator], in the file of its name. offsets_notes.go has the notes and suspect marks that
 // the offsets commands leave.
 //

@@ -67,6 +67,36 @@ func NewConsumer(cluster *Cluster, fetchBytes int64, membership Membership) (*Co
 	return c, err
 }
 
+// NewReader returns a consumer outside the group, which reads the partitions that it is given by [Consumer.Assign].
+func NewReader(cluster *Cluster, fetchBytes int64) (*Consumer, error) {
+	ctx, abort := context.WithCancel(context.Background())
+	c := &Consumer{sizer: newFetchSizer(fetchBytes), abort: abort}
+	var err error
+	c.client, err = kgo.NewClient(append(cluster.readOptions(c.sizer), kgo.WithPools(pooledBuffers{}), kgo.WithContext(ctx))...)
+	if err != nil {
+		abort()
+	}
+	return c, err
+}
+
+// Assign has a reader fetch more partitions, from their positions.
+func (c *Consumer) Assign(positions map[offsets.Partition]offsets.Position) {
+	partitions := map[string]map[int32]kgo.Offset{}
+	for id, position := range positions {
+		if partitions[id.Topic] == nil {
+			partitions[id.Topic] = map[int32]kgo.Offset{}
+		}
+		partitions[id.Topic][id.Number] = kgo.NoResetOffset().At(position.NextOffset).WithEpoch(position.LeaderEpoch)
+	}
+	c.client.AddConsumePartitions(partitions)
+}
+
+// Abort ends the connections, without a word to the group.
+func (c *Consumer) Abort() {
+	c.abort()
+	c.client.Close()
+}
+
 // placeAtZero replaces the group's committed offsets, which may be ahead of the target. Nothing is read from there.
 func placeAtZero(_ context.Context, committed map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 	for _, partitions := range committed {
@@ -138,8 +168,7 @@ func (c *Consumer) Commit(ctx context.Context, positions map[offsets.Partition]o
 func (c *Consumer) Close(ctx context.Context) error {
 	c.client.AllowRebalance()
 	err := c.client.LeaveGroupContext(ctx)
-	c.abort()
-	c.client.Close()
+	c.Abort()
 	return err
 }
 

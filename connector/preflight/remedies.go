@@ -70,3 +70,24 @@ func changedLog(partition offsets.Partition, kind offsets.Break, position offset
 func acceptLossRemedy(topic string) string {
 	return "to go on without them, with the table suspect until a new snapshot: " + acceptCommand(topic)
 }
+
+// DeadLetterLimit is the fault of a bad record past the limit. It is the same for every record of a topic, so that it is logged once.
+func DeadLetterLimit(topic string, limit int) *change.Fault {
+	return change.Blocking(
+		fmt.Sprintf("the record is bad, and the topic has had %d dead letters within an hour, which is dead_letter.limit", limit),
+		fmt.Sprintf("mend what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`  or raise dead_letter.limit"+
+			"  or wait until letters are an hour old", topic))
+}
+
+// ReleaseCommand is the remedy that applies a transaction although it is not whole.
+func ReleaseCommand(id string) string { return "`tailrace release " + id + "`" }
+
+// SkippedRecord is the suspicion that follows from dropping a record.
+func SkippedRecord(id offsets.Partition, offset int64) change.Suspicion {
+	return change.Suspicion{
+		Kind: change.SkippedRecord, Incident: change.RecordIncident(id.Number, offset),
+		Cause: fmt.Sprintf("%s@%d has been skipped, so its row may be missing or stale", id, offset),
+		Remedy: "once the record can be written, or its row has changed again at the source: `tailrace verify --repair " + id.Topic + "`  or " +
+			change.SnapshotRemedy(id.Topic),
+	}
+}

@@ -30,6 +30,8 @@ const (
 	SnapshotOverRows SuspicionKind = "snapshot_over_rows"
 	LostCreate       SuspicionKind = "lost_create"
 	DeletedTopic     SuspicionKind = "deleted_topic"
+	// PartialTransaction is one that was released, or whose event came after it was applied.
+	PartialTransaction SuspicionKind = "partial_transaction"
 )
 
 // The kinds that are about what writes to the table, and not about the rows that it has so far.

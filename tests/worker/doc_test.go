@@ -9,6 +9,7 @@
 //	setup_       no tests: the scene, the two targets, proxies, and tables of scenarios
 //	format_      the forms of events: envelopes, flat rows, Avro, no schemas, large values
 //	write_       batches, order, key changes, truncates, unchanged values, spilling
+//	transaction_ `consistency: transaction`
 //	schema_      columns that appear, disappear or change
 //	mapping_     the settings under tables: routes, hidden columns, invalid values
 //	fault_       bad records, dead letters, outages, stalls, and their printed remedies

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
@@ -30,18 +29,10 @@ func (b *blocks) faultOf(t *topic, err error) *change.Fault {
 	case change.TableVanished:
 		return preflight.TableVanished(t.name())
 	case change.DeadLetterLimit:
-		return deadLetterLimit(t.name(), b.env.clients.Config.DeadLetter.Limit)
+		return preflight.DeadLetterLimit(t.name(), b.env.clients.Config.DeadLetter.Limit)
 	default:
 		return change.Lasting(err)
 	}
-}
-
-// deadLetterLimit is the same for every record of a topic, so that it is logged once.
-func deadLetterLimit(topic string, limit int) *change.Fault {
-	return change.Blocking(
-		fmt.Sprintf("the record is bad, and the topic has had %d dead letters within an hour, which is dead_letter.limit", limit),
-		fmt.Sprintf("mend what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`  or raise dead_letter.limit"+
-			"  or wait until letters are an hour old", topic))
 }
 
 // halt stops a partition just before a record, whose timestamp may be zero. A blocking fault stops the rest of its topic too.
@@ -65,7 +56,7 @@ func (b *blocks) halt(p *partition, fault *change.Fault, offset int64, timestamp
 	trouble.problem, trouble.timestamp = problem, timestamp
 	trouble.isQuiet = problem.IsConflict() && trouble.attempts < quietConflicts
 	if !trouble.isQuiet && (isNew || wasQuiet) {
-		b.logProblem(problem)
+		problem.Log(b.env.log)
 	}
 	if !problem.IsPause() {
 		b.env.metrics.Retry(fault.Class)
@@ -79,26 +70,6 @@ func retryPause(problem *observer.Problem, attempts int) time.Duration {
 		return min(firstConflictPause<<min(attempts, 10), longestRetryPause)
 	}
 	return min(time.Duration(attempts+1)*time.Second, longestRetryPause)
-}
-
-func (b *blocks) logProblem(problem *observer.Problem) {
-	log := b.env.log.With("topic", problem.Partition.Topic)
-	if problem.Offset != observer.NoOffset {
-		log = log.With("partition", problem.Partition.Number, "offset", problem.Offset)
-	}
-	log = log.With("table", problem.Table)
-	if problem.Fault.Column != "" {
-		log = log.With("column", problem.Fault.Column)
-	}
-	log = log.With("cause", problem.Fault.Cause, "remedy", problem.Fault.Remedy)
-	switch {
-	case problem.IsPause():
-		log.Info("topic paused")
-	case problem.BlocksTopic():
-		log.Error("topic blocked")
-	default:
-		log.Error("partition paused")
-	}
 }
 
 // retryHalted has halted partitions read again from their stored positions.

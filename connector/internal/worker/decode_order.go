@@ -123,7 +123,7 @@ func (o *ordering) reportStoppedSibling(p *partition) {
 			Remedy: fmt.Sprintf("mend what has stopped %s; `tailrace status` shows it", sibling),
 		}}
 		if !wasReported {
-			o.blocks.logProblem(state.problem)
+			state.problem.Log(o.env.log)
 		}
 		return
 	}

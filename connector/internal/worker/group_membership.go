@@ -23,8 +23,10 @@ type membership struct {
 	services *decoding.Services
 
 	assigned assignment
-	joined   bool
-	retry    jobs.Retry
+	// connectors is nil in table mode. Otherwise it gets the partitions, and the assignment stays empty.
+	connectors *connectors
+	joined     bool
+	retry      jobs.Retry
 }
 
 func newMembership(e *env, services *decoding.Services) *membership {
@@ -47,6 +49,12 @@ func (m *membership) assign(ids []offsets.Partition) {
 	m.joined = true
 	m.env.metrics.Rebalances.Inc()
 	m.record(nil)
+	if m.connectors != nil {
+		for _, id := range ids {
+			m.connectors.owned[id] = true
+		}
+		return
+	}
 	m.revoke(slices.DeleteFunc(slices.Clone(ids), func(id offsets.Partition) bool { return m.assigned.partitions[id] == nil }))
 	delaysByDefault := m.env.clients.Target.Traits.Versioned && m.env.clients.Config.Flush.Interval == nil
 	for _, id := range ids {
@@ -75,6 +83,12 @@ func (m *membership) topicOf(name string) *topic {
 
 // revoke does not wait for a running write. If the next owner moves the position first, that write is refused.
 func (m *membership) revoke(ids []offsets.Partition) {
+	if m.connectors != nil {
+		for _, id := range ids {
+			delete(m.connectors.owned, id)
+		}
+		return
+	}
 	for _, id := range ids {
 		p := m.assigned.partitions[id]
 		if p == nil {

@@ -41,6 +41,9 @@ func (c *coordinator) snapshot() *observer.Snapshot {
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		c.addTopic(s, topics[name])
 	}
+	if c.connectors != nil {
+		c.connectors.addTo(s)
+	}
 	return s
 }
 
@@ -98,6 +101,9 @@ func (c *coordinator) awaitedStage() monitor.Stage {
 	}
 	if c.waitsForKafka() {
 		return monitor.Kafka
+	}
+	if c.connectors != nil {
+		return c.connectors.awaitedStage()
 	}
 	stage := monitor.Idle
 	for _, p := range c.membership.assigned.partitions {

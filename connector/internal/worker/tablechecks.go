@@ -12,11 +12,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-const (
-	tableCheckTimeout = 5 * time.Minute
-	// maxLoggedFindings bounds the memory of a topic whose schema keeps changing.
-	maxLoggedFindings = 256
-)
+const tableCheckTimeout = 5 * time.Minute
 
 // tableChecks does what should not wait for a topic's first record.
 type tableChecks struct {
@@ -103,7 +99,7 @@ func (c *tableChecks) finishIdleCheck(t *topic, found *preflight.Topic) {
 		c.passed(t)
 	} else if t.check.problem == nil || t.check.problem.Fault != *fault {
 		t.check.problem = observer.TopicProblem(fault, t.name(), t.table())
-		c.blocks.logProblem(t.check.problem)
+		t.check.problem.Log(c.env.log)
 	}
 }
 
@@ -114,25 +110,6 @@ func (c *tableChecks) passed(t *topic) {
 	t.check.passed, t.check.problem = true, nil
 }
 
-// logFindings logs each of a topic's findings once.
 func (c *tableChecks) logFindings(t *topic, findings change.Findings) {
-	if len(t.check.logged) > maxLoggedFindings {
-		t.check.logged = nil
-	}
-	known := len(t.check.logged)
-	t.check.logged = t.check.logged.With(findings...)
-	for _, finding := range t.check.logged[known:] {
-		log := c.env.log.With("topic", t.name(), "table", t.table())
-		if finding.Column != "" {
-			log = log.With("column", finding.Column)
-		}
-		if finding.Remedy != "" {
-			log = log.With("remedy", finding.Remedy)
-		}
-		if finding.Severity == change.Note {
-			log.Info(finding.Cause)
-		} else {
-			log.Warn(finding.Cause)
-		}
-	}
+	t.check.logged = observer.LogFindings(c.env.log, t.name(), t.table(), t.check.logged, findings)
 }

@@ -27,6 +27,8 @@
 //
 // Beside them, group_guard.go keeps workers of different targets apart,
 // blocks.go stops and resumes partitions, and tablechecks.go looks at tables before records arrive.
+//
+// Under `consistency: transaction` the stages get no partitions. connectors.go runs package transactions in their place.
 package worker
 
 import (
@@ -39,6 +41,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/transactions"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
@@ -83,6 +86,9 @@ func Run(ctx context.Context, options Options) error {
 	defer context.AfterFunc(ctx, c.interrupt)()
 	for !c.finished() {
 		c.turn()
+		if c.connectors != nil {
+			c.connectors.turn(ctx)
+		}
 	}
 	c.close()
 	return c.result
@@ -150,6 +156,8 @@ type coordinator struct {
 	checkpoints *checkpoints
 	blocks      *blocks
 	tableChecks *tableChecks
+	// connectors is nil in table mode.
+	connectors *connectors
 
 	observer *observer.Observer
 	shownAt  time.Time
@@ -187,6 +195,14 @@ func newCoordinator(ctx context.Context, options Options) (*coordinator, error) 
 	c.checkpoints = &checkpoints{env: e, assigned: assigned, consumer: consumer, writes: c.writes, blocks: c.blocks}
 	c.positions = &positionLoader{env: e, assigned: assigned, watcher: c.watcher, writes: c.writes, blocks: c.blocks}
 	c.fetcher = &fetcher{env: e, membership: members, consumer: consumer, writes: c.writes, blocks: c.blocks, polledAt: e.now()}
+	if settings.Target.AppliesTransactions() {
+		directory := transactions.NewDirectory(options.Clients)
+		c.connectors = &connectors{
+			env: e, watcher: c.watcher, owned: map[offsets.Partition]bool{}, running: map[string]*runningPipeline{},
+			options: transactions.Options{Services: members.services, Directory: directory, Group: consumer, Log: e.log, Metrics: e.metrics},
+		}
+		members.connectors = c.connectors
+	}
 	c.observer = observer.Start(ctx, observer.Options{
 		Coordinator: c, Clients: options.Clients, Checker: options.Checker, Log: options.Log, Metrics: options.Metrics,
 		Health: options.Health, DrainPatience: options.DrainPatience, Progress: options.Progress, Healer: options.Healer,
@@ -229,6 +245,9 @@ func (c *coordinator) ShowNow(then func()) {
 func (c *coordinator) finished() bool {
 	if !c.env.stopping() {
 		return false
+	}
+	if c.connectors != nil && len(c.connectors.running) > 0 {
+		return c.env.now().After(c.env.stopBy)
 	}
 	for _, p := range c.membership.assigned.partitions {
 		if p.holdsChanges() || c.checkpoints.willCommit(p) {

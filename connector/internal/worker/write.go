@@ -104,13 +104,9 @@ func (s *writeStage) send(ctx context.Context, route writer.Route, first *decodi
 		}
 		batch.Steps = steps
 	case first.DeadLetter != nil:
-		step := *first.DeadLetter
-		hidden, err := s.env.checker.HasHidden(ctx, route) // by another worker's config
+		step, err := decoding.WithholdIfHidden(ctx, s.env.checker, route, *first.DeadLetter)
 		if err != nil {
 			return err
-		}
-		if hidden {
-			step.DeadLetter.Withheld, step.Record = decoding.WithheldAsHidden, writer.RawRecord{}
 		}
 		batch.Steps = []writer.Step{step}
 	}
@@ -149,19 +145,6 @@ func (s *writeStage) count(t *topic, buffer *decoding.Buffer) {
 	}
 	if buffer.DeadLetter != nil {
 		t.metrics.DeadLetters.Inc()
-		s.logDeadLetter(buffer.DeadLetter.DeadLetter)
+		decoding.LogDeadLetter(s.env.log, buffer.DeadLetter.DeadLetter)
 	}
-}
-
-func (s *writeStage) logDeadLetter(letter writer.DeadLetter) {
-	id := letter.Partition
-	log := s.env.log.With("topic", id.Topic, "partition", id.Number, "offset", letter.Offset, "table", letter.Table)
-	if letter.Column != "" {
-		log = log.With("column", letter.Column)
-	}
-	remedy := "the record's row may be missing or stale until `tailrace dlq replay " + id.Topic + "` settles it"
-	if letter.Remedy != "" {
-		remedy += "; first: " + letter.Remedy
-	}
-	log.Warn("dead letter", "cause", letter.Cause, "remedy", remedy)
 }

@@ -9,6 +9,7 @@
 //	notes.go       what is stored before a record    gaps.go        offsets that compaction has removed
 //	order.go       keys that move between partitions keychange.go   rows whose key changes
 //	deadletter.go  bad records that are set aside    truncate.go    truncates, and the records from before one
+//	whole.go       the steps for one record under `consistency: transaction`
 package decoding
 
 import (
@@ -153,11 +154,9 @@ func (j *Job) encode(record *kgo.Record, after offsets.Position) (*Binding, Stop
 	if c.Op == change.Skip && (c.Shape == nil || c.Origin.KeyChange != change.OldKeyHalf) {
 		return nil, nil
 	}
-	shape := c.Shape
-	seen := preflight.SeenAt{Partition: record.Partition, Offset: record.Offset, Millis: record.Timestamp.UnixMilli(), Event: c.Event}
-	binding := j.Partition.topic.bindings[shape]
-	if binding == nil || !binding.Covers(seen) {
-		return nil, NeedsBinding{Shape: shape, Seen: seen}
+	binding, seen, stop := j.bindingFor(record)
+	if stop != nil {
+		return nil, stop
 	}
 	if stop := j.checkOrder(record, after); stop != nil {
 		return nil, stop
@@ -169,10 +168,7 @@ func (j *Job) encode(record *kgo.Record, after offsets.Position) (*Binding, Stop
 		return nil, stop
 	}
 	j.applyTruncates(record)
-	if err := j.reader.Encode(binding.Encoders); err != nil {
-		return nil, j.rebindOrRefuse(binding, seen, err)
-	}
-	return binding, nil
+	return j.encodeRow(binding, seen)
 }
 
 func (j *Job) decode(record *kgo.Record, version uint64) Stop {

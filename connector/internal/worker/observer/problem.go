@@ -2,6 +2,7 @@ package observer
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/tailrace-cdc/tailrace/connector/exit"
@@ -58,3 +59,51 @@ func (p *Problem) Error() string { return p.report().String() }
 
 // Is gives a problem its exit code.
 func (p *Problem) Is(target error) bool { return target == exit.ErrBlocked }
+
+// Log logs a problem that is new.
+func (p *Problem) Log(log *slog.Logger) {
+	log = log.With("topic", p.Partition.Topic)
+	if p.Offset != NoOffset {
+		log = log.With("partition", p.Partition.Number, "offset", p.Offset)
+	}
+	log = log.With("table", p.Table)
+	if p.Fault.Column != "" {
+		log = log.With("column", p.Fault.Column)
+	}
+	log = log.With("cause", p.Fault.Cause, "remedy", p.Fault.Remedy)
+	switch {
+	case p.IsPause():
+		log.Info("topic paused")
+	case p.BlocksTopic():
+		log.Error("topic blocked")
+	default:
+		log.Error("partition paused")
+	}
+}
+
+// maxLoggedFindings bounds the memory of a topic whose schema keeps changing.
+const maxLoggedFindings = 256
+
+// LogFindings logs those of a topic's findings that have not been logged, and returns all that have been then.
+func LogFindings(log *slog.Logger, topic, table string, logged, findings change.Findings) change.Findings {
+	if len(logged) > maxLoggedFindings {
+		logged = nil
+	}
+	known := len(logged)
+	logged = logged.With(findings...)
+	for _, finding := range logged[known:] {
+		log := log.With("topic", topic, "table", table)
+		if finding.Column != "" {
+			log = log.With("column", finding.Column)
+		}
+		if finding.Remedy != "" {
+			log = log.With("remedy", finding.Remedy)
+		}
+		if finding.Severity == change.Note {
+			log.Info(finding.Cause)
+		} else {
+			log.Warn(finding.Cause)
+		}
+	}
+	return logged
+}

@@ -1,0 +1,110 @@
+package transactions
+
+import (
+	"cmp"
+	"container/heap"
+	"math"
+
+	"github.com/tailrace-cdc/tailrace/spill"
+)
+
+// cursor reads one partition's entries in a cut.
+type cursor struct {
+	partition *partition
+	// runs are those that are left. The next entry starts at the offset at in the first.
+	runs   []run
+	at     int64
+	log    *spill.Log
+	reader *spill.Reader
+
+	// The head of the next entry, and the number of the transaction that it is written with.
+	entry              entry
+	keyBytes, rowBytes int
+	number             uint64
+	change             uint64
+}
+
+// advance reads the next entry's head, and reports whether there is one.
+func (c *cursor) advance() (bool, error) {
+	for len(c.runs) > 0 && (c.runs[0].log == nil || c.at >= c.runs[0].to) {
+		if c.runs = c.runs[1:]; len(c.runs) > 0 {
+			c.at = c.runs[0].from
+		}
+	}
+	if len(c.runs) == 0 {
+		return false, nil
+	}
+	r := &c.runs[0]
+	if r.log != c.log {
+		c.log, c.reader = r.log, r.log.NewReader()
+	}
+	var err error
+	c.keyBytes, c.rowBytes, err = c.entry.readHead(c.reader, c.at)
+	switch u := r.owner; {
+	case u == nil || u.kind == snapshot: // it follows the entry before it at once
+		c.number, c.change = 0, 0
+	case u.number == 0:
+		c.number, c.change = u.placedAfter, math.MaxUint64
+	default:
+		c.number, c.change = u.number, c.entry.change
+	}
+	return true, err
+}
+
+type cursors []*cursor
+
+func (h cursors) Len() int      { return len(h) }
+func (h cursors) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h cursors) Less(i, j int) bool {
+	a, b := h[i], h[j]
+	return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.change, b.change), cmp.Compare(a.entry.change, b.entry.change),
+		cmp.Compare(a.entry.totalOrder, b.entry.totalOrder), cmp.Compare(a.entry.version, b.entry.version)) < 0
+}
+
+// Push is never called, since all cursors are there from the start.
+func (h *cursors) Push(any) {}
+
+func (h *cursors) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil
+}
+
+// entryVisitor is shown an entry, which is valid only during the call, and its unit or nil. It returns false to stop.
+type entryVisitor func(p *partition, e *entry, owner *unit) (more bool, err error)
+
+// each shows the cut's entries in the source's order. Each partition's keep their own order.
+func (c *cut) each(visit entryVisitor) error {
+	var all cursors
+	for p, end := range c.ends {
+		next := &cursor{partition: p, runs: p.pending.runs[:end-p.pending.first]}
+		next.at = next.runs[0].from
+		hasEntry, err := next.advance()
+		if err != nil {
+			return err
+		}
+		if hasEntry {
+			all = append(all, next)
+		}
+	}
+	heap.Init(&all)
+	for len(all) > 0 {
+		first := all[0]
+		if err := first.entry.readBody(first.reader, first.at, first.keyBytes, first.rowBytes); err != nil {
+			return err
+		}
+		if more, err := visit(first.partition, &first.entry, first.runs[0].owner); !more || err != nil {
+			return err
+		}
+		first.at += first.entry.size()
+		hasEntry, err := first.advance()
+		switch {
+		case err != nil:
+			return err
+		case hasEntry:
+			heap.Fix(&all, 0)
+		default:
+			heap.Pop(&all)
+		}
+	}
+	return nil
+}

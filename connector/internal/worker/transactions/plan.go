@@ -1,0 +1,287 @@
+package transactions
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
+	"github.com/tailrace-cdc/tailrace/decode/change"
+	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/spill"
+	"github.com/tailrace-cdc/tailrace/writer"
+	"github.com/tailrace-cdc/tailrace/writer/chunk"
+)
+
+// A cut is usually one statement. It takes several where its events depend on what the target does in between:
+//
+//   - A truncate removes the rows before it.
+//   - A binlog has no events for the rows that a foreign key's action changes. So the target's own key must do the same, at
+//     the same point: a delete from a table that others refer to stands alone, and so does a change of its key.
+//   - Rows that swap their unique values need the values in between. A cut is unfolded only after that has failed.
+
+// statementBytes estimates the memory of a statement's lists.
+const statementBytes = 48 << 10
+
+// plan is the steps that apply a cut.
+type plan struct {
+	*session
+	cut        *cut
+	isUnfolded bool
+
+	steps   []writer.Step
+	current *statement
+	// onlyDeletes says that the current statement has only deletes that set off actions.
+	onlyDeletes bool
+	// oldHalf is the first half of a key change, until the entry after it has come.
+	oldHalf *heldEntry
+	// parts is how many folds the cut's largest table needs. movingKeys must be in one fold, since values pass between them.
+	parts      uint64
+	topicCosts map[*topic]int64
+	movingKeys map[string]bool
+
+	lists     []*chunk.List
+	listBytes int64
+	// origins has, for each list of partial rows, the record that each row's values have been lacking since.
+	origins map[*chunk.List]*chunk.List
+	// missing are records whose unchanged values no row has. lostCreates are key changes that have only their first half.
+	missing     map[offsets.Partition][]int64
+	lostCreates map[*topic]change.RecordID
+
+	tallies map[*topic]*tally
+	entries int
+	// reached is set if the plan has only the first of the cut's entries. It has the position after them in each partition.
+	reached map[*partition]offsets.Position
+	// first is the cut's first entry, without its key and row.
+	first heldEntry
+}
+
+type heldEntry struct {
+	entry
+	from  *partition
+	owner *unit
+}
+
+// tally counts a topic's part in a write.
+type tally struct {
+	events      change.EventCounts
+	rows, bytes int64
+}
+
+// newPlan takes at most so many entries, unless that is 0. The plan must be closed, even with an error.
+func (s *session) newPlan(ctx context.Context, c *cut, isUnfolded bool, mostEntries int) (*plan, error) {
+	p := &plan{
+		session: s, cut: c, isUnfolded: isUnfolded, origins: map[*chunk.List]*chunk.List{}, tallies: map[*topic]*tally{},
+		missing: map[offsets.Partition][]int64{}, lostCreates: map[*topic]change.RecordID{},
+	}
+	p.current = p.newStatement()
+	if err := p.divide(); err != nil {
+		return p, err
+	}
+	reached, isCutShort := map[*partition]offsets.Position{}, false
+	err := c.each(func(from *partition, e *entry, owner *unit) (bool, error) {
+		if mostEntries > 0 {
+			after := from.stored
+			after.NextOffset, after.LeaderEpoch, after.LastVersion = e.offset+1, e.leaderEpoch, e.version
+			if isCutShort = p.entries >= mostEntries && reached[from] != after; isCutShort {
+				return false, nil
+			}
+			reached[from] = after
+		}
+		p.count(from, e, owner)
+		return true, p.take(ctx, from, e, owner)
+	})
+	if isCutShort {
+		p.reached = reached
+	}
+	if err == nil {
+		err = p.takeOldHalf(ctx)
+	}
+	if err == nil {
+		err = p.endStatement(ctx)
+	}
+	return p, err
+}
+
+// divide chooses the number of folds, and finds the keys that must share one.
+func (p *plan) divide() error {
+	if p.cut.cost <= p.foldBudget() || p.isUnfolded || p.clients.Config.Spill.Threshold < 0 {
+		return nil
+	}
+	p.topicCosts, p.movingKeys = map[*topic]int64{}, map[string]bool{}
+	var oldKey []byte
+	var movingBytes int64
+	return p.cut.each(func(from *partition, e *entry, owner *unit) (bool, error) {
+		p.topicCosts[from.topic] += e.size() + foldedRowBytes
+		p.parts = max(p.parts, 2, p.partsOf(from.topic))
+		switch {
+		case owner == nil || !owner.carriesValues:
+		case e.half == change.OldKeyHalf:
+			oldKey = append(oldKey[:0], e.key...)
+		case e.half == change.NewKeyHalf && chunk.Step{Row: e.row}.IsPartial():
+			p.movingKeys[string(oldKey)], p.movingKeys[string(e.key)] = true, true
+			movingBytes += e.size() + 2*foldedRowBytes
+		}
+		if movingBytes > 2*p.foldBudget() {
+			return false, errTooLittleMemory
+		}
+		return true, nil
+	})
+}
+
+var errTooLittleMemory = errors.New("the transaction needs more memory")
+
+func (p *plan) partsOf(t *topic) uint64 { return uint64(p.topicCosts[t]/(p.foldBudget()*3/4) + 1) }
+
+func (p *plan) count(from *partition, e *entry, owner *unit) {
+	if p.entries++; p.entries == 1 {
+		p.first = heldEntry{*e, from, owner}
+		p.first.key, p.first.row = nil, nil
+	}
+	t := p.tallies[from.topic]
+	if t == nil {
+		t = &tally{}
+		p.tallies[from.topic] = t
+	}
+	if e.event != change.NoEvent {
+		t.events[e.event]++
+	}
+	t.rows, t.bytes = t.rows+1, t.bytes+int64(len(e.row))
+}
+
+func hasActions(binding *decoding.Binding) bool {
+	referred, canTell := binding.Table.(writer.Referred)
+	return canTell && referred.HasActions()
+}
+
+// setsOffActions reports whether an entry changes other rows at the source without any event.
+func setsOffActions(t *topic, e *entry, owner *unit) bool {
+	return e.action == remove && owner != nil && owner.isBinlog && hasActions(t.bindings[e.binding])
+}
+
+// take holds back the first half of a key change, to see whether the second follows.
+func (p *plan) take(ctx context.Context, from *partition, e *entry, owner *unit) error {
+	t, old := from.topic, p.oldHalf
+	isPair := old != nil && old.from.topic == t && old.change == e.change
+	switch {
+	case isPair && e.half == change.OldKeyHalf && bytes.Equal(old.key, e.key): // it has been sent again
+		return nil
+	case isPair && e.half == change.NewKeyHalf && setsOffActions(t, &old.entry, old.owner):
+		if err := p.endStatement(ctx); err != nil {
+			return err
+		}
+		p.steps = append(p.steps, writer.ChangeKey{Table: t.bindings[e.binding].Table, From: old.key, To: bytes.Clone(e.key)})
+		p.oldHalf = nil
+	case isPair && e.half == change.NewKeyHalf:
+		p.oldHalf = nil
+		if err := p.add(ctx, t, &old.entry, old.owner); err != nil {
+			return err
+		}
+	default:
+		if err := p.takeOldHalf(ctx); err != nil {
+			return err
+		}
+	}
+	if e.half == change.OldKeyHalf && t.route.Mode != change.AppendMode {
+		p.oldHalf = &heldEntry{*e, from, owner}
+		p.oldHalf.key, p.oldHalf.row = bytes.Clone(e.key), bytes.Clone(e.row)
+		return nil
+	}
+	return p.add(ctx, t, e, owner)
+}
+
+// takeOldHalf is for a first half that no second has followed.
+func (p *plan) takeOldHalf(ctx context.Context) error {
+	old := p.oldHalf
+	if old == nil {
+		return nil
+	}
+	p.oldHalf = nil
+	if old.owner != nil && old.owner.hasAllEvents() && !old.owner.isUncounted && p.reached == nil {
+		p.lostCreates[old.from.topic] = change.RecordID{Partition: old.partition, Offset: old.offset}
+	}
+	return p.add(ctx, old.from.topic, &old.entry, old.owner)
+}
+
+// add starts a new statement if the entry needs one.
+func (p *plan) add(ctx context.Context, t *topic, e *entry, owner *unit) error {
+	s, isDelete := p.current, setsOffActions(t, e, owner)
+	follows := s.hasRows() && (e.action == empty || isDelete != p.onlyDeletes || (p.isUnfolded && p.needsOwnStatement(t, e)))
+	if follows || (e.action != empty && len(s.truncates) > 0) {
+		if err := p.endStatement(ctx); err != nil {
+			return err
+		}
+	}
+	p.onlyDeletes = isDelete
+	if e.action != empty {
+		return p.current.add(t, e)
+	}
+	move := writer.Move{Partition: offsets.Partition{Topic: t.name(), Number: e.partition}, To: offsets.Position{NextOffset: e.offset + 1}}
+	step, err := p.Services.Checker.TruncateStep(ctx, t.route, string(e.key), move)
+	p.current.truncates = append(p.current.truncates, step)
+	if err != nil {
+		return &writer.TableFault{Err: err, Topic: t.name()}
+	}
+	return nil
+}
+
+// needsOwnStatement reports whether folding an entry would skip a row's state, or put it before one that it has followed.
+func (p *plan) needsOwnStatement(t *topic, e *entry) bool {
+	f := p.current.folds[t]
+	if f == nil || e.action != upsert || e.half == change.NewKeyHalf {
+		return false
+	}
+	earlier := f.rows[string(e.key)]
+	return (earlier != nil && earlier.row != nil) || chunk.Step{Row: e.row}.IsPartial() || p.current.heldBytes > p.foldBudget()
+}
+
+func (p *plan) endStatement(ctx context.Context) error {
+	s := p.current
+	if !s.hasRows() && len(s.truncates) == 0 {
+		return nil
+	}
+	p.current = p.newStatement()
+	step, err := s.finish(ctx)
+	p.steps = append(p.steps, step)
+	if err == nil && int64(len(p.lists))*statementBytes/3 > 2*p.foldBudget()+int64(len(p.topics))*2*statementBytes {
+		return errTooLittleMemory
+	}
+	return err
+}
+
+// appendTo appends an item to a list, which it makes if that is nil.
+func (p *plan) appendTo(list **chunk.List, item []byte) error {
+	if *list == nil {
+		*list = chunk.NewList(p.Services.Spill)
+		p.lists = append(p.lists, *list)
+	}
+	(*list).Append(item)
+	if p.listBytes += int64(len(item)); p.listBytes < p.foldBudget() || p.clients.Config.Spill.Threshold < 0 {
+		return nil
+	}
+	p.listBytes = 0
+	for _, list := range p.lists {
+		if list.MemoryBytes() > statementBytes {
+			if err := list.Spill(); err != nil {
+				return errors.Join(spill.ErrFull, err)
+			}
+		}
+	}
+	return nil
+}
+
+// maxMissing bounds the records that one look at the source is for.
+const maxMissing = 1024
+
+func (p *plan) addMissing(t *topic, origin change.RecordID) {
+	if id := (offsets.Partition{Topic: t.name(), Number: origin.Partition}); len(p.missing[id]) < maxMissing {
+		p.missing[id] = append(p.missing[id], origin.Offset)
+	}
+}
+
+func (p *plan) close() {
+	p.current.close()
+	for _, list := range p.lists {
+		list.Close()
+	}
+}

@@ -1,0 +1,112 @@
+package worker_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/tests/events"
+)
+
+func TestPostgresIncompleteTransactionIsHeldUntilReleased(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		lost           int // the index of the record that never comes
+		problem, state string
+	}{
+		"an event": {2, "has had only 0 of the 1 events of public.lines", "1 2 3 / 1>1 3>3"},
+		"its END":  {3, "has had 1 events of public.", "1 2 3 / 1>1 2>2 3>3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShopScene(t, "")
+			s.deliver(s.placeOrder(1), slices.Delete(s.placeOrder(2), c.lost, c.lost+1), s.placeOrder(3))
+			s.command("release", "102").Want(t, exitUsage, "no worker has reported")
+			problem := finalError(t, s.drain(exitBlocked))
+			holds(t, problem, "transaction 102 ", c.problem)
+			s.wantState("1 / 1>1")
+			s.command("status").Want(t, exitBlocked, c.problem)
+			s.release(problem)
+			s.drain(0)
+			s.wantState(c.state)
+			s.wantMark("transaction 102 has been released")
+		})
+	}
+}
+
+func TestPostgresBlockInOneTableHoldsTheOthers(t *testing.T) {
+	s := newShopScene(t, "")
+	s.config["target.evolve"] = "false"
+	wider := s.lines.Altered([]string{"id"}, events.BigintColumn("id"), events.BigintColumn("order_id"), events.TextColumn("note").Nullable(),
+		events.IntegerColumn("n").Nullable())
+	s.deliver(s.log.Commit(s.orders.Create(item(1, private))),
+		s.log.Commit(s.orders.Create(item(2, private)), wider.Create(append(orderLine(2, 2, private), events.Int(1)))),
+		s.log.Commit(s.orders.Create(item(3, private))))
+	w := s.run()
+	status := s.waitStatusText("the connector's other tables wait too")
+	s.wantState("1 / ")
+	s.paste(status)
+	s.waitState("1 2 3 / 2>2")
+	s.waitEvent(w, "resumed")
+
+	s.command("pause", s.lines.Topic()).Want(t, 0)
+	s.deliver(s.placeOrder(4))
+	s.waitStatusText("the connector's other tables wait too")
+	s.wantState("1 2 3 / 2>2")
+	s.command("resume", s.lines.Topic()).Want(t, 0)
+	s.waitState("1 2 3 4 / 2>2 4>4")
+}
+
+func TestPostgresBadRecordSplitsATransactionOnlyWhenReleased(t *testing.T) {
+	t.Parallel()
+	for name, bad := range map[string]func(*shopScene) *kgo.Record{
+		"refused by the target": func(s *shopScene) *kgo.Record { return s.lines.Create(orderLine(8, 1, "refused")) },
+		"not of its type": func(s *shopScene) *kgo.Record {
+			return s.lines.Create(events.Row{events.Int(8), events.Text(private), events.Null()})
+		},
+		"without its unchanged value": func(s *shopScene) *kgo.Record { return s.lines.Update(orderLine(8, 1, placeholderText)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShopScene(t, "")
+			s.target.exec("ALTER TABLE lines ADD CHECK (note <> 'refused')")
+			split := func(id int64) []*kgo.Record {
+				return s.log.Commit(s.orders.Create(item(id, private)), bad(s), s.lines.Create(orderLine(id, id, private)))
+			}
+			s.deliver(s.placeOrder(1), split(2))
+			problem := finalError(t, s.drain(exitBlocked))
+			s.wantState("1 / 1>1")
+			s.command("offsets", "skip", s.lines.Topic()+":0:0").Want(t, exitUsage, "tailrace release")
+			s.release(problem)
+			s.drain(0)
+			s.wantState("1 2 / 1>1 2>2")
+			s.wantMark("has been skipped")
+
+			// A transaction of one event is not split by a dead letter.
+			s.config["dead_letter.enabled"] = "true"
+			s.deliver(s.log.Commit(bad(s)), s.placeOrder(3), split(4))
+			problem = finalError(t, s.drain(exitBlocked))
+			s.wantState("1 2 3 / 1>1 2>2 3>3")
+			s.release(problem)
+			s.drain(0)
+			s.wantState("1 2 3 4 / 1>1 2>2 3>3 4>4")
+			equal(t, "dead letters", len(s.deadLetterCells("topic")), 2)
+		})
+	}
+}
+
+func TestPostgresEventsWithoutMetadataWaitForIt(t *testing.T) {
+	s := newShopScene(t, "")
+	s.deliver(s.log.WithoutMetadata(s.orders.Create(item(1, private))))
+	s.run()
+	s.waitStatusText("provide.transaction.metadata=true")
+	s.wantState(" / ")
+	s.deliver(s.placeOrder(2))
+	s.waitState("1 2 / 2>2")
+}
+
+func TestPostgresLostHalfOfAKeyChangeIsSuspect(t *testing.T) {
+	s := newShopScene(t, "")
+	s.deliver(s.log.Commit(s.orders.Create(item(1, private))), s.log.Commit(s.orders.UpdateKey(item(1, ""), item(2, private))[0]))
+	s.drain(0)
+	s.wantMark("has no event for the new key")
+}
