@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
@@ -63,8 +64,32 @@ func RunSource(ctx context.Context, o admin.Operator, options SourceOptions) (*S
 			result.Topics = append(result.Topics, found)
 		}
 	}
+	if err := run.repairRefused(ctx, result.Topics); err != nil {
+		return result, exit.Failure(sourceServers, err)
+	}
 	result.Ended = time.Now().UTC()
 	return result, nil
+}
+
+// repairRefused repairs tables again whose rows a constraint has refused, for as long as that helps. A foreign key may have
+// needed another table's repair first.
+func (r sourceRun) repairRefused(ctx context.Context, reports []*SourceTopicReport) error {
+	helps := len(reports) > 1 && slices.ContainsFunc(reports, func(t *SourceTopicReport) bool { return t.Repaired > 0 })
+	for helps {
+		helps = false
+		for _, first := range reports {
+			if !first.hasConflict {
+				continue
+			}
+			again, err := r.compare(ctx, first.Topic)
+			if err != nil {
+				return err
+			}
+			helps = helps || again.Repaired > 0
+			first.continueWith(again)
+		}
+	}
+	return nil
 }
 
 // HealOptions say how a worker repairs a topic's table from the source.

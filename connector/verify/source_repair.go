@@ -195,6 +195,7 @@ func (c *sourceCheck) count(ctx context.Context, rows []*sourceRow) error {
 			c.report.addProblem(row.misfit)
 		}
 		c.report.addProblem(row.writeError)
+		c.report.hasConflict = c.report.hasConflict || change.ReasonOf(row.writeError) == change.ConstraintConflict
 	}
 	return nil
 }

@@ -58,6 +58,8 @@ type SourceTopicReport struct {
 	Keys  []SourceDifference `json:"keys,omitempty"`
 	Notes []string           `json:"notes"`
 
+	// hasConflict says that a unique index or a foreign key has refused a row.
+	hasConflict bool
 	// isSideTopic marks a topic that comes from no table and has none, such as that of heartbeats.
 	isSideTopic bool
 }
@@ -88,6 +90,18 @@ func (t *SourceTopicReport) restarted(topic, table string) *SourceTopicReport {
 		fresh.note("some rows were repaired before a change to a table or to the topic made the comparison start again")
 	}
 	return fresh
+}
+
+// continueWith takes the result of another repair of the table. The rows that this one has found are not counted twice.
+func (t *SourceTopicReport) continueWith(next *SourceTopicReport) {
+	t.Repaired = max(t.Wrong()-(next.Wrong()-next.Repaired), 0)
+	t.Problem, t.Unconfirmed, t.Notes, t.hasConflict, t.Verdict = next.Problem, next.Unconfirmed, next.Notes, next.hasConflict, next.Verdict
+	for i := range t.Keys {
+		t.Keys[i].Repaired = t.Keys[i].Repaired || t.Repaired == t.Wrong()
+	}
+	if t.Verdict == Equal {
+		t.Verdict = Repaired
+	}
 }
 
 // add counts a row whose difference is confirmed.

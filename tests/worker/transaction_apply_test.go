@@ -15,7 +15,9 @@ import (
 func TestPostgresSnapshotArrivesWholeUnderForeignKeys(t *testing.T) {
 	s := newShopScene(t, "")
 	s.config["kafka.topics"] = `["shop.*"]` // with the transaction topic
-	snapshot := func(table *events.Table, rows ...events.Row) []*kgo.Record { return s.log.Snapshot(table.Snapshot(rows...)...) }
+	snapshot := func(table *events.Table, rows ...events.Row) []*kgo.Record {
+		return s.log.Snapshot(table.Snapshot(rows...)...)
+	}
 	lines := snapshot(s.lines, orderLine(1, 1, private), orderLine(2, 2, private), orderLine(3, 2, private))
 	s.deliver(lines[:2]) // without its last row, which a real snapshot would have in the orders
 	w := s.run()
@@ -93,7 +95,7 @@ func TestPostgresTransactionLargerThanMemorySpills(t *testing.T) {
 	s.wantState(" / ")
 	delete(s.config, "spill.limit")
 	s.drain(0)
-	s.wantSelected("lines", "count(*), count(DISTINCT xmin::text)", fmt.Sprint(rows-10, "|1"))
+	s.wantSelected("lines", "count(*), count(DISTINCT xmin::text) AS commits", fmt.Sprint(rows-10, "|1"))
 	s.wantRows("orders", "2|moves")
 }
 

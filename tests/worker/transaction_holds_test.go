@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"bytes"
 	"slices"
 	"testing"
 
@@ -109,4 +110,18 @@ func TestPostgresLostHalfOfAKeyChangeIsSuspect(t *testing.T) {
 	s.deliver(s.log.Commit(s.orders.Create(item(1, private))), s.log.Commit(s.orders.UpdateKey(item(1, ""), item(2, private))[0]))
 	s.drain(0)
 	s.wantMark("has no event for the new key")
+}
+
+// Debezium ends a transaction early if a signalled snapshot interrupts it, and counts the rest anew.
+func TestPostgresInterruptedTransactionLosesNothing(t *testing.T) {
+	s := newShopScene(t, "")
+	first, rest := s.placeOrder(1), s.placeOrder(2)
+	for _, record := range rest {
+		record.Value = bytes.ReplaceAll(record.Value, []byte(`"id":"102:`), []byte(`"id":"101:`))
+		record.Value = bytes.ReplaceAll(record.Value, []byte(`"txId":102,`), []byte(`"txId":101,`))
+	}
+	s.deliver(first, rest, s.placeOrder(3))
+	s.drain(0)
+	s.wantState("1 2 3 / 1>1 2>2 3>3")
+	s.wantNoMark()
 }

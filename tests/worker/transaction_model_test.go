@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -14,6 +15,8 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
+var modelSeed = flag.Uint64("transactions-seed", 1, "chooses the transactions, their repeats and the order of their arrival")
+
 // shopModel plays the source and Debezium. Updates and changes of key leave notes out as unchanged.
 type shopModel struct {
 	*shopScene
@@ -21,8 +24,11 @@ type shopModel struct {
 	notes   map[int64]string // of the orders
 	details map[int64]lineDetail
 	counter int
-	// states are all that the source has been in.
-	states map[string]bool
+	// states are all that the source has been in, each with the last transaction that has led to it. numbers has the transaction
+	// of each record that is no repeat.
+	states       map[string]int
+	numbers      map[*kgo.Record]int
+	transactions int
 }
 
 type lineDetail struct {
@@ -105,9 +111,10 @@ func (m *shopModel) history(transactions int) (sent []*kgo.Record) {
 		for range 1 + m.random.IntN(4) {
 			records = append(records, m.statement()...)
 		}
-		m.states[m.String()] = true
+		m.transactions++
+		m.states[m.String()] = m.transactions
 		for _, record := range m.log.Commit(records...) {
-			log, sent = append(log, record), append(sent, record)
+			log, sent, m.numbers[record] = append(log, record), append(sent, record), m.transactions
 			if m.random.IntN(60) == 0 {
 				sent = append(sent, m.resent(log[max(len(log)-1-m.random.IntN(30), 0):])...)
 			}
@@ -128,17 +135,16 @@ func (m *shopModel) resent(records []*kgo.Record) (again []*kgo.Record) {
 }
 
 func TestPostgresEveryCommitIsAStateOfTheSource(t *testing.T) {
-	const seed = 1
+	seed := *modelSeed
 	s := newShopScene(t, "ON DELETE CASCADE ON UPDATE CASCADE")
 	m := &shopModel{
 		shopScene: s, random: rand.New(rand.NewPCG(seed, 0)), notes: map[int64]string{}, details: map[int64]lineDetail{},
-		states: map[string]bool{" / ": true},
+		states: map[string]int{}, numbers: map[*kgo.Record]int{},
 	}
-	// A deferred trigger on the worker's own state records the tables at every commit.
 	s.config["kafka.session_timeout"] = "1s"
-	s.command("setup").Want(t, 0)
 	s.deliver(m.history(1))
 	s.drain(0)
+	// A deferred trigger on the worker's own state records the tables at every commit.
 	s.target.exec(`CREATE TABLE seen (state text);
 		CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO public.seen SELECT concat(
 			(SELECT string_agg(concat(id, '=', note), ' ' ORDER BY id) FROM public.orders), ' / ',
@@ -147,21 +153,23 @@ func TestPostgresEveryCommitIsAStateOfTheSource(t *testing.T) {
 
 	// Each partition's records arrive in their order, and the partitions in any.
 	queues := map[harness.Partition][]*kgo.Record{}
-	for _, record := range m.history(600) {
+	for _, record := range m.history(300) {
 		id := harness.Partition{Topic: record.Topic, Number: route(record).Partition}
 		queues[id] = append(queues[id], record)
 	}
 	w := s.run()
+	byName := func(a, b harness.Partition) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
 	for round := 1; len(queues) > 0; round++ {
-		for id, queue := range queues {
-			count := min(m.random.IntN(len(queue)/20+8), len(queue))
+		for _, id := range slices.SortedFunc(maps.Keys(queues), byName) {
+			queue := queues[id]
+			count := min(m.random.IntN(len(queue)/30+6), len(queue))
 			if queues[id] = queue[count:]; len(queues[id]) == 0 {
 				delete(queues, id)
 			}
 			s.deliver(queue[:count])
 		}
-		s.waitActive(w)
-		if round%25 == 0 {
+		m.waitForDelivered(queues)
+		if round%30 == 0 {
 			w.Kill(t)
 			w = s.run()
 		}
@@ -170,22 +178,28 @@ func TestPostgresEveryCommitIsAStateOfTheSource(t *testing.T) {
 	s.wantState(m.String())
 	seen := slices.Compact(slices.Sorted(slices.Values(s.target.rows("seen"))))
 	for _, state := range seen {
-		if !m.states[state] {
+		if m.states[state] == 0 {
 			t.Fatalf("seed %d: the source has never been in the state %q", seed, state)
 		}
 	}
-	if len(seen) < 10 {
+	if len(seen) < 30 {
 		t.Errorf("only %d states were committed", len(seen))
 	}
 	s.wantNoMark()
 }
 
-// waitActive waits until a worker is active, so that it sees the records arrive bit by bit.
-func (s *shopScene) waitActive(w *harness.Worker) {
-	s.t.Helper()
-	harness.Eventually(s.t, func() error {
-		if _, body := w.Get(s.t, "/status"); !strings.Contains(body, s.lines.Topic()) {
-			return fmt.Errorf("%s is not active", w)
+// waitForDelivered waits until all transactions before the first that has an undelivered record have been applied.
+func (m *shopModel) waitForDelivered(undelivered map[harness.Partition][]*kgo.Record) {
+	m.t.Helper()
+	complete := m.transactions
+	for _, record := range slices.Concat(slices.Collect(maps.Values(undelivered))...) {
+		if number := m.numbers[record]; number > 0 {
+			complete = min(complete, number-1)
+		}
+	}
+	harness.Eventually(m.t, func() error {
+		if state := m.state(); m.states[state] < complete {
+			return fmt.Errorf("the tables are at transaction %d, and %d is complete: %s", m.states[state], complete, state)
 		}
 		return nil
 	})

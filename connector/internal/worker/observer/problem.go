@@ -62,6 +62,10 @@ func (p *Problem) Is(target error) bool { return target == exit.ErrBlocked }
 
 // Log logs a problem that is new.
 func (p *Problem) Log(log *slog.Logger) {
+	if p.Partition.Topic == "" {
+		log.Error("transactions held", "cause", p.Fault.Cause, "remedy", p.Fault.Remedy)
+		return
+	}
 	log = log.With("topic", p.Partition.Topic)
 	if p.Offset != NoOffset {
 		log = log.With("partition", p.Partition.Number, "offset", p.Offset)

@@ -94,11 +94,21 @@ func isAfter(position, other change.LogPosition) bool {
 // the partition has had a later one. Events that share a place in the source's log pass again, which changes nothing.
 func (s *session) placeInTransaction(p *partition, record *kgo.Record, at *arrival) decoding.Stop {
 	place, u := &at.place, s.queue.byID[string(at.place.ID)]
+	if u != nil && u.isSealed && !place.IsBinlog && place.Position.Change > u.commit.Commit { // see goesOn
+		delete(s.queue.byID, u.id)
+		u = nil
+	}
 	if (u == nil && s.isApplied(place)) || (u != nil && u.isSealed) {
 		return s.placeAfterWrite(p, record, at)
 	}
 	if u == nil {
 		u = s.queue.transaction(string(place.ID))
+	}
+	// The repeat of a truncate may come to a partition that has had later transactions. Only the first one can be put in order.
+	if s.intake.Change.Event == change.Truncated && place.Position.Commit != 0 && isAfter(p.high, place.Position) && p.isWaiting() &&
+		p.high.Domain == place.Position.Domain {
+		at.isRepeat = true
+		return nil
 	}
 	at.owner = u
 	if u.spanIn(p) != nil {
@@ -108,6 +118,9 @@ func (s *session) placeInTransaction(p *partition, record *kgo.Record, at *arriv
 	}
 	return nil
 }
+
+// isWaiting reports whether the transaction of the partition's last event has yet to be written.
+func (p *partition) isWaiting() bool { return p.lastTransaction != nil && len(p.pending.runs) > 0 }
 
 // placeAfterWrite is for an event whose transaction has been written. A truncate has no key, so its repeat can come to any partition.
 func (s *session) placeAfterWrite(p *partition, record *kgo.Record, at *arrival) decoding.Stop {
@@ -179,7 +192,7 @@ func (s *session) add(p *partition, record *kgo.Record, after offsets.Position, 
 	if owner != nil && owner.kind == transaction {
 		e.change, e.totalOrder = at.place.Position.Change, uint64(at.place.TotalOrder)
 	}
-	if c.Event == change.Truncated && !at.isRepeat {
+	if c.Event == change.Truncated && !at.isRepeat && isAfter(at.place.Position, p.topic.truncatedAt) {
 		p.topic.truncatedAt = at.place.Position
 	}
 	switch {
@@ -206,6 +219,9 @@ func (s *session) own(p *partition, u *unit, at *arrival) {
 	switch u.kind {
 	case transaction:
 		u.sourceMillis, p.lastTransaction = max(u.sourceMillis, at.place.Millis), u
+		if !u.isBinlog {
+			u.lastChange = max(u.lastChange, at.place.Position.Change)
+		}
 	case truncate:
 		u.sourceMillis, s.queue.others = at.place.Millis, append(s.queue.others, u)
 	case snapshot:

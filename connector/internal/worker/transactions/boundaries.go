@@ -184,6 +184,17 @@ func (s *session) takeEnd(record *kgo.Record) {
 	if hasApplied && applied.HasEnd(end) && (u == nil || u.number == 0) {
 		return
 	}
+	if u != nil && u.hasEnd && end.Position.Commit != u.commit.Commit {
+		if end.Position.Commit < u.commit.Commit {
+			return
+		}
+		if u.isSealed {
+			delete(s.queue.byID, u.id)
+			u = nil
+		} else {
+			u.isInterrupted, u.endMillis = true, record.Timestamp.UnixMilli()
+		}
+	}
 	if u == nil || u.number == 0 {
 		for _, unended := range l.begun {
 			s.enqueue(s.queue.transaction(unended.id), record, unended.offset+1)

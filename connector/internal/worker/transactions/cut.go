@@ -28,6 +28,8 @@ type chooser struct {
 	nextEnded int
 	// quick and careful are the timestamps up to which all records have been read, by each horizon.
 	quick, careful int64
+	// stopped are the units with a record that cannot be decoded.
+	stopped []*unit
 }
 
 // choose returns as many complete units from the head of the queue as one write should have.
@@ -39,6 +41,9 @@ func (s *session) choose(mostSteps int, mostCost int64) *cut {
 	s.queue.endOthers()
 	for _, p := range s.partitions {
 		p.chosen = p.pending.first
+		if p.stoppedIn != nil {
+			c.stopped = append(c.stopped, p.stoppedIn)
+		}
 	}
 	for u := c.next(); u != nil; u = c.next() {
 		count, cost, nextEnded := len(c.cut.units), c.cut.cost, c.nextEnded
@@ -142,7 +147,7 @@ func (s *session) needsGrace(u *unit) bool {
 
 // mayLackEvents reports whether a transaction may be written although its counts do not show that it is complete.
 func (s *session) mayLackEvents(u *unit) bool {
-	return u.isUncounted || s.holds.released[u.id] || (!u.hasEnd && u.number != 0 && u.events == 0)
+	return u.isUncounted || u.isInterrupted || s.holds.released[u.id] || (!u.hasEnd && u.number != 0 && u.events == 0)
 }
 
 // endOf returns a timestamp that no record of a unit is later than, or 0 if none is known.
@@ -156,7 +161,9 @@ func (s *session) endOf(u *unit) int64 {
 func (c *chooser) isComplete(u *unit) bool {
 	end := c.endOf(u)
 	switch {
-	case end == 0, u.kind == transaction && !u.hasAllEvents() && !c.mayLackEvents(u):
+	case end == 0, slices.Contains(c.stopped, u), u.goesOn() && !c.holds.released[u.id]:
+		return false
+	case u.kind == transaction && !u.hasAllEvents() && !c.mayLackEvents(u):
 		return false
 	case c.needsGrace(u):
 		return end <= c.careful

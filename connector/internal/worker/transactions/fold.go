@@ -49,8 +49,7 @@ func newFold(t *topic) *fold { return &fold{topic: t, rows: map[string]*foldedRo
 func (f *fold) add(e *entry) error {
 	f.entries++
 	current := f.rows[string(e.key)]
-	isRepeated := f.left != nil && f.leftChange == e.change && f.left.key == string(e.key)
-	if e.half == change.OldKeyHalf && !isRepeated {
+	if e.half == change.OldKeyHalf {
 		f.left, f.leftChange = &foldedRow{key: string(e.key), storedUnder: bytes.Clone(e.key)}, e.change
 		if current != nil && !current.onlyMarked {
 			f.left = new(*current)

@@ -78,7 +78,7 @@ func (s *session) stopAt(p *partition, record *kgo.Record, fault *change.Fault, 
 	if fault.Class == change.BadRecord {
 		problem.Fault.Remedy = withRelease(fault.Remedy, at.releaseID(record), "the record")
 	}
-	p.problem, p.attempts = problem, p.attempts+1
+	p.problem, p.stoppedIn, p.attempts = problem, at.owner, p.attempts+1
 	p.retryAt = s.now().Add(retryPause(p.attempts))
 	s.Metrics.Retry(fault.Class)
 	// A transaction's only event becomes a dead letter without a release, so its END is awaited for a moment.
@@ -177,6 +177,8 @@ func (s *session) describeHold(u *unit) *change.Fault {
 	case u.kind != transaction:
 		return change.Blocking(u.String()+" has no transaction metadata",
 			"set provide.transaction.metadata=true on the connector, and they are applied with its next transaction  or "+viaTableMode)
+	case u.goesOn():
+		return change.Blocking(u.String()+" has events after its END, and no other END has come", withRelease(wait, u.id, "it"))
 	case !u.hasEnd && s.boundaries.stream == nil:
 		return change.Blocking(fmt.Sprintf("%s has no END, since there is no topic %s that this login may read", u, s.boundaryTopic()),
 			"see `tailrace check`")

@@ -88,6 +88,9 @@ func (s *session) readUpTo(h horizon) int64 {
 		nextOffset, lastMillis := s.boundaries.nextOffset, s.boundaries.lastMillis
 		if p := s.partitions[id]; id != s.boundaries.id && p != nil {
 			nextOffset, lastMillis = p.nextOffset(), p.lastMillis
+			if p.stoppedIn != nil { // that unit stays incomplete, and earlier ones have no record after it
+				lastMillis++
+			}
 		} else if id != s.boundaries.id {
 			nextOffset, lastMillis = 0, 0
 		}

@@ -35,6 +35,8 @@ type plan struct {
 	onlyDeletes bool
 	// oldHalf is the first half of a key change, until the entry after it has come.
 	oldHalf *heldEntry
+	// paired is the last first half that its second has followed.
+	paired *heldEntry
 	// parts is how many folds the cut's largest table needs. movingKeys must be in one fold, since values pass between them.
 	parts      uint64
 	topicCosts map[*topic]int64
@@ -60,6 +62,11 @@ type heldEntry struct {
 	entry
 	from  *partition
 	owner *unit
+}
+
+// isRepeatedBy reports whether an entry is this first half of a key change, sent again. The half may be nil.
+func (h *heldEntry) isRepeatedBy(t *topic, e *entry) bool {
+	return h != nil && e.half == change.OldKeyHalf && h.from.topic == t && h.change == e.change && e.change != 0 && bytes.Equal(h.key, e.key)
 }
 
 // tally counts a topic's part in a write.
@@ -164,16 +171,16 @@ func (p *plan) take(ctx context.Context, from *partition, e *entry, owner *unit)
 	t, old := from.topic, p.oldHalf
 	isPair := old != nil && old.from.topic == t && old.change == e.change
 	switch {
-	case isPair && e.half == change.OldKeyHalf && bytes.Equal(old.key, e.key): // it has been sent again
+	case old.isRepeatedBy(t, e), p.paired.isRepeatedBy(t, e):
 		return nil
 	case isPair && e.half == change.NewKeyHalf && setsOffActions(t, &old.entry, old.owner):
 		if err := p.endStatement(ctx); err != nil {
 			return err
 		}
 		p.steps = append(p.steps, writer.ChangeKey{Table: t.bindings[e.binding].Table, From: old.key, To: bytes.Clone(e.key)})
-		p.oldHalf = nil
+		p.oldHalf, p.paired = nil, old
 	case isPair && e.half == change.NewKeyHalf:
-		p.oldHalf = nil
+		p.oldHalf, p.paired = nil, old
 		if err := p.add(ctx, t, &old.entry, old.owner); err != nil {
 			return err
 		}

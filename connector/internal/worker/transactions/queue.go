@@ -26,11 +26,14 @@ type unit struct {
 	sourceMillis int64
 	nextOffset   int64
 	// isUncounted says that some of its events may have been applied in table mode.
-	isUncounted bool
+	// isInterrupted says that it has had several ENDs, whose counts overlap.
+	isUncounted, isInterrupted bool
 
-	tables []tableEvents
-	spans  []span
-	events int
+	// lastChange is the furthest place that an event has in PostgreSQL's log.
+	lastChange uint64
+	tables     []tableEvents
+	spans      []span
+	events     int
 	// cost estimates the memory that its fold takes.
 	cost int64
 	// changesShape says that it has a table's first row with other columns. carriesValues says that a row takes unchanged values
@@ -126,8 +129,12 @@ func (u *unit) expect(counts []change.TableCount, isReplicated func(table string
 }
 
 func (u *unit) hasAllEvents() bool {
-	return u.hasEnd && !slices.ContainsFunc(u.tables, func(t tableEvents) bool { return t.upTo < t.expected })
+	return u.hasEnd && !u.isInterrupted && !slices.ContainsFunc(u.tables, func(t tableEvents) bool { return t.upTo < t.expected })
 }
+
+// goesOn reports whether a transaction has events after its END. Debezium sends one early if a signalled snapshot interrupts the
+// transaction, and counts the rest anew.
+func (u *unit) goesOn() bool { return u.hasEnd && u.lastChange > u.commit.Commit }
 
 // isSingleEvent reports whether dropping one event would drop the whole transaction, and so not split it.
 func (u *unit) isSingleEvent() bool {
@@ -211,7 +218,9 @@ func (q *queue) firstEndedAfter(millis int64) *unit {
 func (q *queue) remove(units []*unit) {
 	count := 0
 	for _, u := range units {
-		delete(q.byID, u.id)
+		if q.byID[u.id] == u {
+			delete(q.byID, u.id)
+		}
 		if u.number != 0 {
 			count++
 		}

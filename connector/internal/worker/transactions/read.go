@@ -61,9 +61,11 @@ type partition struct {
 	isFetching bool
 	// A partition that has stopped at a record is read again from there at retryAt, which is otherwise zero. problem is nil if it
 	// only waits. It stays until the record has passed.
-	retryAt       time.Time
-	attempts      int
-	problem       *observer.Problem
+	retryAt  time.Time
+	attempts int
+	problem  *observer.Problem
+	// stoppedIn is the unit of that record, if that is known.
+	stoppedIn     *unit
 	storedProblem string
 	problemSentAt time.Time
 }
@@ -127,7 +129,7 @@ func (s *session) decode(ctx context.Context, p *partition, records []*kgo.Recor
 		}
 	}
 	if p.nextOffset() > before && (p.problem == nil || p.nextOffset() > p.problem.Offset) && p.retryAt.IsZero() {
-		p.problem, p.attempts = nil, 0
+		p.problem, p.stoppedIn, p.attempts = nil, nil, 0
 	}
 }
 
@@ -154,6 +156,7 @@ func (s *session) provide(ctx context.Context, p *partition, record *kgo.Record,
 	}
 	s.jobs.Now = time.Now()
 	switch fault := change.Lasting(err); {
+	case ctx.Err() != nil:
 	case errors.Is(err, preflight.ErrOlderRecordsPending):
 		s.logFindings(p.topic, change.Findings{{Cause: err.Error()}})
 		p.retryAt = s.now().Add(olderRecordsPause)
