@@ -167,7 +167,7 @@ func (s *session) appliedAfter(p *plan) notes.AppliedTransactions {
 		domain := applied.Domains[u.commit.Domain]
 		// The commit may be lower than the last, in a log that has begun anew.
 		if last == nil || u.commit.Domain != last.commit.Domain || u.number > last.number || u.commit.Commit > domain.Commit {
-			domain.Commit, last = u.commit.Commit, u
+			domain.Commit, domain.ID, last = u.commit.Commit, u.id, u
 		}
 		domain.Millis = max(domain.Millis, u.sourceMillis)
 		applied.Domains[u.commit.Domain], applied.EndMillis = domain, max(applied.EndMillis, u.endMillis)
