@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -124,4 +125,50 @@ func TestPostgresInterruptedTransactionLosesNothing(t *testing.T) {
 	s.drain(0)
 	s.wantState("1 2 3 / 1>1 2>2 3>3")
 	s.wantNoMark()
+}
+
+// After a restart, Debezium may begin a transaction again in its middle, and count the rest from 1.
+func TestPostgresRenumberedTransactionStaysWhole(t *testing.T) {
+	s := newShopScene(t, "")
+	s.deliver(s.log.Commit(s.orders.Create(item(1, private))))
+	s.drain(0)
+	tx := s.log.Begin()
+	begin, first, second := tx.BeginRecord(), tx.Add(s.orders.Create(item(2, private))), tx.Add(s.orders.Create(item(3, private)))
+	end := tx.End()
+	second.Value = bytes.Replace(second.Value, []byte(`"total_order":2,"data_collection_order":2`),
+		[]byte(`"total_order":1,"data_collection_order":1`), 1)
+	end.Value = bytes.ReplaceAll(end.Value, []byte(`"event_count":2`), []byte(`"event_count":1`))
+	// A topic that the worker has not found yet stands for a partition that it has not read yet.
+	second.Topic = "shop.public.later"
+	s.mapTables("orders, name: orders", "later, name: orders")
+	s.config["kafka.start_from"] = "earliest"
+	s.waitMetric(s.run(), 0, "tailrace_lag_records")
+	s.broker.CreateTopic(t, second.Topic, shopPartitions)
+	s.deliver([]*kgo.Record{second})
+	s.deliver([]*kgo.Record{begin, first, begin, end})
+	s.waitState("1 2 3 / ")
+	s.wantSelected("orders", "count(DISTINCT xmin::text)", "2")
+	s.wantNoMark()
+}
+
+func TestPostgresRepeatedEndHoldsNothing(t *testing.T) {
+	s := newShopScene(t, "")
+	first := s.placeOrder(1)
+	moved := route(first[3])
+	moved.Value = regexp.MustCompile(`"id":"101:\d+"`).ReplaceAll(moved.Value, []byte(`"id":"101:10000700"`))
+	s.deliver(first, []*kgo.Record{moved})
+	s.drain(0)
+	s.deliver([]*kgo.Record{moved}, s.placeOrder(2))
+	s.drain(0)
+	s.wantState("1 2 / 1>1 2>2")
+}
+
+func TestPostgresSwappedEventsOfABinlogAreNoRepeats(t *testing.T) {
+	s := newShopScene(t, "")
+	s.log = events.NewMariaDBLog("shop")
+	records := s.log.Commit(eachID(1, 9, func(id int64) *kgo.Record { return s.orders.Create(item(id, private)) })...)
+	slices.Reverse(records[1:10])
+	s.deliver(records)
+	s.drain(0)
+	s.wantState("1 2 3 4 5 6 7 8 9 / ")
 }

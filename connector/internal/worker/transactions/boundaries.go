@@ -45,6 +45,8 @@ type boundaryLog struct {
 type begin struct {
 	id     string
 	offset int64
+	// isRepeated says that the BEGIN has come twice.
+	isRepeated bool
 }
 
 func (s *session) boundaryTopic() string { return s.Prefix + ".transaction" }
@@ -169,41 +171,56 @@ func (s *session) takeBoundaries(ctx context.Context, fetched *kgo.FetchPartitio
 			return
 		case isData && l.boundary.IsEnd:
 			s.takeEnd(record)
-		case isData && !slices.ContainsFunc(l.begun, func(b begin) bool { return b.id == l.boundary.ID }):
-			l.begun = append(l.begun, begin{l.boundary.ID, record.Offset})
+		case isData:
+			l.takeBegin(record)
 		}
 		l.nextOffset, l.lastMillis = record.Offset+1, record.Timestamp.UnixMilli()
 	}
 }
 
+// findBegin returns the index of the BEGIN that has the last boundary's id, or -1.
+func (l *boundaryLog) findBegin() int {
+	return slices.IndexFunc(l.begun, func(b begin) bool { return b.id == l.boundary.ID })
+}
+
+func (l *boundaryLog) takeBegin(record *kgo.Record) {
+	if at := l.findBegin(); at >= 0 {
+		l.begun[at].isRepeated = true
+	} else {
+		l.begun = append(l.begun, begin{id: l.boundary.ID, offset: record.Offset})
+	}
+}
+
+// takeEnd ignores an END that has been sent again. After a restart one can have a later position than it had, but only the END
+// of a transaction that goes on has a BEGIN too.
 func (s *session) takeEnd(record *kgo.Record) {
 	l, end := &s.boundaries, &s.boundaries.boundary
-	l.begun = slices.DeleteFunc(l.begun, func(b begin) bool { return b.id == end.ID })
+	at := l.findBegin()
+	wasBegun, wasBegunTwice := at >= 0, at >= 0 && l.begun[at].isRepeated
+	if wasBegun {
+		l.begun = slices.Delete(l.begun, at, at+1)
+	}
 	u := s.queue.byID[end.ID]
 	applied, hasApplied := s.applied.Domains[end.Position.Domain]
-	if hasApplied && applied.HasEnd(end) && (u == nil || u.number == 0) {
+	switch {
+	case u != nil && u.hasEnd && wasBegun && end.Position.Commit > u.commit.Commit && u.isSealed:
+		delete(s.queue.byID, u.id)
+	case u != nil && u.hasEnd && (u.isSealed || end.Position.Commit < u.commit.Commit):
+		return
+	case u != nil && u.hasEnd: // the events that were sent again may have other numbers
+		u.isRenumbered, u.endMillis = true, record.Timestamp.UnixMilli()
+	case hasApplied && applied.HasEnd(end) && (!wasBegun || end.Position.Commit <= applied.Commit):
 		return
 	}
-	if u != nil && u.hasEnd && end.Position.Commit != u.commit.Commit {
-		if end.Position.Commit < u.commit.Commit {
-			return
-		}
-		if u.isSealed {
-			delete(s.queue.byID, u.id)
-			u = nil
-		} else {
-			u.isInterrupted, u.endMillis = true, record.Timestamp.UnixMilli()
-		}
-	}
-	if u == nil || u.number == 0 {
+	if u = s.queue.transaction(end.ID); u.number == 0 {
 		for _, unended := range l.begun {
 			s.enqueue(s.queue.transaction(unended.id), record, unended.offset+1)
 		}
-		l.begun, u = l.begun[:0], s.queue.transaction(end.ID)
+		l.begun = l.begun[:0]
 		s.enqueue(u, record, record.Offset+1)
 	}
-	// An END that is sent again has the counts of the events that were sent again.
 	u.hasEnd, u.commit, u.sourceMillis = true, end.Position, max(u.sourceMillis, end.Millis)
+	u.isRenumbered = u.isRenumbered || wasBegunTwice
 	u.expect(end.Counts, s.expects)
 }
 

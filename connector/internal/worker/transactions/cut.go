@@ -142,12 +142,12 @@ func (c *chooser) include(u *unit) bool {
 // counted, since a snapshot may lie before it in a topic that has not been read yet.
 func (s *session) needsGrace(u *unit) bool {
 	isFirst := u.number == 1 && len(s.applied.Domains) == 0
-	return isFirst || u.kind != transaction || (!u.hasAllEvents() && s.mayLackEvents(u))
+	return isFirst || u.isRenumbered || u.kind != transaction || (!u.hasAllEvents() && s.mayLackEvents(u))
 }
 
 // mayLackEvents reports whether a transaction may be written although its counts do not show that it is complete.
 func (s *session) mayLackEvents(u *unit) bool {
-	return u.isUncounted || u.isInterrupted || s.holds.released[u.id] || (!u.hasEnd && u.number != 0 && u.events == 0)
+	return u.isUncounted || s.holds.released[u.id] || (!u.hasEnd && u.number != 0 && u.events == 0)
 }
 
 // endOf returns a timestamp that no record of a unit is later than, or 0 if none is known.

@@ -10,7 +10,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
-	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
@@ -25,27 +24,6 @@ const (
 	// loadTimeout leaves time to describe many tables.
 	loadTimeout = 5 * time.Minute
 )
-
-// topic is a topic on its way into its table.
-type topic struct {
-	route      writer.Route
-	columns    []change.Column
-	partitions []*partition
-	decoding   *decoding.Topic
-	metrics    monitor.TableMetrics
-	// bindings are all that its waiting events refer to, by number. lastRow and lastKey are those of the newest upsert and event.
-	bindings         []*decoding.Binding
-	lastRow, lastKey *decoding.Binding
-	// truncatedAt is the position of the last truncate that has been read, and note what the target has stored.
-	truncatedAt change.LogPosition
-	note        notes.AppliedEvents
-	// isUnnoted says that the note must be stored even if the topic has no event.
-	isUnnoted bool
-	// problem, if not nil, keeps the whole topic from being read.
-	problem *observer.Problem
-}
-
-func (t *topic) name() string { return t.route.Topic }
 
 // survey is what Kafka and the target say at one moment.
 type survey struct {

@@ -26,8 +26,9 @@ type unit struct {
 	sourceMillis int64
 	nextOffset   int64
 	// isUncounted says that some of its events may have been applied in table mode.
-	// isInterrupted says that it has had several ENDs, whose counts overlap.
-	isUncounted, isInterrupted bool
+	isUncounted bool
+	// isRenumbered says that Debezium may have counted a part of it anew, so that it can have more events than its END says.
+	isRenumbered bool
 
 	// lastChange is the furthest place that an event has in PostgreSQL's log.
 	lastChange uint64
@@ -129,7 +130,7 @@ func (u *unit) expect(counts []change.TableCount, isReplicated func(table string
 }
 
 func (u *unit) hasAllEvents() bool {
-	return u.hasEnd && !u.isInterrupted && !slices.ContainsFunc(u.tables, func(t tableEvents) bool { return t.upTo < t.expected })
+	return u.hasEnd && !slices.ContainsFunc(u.tables, func(t tableEvents) bool { return t.upTo < t.expected })
 }
 
 // goesOn reports whether a transaction has events after its END. Debezium sends one early if a signalled snapshot interrupts the

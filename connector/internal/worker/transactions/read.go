@@ -1,25 +1,20 @@
 package transactions
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
-	"github.com/tailrace-cdc/tailrace/connector/internal/worker/observer"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/connector/preflight"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
-	"github.com/tailrace-cdc/tailrace/writer"
 )
 
 const (
@@ -28,51 +23,6 @@ const (
 	// olderRecordsPause is how long a record whose shape has come too early lets older records be written.
 	olderRecordsPause = 500 * time.Millisecond
 )
-
-// partition is one of a topic's.
-type partition struct {
-	id    offsets.Partition
-	topic *topic
-	// isBoundaries marks the transaction topic, where the config asks for it. Its position only follows the stored state.
-	isBoundaries bool
-
-	// job has the position after the last decoded record, and stored is the one that the target holds.
-	job         decoding.Job
-	stored      offsets.Position
-	hasPosition bool
-	storedAt    time.Time
-	// lastWrite is the number of the last write that has had the partition.
-	lastWrite                            int64
-	startOffset, endOffset, stableOffset int64
-	nearestOffset                        *int64
-	committedOffset                      int64
-
-	pending pending
-	// lastOwner is the unit of the last event, high the furthest place in the source's log that an event has had, and lastMillis
-	// the timestamp of the last record that has been seen.
-	lastOwner, lastTransaction *unit
-	high                       change.LogPosition
-	lastMillis                 int64
-	// table is the source table of the last event, as an END names it, and rawTable as the event does.
-	table, rawTable string
-	// chosen is the index of the first run that the last cut has not looked at.
-	chosen int
-
-	isFetching bool
-	// A partition that has stopped at a record is read again from there at retryAt, which is otherwise zero. problem is nil if it
-	// only waits. It stays until the record has passed.
-	retryAt  time.Time
-	attempts int
-	problem  *observer.Problem
-	// stoppedIn is the unit of that record, if that is known.
-	stoppedIn     *unit
-	storedProblem string
-	problemSentAt time.Time
-}
-
-func (p *partition) hasStopped() bool { return p.problem != nil || p.topic.problem != nil }
-
-func (p *partition) nextOffset() int64 { return p.job.Taken.NextOffset }
 
 // take decodes what has been fetched.
 func (s *session) take(ctx context.Context, fetches kgo.Fetches) {
@@ -204,132 +154,4 @@ func (s *session) bind(ctx context.Context, t *topic, need decoding.NeedsBinding
 	}
 	t.decoding.AddBinding(binding)
 	return nil
-}
-
-// enforceBudget spills the largest partitions' events.
-func (s *session) enforceBudget() {
-	s.heldBytes = 0
-	for _, p := range s.partitions {
-		s.heldBytes += p.pending.spillableBytes()
-	}
-	s.holds.isOutOfRoom = false
-	// Fetching stops at the budget unless the head of the queue needs more, so a backlog alone does not reach the disk.
-	if s.heldBytes <= s.pendingBudget()*3/2 {
-		return
-	}
-	largest := slices.SortedFunc(maps.Values(s.partitions), func(a, b *partition) int {
-		return cmp.Compare(b.pending.spillableBytes(), a.pending.spillableBytes())
-	})
-	for _, p := range largest {
-		size := p.pending.spillableBytes()
-		if s.heldBytes <= s.pendingBudget() {
-			return
-		}
-		if s.clients.Config.Spill.Threshold < 0 || p.pending.spill() != nil {
-			s.holds.isOutOfRoom = true
-			return
-		}
-		s.heldBytes -= size
-	}
-}
-
-// steer fetches from every partition while there is room. After that it fetches only what the head of the queue may need.
-func (s *session) steer() {
-	var pause, resume []offsets.Partition
-	seeks := map[offsets.Partition]offsets.Position{}
-	set := func(id offsets.Partition, isFetching *bool, wanted bool) {
-		if wanted && !*isFetching {
-			resume = append(resume, id)
-		} else if !wanted && *isFetching {
-			pause = append(pause, id)
-		}
-		*isFetching = wanted
-	}
-	hasRoom := s.pendingBytes < s.pendingBudget()
-	for _, p := range s.partitions {
-		if p.isBoundaries || p.topic.problem != nil {
-			continue
-		}
-		if !p.retryAt.IsZero() && !p.isFetching && !s.now().Before(p.retryAt) {
-			s.retryRecord(p)
-			seeks[p.id] = p.job.Taken
-		}
-		set(p.id, &p.isFetching, p.retryAt.IsZero() && !s.holds.isOutOfRoom && (hasRoom || s.isNeeded(p)))
-	}
-	if l := &s.boundaries; l.stream != nil {
-		set(l.id, &l.isFetching, l.problem == nil && len(s.queue.ended) < maxEnded)
-	}
-	s.reader.Pause(pause)
-	if len(seeks) > 0 {
-		s.reader.Seek(seeks)
-	}
-	s.reader.Resume(resume)
-}
-
-// retryRecord forgets what was known of a stopped partition's table and record, since somebody may have fixed that.
-func (s *session) retryRecord(p *partition) {
-	p.retryAt = time.Time{}
-	if p.problem != nil {
-		p.topic.decoding.Reset(p.topic.columns, p.topic.route.Partitions)
-		if !s.holds.isReleased(p.problem) {
-			delete(s.overrides[p.id], p.problem.Offset)
-		}
-	}
-}
-
-// isNeeded reports whether the unit that the queue waits for may have more events in a partition.
-func (s *session) isNeeded(p *partition) bool {
-	head, last := s.holds.head, p.lastOwner
-	if s.writes.task.Running && s.writes.isFull {
-		return false // there is more to write without any
-	}
-	if head == nil || last == nil || last == head || len(p.pending.runs) == 0 || last.isSealed {
-		return !s.writes.task.Running && s.writes.problem == nil && !s.writes.task.Retry.Failing()
-	}
-	isLater := last.number == 0 || last.number > head.number
-	return !isLater || p.lastMillis <= head.endMillis
-}
-
-var errTwoConnectors = change.Blocking("the topic has events of several connectors, whose transactions are in no order",
-	"give each connector topics of its own, or set target.consistency: table")
-
-// dropIfAllowed makes a bad record a dead letter, or skips it, if its transaction has been released or is not split by that.
-// Otherwise it returns the fault.
-func (s *session) dropIfAllowed(ctx context.Context, p *partition, record *kgo.Record, fault *change.Fault, at *arrival) error {
-	if fault == errTwoConnectors && s.Directory.learn(p.id.Topic, string(at.place.Prefix)) {
-		return errReadAgain
-	}
-	isReleased, becomesLetter := s.holds.released[at.releaseID(record)], decoding.ShouldDeadLetter(s.clients.Config, fault)
-	splits := at.owner == nil && !at.hasPlace || at.owner != nil && !at.owner.isSingleEvent()
-	if fault.Class != change.BadRecord || !(isReleased || (becomesLetter && !splits)) {
-		return fault
-	}
-	after := p.job.Taken.After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli())
-	var err error
-	if becomesLetter {
-		step := p.job.DeadLetterOf(record, after, fault)
-		err = s.writeDeadLetter(ctx, p.topic, step)
-	} else {
-		err = s.noteSkip(ctx, p, record, after)
-	}
-	if err == nil {
-		s.intake.Change.Op = change.Skip
-		s.add(p, record, after, nil, at)
-	}
-	return err
-}
-
-func (s *session) writeDeadLetter(ctx context.Context, t *topic, step *writer.AddDeadLetter) error {
-	withheld, err := decoding.WithholdIfHidden(ctx, s.Services.Checker, t.route, *step)
-	if err == nil {
-		err = s.clients.Target.Writer.Write(ctx, writer.Batch{Steps: []writer.Step{withheld}})
-	}
-	if change.ReasonOf(err) == change.DeadLetterLimit {
-		return preflight.DeadLetterLimit(t.name(), step.HourlyLimit)
-	}
-	if err == nil {
-		t.metrics.DeadLetters.Inc()
-		decoding.LogDeadLetter(s.Log, step.DeadLetter)
-	}
-	return err
 }
