@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/json"
@@ -33,6 +34,8 @@ type healScene struct {
 	isAway atomic.Bool
 	// settings are the connector's.
 	settings sync.Map
+	// task, if set, is the JSON of its task's status.
+	task atomic.Pointer[string]
 }
 
 func newHealScene(t *testing.T) *healScene { return newHealSceneOn(newScene(t)) }
@@ -51,7 +54,7 @@ func newHealSceneOn(base *scene) *healScene {
 	s.settings.Store("topic.prefix", "shop")
 	connect := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/status") {
-			_, _ = io.WriteString(w, `{"connector":{"state":"RUNNING"},"tasks":[{"state":"RUNNING"}]}`)
+			_, _ = fmt.Fprintf(w, `{"connector":{"state":"RUNNING"},"tasks":[%s]}`, *cmp.Or(s.task.Load(), new(`{"state":"RUNNING"}`)))
 			return
 		}
 		settings := map[string]any{}

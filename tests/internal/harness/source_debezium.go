@@ -20,7 +20,7 @@ type Capture struct {
 func CapturePostgres(t testing.TB, source *pgtest.Database, settings map[string]string) *Capture {
 	t.Helper()
 	c := &Capture{newConnector(t), source}
-	t.Cleanup(func() { c.dropSlot(t) }) // after the connector has gone
+	t.Cleanup(func() { dropSlot(t, source, c.Prefix) }) // after the connector has gone
 	database := source.Pool.Config().ConnConfig
 	c.run(t, map[string]string{
 		"connector.class":   "io.debezium.connector.postgresql.PostgresConnector",
@@ -66,10 +66,10 @@ func (c *Capture) WaitCaughtUp(t testing.TB) {
 }
 
 // dropSlot drops what would keep the database from being dropped.
-func (c *Capture) dropSlot(t testing.TB) {
+func dropSlot(t testing.TB, source *pgtest.Database, name string) {
 	Eventually(t, func() error {
-		_, err := c.source.Pool.Exec(context.Background(),
-			"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", c.Prefix)
+		_, err := source.Pool.Exec(context.Background(),
+			"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", name)
 		return err
 	})
 }
