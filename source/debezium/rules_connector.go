@@ -44,14 +44,16 @@ func (s *Setup) connectorProblems() (problems []Problem) {
 	return slices.Concat(problems, s.skippedOperations(), s.flattening(), s.otherPlaceholder(), s.missingHeartbeats())
 }
 
+// wantsTruncates is false for an unknown make of database, since most of Debezium's other connectors have none.
+func (s *Setup) wantsTruncates() bool {
+	return s.Server.Kind != "" && (len(s.Tables) == 0 || slices.ContainsFunc(s.Tables, func(t Table) bool { return !t.IgnoresTruncates }))
+}
+
 func (s *Setup) skippedOperations() []Problem {
-	// Debezium sends no truncates from the other databases that it reads.
-	wantsTruncates := s.Server.Kind != "" &&
-		(len(s.Tables) == 0 || slices.ContainsFunc(s.Tables, func(t Table) bool { return !t.IgnoresTruncates }))
 	skipped := strings.Split(strings.ReplaceAll(s.Settings.Mode("skipped.operations", "t"), " ", ""), ",")
 	var lost []string
 	for _, operation := range [][2]string{{"c", "inserts"}, {"u", "updates"}, {"d", "deletes"}, {"t", "truncates"}} {
-		if slices.Contains(skipped, operation[0]) && (operation[0] != "t" || wantsTruncates) {
+		if slices.Contains(skipped, operation[0]) && (operation[0] != "t" || s.wantsTruncates()) {
 			lost = append(lost, operation[1])
 		}
 	}
@@ -68,6 +70,12 @@ func (s *Setup) flattening() (problems []Problem) {
 		key := "transforms." + name + "."
 		if s.Settings[key+"type"] != connect.Flattener {
 			continue
+		}
+		if s.wantsTruncates() && len(s.Tables) > 0 {
+			problems = append(problems, Problem{
+				Cause:  fmt.Sprintf("the connector's transform %q drops truncates", name),
+				Advice: "remove it, and set `events: debezium`  or, if no table is ever truncated, set `truncate: ignore` under tables",
+			})
 		}
 		if s.Settings.DropsDeletes(name) {
 			problems = append(problems, Problem{

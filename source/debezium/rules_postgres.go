@@ -70,6 +70,11 @@ func (s *Setup) snapshotProblems() (problems []Problem) {
 				Advice: "at the source, run: ALTER TABLE " + s.quoteTable(t.Name) + " SET LOGGED;" + t.orLeaveOut(),
 			})
 		}
+		if t.IsPartitioned && t.Root == (source.Name{}) {
+			problems = append(problems, Problem{
+				Cause: fmt.Sprintf("attaching, detaching, dropping or truncating a partition of %q sends no event", t.Name), IsLimit: true,
+			})
+		}
 		if _, isOverridden := s.Settings.SnapshotStatement(t.Name); t.IsInherited && s.Settings != nil && !isOverridden {
 			problems = append(problems, s.inheritedRows(t.Name))
 		}

@@ -41,9 +41,7 @@ func (s *Setup) publicationProblems() []Problem {
 	p := publications[0]
 	alter := "ALTER PUBLICATION " + s.quote(p.Name)
 	problems := slices.Concat(s.partitions(p), s.generatedColumns(&p))
-	omitted := slices.DeleteFunc(slices.Clone(p.Omits), func(operation string) bool {
-		return operation == "truncate" && !slices.ContainsFunc(s.Tables, func(t Table) bool { return !t.IgnoresTruncates })
-	})
+	omitted := slices.DeleteFunc(slices.Clone(p.Omits), func(operation string) bool { return operation == "truncate" && !s.wantsTruncates() })
 	if len(omitted) > 0 {
 		problems = append(problems, Problem{
 			Cause: fmt.Sprintf("the publication %q leaves out %ss", p.Name, strings.Join(omitted, "s and ")),

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,8 +14,10 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
+var namesOrAddresses = regexp.MustCompile(`^(name|topic.prefix|slot.name|publication.name|database\..*)$`)
+
 // The tables, the connector's settings and Tailrace's config are those of deploy/compose. Only names and addresses differ.
-// The guide for newcomers must recommend the same settings, and gives the role.
+// Those settings, and the guide's, must be the ones that `tailrace source` prints.
 func TestComposePipelineWithoutDocker(t *testing.T) {
 	t.Parallel()
 	folder, err := filepath.Abs("../../deploy/compose")
@@ -34,33 +38,20 @@ func TestComposePipelineWithoutDocker(t *testing.T) {
 			settings[key] = value
 		}
 	}
-	var recommended map[string]string
-	guide := read("../../docs/getting-started.md")
-	_, example, _ := strings.Cut(guide, "```json")
-	if err := json.NewDecoder(strings.NewReader(example)).Decode(&recommended); err != nil {
-		t.Fatal(err)
-	}
-	isOwn := func(key, _ string) bool {
-		return key == "name" || key == "topic.prefix" || strings.HasPrefix(key, "database.")
-	}
-	maps.DeleteFunc(settings, isOwn)
-	maps.DeleteFunc(recommended, isOwn)
-	if !maps.Equal(settings, recommended) {
-		t.Errorf("the guide recommends %v, and the compose file has %v", recommended, settings)
-	}
-
 	source, target := pgtest.NewDatabase(t), pgtest.NewDatabase(t)
 	source.Exec(t, read("shop.sql"))
-	role := harness.UniqueName("debezium")
-	_, preparation, _ := strings.Cut(guide, "```sql")
-	preparation, _, _ = strings.Cut(preparation, "```")
-	_, publication, _ := strings.Cut(preparation, "CREATE PUBLICATION")
-	if !strings.Contains(read("shop.sql"), publication) {
-		t.Errorf("the compose file's source lacks the guide's publication, %s", publication)
+	printed := harness.PrintSource(t, harness.Config{"source.url": strconv.Quote(source.URL)}, "--prefix", "shop").Settings
+	var shown map[string]string
+	_, example, _ := strings.Cut(read("../../docs/getting-started.md"), "```json")
+	if err := json.NewDecoder(strings.NewReader(example)).Decode(&shown); err != nil {
+		t.Fatal(err)
 	}
-	source.Exec(t, "DROP PUBLICATION dbz_publication")
-	source.Exec(t, strings.ReplaceAll(preparation, "debezium", role))
-	settings["database.user"], settings["database.password"] = role, "secret"
+	for _, each := range []map[string]string{settings, printed, shown} {
+		maps.DeleteFunc(each, func(key, _ string) bool { return namesOrAddresses.MatchString(key) })
+	}
+	if !maps.Equal(settings, printed) || !maps.Equal(shown, printed) {
+		t.Errorf("`tailrace source` prints %v, the guide shows %v, and the compose file has %v", printed, shown, settings)
+	}
 	capture := harness.CapturePostgres(t, source, settings)
 	capture.WaitStreaming(t)
 	source.Exec(t, `TRUNCATE orders;

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tailrace-cdc/tailrace/tests/events"
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+	"github.com/tailrace-cdc/tailrace/tests/servers/localpg"
 	"github.com/tailrace-cdc/tailrace/tests/servers/pgtest"
 )
 
@@ -114,11 +115,11 @@ func TestPostgresSourceTablesAreChecked(t *testing.T) {
 	s.upstream.exec(`ALTER TABLE renamed RENAME TO "New ""name""";
 		CREATE UNIQUE INDEX by_n ON indexed (n); ALTER TABLE indexed REPLICA IDENTITY USING INDEX by_n;
 		ALTER TABLE anonymous REPLICA IDENTITY NOTHING; ALTER TABLE vectors ADD weights float8[], ADD tags text[];
-		CREATE TABLE "key; less" (n int); CREATE UNLOGGED TABLE scratch (id int PRIMARY KEY);
+		CREATE TABLE "key; less" (n int);
 		ALTER PUBLICATION dbz_publication SET (publish = 'insert, update')`)
 	s.wantFixable(`no table "public.renamed"`, `rows and no topic: "public.New \"name\""`, `"public.indexed" is not its primary key`,
 		`"public.anonymous" has no replica identity`, `arrives as NULL, in "public.vectors.weights"`, `lacks "public.key; less"`,
-		`"public.key; less" has no replica identity`, `"public.scratch" is unlogged`, "leaves out deletes and truncates")
+		`"public.key; less" has no replica identity`, "leaves out deletes and truncates")
 	s.upstream.exec(`UPDATE "key; less" SET n = 1; UPDATE anonymous SET n = 1; DELETE FROM indexed`)
 
 	s.upstream.exec(`CREATE TABLE parted (id int PRIMARY KEY, weights float8[]) PARTITION BY RANGE (id);
@@ -129,6 +130,10 @@ func TestPostgresSourceTablesAreChecked(t *testing.T) {
 	s.wantFixable("those of its partitions get none")
 	equal(t, "the partition's identity", pgtest.Value[string](t, s.upstream.Database,
 		"SELECT relreplident::text FROM pg_class WHERE relname = 'part'"), "f")
+
+	s.upstream.exec("CREATE UNLOGGED TABLE scratch (id int PRIMARY KEY)")
+	s.apply(s.want(0, `"public.scratch" is unlogged`))
+	s.wantFixable(`lacks "public.scratch"`)
 
 	s.upstream.exec("CREATE PUBLICATION another FOR TABLE first")
 	s.want(0, "several publications")
@@ -171,17 +176,22 @@ func TestPostgresConnectorIsChecked(t *testing.T) {
 		"unavailable.value.placeholder": private, "transforms": "flat", "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState",
 		"transforms.flat.delete.tombstone.handling.mode": "drop",
 	})
-	s.wantFixable(`rounded, in "public.first.total"`, `hours, in "public.first.span"`, `cut off, in "public.first.at"`,
+	findings := s.want(0, `rounded, in "public.first.total"`, `hours, in "public.first.span"`, `cut off, in "public.first.at"`,
 		"names no value.converter", `left out, in "public.first.two"`, "public.first.scan", "row security", `snapshot of "public.parent"`,
 		"does not send truncates", "heartbeats", "errors.tolerance", "slot.drop.on.stop", "event.processing", "snapshot.mode",
-		"unavailable.value.placeholder", "drops deletes", `transform "flat" can send the default`)
+		"unavailable.value.placeholder", "drops deletes", `transform "flat" can send the default`, "drops truncates")
+	s.config["tables"] = "[{topic: '*', truncate: ignore}]"
+	s.apply(findings)
+	s.want(0)
+	delete(s.config, "tables")
 
 	s.set(map[string]string{
 		"decimal.handling.mode": "", "time.precision.mode": "nanoseconds", "value.converter": "io.confluent.connect.avro.AvroConverter",
-		"skipped.operations": "u, d", "publication.name": "Gone",
+		"skipped.operations": "u, d", "publication.name": "Gone", "transforms": "",
 	})
 	s.wantFixable("NaN", "1677", "default in place of NULL", "updates or deletes", `lacks the connector's publication "Gone"`)
 
+	s.upstream.exec("DROP PUBLICATION dbz_publication")
 	s.set(map[string]string{"table.include.list": "public.parent"})
 	s.want(0, `leaves out "public.first"`, `include lists: "shop.public.child"`)
 	s.set(map[string]string{"table.include.list": "", "table.exclude.list": "public.child"})
@@ -207,9 +217,43 @@ func TestPostgresConnectorIsChecked(t *testing.T) {
 	s.wantFixable("truncates")
 }
 
+func TestPostgresPublicationThatHidesDataWithholdsConsent(t *testing.T) {
+	for name, hasConnector := range map[string]bool{"with a connector": true, "without": false} {
+		t.Run(name, func(t *testing.T) {
+			s := newCheckScene(t)
+			if !hasConnector {
+				delete(s.config, "source.connector")
+			}
+			hiding := map[string]string{"with a row filter": "filtered WHERE (id > 0)", "with a column list": "listed (id, n)"}
+			if s.version < 15 || !hasConnector {
+				hiding = map[string]string{"without deletes": "undeleted"}
+				s.upstream.exec("ALTER PUBLICATION dbz_publication SET (publish = 'insert, update')")
+			}
+			for _, entry := range hiding {
+				table := s.documents(strings.Fields(entry)[0], 1)
+				s.upstream.exec("ALTER PUBLICATION dbz_publication ADD TABLE %s", entry)
+				s.produce(s.touchUnsent(table, 1, 1)...)
+			}
+			w := s.run()
+			for how, entry := range hiding {
+				table := strings.Fields(entry)[0]
+				s.waitEvent(w, "partition paused", "shop.public."+table, "("+how+") may hide values")
+				s.wantRows(s.target.table(table))
+			}
+		})
+	}
+}
+
 func TestPostgresSourceLogIsChecked(t *testing.T) {
 	s := newScene(t)
-	server := pgtest.NewServer(t, map[string]string{"wal_level": "replica", "max_slot_wal_keep_size": "0"})
+	version, err := pgtest.Version()
+	must(t, err)
+	// The suite's own servers have wal_level on their command line, which overrides ALTER SYSTEM.
+	server, err := localpg.Start(t.Context(), localpg.Options{
+		Version: version, Settings: map[string]string{"fsync": "off", "max_slot_wal_keep_size": "0"},
+	})
+	must(t, err)
+	t.Cleanup(func() { must(t, server.Close()) })
 	upstream := pgtest.Connect(t, server.URL("postgres"))
 	s.items("items", 1)
 	s.config["source.url"] = strconv.Quote(upstream.URL)
