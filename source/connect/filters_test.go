@@ -26,7 +26,7 @@ func TestFilters(t *testing.T) {
 		{Settings{"snapshot.include.collection.list": "public.orders"}, "[{snapshot.include.collection.list [] false}]"},
 		{Settings{SnapshotOverrides: "public.orders"}, "[]"},
 		{Settings{SnapshotOverrides: "public.users", override: `SELECT * FROM ONLY "public"."users"`}, "[]"},
-		{Settings{SnapshotOverrides: "public.users", override: "SELECT * FROM public.users WHERE id > 5"}, "[{" + SnapshotOverrides + " [] false}]"},
+		{Settings{SnapshotOverrides: "public.users", override: "SELECT * FROM public.users LIMIT 5"}, "[{" + SnapshotOverrides + " [] false}]"},
 		{Settings{"post.processors": "again", "again.type": reselector}, "[]"},
 		{Settings{"post.processors": "mine", "mine.type": "com.example.Redact"}, "[{post.processors [] false}]"},
 		{Settings{"transforms": "f", "transforms.f.type": Flattener}, "[{transforms [] true}]"},

@@ -54,7 +54,7 @@ func NewPlan(s Setup, prefix string, brokers []string) Plan {
 	plan.fix(&s)
 	for _, t := range s.Tables {
 		if !t.HasPrimaryKey && t.Identity != source.KeyIdentity {
-			plan.Notes = append(plan.Notes, fmt.Sprintf("%q has no primary key: add one, or give its topic `key` or `mode: append` in the config", t.Name))
+			plan.Notes = append(plan.Notes, fmt.Sprintf("%q has no primary key: add one, or give its topic `key` or `mode: append`", t.Name))
 		}
 	}
 	return plan
@@ -87,7 +87,7 @@ func (p *Plan) startPostgres(s *Setup) {
 	var kept []Table
 	var excluded []string
 	for _, t := range s.Tables {
-		obstacle := s.publishingObstacle(t.Name)
+		obstacle := s.publishingObstacle(t)
 		if t.IsUnlogged {
 			obstacle = "it is unlogged"
 		}
@@ -152,7 +152,7 @@ func (p *Plan) fix(s *Setup) {
 	}
 	for {
 		problems := s.Problems()
-		at := slices.IndexFunc(problems, func(problem Problem) bool { return p.changesSettings(problem) })
+		at := slices.IndexFunc(problems, p.changesSettings)
 		if at < 0 {
 			for _, problem := range problems {
 				p.add(problem)

@@ -60,7 +60,9 @@ func (s *Setup) identityFix(t Table) Problem {
 
 func (s *Setup) isFiltered(family []source.LoggedTable) bool {
 	return slices.ContainsFunc(s.Catalog.Publications, func(p source.Publication) bool {
-		return slices.ContainsFunc(family, func(t source.LoggedTable) bool { return p.Tables[t.Name].HasRowFilter || p.Tables[t.Name].Columns != nil })
+		return slices.ContainsFunc(family, func(t source.LoggedTable) bool {
+			return p.Tables[t.Name].HasRowFilter || p.Tables[t.Name].Columns != nil
+		})
 	})
 }
 
@@ -86,15 +88,15 @@ func (s *Setup) fullIdentityObstacle(name source.Name) string {
 }
 
 // publishingObstacle returns what must be done before a table is published, or its updates would be refused.
-func (s *Setup) publishingObstacle(name source.Name) string {
-	t := s.table(name)
-	if t.Identity == source.NoIdentity && t.HasPrimaryKey && !t.KeyIsDeferrable && s.identityFix(*t).SQL != nil {
+func (s *Setup) publishingObstacle(t Table) string {
+	switch t.Identity {
+	case source.NoIdentity:
+		return s.identityFix(t).Advice
+	case source.FullIdentity:
+		return s.fullIdentityObstacle(t.Name)
+	default:
 		return ""
 	}
-	if t.Identity == source.NoIdentity || t.Identity == source.FullIdentity {
-		return s.fullIdentityObstacle(name)
-	}
-	return ""
 }
 
 var (

@@ -77,7 +77,8 @@ func (s *Setup) addHeartbeatTable(problem *Problem, querySetting string) {
 		problem.SQL = append(problem.SQL, "GRANT SELECT, INSERT, UPDATE ON "+table+" TO "+s.quote(user))
 	}
 	problem.Settings[querySetting] = "INSERT INTO " + heartbeatTable.String() + " VALUES (1, 1) ON DUPLICATE KEY UPDATE beats = beats + 1"
-	for setting, name := range map[string]string{"database.include.list": heartbeatTable.Schema, "table.include.list": heartbeatTable.String()} {
+	lists := map[string]string{"database.include.list": heartbeatTable.Schema, "table.include.list": heartbeatTable.String()}
+	for setting, name := range lists {
 		if isListed, _ := s.Settings.Lists(setting, name); s.Settings.Mode(setting, "") != "" && !isListed {
 			problem.Settings[setting] = s.withItem(setting, connect.Pattern(name))
 		}

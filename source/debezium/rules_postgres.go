@@ -43,9 +43,9 @@ func (s *Setup) slotProblems() (problems []Problem) {
 		switch {
 		case slot.IsLost:
 			problems = append(problems, Problem{
-				Cause: fmt.Sprintf("the replication slot %q is lost: the source has removed changes that were not read", slot.Name),
-				Stops: !slices.ContainsFunc(slots, func(other source.Slot) bool { return !other.IsLost }),
-				SQL:   []string{"SELECT pg_drop_replication_slot('" + slot.Name + "')"}, // such a name has only letters, digits and _
+				Cause:  fmt.Sprintf("the replication slot %q is lost: the source has removed changes that were not read", slot.Name),
+				Stops:  !slices.ContainsFunc(slots, func(other source.Slot) bool { return !other.IsLost }),
+				SQL:    []string{"SELECT pg_drop_replication_slot('" + slot.Name + "')"}, // such a name has only letters, digits and _
 				Advice: "create its connector again, under another name and with the same topic.prefix",
 			})
 		case !slot.IsActive:

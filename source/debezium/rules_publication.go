@@ -69,7 +69,7 @@ func (s *Setup) publicationProblems() []Problem {
 
 func (s *Setup) unpublished(p source.Publication, t Table) Problem {
 	problem := Problem{Table: t.Name, Cause: fmt.Sprintf("the publication %q lacks %q, so its changes are not sent", p.Name, t.Name)}
-	if obstacle := s.publishingObstacle(t.Name); obstacle != "" {
+	if obstacle := s.publishingObstacle(t); obstacle != "" {
 		problem.Advice = obstacle + t.orLeaveOut()
 		return problem
 	}
@@ -81,7 +81,7 @@ func (s *Setup) unpublished(p source.Publication, t Table) Problem {
 func (s *Setup) missingPublication() Problem {
 	var statements, tables []string
 	for _, t := range s.Tables {
-		if !t.IsUnlogged && s.table(t.Root) == nil && s.publishingObstacle(t.Name) == "" {
+		if !t.IsUnlogged && s.table(t.Root) == nil && s.publishingObstacle(t) == "" {
 			statements, tables = append(statements, s.identityFix(t).SQL...), append(tables, "ONLY "+s.quoteTable(t.Name))
 		}
 	}
