@@ -71,7 +71,7 @@ func TestPrintedSetupOfPostgres(t *testing.T) {
 	wantNoFindings(t, config)
 	config["source.connector"] = connector.URL()
 	wantNoFindings(t, config)
-	harness.Command(t, config, "verify", "--source").Want(t, 0)
+	harness.Command(t, config, "verify", "--source", connector.Topic("public.kinds")).Want(t, 0)
 	source.Exec(t, "ALTER TABLE child NO INHERIT parent") // or the oracle would read its rows with the parent's
 	wantEqualTables(t, source, target, "orders", "kinds", "indexed", "parent", "child")
 }
