@@ -33,14 +33,17 @@ func (c *Cluster) Scan(ctx context.Context, ranges map[offsets.Partition]Range, 
 	return c.scan(ctx, ranges, kgo.ReadCommitted(), visit)
 }
 
-func (c *Cluster) scan(ctx context.Context, ranges map[offsets.Partition]Range, isolation kgo.IsolationLevel, visit Visitor) error {
+func (c *Cluster) scan(
+	ctx context.Context, ranges map[offsets.Partition]Range, isolation kgo.IsolationLevel, visit Visitor, options ...kgo.Opt,
+) error {
 	left := maps.Clone(ranges)
 	maps.DeleteFunc(left, func(_ offsets.Partition, r Range) bool { return r.From >= r.To })
 	if len(left) == 0 {
 		return nil
 	}
 	sizer := newFetchSizer(c.scanBytes)
-	client, err := kgo.NewClient(append(c.readOptions(sizer), kgo.FetchIsolationLevel(isolation), kgo.ConsumePartitions(beginnings(left)))...)
+	options = append(options, kgo.FetchIsolationLevel(isolation), kgo.ConsumePartitions(beginnings(left)))
+	client, err := kgo.NewClient(append(c.readOptions(sizer), options...)...)
 	if err != nil {
 		return err
 	}

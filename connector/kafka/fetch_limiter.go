@@ -20,6 +20,7 @@ var errFetchFull = &kerr.Error{Message: "FETCH_FULL", Retriable: true, Descripti
 // another broker's, it is only fetched again, and the full fetch is stopped one batch later.
 type fetchLimiter struct {
 	ceilingBytes int64
+	decompress   func([]byte, kgo.CompressionCodecType) ([]byte, error)
 
 	mu         sync.Mutex
 	fetchBytes map[int32]int64 // by broker, which has one fetch at a time
@@ -27,7 +28,7 @@ type fetchLimiter struct {
 }
 
 func newFetchLimiter(ceilingBytes int64) *fetchLimiter {
-	return &fetchLimiter{ceilingBytes: ceilingBytes, fetchBytes: map[int32]int64{}}
+	return &fetchLimiter{ceilingBytes: ceilingBytes, decompress: decompressExactly, fetchBytes: map[int32]int64{}}
 }
 
 // OnBrokerRead begins a fetch, whose first batch passes whatever its size.
@@ -56,5 +57,5 @@ func (f *fetchLimiter) Decompress(batch []byte, codec kgo.CompressionCodecType) 
 	if refuse {
 		return nil, errFetchFull
 	}
-	return decompressExactly(batch, codec)
+	return f.decompress(batch, codec)
 }

@@ -22,8 +22,6 @@ const (
 	partitionsPerLook = 2
 	// busyFor is how long after a change its connector may still be working through a backlog.
 	busyFor = time.Minute
-	// largestDecodedBytes spares the memory of decoding a large record again. Its time in Kafka counts instead.
-	largestDecodedBytes = 1 << 20
 	// connectorHeader has the topic.prefix, also in a flattened event.
 	connectorHeader = "__debezium.context.connectorLogicalName"
 )
@@ -88,7 +86,7 @@ func (f *Freshness) readChanges(ctx context.Context, topics map[string]*kafka.To
 // changeOf returns the zero value for a record that is no change, or has no time.
 func (f *Freshness) changeOf(ctx context.Context, reader *eventReader, record *kgo.Record) (newestChange, error) {
 	written := writtenAt(record)
-	if f.clients.Config.TableFor(record.Topic).Events == "rows" || len(record.Value) > largestDecodedBytes {
+	if f.clients.Config.TableFor(record.Topic).Events == "rows" {
 		found := newestChange{happened: written, written: written}
 		if at := slices.IndexFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == connectorHeader }); at >= 0 {
 			found.connector = string(record.Headers[at].Value)

@@ -30,14 +30,14 @@ func (t *tails) grown(topics map[string]*kafka.Topic) map[offsets.Partition]kafk
 	return ranges
 }
 
-// scan passes over the partitions that the login may not read.
+// scan passes over the partitions that the login may not read, and those that end in a large batch.
 func (t *tails) scan(ctx context.Context, ranges map[offsets.Partition]kafka.Range, visit func(*kgo.Record) error) error {
 	return retry.Bisect(slices.SortedFunc(maps.Keys(ranges), offsets.Partition.Compare), func(ids []offsets.Partition) (bool, error) {
 		some := map[offsets.Partition]kafka.Range{}
 		for _, id := range ids {
 			some[id] = ranges[id]
 		}
-		err := t.kafka.Scan(ctx, some, func(record *kgo.Record) (bool, error) {
+		err := t.kafka.Peek(ctx, some, func(record *kgo.Record) (bool, error) {
 			if record.Attrs.IsControl() {
 				return true, nil
 			}

@@ -13,7 +13,13 @@ import (
 
 const (
 	withoutCheck = "defaults: {check: {enabled: false}}"
-	withVerify   = "defaults: {verify: {enabled: true, repair: true}}"
+	withVerify   = `
+defaults: {verify: {enabled: true, repair: true}}
+topicSets:
+  orders:
+    verify: {extraArgs: [--idle]}
+    secretMounts: {source: shop-reader}
+    config: {source: {url: "${file:/secrets/source/url}", password: "${file:/secrets/source/password}"}}`
 )
 
 func TestInCluster(t *testing.T) {
@@ -32,16 +38,18 @@ func TestInCluster(t *testing.T) {
 	}
 }
 
-// exampleReplicates follows the example through an install, two upgrades, a repair by the CronJob and a node's drain.
+// exampleReplicates follows the example through an install, two upgrades, a repair from the source by the CronJob and a node's drain.
 func exampleReplicates(t *testing.T, ns namespace) {
 	s := newShop(t)
 	s.change(t)
 	secrets := ns.path("api/v1", "secrets")
 	must(t, ns.send(t, http.MethodPost, secrets, "{metadata: {name: replica-login}, stringData: {password: "+password+"}}"))
 	must(t, ns.send(t, http.MethodPost, secrets, "{metadata: {name: hashing}, stringData: {pepper: "+pepper+"}}"))
+	must(t, ns.send(t, http.MethodPost, secrets,
+		"{metadata: {name: shop-reader}, stringData: {url: 'postgres://reader@replica.databases.svc:5432/shop', password: "+readerPassword+"}}"))
 	n := &node{namespace: ns, addresses: s.addresses, workers: map[string]*harness.Worker{}}
 
-	notes, err := n.serve(t, ns.deploy(t, "shop"))
+	notes, err := n.serve(t, ns.deploy(t, "shop", withVerify))
 	if err != nil || len(n.checks) != 2 {
 		t.Fatalf("install: %v, after the checks %+v", err, n.checks)
 	}
@@ -70,8 +78,8 @@ func exampleReplicates(t *testing.T, ns namespace) {
 	s.change(t)
 	s.waitEqual(t)
 
-	s.replica.Exec(t, "DELETE FROM sales.orders WHERE id = 1")
-	n.runCronJob(t, "shop-tailrace-orders--verify").Want(t, 0, "1 repaired")
+	s.expected.Exec(t, "UPDATE sales.orders SET item = 'only at the source' WHERE id = 1")
+	n.runCronJob(t, "shop-tailrace-orders--verify").Want(t, 0)
 	s.waitEqual(t)
 
 	evict := func(pod string) error {
@@ -100,7 +108,7 @@ func oddNamesAreAdmitted(t *testing.T, ns namespace) {
 	for i, name := range names {
 		values += fmt.Sprintf("  %q: {check: {enabled: %t}, config: {kafka: {group: g%d, topics: [t]}}}\n", name, name == long+"1", i)
 	}
-	installIdle(t, ns, "shop", len(names), values, withVerify)
+	installIdle(t, ns, "shop", len(names), values, "defaults: {verify: {enabled: true}}")
 	installIdle(t, ns, "1.release-"+long[:43], len(names), values)
 }
 

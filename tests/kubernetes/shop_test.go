@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	password   = "open-sesame"
-	pepper     = "black-pepper"
-	partitions = 4
+	password       = "open-sesame"
+	readerPassword = "read-only"
+	pepper         = "black-pepper"
+	partitions     = 4
 )
 
 var (
@@ -25,7 +26,7 @@ var (
 		events.BigintColumn("id"), events.TextColumn("email"), events.TextColumn("card_number"))
 )
 
-// shop is the Kafka and the database that the example's values name, and the rows that must get there.
+// shop is the Kafka and the database that the example's values name, and the rows that must get there. Those are also its source.
 type shop struct {
 	addresses         []string // in pairs: the example's, then the real one
 	broker            *harness.Broker
@@ -35,10 +36,13 @@ type shop struct {
 
 func newShop(t *testing.T) *shop {
 	t.Helper()
-	s := &shop{broker: harness.FakeKafka(t), expected: pgtest.Connect(t, pgtest.NewServer(t, nil).URL("postgres"))}
+	server := pgtest.NewServer(t, nil)
+	pgtest.Connect(t, server.URL("postgres")).Exec(t, "CREATE DATABASE shop")
+	s := &shop{broker: harness.FakeKafka(t), expected: pgtest.Connect(t, server.URL("shop"))}
 	s.broker.CreateTopic(t, orders.Topic(), partitions)
 	s.broker.CreateTopic(t, customers.Topic(), partitions)
 	s.expected.Exec(t, `CREATE ROLE tailrace LOGIN PASSWORD '`+password+`';
+		CREATE ROLE reader LOGIN PASSWORD '`+readerPassword+`' IN ROLE pg_read_all_data;
 		CREATE SCHEMA sales CREATE TABLE orders (id bigint PRIMARY KEY, item text);
 		CREATE SCHEMA crm CREATE TABLE customers (id bigint PRIMARY KEY, email text)`)
 	s.expected.Exec(t, "CREATE DATABASE replica OWNER tailrace")
@@ -56,7 +60,7 @@ func (s *shop) change(t *testing.T) {
 	for partition := range int32(partitions) {
 		s.rows++
 		item, email := fmt.Sprint("item ", s.rows), fmt.Sprint(s.rows, "@example.com")
-		order := orders.Create(events.Row{events.Int(s.rows), events.Text(item)})
+		order := orders.Read(events.Row{events.Int(s.rows), events.Text(item)})
 		customer := customers.Create(events.Row{events.Int(s.rows), events.Text(email), events.Text("4111")})
 		order.Partition, customer.Partition = partition, partition
 		s.broker.Produce(t, order, customer)

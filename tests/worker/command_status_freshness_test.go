@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -146,6 +147,18 @@ func TestFreshnessOfPlainRowsWithHeartbeatsThatOnlyTheConnectorNames(t *testing.
 	s.wantFreshness("[shop 1h true]")
 	connect.Close()
 	s.wantFreshness("[ 4h false]")
+}
+
+// A worker may hold such a record already, and has no memory for a second copy.
+func TestFreshnessLeavesOutLargeRecords(t *testing.T) {
+	s := newScene(t)
+	small, raw, packed := s.items("small", 1), s.items("raw", 1), s.items("packed", 1)
+	large := item(1, strings.Repeat("x", 9<<20))
+	s.produce(small.createAt(1, hoursAgo(2)))
+	s.produceLarge(raw.Create(large))
+	producer := s.broker.Client(t, kgo.ProducerBatchMaxBytes(10<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	must(t, producer.ProduceSync(t.Context(), packed.Create(large)).FirstErr())
+	s.wantFreshness("[shop 2h false shop 2h false shop 2h false]")
 }
 
 func TestFreshnessWithoutTheRightToReadHeartbeats(t *testing.T) {
