@@ -42,6 +42,9 @@ type Decoder struct {
 	learned     cache[string, *connect.Schema]
 	mappedNames cache[string, bool]
 
+	// refinement has the source's types for records with a schema.
+	refinement refinement
+
 	plans  cache[planID, *plan]
 	shapes cache[[2]*plan, *shape]
 	warned cache[[2]string, bool]

@@ -15,10 +15,12 @@
 // Rows that are read from the source database take only step 4, through a [SourceMapper]. source_spelling.go
 // gives their values the form that events have.
 //
+// The files named catalog add what the source's [Catalog] says to the plans.
+//
 // Schemas rarely change, so a stream tries the last record's plans first. It then neither parses a schema nor allocates.
 //
 // Decoding does no I/O. When it needs a schema from the registry it returns an [UnknownSchema], and when it needs the
-// target it returns a [Pending]. The caller runs that, and decodes the record again.
+// target or the source it returns a [Pending]. The caller runs that, and decodes the record again.
 //
 // docs/architecture.md says how to add a format or an envelope.
 //

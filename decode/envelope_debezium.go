@@ -140,6 +140,9 @@ func (DebeziumEnvelope) infer(s *Stream, outline *connect.Schema, members jsonwi
 	if after == nil {
 		after = before
 	}
+	if err == nil {
+		err = s.consultForValue(members, after, before)
+	}
 	if err == nil && after != nil {
 		var row *connect.Schema
 		row, err = s.inferRow(after, before, nil)

@@ -28,10 +28,11 @@ func (d *Decoder) compileSource(p *plan) {
 		return
 	}
 	wanted := slices.Concat(originFields[:], positionFields, []string{"sequence"})
-	if d.options.ReadsSourceEvents || slices.ContainsFunc(d.options.Added, func(c AddedColumn) bool { return c.From == fromTime }) {
+	readsEvents := d.options.ReadsSourceEvents || d.options.Catalog != nil
+	if readsEvents || slices.ContainsFunc(d.options.Added, func(c AddedColumn) bool { return c.From == fromTime }) {
 		wanted = append(wanted, "ts_us", "ts_ms")
 	}
-	if d.options.ReadsSourceEvents {
+	if readsEvents {
 		wanted = append(wanted, "connector", "name", "txId", "server_id", "gtid")
 	}
 	source := &p.schema.Fields[at]
@@ -146,20 +147,24 @@ func (s *Stream) SourcePosition() (position change.SourcePosition) {
 // SourceEvent returns what the last record says of its source, even if its row could not be decoded. It returns false if the
 // record has no envelope. It needs [Options.ReadsSourceEvents], and must be called before the change is reused.
 func (s *Stream) SourceEvent(c *change.Change) (change.SourceEvent, bool) {
-	text := func(name string) string { return string(s.source.text(name)) }
+	return s.source.event(c.Event == change.Snapshotted), s.source.isPresent()
+}
+
+func (b sourceBlock) event(isSnapshot bool) change.SourceEvent {
+	text := func(name string) string { return string(b.text(name)) }
 	number := func(name string) uint64 {
-		value, _ := s.source.integer(name)
+		value, _ := b.integer(name)
 		return uint64(value)
 	}
 	event := change.SourceEvent{
 		Connector: text("connector"), Prefix: text("name"), Database: text("db"), Schema: text("schema"), Table: text("table"),
-		IsSnapshot: c.Event == change.Snapshotted, LSN: number("lsn"), TransactionID: number("txId"),
+		IsSnapshot: isSnapshot, LSN: number("lsn"), TransactionID: number("txId"),
 		ServerID: number("server_id"), Position: number("pos"), GTID: text("gtid"), File: text("file"),
 	}
-	if micros, found := s.source.integer("ts_us"); found {
+	if micros, found := b.integer("ts_us"); found {
 		event.Time = time.UnixMicro(micros)
-	} else if millis, found := s.source.integer("ts_ms"); found {
+	} else if millis, found := b.integer("ts_ms"); found {
 		event.Time = time.UnixMilli(millis)
 	}
-	return event, s.source.isPresent()
+	return event
 }

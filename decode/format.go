@@ -85,7 +85,8 @@ func (s *Stream) read(side side, record *kgo.Record, data []byte, cell *change.C
 
 // undecodable makes a bad record of an error that has no class yet.
 func undecodable(side side, err error) error {
-	if _, canWait := errors.AsType[*UnknownSchema](err); canWait || change.ClassOf(err) != change.Transient {
+	_, isUnknown := errors.AsType[*UnknownSchema](err)
+	if _, isPending := errors.AsType[*Pending](err); isUnknown || isPending || change.ClassOf(err) != change.Transient {
 		return err
 	}
 	return badRecord("", fmt.Sprintf("the record's %s cannot be decoded: %v", side, err))

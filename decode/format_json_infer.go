@@ -2,6 +2,7 @@ package decode
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ import (
 )
 
 // Without a schema, a column's physical type is that of its JSON token. Its logical type is the declared one,
-// or else that of the existing column. The size of a value is never used to guess.
+// the catalog's, or else that of the existing column. The size of a value is never used to guess.
 
 func inferred(t connect.Type) *connect.Schema { return &connect.Schema{Type: t, Inferred: true} }
 
@@ -46,6 +47,10 @@ func (s *Stream) inferPlan(side side, payload []byte) (*plan, error) {
 
 func writeSignature(out *strings.Builder, schema *connect.Schema) {
 	fmt.Fprintf(out, "(%d%s", schema.Type, schema.Name)
+	if schema.Column != nil {
+		column, _ := json.Marshal(schema.Column) // it has only plain fields
+		out.Write(column)
+	}
 	if schema.Items != nil {
 		writeSignature(out, schema.Items)
 	}
@@ -70,8 +75,11 @@ func (s *Stream) inferSchema(side side, payload []byte, valuePlan *plan) (*conne
 		return nil, "", err
 	}
 	if side == keySide {
+		if err := s.consultForKey(parts, valuePlan); err != nil {
+			return nil, "", err
+		}
 		schema, err := s.inferRow(parts, nil, valuePlan)
-		return schema, "", err
+		return schema, s.catalog.kind, err
 	}
 	outline := inferred(connect.Struct)
 	for _, part := range parts {
@@ -119,8 +127,16 @@ func (s *Stream) inferColumn(name string, token []byte, valuePlan *plan) (*conne
 	if index := valuePlan.fieldIndex(name); index >= 0 {
 		candidate = valuePlan.fields[index].schema
 	}
-	if candidate != nil && s.reads(token, candidate) {
+	reading := s.catalog.reading(name)
+	if candidate != nil && reading.allows(candidate) && s.reads(token, candidate) {
 		return candidate, nil
+	}
+	if reading.Column != nil || reading.OnlyNull {
+		schema := schemaFor(token, reading.Column)
+		if schema.Type != connect.Void {
+			d.learned.put(name, schema, connect.MaxFields)
+		}
+		return schema, nil
 	}
 	existing := d.guidingType(name)
 	schema := inferToken(token, existing)
@@ -225,13 +241,13 @@ func refuseAmbiguousText(name string, column, scalar change.Type) error {
 		return blocked(name, "the events have no schema, "+
 			"and hold a string that may be digits or base64 of a decimal whose scale they do not give",
 			fmt.Sprintf("for Debezium's default base64, set %s, with the source column's precision and scale; "+
-				"for digits (decimal.handling.mode=string), type: %q", setting(packed), "decimal"+suffix))
+				"for digits (decimal.handling.mode=string), type: %q", setting(packed), "decimal"+suffix)+change.OrFromCatalog)
 	case change.Bits:
 		remedy := setting("bits") + ", or bits(N) if the source column has a fixed length"
 		if scalar.Padded {
 			remedy = setting(fmt.Sprintf("bits(%d)", scalar.Length)) + ", with the source column's length"
 		}
-		return blocked(name, "the events have no schema, and hold base64 of bits whose number they do not give", "set "+remedy)
+		return blocked(name, "the events have no schema, and hold base64 of bits whose number they do not give", "set "+remedy+change.OrFromCatalog)
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func (d *Decoder) findGuesses(value *plan) guesses {
 	found := guesses{targetVersion: d.targetVersion}
 	for i := 0; value != nil && i < len(value.fields) && !d.options.InferTypes; i++ {
 		f := &value.fields[i]
-		if f.unused || (!f.schema.Inferred && f.unknownType == "") {
+		if f.unused || f.schema.Column != nil || (!f.schema.Inferred && f.unknownType == "") {
 			continue
 		}
 		_, exists := d.existing(f.name)
@@ -80,6 +80,9 @@ func (d *Decoder) guessFault(fields []*field) error {
 	}
 	const cause = "the table lacks this column, and the events have no schema to give its type, " +
 		"where a decimal looks like text and a time like a number"
+	if !d.traits.anyProducer && d.options.Catalog == nil {
+		remedy = "set source.url and source.connector, to take the types from the source  or " + remedy
+	}
 	remedy += "; later events have their types once the connector has value.converter.schemas.enable=true"
 	return blocked(names[0], cause+likewise(names[1:]), remedy)
 }

@@ -30,6 +30,8 @@ type Options struct {
 	Placeholder string
 	// Registry has the schemas of Avro records. It may be nil.
 	Registry *Registry
+	// Catalog has the source's types. It may be nil, and is not used before [Decoder.SetTarget].
+	Catalog Catalog
 	// Memory stores what must outlive the decoder. It may be nil unless Applies is set.
 	Memory Memory
 	// Applies says that the changes will be written. The decoder then writes to Memory, and raises suspicions.

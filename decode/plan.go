@@ -48,6 +48,8 @@ type plan struct {
 	// An inferred plan is valid only for this version of the target's columns and, for a key, only with this value's plan.
 	targetVersion int
 	valuePlan     *plan
+	// askedAbout is the [refinement.count] for which the catalog is known to have been asked about the plan's fields.
+	askedAbout int
 }
 
 func (p *plan) fieldIndex(name string) int {

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 
@@ -26,6 +27,8 @@ type field struct {
 	unknownType string
 	// packsBase64 marks text that is declared to be base64, and may stay so if it is large.
 	packsBase64 bool
+	// isBounded marks a field whose size is the catalog's, which the source can raise without a new schema.
+	isBounded bool
 }
 
 // convert turns a cell as the wire has it into one of the field's type.
@@ -52,7 +55,9 @@ func (d *Decoder) compileFields(p *plan, fields []connect.Field) error {
 		if err != nil {
 			return err
 		}
-		compiled.Type.NotNull = !source.Optional && !source.Schema.Inferred
+		if source.Schema.Column == nil {
+			compiled.Type.NotNull = !source.Optional && !source.Schema.Inferred
+		}
 		compiled.setDefault(source.Default)
 		p.fields = append(p.fields, compiled)
 	}
@@ -83,6 +88,11 @@ func (d *Decoder) compileField(name string, schema *connect.Schema, source logic
 		}
 		return f, nil
 	}
+	if schema.Column != nil {
+		var err error
+		f.Meaning, err = interpret(name, schema, source)
+		return f, err
+	}
 	if schema.Type == connect.Void && schema.Inferred {
 		var exists bool
 		f.Type, exists = d.existing(name)
@@ -93,7 +103,12 @@ func (d *Decoder) compileField(name string, schema *connect.Schema, source logic
 		return f, nil
 	}
 	var err error
-	f.Meaning, err = interpreter.Meaning(schema)
+	if t, isKnown := d.refinement.types[name]; isKnown && !schema.Inferred {
+		f.Meaning, err = interpreter.Refine(schema, t)
+		f.isBounded = hasBounds(&t) && reflect.DeepEqual(f.Type.Scalar(), t.Scalar())
+	} else {
+		f.Meaning, err = interpreter.Meaning(schema)
+	}
 	if err != nil {
 		return f, blocked(name, err.Error(),
 			"set "+change.ColumnSetting(name, "type: base64")+" (or base64url or hex, as binary.handling.mode is at the source)")

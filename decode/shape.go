@@ -24,6 +24,8 @@ type shape struct {
 	hashed        []hashedColumn
 	row           *rowWriter // nil unless a column is added from $row
 
+	// bounded has the columns whose fields are.
+	bounded []int
 	guesses guesses
 	losses  losses
 	// suspicion, if not nil, is one that every change of the shape raises.
@@ -54,6 +56,9 @@ func (d *Decoder) newUnguardedShape(value, key *plan, lacked []string) (*shape, 
 			f := &p.fields[index]
 			if index != p.deleted && (p == value || !slices.Contains(t.SourceNames, f.name)) {
 				t.SourceNames = append(t.SourceNames, f.name)
+			}
+			if p == value && f.isBounded {
+				s.bounded = append(s.bounded, len(t.Columns))
 			}
 			if p == value && !f.unused {
 				s.rowFields, t.Columns = append(s.rowFields, index), append(t.Columns, d.columnOf(f))
@@ -86,6 +91,9 @@ func (d *Decoder) setGuards(s *shape) error {
 
 func (d *Decoder) columnOf(f *field) change.Column {
 	column := change.Column{Name: f.name, Type: f.Type, Inferred: f.schema.Inferred && d.declared(f.name) == nil, HasDefault: f.hasDefault}
+	if source := f.schema.Column; source != nil {
+		column.Inferred, column.HasDefault = false, source.HasDefault
+	}
 	if !d.column(f.name).hides() {
 		column.Default = f.defaultCell
 	}

@@ -24,6 +24,10 @@ type Stream struct {
 	// afterDelete is the offset that follows the last delete, where its tombstone is.
 	afterDelete int64
 
+	// catalog is for records without a schema. typesVersion is the refinement's, as it was when the plans above were compiled.
+	catalog      catalogState
+	typesVersion int
+
 	json    jsonwire.Reader
 	hashers []*hasher // one for each pepper
 	topic   []byte
@@ -70,7 +74,7 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if s.keepsBefore != d.keepsBefore {
 		*s = Stream{decoder: d, keepsBefore: true}
 	}
-	e, err := s.readEvent(record, &c.Arena)
+	e, err := s.readTypedEvent(record, &c.Arena)
 	if err != nil || e.op == nil {
 		return err
 	}
@@ -90,6 +94,9 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 func (s *Stream) decodeRow(record *kgo.Record, version uint64, e *event, c *change.Change) error {
 	keyPlan, key, err := s.readKey(record, &c.Arena)
 	if err != nil {
+		return err
+	}
+	if err := s.refine(record, e, keyPlan); err != nil {
 		return err
 	}
 	if e.tombstone {
@@ -112,6 +119,9 @@ func (s *Stream) decodeRow(record *kgo.Record, version uint64, e *event, c *chan
 	}
 	c.Shape, c.Origin.KeyFormat = s.shape.table, s.shape.keyFormat
 	if err := s.fill(c, e, key); err != nil {
+		return err
+	}
+	if err := s.checkBounds(record, c); err != nil {
 		return err
 	}
 	if s.decoder.findsSuspicions() {

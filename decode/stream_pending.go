@@ -20,7 +20,7 @@ type Memory interface {
 	NoteProof(ctx context.Context, proof string) error
 }
 
-// Pending is the error of a record that can be decoded after a read from the target, or a write to it.
+// Pending is the error of a record that can be decoded after a read from the target or the source, or a write to the target.
 type Pending struct {
 	what string
 	run  func(context.Context) error

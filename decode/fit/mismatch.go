@@ -22,6 +22,9 @@ func Mismatch(from change.Column, to change.Type, encoder change.ColumnEncoder) 
 	}
 	if hint, ok := hints[kindPair{event.Kind, to.Kind}]; ok {
 		fault.Remedy = fmt.Sprintf("set %s%s", from.Setting(fmt.Sprintf("type: %q", hint.declare+suffix)), hint.explain)
+		if from.Inferred {
+			fault.Remedy += change.OrFromCatalog
+		}
 	}
 	return fault
 }

@@ -85,6 +85,8 @@ type Schema struct {
 	Target *Schema
 	// Inferred marks a schema that no producer declared.
 	Inferred bool
+	// Column, if not nil, says what the values of an inferred schema mean.
+	Column *change.SourceColumn
 }
 
 // Field is a member of a struct.

@@ -135,13 +135,19 @@ func (in Interpreter) declareScalar(d *Declared, schema *connect.Schema) (Meanin
 		base.Type.Kind = change.TimestampTZ // the declaration says that its clock is UTC
 		return base, true
 	}
+	m, possible := converted(base, t)
+	return m, possible && err == nil
+}
+
+// converted is the meaning that has another's values as a type, if they can be converted to it.
+func converted(base Meaning, t change.Type) (Meaning, bool) {
 	convert, possible := fit.Converter(base.Type, t)
 	return Meaning{t, func(cell *change.Cell, arena *change.Arena) {
 		base.Convert(cell, arena)
 		if cell.State != change.Malformed && convert(cell, arena) != nil {
 			malform(cell)
 		}
-	}}, possible && err == nil
+	}}, possible
 }
 
 // zonedOrUTC is the meaning of a timestamp's text, whose clock is UTC unless it names a zone.

@@ -1,8 +1,9 @@
 // Package logical turns physical values, such as an int64, into logical ones, such as a timestamp.
 //
 // An [Interpreter] finds a schema's [Meaning]: its type and the conversion to it. That comes from Debezium's or Avro's
-// logical name (names.go, structs.go, time.go), from the source column's type if events carry it (propagated.go), or
-// from a type that the config declares (declared.go). A [Placeholder] recognises values that Debezium left out.
+// logical name (names.go, structs.go, time.go), from the source column's type if events carry it (propagated.go), from
+// the source's catalog (catalog.go), or from a type that the config declares (declared.go). A [Placeholder] recognises
+// values that Debezium left out.
 package logical
 
 import (

@@ -126,6 +126,10 @@ func LacksPlaceholder(schema *connect.Schema, t change.Type, declared *Declared)
 	switch {
 	case declared != nil && t.Kind == change.Bytes:
 		return schema.Type == connect.String && declared.name != "hex"
+	case schema.Column != nil && t.Scalar().Kind == change.Bytes:
+		return !schema.Column.KeepsPlaceholder
+	case schema.Column != nil && t.Native == "sparsevec":
+		return true
 	case t.Kind == change.Vector, t.Kind == change.Geometry, t.Kind == change.Bits && !t.Padded, schema.Name == SparseVectorName:
 		return true
 	case schema.Inferred && t.Kind == change.Array: // without a schema, the type is the column's
