@@ -53,8 +53,9 @@ type RefineRequest struct {
 	Event change.SourceEvent
 	// Columns are those that the config neither drops nor declares. Missing are the ones among them that the table lacks.
 	Columns, Missing []string
-	// Outgrown, if set, names a column whose value is too large for its type. The result must give it another type.
-	Outgrown string
+	// Outgrown, if set, names a column whose value is too large for OutgrownType. The result must give it another type.
+	Outgrown     string
+	OutgrownType change.Type
 }
 
 func (d *Decoder) usesCatalog() bool {

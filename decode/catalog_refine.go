@@ -97,7 +97,7 @@ func (s *Stream) checkBounds(record *kgo.Record, c *change.Change) error {
 	for _, column := range s.shape.bounded {
 		if f := &s.shape.value.fields[s.shape.rowFields[column]]; exceeds(&f.Type, &c.Cells[column]) {
 			request := s.decoder.refineRequest(s.shape.value, s.source.event(c.Event == change.Snapshotted))
-			request.Outgrown = f.name
+			request.Outgrown, request.OutgrownType = f.name, f.Type
 			return s.askToRefine(record, request)
 		}
 	}

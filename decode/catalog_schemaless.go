@@ -161,7 +161,6 @@ func (s *Stream) consult(side side, event change.SourceEvent, row jsonwire.Parts
 			})
 		}
 	}
-	// A tombstone that stands in for another record has no offset of its own.
 	isRepeat := c.asked[side] == placeOf(c.record) && (c.refusal != nil || c.current != nil)
 	switch {
 	case !slices.ContainsFunc(question.Fields, c.lacksReading):
@@ -202,6 +201,7 @@ func (s *Stream) ask(side side, question Question) error {
 	}
 	event, resolve := question.Event, c.resolve
 	given := &answer{table: [3]string{event.Database, event.Schema, event.Table}, first: placeOf(c.record), run: question.Run}
+	given.isInUse = side == keySide && event.Table == "" // a tombstone's answer is not one for its table
 	var refusal error
 	return s.await("the source's types", func(ctx context.Context) (err error) {
 		given.Answer, err = resolve(ctx, question)

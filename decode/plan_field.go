@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -105,7 +106,7 @@ func (d *Decoder) compileField(name string, schema *connect.Schema, source logic
 	var err error
 	if t, isKnown := d.refinement.types[name]; isKnown && !schema.Inferred {
 		f.Meaning, err = interpreter.Refine(schema, t)
-		f.isBounded = hasBounds(&t) && reflect.DeepEqual(f.Type.Scalar(), t.Scalar())
+		f.isBounded = cmp.Or(schema.Items, schema).Type == connect.String && hasBounds(&t) && reflect.DeepEqual(f.Type, t)
 	} else {
 		f.Meaning, err = interpreter.Meaning(schema)
 	}

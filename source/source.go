@@ -26,6 +26,9 @@ type Database interface {
 	Tables(ctx context.Context) ([]Name, error)
 	// Describe returns a table as the catalog has it now, or nil if there is none. It blocks if the login may not read the table.
 	Describe(ctx context.Context, name Name) (*Table, error)
+	// AlteredSince returns the columns of a table, except those whose definitions the catalog shows to be older than an event.
+	// That goes by when a statement began, so an event from while one ran can count as newer than it.
+	AlteredSince(ctx context.Context, table *Table, event change.SourceEvent) ([]string, error)
 	// Read calls visit for each row that a query selects. An error of visit is returned as it is. The error is [ErrAltered]
 	// if the query's columns are no longer as they were described.
 	Read(ctx context.Context, query Query, visit func(Row) error) error

@@ -38,6 +38,16 @@ func (t *Table) ColumnIndex(name string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
 }
 
+// ColumnsExcept returns the names of the columns that are not among some.
+func (t *Table) ColumnsExcept(names []string) (rest []string) {
+	for _, c := range t.Columns {
+		if !slices.Contains(names, c.Name) {
+			rest = append(rest, c.Name)
+		}
+	}
+	return rest
+}
+
 // Column is a column of the source.
 type Column struct {
 	Name string

@@ -57,6 +57,20 @@ func (c *Cluster) Topics(ctx context.Context) (map[string]*Topic, error) {
 	return c.describe(ctx, request, c.settings.Wants)
 }
 
+// Topic describes one topic, which must exist.
+func (c *Cluster) Topic(ctx context.Context, name string) (*Topic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
+	topics, err := c.describe(ctx, request, func(string) bool { return true })
+	switch {
+	case err != nil:
+		return nil, err
+	case topics[name] == nil:
+		return nil, fmt.Errorf("topic %s: %w", name, kerr.UnknownTopicOrPartition)
+	}
+	return topics[name], topics[name].Err
+}
+
 // TopicsWhere describes the topics that the login may see and that a function chooses, whether or not the config asks for them.
 func (c *Cluster) TopicsWhere(ctx context.Context, chooses func(name string) bool) (map[string]*Topic, error) {
 	return c.describe(ctx, kmsg.NewPtrMetadataRequest(), chooses)

@@ -152,7 +152,7 @@ func (s *survey) refuseOtherSource(ctx context.Context, event change.SourceEvent
 	inDatabase := func(table source.LoggedTable) bool { return table.Name.Schema == event.Database }
 	if err == nil && s.Server.Kind != source.PostgreSQL && !slices.ContainsFunc(s.Catalog.Tables, inDatabase) {
 		return change.Blocking(fmt.Sprintf("the events come from the database %q, of which source.url shows no table", event.Database),
-			correctURL+"  or grant its login SELECT on that database")
+			source.CorrectURL+"  or grant its login SELECT on that database")
 	}
 	return err
 }

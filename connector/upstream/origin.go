@@ -60,23 +60,14 @@ func OriginOf(ctx context.Context, c *clients.Clients, topic string, events []ch
 	o.Table, err = c.Source.Describe(ctx, name)
 	if err == nil && o.Table == nil {
 		err = change.Blocking(fmt.Sprintf("the source has no table %q, which the topic's newest event comes from", name),
-			"if the table was renamed or dropped, see `tailrace check`; otherwise "+correctURL)
+			"if the table was renamed or dropped, see `tailrace check`; otherwise "+source.CorrectURL)
 	}
 	return o, err
 }
 
-const correctURL = "point source.url at the database that Debezium reads, or at a standby of it"
-
 func refuseOtherDatabase(ctx context.Context, database source.Database, server source.Server, event change.SourceEvent) error {
-	// Debezium's connector for MySQL also reads MariaDB, and one connector reads several databases of a server.
-	isPostgreSQL := server.Kind == source.PostgreSQL
-	isMySQL := slices.Contains([]source.Kind{source.MySQL, source.MariaDB}, source.Kind(event.Connector))
-	switch {
-	case event.Connector != "" && source.Kind(event.Connector) != server.Kind && (isPostgreSQL || !isMySQL):
-		return change.Blocking(fmt.Sprintf("the events come from a %s connector, and source.url is %s", event.Connector, server.Kind), correctURL)
-	case isPostgreSQL && event.Database != server.Database:
-		return change.Blocking(fmt.Sprintf("the events come from the database %q, and source.url is %q", event.Database, server.Database),
-			correctURL)
+	if err := server.RefuseOther(event); err != nil {
+		return err
 	}
 	_, err := database.Contains(ctx, event)
 	return err

@@ -30,6 +30,7 @@ const (
 	SnapshotOverRows SuspicionKind = "snapshot_over_rows"
 	LostCreate       SuspicionKind = "lost_create"
 	DeletedTopic     SuspicionKind = "deleted_topic"
+	ChangedEncoding  SuspicionKind = "changed_encoding"
 )
 
 // The kinds that are about what writes to the table, and not about the rows that it has so far.

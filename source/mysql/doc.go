@@ -4,6 +4,7 @@
 //	connect   the URL, the login, TLS and the session's settings
 //	errors    the class and the text of each failure
 //	catalog   tables, columns and keys
+//	altered   whether a table is older than an event
 //	types     each column's type, and its values as cells
 //	json      the spellings that events give MySQL's JSON
 //	keys      keys as text and as parameters, from rows and from events

@@ -4,7 +4,7 @@
 // could change its results.
 //
 //   - database.go: the pool, the read-only transaction, and what the server says of itself.
-//   - catalog.go: tables, their columns and their keys.
+//   - catalog.go: tables, their columns and their keys. altered.go: which columns are older than an event.
 //   - types.go: the type that Debezium gives each of PostgreSQL's, and the function that reads its values.
 //   - values*.go: those functions.
 //   - read.go: runs a query, whose SQL is in read_sql.go. key.go makes a key from an event.

@@ -61,8 +61,6 @@ func (d *database) Now(ctx context.Context) (now source.Moment, err error) {
 	return now, err
 }
 
-const correctURL = "point source.url at the database that Debezium reads, or at a standby of it"
-
 // Contains cannot go by the event's LSN alone, which is where the change was written and not where it was committed. Even a
 // primary sends a commit to Debezium before it shows it, for as long as it waits for a synchronous standby.
 func (d *database) Contains(ctx context.Context, event change.SourceEvent) (contains bool, err error) {
@@ -78,7 +76,7 @@ func (d *database) Contains(ctx context.Context, event change.SourceEvent) (cont
 			return nil
 		case event.LSN > at.lsn:
 			return change.Blocking(fmt.Sprintf("an event comes from position %s, and the source's log ends at %s, so it is another server "+
-				"or has lost commits", formatLSN(event.LSN), formatLSN(at.lsn)), correctURL)
+				"or has lost commits", formatLSN(event.LSN), formatLSN(at.lsn)), source.CorrectURL)
 		case event.IsSnapshot || event.TransactionID == 0: // a snapshot's transaction is its reader's, and has changed nothing
 			contains = true
 			return nil
@@ -124,5 +122,5 @@ func isVisible(ctx context.Context, tx pgx.Tx, lowBits uint32, isStandby bool) (
 		return false, nil
 	}
 	return false, change.Blocking(fmt.Sprintf("an event comes from transaction %d, which the source has never committed, "+
-		"so it is another server or has lost commits", lowBits), correctURL)
+		"so it is another server or has lost commits", lowBits), source.CorrectURL)
 }

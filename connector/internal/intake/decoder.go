@@ -27,6 +27,7 @@ func NewDecoder(c *clients.Clients, topic string, purpose Purpose) *decode.Decod
 	options := decoderOptions(c, topic, false)
 	options.InferTypes = options.InferTypes || purpose != ToCheck
 	options.FindsSuspicions, options.ReadsSourceEvents = purpose == ToPrune, true
+	addCatalog(&options, c, topic, purpose == ToCheck)
 	return decode.New(options)
 }
 
@@ -42,6 +43,7 @@ func NewClearDecoder(c *clients.Clients, route writer.Route, columns []change.Co
 	}
 	// The type of a column of hashes says nothing of the source's values.
 	isHashed := func(column change.Column) bool { return hiding(settings.SourceName(column.Name)).Pepper != nil }
+	addCatalog(&options, c, route.Topic, false)
 	decoder := decode.New(options)
 	decoder.SetTarget(slices.DeleteFunc(slices.Clone(columns), isHashed), route.Partitions)
 	return decoder
@@ -51,6 +53,7 @@ func NewClearDecoder(c *clients.Clients, route writer.Route, columns []change.Co
 func NewWorkerDecoder(c *clients.Clients, topic string, warn func(column, message string)) *decode.Decoder {
 	options := decoderOptions(c, topic, true)
 	options.Warn = warn
+	addCatalog(&options, c, topic, false)
 	return decode.New(options)
 }
 

@@ -8,6 +8,15 @@
 //	Encode   each value is checked against its column, under the column's `invalid` policy, and encoded
 //
 // Between Decode and Encode the caller binds the change's shape to a table, which gives the columns' encoders.
+//
+// With source.url, a decoder also has the source's types:
+//
+//	catalog           reading the catalog, and going on while it is away
+//	catalog_types     the type and the encoding that events give a column
+//	catalog_resolver  envelopes without schemas: which columns use the catalog, and their notes
+//	catalog_spans     the offsets for which a type holds
+//	catalog_proof     whether an event is as new as a type
+//	catalog_refine    what the catalog adds to a schema
 package intake
 
 import (
@@ -60,7 +69,7 @@ func (r *Reader) Decode(stream *decode.Stream, record *kgo.Record, version uint6
 	return AsFault(err)
 }
 
-// DecodeWaiting is like Decode, and runs the lookups itself. A transient error is the registry's or the target's.
+// DecodeWaiting is like Decode, and runs the lookups itself. A transient error is that of a server.
 func (r *Reader) DecodeWaiting(ctx context.Context, stream *decode.Stream, record *kgo.Record, version uint64) error {
 	for {
 		err := r.Decode(stream, record, version)
