@@ -2,6 +2,7 @@ package debezium_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -61,6 +62,7 @@ func (p pgTable) wantInClickHouse(t *testing.T, source pgSource) {
 	mode, topic := source.mode, source.topic
 	r, rules := newClickHouse(t).follow(harness.Kafka(t), topic), columnRules{}
 	rules.declare(mode.declared)
+	maps.Copy(r.config, mode.config)
 	p.columns = slices.Clone(p.columns)
 	for i, column := range p.columns {
 		var policy string

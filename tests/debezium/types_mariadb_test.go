@@ -36,6 +36,7 @@ var mariaModes = []pgMode{
 	{name: "connect", settings: []string{decimalDouble, timeConnect, binaryURLSafe, unsignedPrecise}, declared: mariaBinariesAs("base64url")},
 	{name: "microseconds", settings: []string{timeMicros, unsignedPrecise, numericJSON}},
 	{name: "nanoseconds", settings: []string{timeNanos, binaryHex, propagated}, declared: mariaBinariesAs("hex")},
+	{name: "no schemas", settings: []string{noKeySchema, noValueSchema}},
 	{name: "Avro", settings: []string{apicurioFraming}},
 	{name: "Avro as Confluent's", settings: []string{confluentFraming, propagated, noTimeAdjuster}},
 }
@@ -46,6 +47,7 @@ func TestEveryMariaDBTypeArrives(t *testing.T) {
 	source := harness.NewMariaDB(t)
 	createMariaTable(t, source, "early")
 	insertMariaBatch(t, source, "early", snapshotBatch)
+	waitPastCreation(t, source)
 	captures, registries := make([]*harness.BinlogCapture, len(mariaModes)), make([]string, len(mariaModes))
 	for i, mode := range mariaModes {
 		var settings map[string]string
@@ -66,6 +68,30 @@ func TestEveryMariaDBTypeArrives(t *testing.T) {
 			config := harness.NewConfig(harness.Kafka(t), target.URL, capture.Topic("shop.early"), capture.Topic("shop.late"), capture.Prefix)
 			config["target.table"], config["schema_registry.url"] = "public.{table}", registries[i]
 			return target, config
+		}
+		if mode.has(noValueSchema) || mode.settings == nil || mode.name == "Avro" {
+			t.Run(mode.name+"/catalog", func(t *testing.T) {
+				mode := mode.withCatalog(source.ReaderURL(t), capture.URL())
+				target, config := newTarget(t)
+				maps.Copy(config, mode.config)
+				drainMaria(t, config, mode, nil)
+				wantMariaValues(t, source, postgresCells(t, target), mode)
+				for column, want := range map[string]string{"short": "character varying(10)", "u8": "numeric(20,0)", "amount": "numeric(12,2)"} {
+					if got := pgTypeOf(t, target, "late", column); got != want {
+						t.Errorf("%s is %s, want %s", column, got, want)
+					}
+				}
+				if mode.has(noValueSchema) {
+					target := chtest.NewDatabase(t)
+					config := harness.NewConfig(harness.Kafka(t), target.URL, capture.Topic("shop.early"), capture.Topic("shop.late"))
+					maps.Copy(config, mode.config)
+					harness.Drain(t, config)
+					wantMariaValues(t, source, clickHouseCells(t, target), mode)
+				}
+			})
+		}
+		if mode.has(noValueSchema) {
+			continue
 		}
 		t.Run(mode.name+"/created", func(t *testing.T) {
 			target, config := newTarget(t)
@@ -103,6 +129,7 @@ func TestEveryMariaDBTypeArrives(t *testing.T) {
 func streamMariaChanges(t *testing.T, source *harness.MySQL) {
 	t.Helper()
 	createMariaTable(t, source, "late")
+	waitPastCreation(t, source)
 	for _, table := range []string{"early", "late"} {
 		for _, batch := range []string{"inserted", "moving", "deleted"} {
 			insertMariaBatch(t, source, table, batch)
@@ -110,6 +137,15 @@ func streamMariaChanges(t *testing.T, source *harness.MySQL) {
 		source.Exec(t, fmt.Sprintf(`UPDATE %s SET batch = 'moved' WHERE batch = 'moving'; UPDATE %[1]s SET i4 = n WHERE batch = 'moved';
 			DELETE FROM %[1]s WHERE batch = 'deleted'`, table))
 	}
+}
+
+// waitPastCreation waits until the catalog, which counts seconds, shows that the tables are older than their next events.
+func waitPastCreation(t *testing.T, source *harness.MySQL) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		const query = "SELECT 1 FROM information_schema.tables WHERE table_schema = 'shop' HAVING max(create_time) < now()"
+		return source.DB.QueryRowContext(t.Context(), query).Scan(new(int))
+	})
 }
 
 // drainMaria drains, and checks that it is stopped on the way for just the settings that are expected.

@@ -48,6 +48,18 @@ type pgMode struct {
 	// createdWithoutPrelude, if set, has the types that are created in a database that lacks the table's extensions.
 	createdWithoutPrelude map[string]string
 	alsoClickHouse        bool
+	// config has further keys for Tailrace.
+	config harness.Config
+}
+
+// fromCatalog stands, among a mode's settings, for types from the source's catalog.
+const fromCatalog = "catalog"
+
+// withCatalog has Tailrace read the source's types, which is as good as having them propagated.
+func (m pgMode) withCatalog(sourceURL, connectorURL string) pgMode {
+	m.settings, m.declared = append(slices.Clone(m.settings), propagated, fromCatalog), nil
+	m.config = harness.Config{"source.url": sourceURL, "source.connector": connectorURL}
+	return m
 }
 
 func (m pgMode) has(setting string) bool { return slices.Contains(m.settings, setting) }
@@ -148,6 +160,22 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 			detached.wantRepaired(t, config, target)
 		}
 	})
+	if mode.has(noValueSchema) || mode.name == "default" {
+		t.Run("catalog", func(t *testing.T) {
+			mode := mode.withCatalog(source.URL, capture.URL())
+			target, config := newTarget(t)
+			maps.Copy(config, mode.config)
+			target.Exec(t, p.prelude)
+			drainDeclaring(t, config, nil)
+			p.wantValues(t, source, target, mode)
+			p.wantCreatedTypes(t, source, target, mode)
+			harness.Command(t, config, "dismiss", topic).Want(t, 0)
+			harness.Command(t, config, "verify").Want(t, 0, "(100%)")
+			if mode.name == "no schemas" {
+				t.Run(clickHouse, func(t *testing.T) { p.wantInClickHouse(t, mode, topic) })
+			}
+		})
+	}
 	if mode.has(noValueSchema) {
 		return detached
 	}
@@ -187,6 +215,8 @@ var createdTypes = []struct {
 	{`numeric\(5,-2\)|numeric\(2,5\)`, "numeric", always},
 	{`name|pair|int4multirange|tsquery|pg_lsn|jsonpath|xid8`, "text", always},
 	{`positive`, "integer", always},
+	{`code`, "character varying(5)", under(fromCatalog)},
+	{`"char"`, "text", under(fromCatalog)},
 	{`mood|code`, "text", always},
 	{`bit\(1\)`, "boolean", always},
 	{`time\(3\) .*`, "time without time zone", always},

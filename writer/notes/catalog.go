@@ -29,9 +29,10 @@ type TypeSpan struct {
 	NotNull          bool            `json:"not_null,omitempty"`
 	HasDefault       bool            `json:"has_default,omitempty"`
 	KeepsPlaceholder bool            `json:"keeps_placeholder,omitempty"`
-	// ByValue says that a value has shown the encoding, in this Run of the connector. Otherwise the connector's settings have.
+	// ByValue says that only values have shown the encoding, and not the connector's settings. ShownIn names the connector's last
+	// run in which a value has.
 	ByValue bool   `json:"by_value,omitempty"`
-	Run     string `json:"run,omitempty"`
+	ShownIn string `json:"shown_in,omitempty"`
 	// SeenAt is a time, by the source's clock, at which the catalog had the type.
 	SeenAt time.Time `json:"seen_at"`
 	// Unproven says that the span's events may be older than the type.

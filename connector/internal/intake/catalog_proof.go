@@ -45,11 +45,13 @@ func (r *resolution) prove(ctx context.Context, f *decode.Field, span notes.Type
 	if _, err := f.Read(span.Column()); err != nil {
 		return decode.Reading{}, err
 	}
-	other := r.encodingInRow(ctx, f, span)
+	shown, err := r.shownEncoding(ctx, f, span)
 	switch {
-	case other != "" && !r.equalsRow(ctx, f, &span):
-		span.Encoding = other
-		return decode.Reading{}, r.doubt(f.Name, &span, "the source's row shows that this one was not encoded as the connector's settings say")
+	case err != nil:
+		return decode.Reading{}, err
+	case shown != "" && shown != span.Encoding:
+		span.Encoding = shown
+		return decode.Reading{}, r.doubt(f.Name, &span, "this one is not encoded as the source's type and the connector's settings have it now")
 	case span.Unproven && (event.Time.After(span.SeenAt) || (former == nil && r.isUnaltered(ctx, f.Name, &span))):
 	case former != nil && readSame(f, former, &span):
 		return r.once(former), nil
@@ -125,43 +127,6 @@ func (r *resolution) equalsRow(ctx context.Context, f *decode.Field, span *notes
 	stored, isStored := r.evidence.row[f.Name]
 	value, isValue := spell(f, span)
 	return isStored && isValue && value == stored
-}
-
-// only returns the one encoding under which a span passes a test, or "".
-func only(f *decode.Field, span notes.TypeSpan, passes func(*notes.TypeSpan) bool) (found change.Encoding) {
-	for _, span.Encoding = range f.Encodings(span.Column().Type) {
-		switch {
-		case !passes(&span):
-		case found != "":
-			return ""
-		default:
-			found = span.Encoding
-		}
-	}
-	return found
-}
-
-func (r *resolution) encodingInRow(ctx context.Context, f *decode.Field, span notes.TypeSpan) change.Encoding {
-	return only(f, span, func(span *notes.TypeSpan) bool { return r.equalsRow(ctx, f, span) })
-}
-
-// encodingInValue returns the only encoding that has the value. The scale of money is a setting too, which no value shows.
-func encodingInValue(f *decode.Field, span notes.TypeSpan) change.Encoding {
-	return only(f, span, func(span *notes.TypeSpan) bool {
-		_, isValue := spell(f, span)
-		return isValue && (span.Type.Native != "money" || span.Encoding == change.AsText)
-	})
-}
-
-// shownEncoding returns the encoding that a value shows, by itself or beside the source's row, or "".
-func (r *resolution) shownEncoding(ctx context.Context, f *decode.Field, span notes.TypeSpan) (change.Encoding, error) {
-	if encoding := encodingInValue(f, span); encoding != "" {
-		return encoding, nil
-	}
-	if err := r.lookAtSource(ctx); err != nil {
-		return "", err
-	}
-	return r.encodingInRow(ctx, f, span), nil
 }
 
 func (r *resolution) isUnaltered(ctx context.Context, name string, span *notes.TypeSpan) bool {

@@ -34,7 +34,9 @@ type tableNote struct {
 	notes.CatalogTypes
 	// checkedTo has, by column, the offset before which the spans have been compared with the catalog.
 	checkedTo map[string]int64
-	isDirty   bool
+	// searches has, by column, the search for a value that shows its encoding.
+	searches map[string]search
+	isDirty  bool
 	// marks are to be stored before the note is.
 	marks []change.Suspicion
 }
@@ -162,7 +164,7 @@ func (r *resolver) noteOf(table string) *tableNote {
 	if r.own[table] == nil {
 		r.own[table] = &tableNote{
 			CatalogTypes: notes.CatalogTypes{Partition: r.partition, Table: table, Columns: map[string][]notes.TypeSpan{}},
-			checkedTo:    map[string]int64{},
+			checkedTo:    map[string]int64{}, searches: map[string]search{},
 		}
 	}
 	return r.own[table]

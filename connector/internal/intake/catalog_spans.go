@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
@@ -16,9 +17,6 @@ import (
 // The catalog has a column's type now, and an event was written earlier. So a type is used only between two proofs: that it held
 // at its span's first event (catalog_proof.go), and that the catalog still had it after the record was in Kafka (this file).
 // While the source is away the second is assumed, and a type that turns out to have changed makes the table suspect.
-
-// recheckedRecords is how often a new run's values are compared with the source, until one shows their encoding.
-const recheckedRecords = 100
 
 // resolution is the work on one question.
 type resolution struct {
@@ -49,11 +47,12 @@ func (r *resolution) read(ctx context.Context, f *decode.Field) (decode.Reading,
 		r.endAt(max(r.note.checkedTo[f.Name], r.appliedOffset))
 	}
 	switch {
+	case f.IsNull() && span.Unproven:
+		return decode.Reading{Column: new(cmp.Or(r.note.former(f.Name, at), &span).Column()), OnlyNull: true}, nil
 	case f.IsNull():
-		if former := r.note.former(f.Name, at); span.Unproven && former != nil {
-			return decode.Reading{Column: new(former.Column()), OnlyNull: true}, nil
-		}
-		return decode.Reading{Column: new(span.Column()), OnlyNull: span.Unproven || !span.Since.IsZero() || r.isOfOtherRun(&span)}, nil
+		reading := r.use(&span)
+		reading.OnlyNull = r.awaitsValue(f, &span)
+		return reading, nil
 	case f.IsUnchanged(span.Column()):
 		if encodings := f.Encodings(span.Column().Type); span.Encoding == "" && encodings != nil {
 			span.Encoding = encodings[0] // a placeholder is known in any
@@ -158,8 +157,8 @@ func (r *resolution) startSpans(name string, current notes.TypeSpan, found bool)
 		current = *other
 	case other != nil && readAlike(other, &current):
 		current.SeenAt = other.SeenAt
-		if other.ByValue && other.Run == r.question.Run && current.Encoding == "" {
-			current.Encoding, current.ByValue, current.Run = other.Encoding, true, other.Run
+		if other.ByValue && other.ShownIn == r.run() && current.Encoding == "" {
+			current.Encoding, current.ByValue, current.ShownIn = other.Encoding, true, other.ShownIn
 		}
 	case !found:
 		return
@@ -172,9 +171,9 @@ func (r *resolution) startSpans(name string, current notes.TypeSpan, found bool)
 func (r *resolution) follow(name string, last, current notes.TypeSpan) {
 	current.Offset, current.Unproven, current.Since = last.Offset, last.Unproven, last.Since
 	if readAlike(&last, &current) {
-		current.SeenAt = last.SeenAt
+		current.SeenAt, current.ShownIn = last.SeenAt, last.ShownIn
 		if current.Encoding == "" {
-			current.Encoding, current.ByValue, current.Run, current.KeepsPlaceholder = last.Encoding, last.ByValue, last.Run, last.KeepsPlaceholder
+			current.Encoding, current.ByValue, current.KeepsPlaceholder = last.Encoding, last.ByValue, last.KeepsPlaceholder
 		}
 		if reflect.DeepEqual(last, current) {
 			return
@@ -200,40 +199,8 @@ func (r *resolution) retyped(name string, from, to *notes.TypeSpan) change.Suspi
 }
 
 func describeSpan(span *notes.TypeSpan) string {
-	if span.Encoding == "" {
+	if span.Encoding == "" || span.Type.Kind == change.Text.String() {
 		return span.Type.Type().String()
 	}
 	return fmt.Sprintf("%s (sent as %s)", span.Type.Type(), span.Encoding)
-}
-
-func (r *resolution) isOfOtherRun(span *notes.TypeSpan) bool {
-	return span.ByValue && span.Run != r.question.Run
-}
-
-// learnEncoding has a value show its encoding, where the settings do not. Those can change when the connector starts again.
-func (r *resolution) learnEncoding(ctx context.Context, f *decode.Field, span notes.TypeSpan) error {
-	_, unreadable := f.Read(span.Column())
-	isUnknown := span.Encoding == "" && unreadable != nil
-	mayHaveChanged := span.ByValue && (span.Run != r.question.Run || span.Run == "") && !r.isSettled(f.Name)
-	if !isUnknown && !mayHaveChanged {
-		return nil
-	}
-	shown, err := r.shownEncoding(ctx, f, span)
-	switch {
-	case err != nil:
-		return err
-	case shown == "" && isUnknown:
-		return r.whyNoEvidence(f.Name)
-	case shown == "" && r.isOfOtherRun(&span):
-		r.endAt(r.question.Offset + recheckedRecords)
-	case shown != "" && (shown != span.Encoding || r.isOfOtherRun(&span)):
-		learned := span
-		learned.Encoding, learned.ByValue, learned.Run = shown, true, r.question.Run
-		if readAlike(&span, &learned) {
-			r.note.put(f.Name, learned)
-		} else {
-			r.follow(f.Name, span, learned)
-		}
-	}
-	return nil
 }

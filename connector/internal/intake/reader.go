@@ -15,6 +15,7 @@
 //	catalog_types     the type and the encoding that events give a column
 //	catalog_resolver  envelopes without schemas: which columns use the catalog, and their notes
 //	catalog_spans     the offsets for which a type holds
+//	catalog_encoding  what values show of their encoding
 //	catalog_proof     whether an event is as new as a type
 //	catalog_refine    what the catalog adds to a schema
 package intake
