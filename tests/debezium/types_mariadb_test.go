@@ -69,11 +69,14 @@ func TestEveryMariaDBTypeArrives(t *testing.T) {
 			config["target.table"], config["schema_registry.url"] = "public.{table}", registries[i]
 			return target, config
 		}
-		if mode.has(noValueSchema) || mode.settings == nil || mode.name == "Avro" {
+		if mode.has(noValueSchema) || mode.name == "Avro" {
 			t.Run(mode.name+"/catalog", func(t *testing.T) {
 				mode := mode.withCatalog(source.ReaderURL(t), capture.URL())
 				target, config := newTarget(t)
 				maps.Copy(config, mode.config)
+				if !mode.has(noValueSchema) {
+					delete(config, "source.connector") // or a worker would heal what Debezium has lost
+				}
 				drainMaria(t, config, mode, nil)
 				wantMariaValues(t, source, postgresCells(t, target), mode)
 				for column, want := range map[string]string{"short": "character varying(10)", "u8": "numeric(20,0)", "amount": "numeric(12,2)"} {

@@ -60,11 +60,18 @@ func TestEveryMySQLTypeArrives(t *testing.T) {
 	insertMariaBatch(t, source, "early", snapshotBatch)
 	source.Exec(t, `CREATE TABLE odd (id bigint unsigned PRIMARY KEY, embedding vector(2) NOT NULL);
 		INSERT INTO odd SELECT n, STRING_TO_VECTOR('[0.1,-2]') FROM early`)
+	waitPastCreation(t, source)
 	capture := harness.CaptureMySQL(t, source, nil)
 	capture.WaitStreaming(t)
 	streamMariaChanges(t, source)
 	source.Exec(t, "INSERT INTO odd VALUES (18446744073709551615, STRING_TO_VECTOR('[1e-30,0]'))")
 	capture.WaitCaughtUp(t)
+	typed := newPostgres(t).follow(harness.Kafka(t), capture.Topic("shop.odd"))
+	typed.config["target.table"], typed.config["source.url"] = "'{table}'", source.ReaderURL(t)
+	harness.Drain(t, typed.config)
+	if typed.count(t, "odd WHERE id = 18446744073709551615") != 1 {
+		t.Error("the catalog has not shown that the key is unsigned")
+	}
 	// It now counts as a replica, which cannot place the snapshot's events that some of odd's partitions end in.
 	source.Exec(t, "SET GLOBAL read_only = 1")
 

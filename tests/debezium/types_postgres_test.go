@@ -162,7 +162,7 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 	})
 	if mode.has(noValueSchema) || mode.name == "default" {
 		t.Run("catalog", func(t *testing.T) {
-			mode := mode.withCatalog(source.URL, capture.URL())
+			mode := mode.withCatalog(detached.url, capture.URL())
 			target, config := newTarget(t)
 			maps.Copy(config, mode.config)
 			target.Exec(t, p.prelude)
@@ -172,7 +172,7 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 			harness.Command(t, config, "dismiss", topic).Want(t, 0)
 			harness.Command(t, config, "verify").Want(t, 0, "(100%)")
 			if mode.name == "no schemas" {
-				t.Run(clickHouse, func(t *testing.T) { p.wantInClickHouse(t, mode, topic) })
+				t.Run(clickHouse, func(t *testing.T) { p.wantInClickHouse(t, pgSource{p, source, mode, topic, detached.url}) })
 			}
 		})
 	}
@@ -207,6 +207,7 @@ var createdTypes = []struct {
 	source, created string
 	when            pgCondition
 }{
+	{`price`, "numeric(8,3)", under(fromCatalog)},
 	{`numeric.*|money|price`, "double precision", pgCondition{[]string{decimalDouble}, []string{propagated}}},
 	{`numeric.*|price`, "double precision", under(decimalDouble)},
 	{`numeric.*|money`, "text", pgCondition{[]string{decimalString}, []string{propagated}}},

@@ -3,6 +3,7 @@ package worker_test
 import (
 	"encoding/base64"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -50,6 +51,14 @@ func (b *bareTable) add(id int, values, row string) *kgo.Record {
 
 func (b *bareTable) alter(action string) { b.upstream.exec("ALTER TABLE %s %s", b.name, action) }
 
+var boundedText = regexp.MustCompile(`character varying\(\d+\)`)
+
+// wantLayout is like wantColumns, and knows that ClickHouse's text has no length.
+func (s *healScene) wantLayout(name, columns string) {
+	s.t.Helper()
+	s.wantColumns(name, either(columns, boundedText.ReplaceAllString(columns, "text")))
+}
+
 // packed is a decimal's unscaled value, from 2^16 up to 2^23, as Debezium sends it.
 func packed(unscaled int) string {
 	return `"` + base64.StdEncoding.EncodeToString([]byte{byte(unscaled >> 16), byte(unscaled >> 8), byte(unscaled)}) + `"`
@@ -89,7 +98,7 @@ func TestTypesComeFromTheCatalog(t *testing.T) {
 
 	s.command("check").Want(t, 0, either("numeric(6,2)", "Decimal(6, 2)"))
 	s.drain(0)
-	s.wantColumns("goods", columns)
+	s.wantLayout("goods", columns)
 	s.wantSource("goods")
 	s.wantRows(s.target.table("declared"), "1|"+someMicros)
 
@@ -338,13 +347,13 @@ func TestCreatedColumnsGetTheSourcesTypes(t *testing.T) {
 	w := s.run()
 	s.catchUp()
 	s.wantColumns("early", plain)
-	s.wantColumns("goods", columns)
+	s.wantLayout("goods", columns)
 
 	// The source widens two columns, which its events do not show.
 	s.upstream.exec("ALTER TABLE goods ALTER name TYPE varchar(9), ALTER price TYPE numeric(8,3)")
 	add(goods, 2, "nine more", "1.001")
 	s.catchUp()
-	s.wantColumns("goods", "id bigint, name character varying(9), price numeric(8,3), doc jsonb")
+	s.wantLayout("goods", "id bigint, name character varying(9), price numeric(8,3), doc jsonb")
 	s.stop(w)
 	lacks(t, w.Log(t), "paused", "suspect")
 
