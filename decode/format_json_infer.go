@@ -247,7 +247,8 @@ func refuseAmbiguousText(name string, column, scalar change.Type) error {
 		if scalar.Padded {
 			remedy = setting(fmt.Sprintf("bits(%d)", scalar.Length)) + ", with the source column's length"
 		}
-		return blocked(name, "the events have no schema, and hold base64 of bits whose number they do not give", "set "+remedy+change.OrFromCatalog)
+		return blocked(name, "the events have no schema, and hold base64 of bits whose number they do not give",
+			"set "+remedy+change.OrFromCatalog)
 	}
 	return nil
 }

@@ -37,4 +37,4 @@ func (t *Type) Scalar() *Type {
 }
 
 // OrFromCatalog ends the remedy of a block that the source's catalog can lift.
-const OrFromCatalog = "  or, for Debezium's envelopes without schemas, set source.url and source.connector to take the types from the source"
+const OrFromCatalog = "  or, for envelopes without schemas, set source.url and source.connector to take the types from the source"

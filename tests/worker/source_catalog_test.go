@@ -122,6 +122,22 @@ func TestTypesComeFromTheCatalog(t *testing.T) {
 	s.wantSource("goods")
 }
 
+func TestEachTableOfAMergedTopicHasItsOwnScale(t *testing.T) {
+	s := newHealScene(t)
+	east := s.bare("east", "id integer PRIMARY KEY, price numeric(8,2)")
+	s.upstream.exec("CREATE TABLE west (id integer PRIMARY KEY, price numeric(8,4))")
+	west := &bareTable{s, "west", east.run}
+	s.mapTables("east, source_tables: merge")
+	for id, price := range []string{"700.01", "7.0001", "700.01", "7.0001"} {
+		insert := fmt.Sprintf("INSERT INTO @ VALUES (%d, %s)", id, price)
+		record := []*bareTable{east, west}[id%2].event("c", insert, fmt.Sprintf(`"id":%d`, id), `"price":`+packed(70001))
+		record.Topic = east.topic()
+		s.produce(record)
+	}
+	s.drain(0)
+	s.wantRows(s.target.table("east"), "0|700.0100", "1|7.0001", "2|700.0100", "3|7.0001")
+}
+
 func TestDeadLettersAreReadByTheCatalog(t *testing.T) {
 	s := newHealScene(t)
 	s.config["dead_letter.enabled"] = "true"
@@ -236,7 +252,7 @@ func TestEachEventKeepsItsScaleWhenTheSourceIsAltered(t *testing.T) {
 	s.command("status").Want(t, exitBlocked, "from decimal(6,2) (sent as base64) to decimal(8,4)")
 	s.command("verify", away.topic()).Want(t, 1, "suspect")
 
-	s.target.exec("ALTER TABLE %s "+either("ALTER price TYPE numeric(8,4)", "MODIFY COLUMN price Nullable(Decimal(8, 4))"), s.target.table("busy"))
+	s.target.exec("ALTER TABLE %s %s", s.target.table("busy"), either(rescale, "MODIFY COLUMN price Nullable(Decimal(8, 4))"))
 	s.goOnFromTheSource(remedy)
 	s.wantSource("busy")
 
@@ -272,9 +288,9 @@ func TestEncodingsAreNeverGuessed(t *testing.T) {
 	s.wantSource("shown")
 
 	s.config["source.connector"] = connector
-	for name, value := range map[string]string{"time.precision.mode": "connect", "binary.handling.mode": "hex", "decimal.handling.mode": "string"} {
-		s.settings.Store(name, value)
-	}
+	s.settings.Store("time.precision.mode", "connect")
+	s.settings.Store("binary.handling.mode", "hex")
+	s.settings.Store("decimal.handling.mode", "string")
 	s.drain(0)
 	s.wantSource("hidden")
 }

@@ -56,7 +56,8 @@ func (r *resolution) prove(ctx context.Context, f *decode.Field, span notes.Type
 	case former != nil && readSame(f, former, &span):
 		return r.once(former), nil
 	case !r.equalsRow(ctx, f, &span):
-		return decode.Reading{}, cmp.Or(r.whyNoEvidence(f.Name), r.doubt(f.Name, &span, "the source's column may have been altered since this one"))
+		doubt := r.doubt(f.Name, &span, "the source's column may have been altered since this one")
+		return decode.Reading{}, cmp.Or(r.whyNoEvidence(f.Name), doubt)
 	case !span.Unproven || !showsType(f, span):
 		return r.once(&span), nil
 	}
