@@ -4,6 +4,7 @@
 //	connect   URLs, logins and TLS
 //	types     the catalog, and each type's cells
 //	read      keys, pages, lookups and altered tables
+//	age       whether a table is older than an event
 //	position  moments, replicas and foreign events
 package mysql_test
 
@@ -43,6 +44,7 @@ func TestContract(t *testing.T) {
 			t.Run("keys", f.testKeys)
 			t.Run("index", f.testReadsUseTheIndex)
 			t.Run("altered", f.testAltered)
+			t.Run("age", f.testAlteredSince)
 			t.Run("transactions", f.testTransactions)
 			t.Run("logins", f.testLogins)
 			t.Run("TLS", f.testTLS)
