@@ -8,6 +8,7 @@
 //	target_test.go    the two databases       run_test.go                    the loop that drives them all
 //	holdup_test.go    how long a frozen worker or a locked table holds things up
 //	moving_test.go    a table whose keys move, and whose records get lost; movingfaults_test.go has its faults
+//	source_test.go    a table that is spoilt by hand, and repaired from its source
 //	rollout_test.go   workers replaced one by one
 package chaos_test
 

@@ -44,6 +44,8 @@ type history struct {
 type state struct {
 	offset int64
 	row    string // empty while the key has none
+	// mayBeSpoilt says that the row has been changed by hand, in this state or an earlier one.
+	mayBeSpoilt bool
 }
 
 func (m *model) partition(number int32) harness.Partition {
@@ -64,7 +66,7 @@ func (m *model) learn(events []event) {
 		if m.keys[key] == nil {
 			m.keys[key] = &history{partition: e.Partition}
 		}
-		m.keys[key].states = append(m.keys[key].states, state{e.Offset, row})
+		m.keys[key].states = append(m.keys[key].states, state{offset: e.Offset, row: row})
 	}
 }
 
@@ -123,6 +125,7 @@ func (m *model) verify(rows []keyedRow, positions harness.Offsets, rowsRunAhead 
 		}
 		switch {
 		case got == want:
+		case got == "" && h.states[applied-1].mayBeSpoilt:
 		case rowsRunAhead && slices.ContainsFunc(later, func(s state) bool { return s.row == got }):
 		// a replay has yet to reach the key's last change
 		case !rowsRunAhead && len(later) > 0 && m.mayGoBackFrom(h.partition, later[0].offset+1):

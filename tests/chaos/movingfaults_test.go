@@ -14,7 +14,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
-func (f *fault) serversAreUp() bool { return !f.databaseDown && !f.brokerDown }
+func (s *faultRun) serversAreUp() bool { return !s.databaseDown && !s.brokerDown }
 
 // behindBacklog has keys move while their earlier records are not yet applied.
 func (f *fault) behindBacklog(move func()) bool {

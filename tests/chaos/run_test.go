@@ -33,6 +33,7 @@ const (
 type faultRun struct {
 	*scene
 	orders *movingTable
+	items  *repairedTable
 	// lostRows counts those that were wrong at the end of a round, under a suspect mark.
 	lostRows     int
 	kafka        *harness.KafkaServer
@@ -70,6 +71,7 @@ func newFaultRun(t *testing.T, target target) *faultRun {
 	s := &faultRun{scene: newScene(t, broker, target), kafka: kafka, writesSeen: map[*worker]int64{}, struck: map[string]int{}}
 	s.orders = newMovingTable(s.scene)
 	s.orders.produce(s.scene, s.orders.mixed(100))
+	s.items = newRepairedTable(s.scene)
 	s.transactions = broker.Client(t, kgo.TransactionalID("source"), kgo.TransactionTimeout(5*harness.Patience))
 	s.config["kafka.session_timeout"] = "2s"
 	if target.rowsRunAhead {
@@ -104,10 +106,12 @@ func (s *faultRun) run() {
 	defer s.report()
 	s.settle()
 	s.settleMoving()
+	s.catchUp(s.items.model)
 	for faults := range slices.Chunk(s.schedule(), faultsPerRound) {
 		s.inject(faults)
 		s.settle()
 		s.settleMoving()
+		s.settleRepaired()
 	}
 	for _, w := range s.workers {
 		s.checkLog(w)
@@ -128,6 +132,7 @@ func (s *faultRun) inject(queue []*fault) {
 			s.t.Fatalf("no worker has written for %s, with no fault in its way", harness.Patience)
 		}
 		s.produceTick()
+		s.keepRepairing()
 		queue = slices.Concat(s.giveTurns(), queue)
 		s.check()
 		s.ticks++
@@ -140,6 +145,7 @@ func (s *faultRun) produceTick() {
 	}
 	s.produceMixed(changesPerTick)
 	s.orders.produce(s.scene, s.orders.mixed(changesPerTick))
+	s.items.change(s.scene, changesPerTick)
 	for i, m := range s.models() {
 		m.bursts++
 		if m.bursts%ticksPerBulk == 20+i*ticksPerBulk/2 {
@@ -163,12 +169,17 @@ func (s *faultRun) begin(f *fault) bool {
 		s.workers = append(slices.Delete(s.workers, at, at+1), f.victim) // the others come first next time
 	}
 	f.note("begins")
+	f.prepare()
+	s.active = append(s.active, f)
+	return true
+}
+
+// prepare makes the fault's coroutine.
+func (f *fault) prepare() {
 	f.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
 		f.yield = yield
 		f.hit = f.strike(f)
 	})
-	s.active = append(s.active, f)
-	return true
 }
 
 func (s *faultRun) isVictim(w *worker) bool {
@@ -214,6 +225,7 @@ func (s *faultRun) check() {
 	if began := time.Now(); began.After(s.compareAt) {
 		s.compare()
 		s.compareMoving()
+		s.compareRepaired()
 		s.compareAt = time.Now().Add(5 * time.Since(began))
 	}
 }
@@ -225,7 +237,8 @@ func (s *faultRun) report() {
 		total += s.struck[k.name]
 		fmt.Fprintf(&text, "\n%5d  %s", s.struck[k.name], k.name)
 	}
-	for _, m := range s.models() {
+	s.items.report(&text)
+	for _, m := range append(s.models(), s.items.model) {
 		for _, log := range m.logs {
 			records += len(log)
 		}

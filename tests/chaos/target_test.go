@@ -33,12 +33,16 @@ type target struct {
 	// lasting, and success is in that reply.
 	commit, success string
 	acknowledged    []string
+	// repairWrite is in the request that makes a repair's rows last.
+	repairWrite string
 }
 
 type reader interface {
 	positions(ctx context.Context, group string) (harness.Offsets, error)
 	// snapshot returns a whole table, and positions that are no newer.
 	snapshot(ctx context.Context, group string, m *model) (harness.Offsets, []keyedRow, error)
+	// spoil changes or adds a row by hand, or removes it. It may give up on a row that is locked.
+	spoil(ctx context.Context, table string, id int64, removes bool) error
 }
 
 type keyedRow struct{ Key, Row string }
@@ -66,7 +70,7 @@ func postgresTarget(t *testing.T, db *pgtest.Database) target {
 	address := parseURL(t, db.URL)
 	address.RawQuery = "sslmode=disable" // links read the requests
 	const commit = "COMMIT\x00"
-	return target{reader: postgres{db}, url: address, commit: commit, success: commit, acknowledged: []string{commit}}
+	return target{reader: postgres{db}, url: address, commit: commit, success: commit, acknowledged: []string{commit}, repairWrite: commit}
 }
 
 func ownPostgres(t *testing.T) target {
@@ -102,7 +106,7 @@ type clickHouse struct {
 func clickHouseTarget(t *testing.T, db *chtest.Database) target {
 	const commit = `"next_offset":`
 	return target{reader: clickHouse{db, map[keyedRow]uint64{}}, url: parseURL(t, db.URL), rowsRunAhead: true,
-		commit: commit, success: "HTTP/1.1 200", acknowledged: []string{commit, private}}
+		commit: commit, success: "HTTP/1.1 200", acknowledged: []string{commit, private}, repairWrite: "INSERT"}
 }
 
 func ownClickHouse(t *testing.T) target {

@@ -26,6 +26,7 @@ func TestTwoWorkersReplicatePgbench(t *testing.T) {
 			return nil
 		})
 	}
+	b.wantNoFalseDifference(t)
 	b.close(t)
 
 	for _, r := range b.replicas {

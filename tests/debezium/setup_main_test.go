@@ -7,6 +7,7 @@
 //	types_   every type of each source, under each of Debezium's modes
 //	rows_    keys, order, unchanged TOAST values, and what makes a table suspect
 //	schema_  changes to the source's tables
+//	source_  comparing with the source, and repairing from it
 //	fault_   killed workers, a restarted broker, a lost quorum
 //	deploy_  whole set-ups from the manual: Compose, PgBouncer, a migration from the JDBC sink
 package debezium_test

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/tests/events"
@@ -108,9 +106,6 @@ func (s *healScene) fill(table *events.Table, first, last int64) {
 	})...)...)
 }
 
-var madeUpPosition = regexp.MustCompile(`"txId":\d+,"lsn":\d+`)
-
-// commit runs statements at the source, and gives their events that database's name and position.
 func (s *healScene) commit(statements string, records ...*kgo.Record) []*kgo.Record {
 	s.t.Helper()
 	must(s.t, s.tryCommit(statements, records))
@@ -118,21 +113,7 @@ func (s *healScene) commit(statements string, records ...*kgo.Record) []*kgo.Rec
 }
 
 func (s *healScene) tryCommit(statements string, records []*kgo.Record) error {
-	var database, position string
-	err := pgx.BeginFunc(s.t.Context(), s.upstream.Pool, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(s.t.Context(), statements); err != nil {
-			return err
-		}
-		return tx.QueryRow(s.t.Context(), `SELECT format('"db":"%s"', current_database()),
-			format('"txId":%s,"lsn":%s', pg_current_xact_id(), pg_current_wal_insert_lsn() - '0/1')`).Scan(&database, &position)
-	})
-	for _, record := range records {
-		if record.Value != nil {
-			value := strings.Replace(string(record.Value), `"db":"shop"`, database, 1)
-			record.Value = []byte(madeUpPosition.ReplaceAllLiteralString(value, position))
-		}
-	}
-	return err
+	return harness.Commit(s.t.Context(), s.upstream.Database, statements, records)
 }
 
 // keepStreaming changes a table that is not replicated, until the test ends. Its events prove that the connector has passed a read.

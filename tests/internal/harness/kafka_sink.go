@@ -45,8 +45,7 @@ func (s *Sink) WaitCaughtUp(t testing.TB, topics ...string) {
 // Stop returns once the sink has left its group, whose offsets stay.
 func (s *Sink) Stop(t testing.TB) {
 	t.Helper()
-	_, err := s.connect.call(t.Context(), http.MethodPut, "/connectors/"+s.Prefix+"/stop", nil)
-	Must(t, err)
+	s.ask(t, http.MethodPut, "stop")
 	broker := Kafka(t)
 	s.Eventually(t, func() error {
 		groups, err := broker.Admin.DescribeGroups(t.Context(), s.Group())
@@ -55,13 +54,6 @@ func (s *Sink) Stop(t testing.TB) {
 		}
 		return err
 	})
-}
-
-// Resume starts a stopped sink again.
-func (s *Sink) Resume(t testing.TB) {
-	t.Helper()
-	_, err := s.connect.call(t.Context(), http.MethodPut, "/connectors/"+s.Prefix+"/resume", nil)
-	Must(t, err)
 }
 
 // Keys returns the names of all settings that the sink declares.

@@ -71,15 +71,31 @@ func (c *BinlogCapture) WaitCaughtUp(t testing.TB) {
 	c.Eventually(t, func() error {
 		// Connect stores a position only when Kafka has acknowledged an event there, and all before it.
 		c.source.Exec(t, "INSERT INTO harness_marks VALUES ()")
-		body, err := c.connect.call(t.Context(), http.MethodGet, "/connectors/"+c.Prefix+"/offsets", nil)
-		Must(t, err)
 		var stored struct {
 			Offsets []struct{ Offset struct{ Pos int64 } }
 		}
-		Must(t, json.Unmarshal(body, &stored))
+		Must(t, json.Unmarshal(c.ask(t, http.MethodGet, "offsets"), &stored))
 		if len(stored.Offsets) == 0 || stored.Offsets[0].Offset.Pos <= now {
 			return errors.New("the connector is behind its source")
 		}
 		return nil
+	})
+}
+
+// LoseLog stops the connector, calls meanwhile, and purges the binlog. The connector then starts again with a new snapshot.
+func (c *BinlogCapture) LoseLog(t testing.TB, meanwhile func()) {
+	t.Helper()
+	c.startOver(t, func() {
+		meanwhile()
+		// The server keeps the file, and the connection, of a reader that has gone until it has something to send.
+		Eventually(t, func() error {
+			c.source.Exec(t, "FLUSH BINARY LOGS")
+			if c.source.Text(t, "SELECT count(*) FROM information_schema.processlist WHERE user = '"+c.Prefix+"'") != "0" {
+				return errors.New("the connector is still connected")
+			}
+			return nil
+		})
+		file, _ := c.source.BinlogEnd(t)
+		c.source.Exec(t, "PURGE BINARY LOGS TO '"+file+"'")
 	})
 }

@@ -65,6 +65,15 @@ func (c *Capture) WaitCaughtUp(t testing.TB) {
 	})
 }
 
+// LoseLog stops the connector, calls meanwhile, and drops the slot. The connector then starts again with a new snapshot.
+func (c *Capture) LoseLog(t testing.TB, meanwhile func()) {
+	t.Helper()
+	c.startOver(t, func() {
+		meanwhile()
+		c.dropSlot(t)
+	})
+}
+
 // dropSlot drops what would keep the database from being dropped.
 func dropSlot(t testing.TB, source *pgtest.Database, name string) {
 	Eventually(t, func() error {
