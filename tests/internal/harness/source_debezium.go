@@ -70,7 +70,7 @@ func (c *Capture) LoseLog(t testing.TB, meanwhile func()) {
 	t.Helper()
 	c.startOver(t, func() {
 		meanwhile()
-		c.dropSlot(t)
+		dropSlot(t, c.source, c.Prefix)
 	})
 }
 
