@@ -179,7 +179,7 @@ func (s *faultRun) countRepaired(result harness.Result) int {
 		}
 	}
 	if json.Unmarshal([]byte(result.Stdout), &report) != nil {
-		s.t.Logf("a repair from the source has ended early with %d: %s", result.Code, result.Stderr)
+		s.t.Logf("a repair from the source has ended early with %d", result.Code)
 		return 0
 	}
 	s.t.Logf("a repair from the source has ended with %d: %+v", result.Code, report.Topics)

@@ -151,11 +151,16 @@ func (r replica) editByHand(t *testing.T, table string) {
 // handEdits gives each added row a new key, since on ClickHouse an earlier repair's delete would outrank it.
 var handEdits atomic.Int32
 
-func (s *stockScene) repairEachLoss(t *testing.T) {
+// keepWriting lasts until the test ends.
+func (s *stockScene) keepWriting(t *testing.T) {
 	repeat(t, func() error {
 		time.Sleep(100 * time.Millisecond) // the rate of the traffic
 		return s.try("INSERT INTO traffic VALUES (DEFAULT)")
 	})
+}
+
+func (s *stockScene) repairEachLoss(t *testing.T) {
+	s.keepWriting(t)
 	found, repaired, forced, equal := findings{}, findings{}, findings{}, findings{}
 	force := []string{"--repair", "--yes"}
 	for _, l := range s.losses {
@@ -226,8 +231,8 @@ func (s *stockScene) repairNothingUnproven(t *testing.T) {
 	s.catchUp(t)
 }
 
-// repairSilentSource has neither source.connector nor any event.
-func (s *stockScene) repairSilentSource(t *testing.T) {
+// repairWithoutEvents has no source.connector either.
+func (s *stockScene) repairWithoutEvents(t *testing.T) {
 	onEach(t, s.replicas, func(t *testing.T, r replica) {
 		r.editByHand(t, "edited")
 		want := findings{"edited": "repaired, 1 different, 1 extra, 2 repaired"}
@@ -236,17 +241,21 @@ func (s *stockScene) repairSilentSource(t *testing.T) {
 	})
 }
 
-// proveBySlot lets the slot follow the log without an event.
+// proveBySlot has the traffic move the slot, and sends its events to a topic that nothing links with the connector.
 func (s *stockScene) proveBySlot(t *testing.T) {
 	s.exec(t, "SELECT pg_drop_replication_slot('unused')")
-	s.Reconfigure(t, map[string]string{"lsn.flush.mode": "connector_and_driver", "status.update.interval.ms": "200"})
+	s.Reconfigure(t, map[string]string{
+		"transforms": "aside", "transforms.aside.type": "org.apache.kafka.connect.transforms.RegexRouter",
+		"transforms.aside.regex": ".*traffic", "transforms.aside.replacement": harness.UniqueName("aside"),
+	})
 	s.catchUp(t)
-	s.repairSilentSource(t)
+	s.keepWriting(t)
+	s.repairWithoutEvents(t)
 	s.exec(t, "SELECT pg_create_logical_replication_slot('unused', 'pgoutput')")
 }
 
 func (s *stockScene) proveByHeartbeat(t *testing.T) {
 	s.Reconfigure(t, map[string]string{"heartbeat.interval.ms": "300"})
 	s.catchUp(t)
-	s.repairSilentSource(t)
+	s.repairWithoutEvents(t)
 }
