@@ -73,8 +73,11 @@ func (m *repairedTable) change(s *scene, count int) {
 	if m.random.IntN(3) == 0 {
 		m.send(s)
 	}
+	m.commit(s, m.mixed(count))
+}
+
+func (m *repairedTable) commit(s *scene, events []event) {
 	var statements strings.Builder
-	events := m.mixed(count)
 	for _, e := range events {
 		fmt.Fprintf(&statements, "DELETE FROM %s WHERE id = %d;", m.table, e.id)
 		if name, note, exists := strings.Cut(e.row, "|"); exists {
@@ -91,9 +94,9 @@ func (m *repairedTable) send(s *scene) {
 }
 
 // spoilRow picks a hot key, an old one, or most often one that changes now and then or is about to be inserted.
-func (s *faultRun) spoilRow() {
+func (s *faultRun) spoilRow() (id int64) {
 	m := s.items
-	id := m.nextID + warmKeys/2 - m.hand.Int64N(3*warmKeys/2)
+	id = m.nextID + warmKeys/2 - m.hand.Int64N(3*warmKeys/2)
 	switch m.hand.IntN(8) {
 	case 0:
 		id = m.hand.Int64N(hotKeys)
@@ -107,6 +110,7 @@ func (s *faultRun) spoilRow() {
 	}
 	must(s.t, s.target.spoil(s.t.Context(), m.table, id, m.hand.IntN(3) == 0))
 	m.spoiltRows++
+	return id
 }
 
 func (p postgres) spoil(ctx context.Context, table string, id int64, removes bool) error {
@@ -193,21 +197,49 @@ func (f *fault) catches(t *trap, process *harness.Worker) bool {
 	return t.sprung.Load()
 }
 
-// holdRepair lets workers write newer changes of the rows that a repair is about to write. It does so for its deletes, and again
+// holdRepair has workers write newer changes of rows that a repair is about to write. It does so for its deletes, and again
 // for its other rows.
 func holdRepair(f *fault) (held bool) {
+	var ids []int64
+	for len(ids) < 30 && f.serversAreUp() {
+		ids = append(ids, f.spoilRow())
+	}
 	link, note := f.items.operator.link, &trap{marker: repairNote}
 	release, process := link.set(note), f.startRepair()
-	for i := 0; i < 2 && f.catches(note, process); i++ {
-		f.last(30)
-		held, note = true, &trap{marker: repairNote}
+	for part := range slices.Chunk(ids, len(ids)/2+1) {
+		if !f.catches(note, process) {
+			break
+		}
+		held = f.overtake(part) || held
+		note = &trap{marker: repairNote}
 		releaseNext := link.set(note)
 		release()
 		release = releaseNext
 	}
 	release()
 	f.finishRepair(process)
+	if f.serversAreUp() {
+		f.compareRepaired()
+	}
 	return held
+}
+
+// overtake changes rows at the source, and reports whether workers have written them.
+func (f *fault) overtake(ids []int64) bool {
+	m := f.items
+	var events []event
+	for _, id := range ids {
+		if _, exists := m.notes[id]; exists {
+			events = append(events, m.write(m.Update, "u", id, m.notes[id]))
+		} else {
+			events = append(events, m.insert(id))
+		}
+	}
+	m.commit(f.scene, events)
+	return f.until(func() bool {
+		// An event has the offset 0 until it is sent.
+		return !slices.ContainsFunc(events, func(e event) bool { return e.Offset == 0 || f.positions[m.partition(e.Partition)] <= e.Offset })
+	})
 }
 
 // killRepairInWrite lets the dead repair's request arrive late.
