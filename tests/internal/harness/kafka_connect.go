@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 )
 
 // ConnectOptions describes a Kafka Connect worker.
@@ -25,6 +26,8 @@ type Connect struct {
 	URL string
 
 	jvm *jvm // nil for a worker that someone else runs
+	// requests is held alone while a connector pauses or resumes, since a standalone worker deadlocks if it gets another request then.
+	requests sync.RWMutex
 }
 
 // StartConnect returns once a new standalone worker is healthy. The context bounds only the start.
@@ -123,6 +126,12 @@ func (c *Connect) Failure(ctx context.Context, name string) error {
 }
 
 func (c *Connect) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	c.requests.RLock()
+	defer c.requests.RUnlock()
+	return c.send(ctx, method, path, body)
+}
+
+func (c *Connect) send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	status, reply, err := request(ctx, method, c.URL+path, body)
 	if err == nil && status >= http.StatusMultipleChoices {
 		err = fmt.Errorf("%s %s: status %d: %s", method, path, status, reply)

@@ -19,13 +19,18 @@ func (c *connector) ask(t testing.TB, method, resource string) []byte {
 // changeState returns once the connector and its task are in the state that an action leads to. A stopped one has no task.
 func (c *connector) changeState(t testing.TB, action, state string, tasks int) {
 	t.Helper()
-	c.ask(t, http.MethodPut, action)
-	c.Eventually(t, func() error {
+	c.connect.requests.Lock()
+	defer c.connect.requests.Unlock()
+	_, err := c.connect.send(t.Context(), http.MethodPut, "/connectors/"+c.Prefix+"/"+action, nil)
+	Must(t, err)
+	Eventually(t, func() error {
 		var status struct {
 			Connector struct{ State string }
 			Tasks     []struct{ State string }
 		}
-		Must(t, json.Unmarshal(c.ask(t, http.MethodGet, "status"), &status))
+		body, err := c.connect.send(t.Context(), http.MethodGet, "/connectors/"+c.Prefix+"/status", nil)
+		Must(t, err)
+		Must(t, json.Unmarshal(body, &status))
 		if status.Connector.State != state || len(status.Tasks) != tasks || (tasks > 0 && status.Tasks[0].State != state) {
 			return fmt.Errorf("the connector is %v, want %s", status, state)
 		}
