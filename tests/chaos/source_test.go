@@ -129,8 +129,8 @@ func (p postgres) spoil(ctx context.Context, table string, id int64, removes boo
 
 // spoil keeps the key's version, as a mutation would. Of two rows with the same version, the later one counts.
 func (c clickHouse) spoil(ctx context.Context, table string, id int64, removes bool) error {
-	_, err := c.Client().Text(ctx, fmt.Sprintf(
-		"INSERT INTO %s (id, name, _version, _deleted) SELECT %d, '%s', max(_version), %t FROM %[1]s WHERE id = %[2]d", table, id, spoilt, removes))
+	const insert = "INSERT INTO %s (id, name, _version, _deleted) SELECT %d, '%s', max(_version), %t FROM %[1]s WHERE id = %[2]d"
+	_, err := c.Client().Text(ctx, fmt.Sprintf(insert, table, id, spoilt, removes))
 	return err
 }
 
