@@ -34,7 +34,6 @@ type anyCapture interface {
 	WaitCaughtUp(testing.TB)
 	Pause(testing.TB)
 	Resume(testing.TB)
-	Reconfigure(testing.TB, map[string]string)
 	LoseLog(t testing.TB, meanwhile func())
 }
 
