@@ -6,7 +6,6 @@
 //	heal.go     the loop, and what the worker tells it
 //	job.go      when a topic's repair may begin
 //	repair.go   one repair, and what its result means
-//	recheck.go  evidence of wrong rows that has come during a repair
 //
 // It is not a promised API; only package connector is.
 package heal

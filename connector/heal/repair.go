@@ -3,7 +3,6 @@ package heal
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/monitor/report"
@@ -30,11 +29,11 @@ func (j *job) repair(ctx context.Context) {
 		j.wait(ctx, problemOf(err), min(pause, longestCheckPause)) // it goes on from its checkpoint
 	case result.Unconfirmed > 0:
 		j.wait(ctx, report.Problem{Cause: result.Problem.Cause, Remedy: "see `tailrace check`, and keep the connector running"}, pause)
-	case result.Problem != nil && result.SourceRows+result.Wrong() == 0 && !asksOperator(*result.Problem): // it could not begin
+	case result.Problem != nil && result.SourceRows+result.Wrong() == 0 && !result.NeedsYes: // it could not begin
 		j.wait(ctx, *result.Problem, min(pause, 10*longestCheckPause))
 	case result.Problem != nil:
 		j.countRepair()
-		if !asksOperator(*result.Problem) {
+		if !result.NeedsYes {
 			result.Problem.Remedy += "; then run " + upstream.RepairCommand(j.topic)
 		}
 		j.stop(ctx, *result.Problem)
@@ -45,9 +44,6 @@ func (j *job) repair(ctx context.Context) {
 		j.finish(ctx)
 	}
 }
-
-// asksOperator reports whether only an operator's word lets the repair go on, as before a large delete.
-func asksOperator(problem report.Problem) bool { return strings.Contains(problem.Remedy, "--yes") }
 
 func (j *job) heal(ctx context.Context) (*verify.SourceTopicReport, error) {
 	j.note.State, j.note.Cause, j.note.Remedy = notes.HealingRuns, "", ""
@@ -62,7 +58,7 @@ func (j *job) heal(ctx context.Context) (*verify.SourceTopicReport, error) {
 	metrics.Running.Set(1)
 	defer metrics.Running.Set(0)
 	result, err := verify.Heal(ctx, j.Operator, verify.HealOptions{
-		Topic: j.topic, Spill: j.Spill, After: j.note.After,
+		Topic: j.topic, Spill: j.Spill, Marks: j.marks, After: j.note.After,
 		Checkpoint: func(key source.Key) error {
 			j.note.After = key
 			return j.store(ctx)
@@ -101,4 +97,13 @@ func (j *job) finish(ctx context.Context) {
 	}
 	j.note = notes.Healing{RecheckFrom: j.note.RecheckFrom, Repairs: j.note.Repairs}
 	_ = j.store(ctx) // without the note, the cause may get one repair more
+}
+
+// recheck looks for evidence of wrong rows that has come during a repair.
+func (j *job) recheck(ctx context.Context) error {
+	if err := verify.Recheck(ctx, j.Operator, j.topic, j.note.RecheckFrom); err != nil {
+		return err
+	}
+	j.note.RecheckFrom = nil
+	return j.store(ctx)
 }

@@ -58,6 +58,7 @@
 //	source_confirm   differences that replication explains
 //	source_window    the records that workers had not applied
 //	source_repair    writes beside running workers
+//	source_recheck   evidence of wrong rows that has come during a repair
 //	source_report    the report
 //
 //	retry            what is retried, and how often

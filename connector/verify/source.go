@@ -71,6 +71,8 @@ func RunSource(ctx context.Context, o admin.Operator, options SourceOptions) (*S
 type HealOptions struct {
 	Topic string
 	Spill *spill.Store
+	// Marks are those that the repair is for. It clears no others.
+	Marks []notes.Mark
 	// After, if not nil, is a key that Checkpoint has been given. The rows up to it are not compared again.
 	After source.Key
 	// Checkpoint is called now and then with a key up to which every row has been made equal. It is never given a key with a
@@ -109,6 +111,9 @@ type sourceCheck struct {
 	rows   *sourceReader
 	// consent is what an operator has allowed before.
 	consent notes.SourceConsent
+	// marks are the suspect marks that stood when the repair began, and beganAt the ends of the log then.
+	marks   []notes.Mark
+	beganAt []int64
 	// repairs is false if a repair has not been asked for, or has been refused.
 	repairs bool
 	// awaited has the offsets that workers must reach for so many differences, which records explain, to be gone.

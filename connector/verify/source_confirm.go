@@ -35,7 +35,8 @@ const firstTry, lastTry attempt = false, true
 var (
 	errNotApplied = change.Blocking("rows have records that no worker has applied, so they could not be compared",
 		"see `tailrace status`, and try again when a worker has caught up")
-	errKeepsChanging = change.Blocking("rows kept changing, and their records never had the source's values", "try again, and see `tailrace check`")
+	errKeepsChanging = change.Blocking("rows kept changing, and their records never had the source's values",
+		"try again, and see `tailrace check`")
 )
 
 // confirm settles candidates: each is counted, and repaired if that was asked for, unless replication explains it.

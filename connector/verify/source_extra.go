@@ -77,7 +77,7 @@ type extraSearch struct {
 	suspects *keySet
 }
 
-var errRepeatedKey = change.Blocking("several rows of the source have the same values in the table's key, so the table cannot hold them all",
+var errRepeatedKey = change.Blocking("several rows of the source share a value of the table's key, so the table cannot hold them all",
 	"key the table by the source's primary key")
 
 // subtract adds a range's suspects, or else returns smaller ranges.
@@ -203,6 +203,7 @@ func (e *extraSearch) prepareDeletes(ctx context.Context, extra int64) error {
 		})
 	}
 	e.refuseRepair(refusal)
+	e.report.NeedsYes = true
 	if e.healing != nil {
 		return refusal
 	}

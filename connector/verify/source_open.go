@@ -21,7 +21,8 @@ import (
 const byYourself = "compare it with the source yourself"
 
 var (
-	errAppends     = change.Blocking("the topic is in append mode, so its table holds events, and not the source's rows", "use `tailrace verify`")
+	errAppends = change.Blocking("the topic is in append mode, so its table holds events, and not the source's rows",
+		"use `tailrace verify`")
 	errNoSourceKey = change.Blocking("the source table has no primary key, so it cannot be read in short transactions", "give it one")
 )
 
@@ -69,7 +70,12 @@ func (c *sourceCheck) open(ctx context.Context, name string) error {
 	if err := c.openRows(ctx, found, filters); err != nil {
 		return err
 	}
-	c.topic.history.marks, err = c.topic.clients.Notes.Marks(ctx, name) // with those that opening has raised
+	if c.healing != nil {
+		c.marks = c.healing.Marks
+		return nil
+	}
+	c.beganAt = found.Kafka.StableOffsets
+	c.marks, err = c.topic.clients.Notes.Marks(ctx, name) // with those that opening has raised
 	return err
 }
 
@@ -194,10 +200,24 @@ func (c *sourceCheck) clearMarks(ctx context.Context) error {
 	cleared, err := c.topic.clients.Notes.Clear(ctx, c.topic.name, func(mark notes.Mark) bool {
 		stood := func(old notes.Mark) bool { return old.ID() == mark.ID() && old.Since.Equal(mark.Since) }
 		isCompared := !slices.Contains(c.rows.leftOut, mark.Column)
-		return mark.Kind.EndsWithRewrite() && isCompared && slices.ContainsFunc(c.topic.history.marks, stood)
+		return mark.Kind.EndsWithRepair() && isCompared && slices.ContainsFunc(c.marks, stood)
 	})
+	// A worker that heals rechecks by itself, so that it can resume that too.
+	if err != nil || len(cleared) == 0 || c.healing != nil {
+		return err
+	}
+	if slices.ContainsFunc(cleared, func(mark notes.Mark) bool { return mark.Kind.ShowsInRows() }) {
+		if err := Recheck(ctx, c.operator, c.topic.name, c.beganAt); err != nil {
+			return err
+		}
+	}
+	standing, err := c.topic.clients.Notes.Marks(ctx, c.topic.name)
 	for _, mark := range cleared {
-		r.note("no longer suspect: " + mark.Cause)
+		if slices.ContainsFunc(standing, func(other notes.Mark) bool { return other.ID() == mark.ID() }) {
+			r.addProblem(change.Blocking("the table is suspect again, from records that came during the repair: "+mark.Cause, mark.Remedy))
+		} else {
+			r.note("no longer suspect: " + mark.Cause)
+		}
 	}
 	return err
 }

@@ -58,6 +58,8 @@ type SourceTopicReport struct {
 	Keys  []SourceDifference `json:"keys,omitempty"`
 	Notes []string           `json:"notes"`
 
+	// NeedsYes says that the repair has refused to delete a large share of the table.
+	NeedsYes bool `json:"-"`
 	// isSideTopic marks a topic that comes from no table and has none, such as that of heartbeats.
 	isSideTopic bool
 }

@@ -167,7 +167,8 @@ func (w *window) startAgainAfter(ctx context.Context, record recordID) error {
 		return writer.ErrStale
 	}
 	at := offsets.Partition{Topic: w.check.topic.name, Number: record.Partition}
-	return change.Blocking(fmt.Sprintf("%s@%d has not been applied, and is a truncate or cannot be read, so it may change any row", at, record.Offset),
+	return change.Blocking(
+		fmt.Sprintf("%s@%d has not been applied, and is a truncate or cannot be read, so it may change any row", at, record.Offset),
 		"see `tailrace status`, and try again once the record has been applied or skipped")
 }
 

@@ -201,17 +201,21 @@ func TestOneWorkerHealsAndAnotherResumes(t *testing.T) {
 	s.wantHealed(table)
 }
 
-func TestHealingDoesNotLoop(t *testing.T) {
-	s := newHealScene(t)
+// replacingNulls returns a function that inserts a NULL. At its stock settings the converter sends the column's default instead.
+func (s *healScene) replacingNulls() (insertNull func(id int64) []*kgo.Record) {
 	table := events.NewTable("shop.public.orders", []string{"id"},
 		events.BigintColumn("id"), events.TextColumn("state").Nullable().Default(events.Text("new")))
 	s.upstream.exec("%s", s.source(table, 1).CreateSQL(table.Name()))
-	// At its stock settings the converter sends a column's default in place of NULL.
-	insertNull := func(id int64) []*kgo.Record {
+	return func(id int64) []*kgo.Record {
 		record := table.Create(item(id, "new"))
 		record.Value = bytes.Replace(record.Value, []byte(`"snapshot":null`), []byte(`"snapshot":`+streamedAsStock), 1)
 		return s.commit(fmt.Sprintf("INSERT INTO orders VALUES (%d, NULL)", id), record)
 	}
+}
+
+func TestHealingDoesNotLoop(t *testing.T) {
+	s := newHealScene(t)
+	insertNull := s.replacingNulls()
 	s.keepStreaming()
 	s.produce(insertNull(1)...)
 	w := s.run()
@@ -222,7 +226,7 @@ func TestHealingDoesNotLoop(t *testing.T) {
 	s.produce(insertNull(2)...)
 	s.waitEvent(w, "healing stopped", "repaired for the same cause before")
 	equal(t, "the repairs", countLogged(t, "healing", w), 1)
-	s.command("status").Want(t, 0, "is suspect", "replace.null.with.default=false", repairOf(table))
+	s.command("status").Want(t, 0, "is suspect", "replace.null.with.default=false", "--repair shop.public.orders")
 }
 
 func TestGapsNameTheRepair(t *testing.T) {

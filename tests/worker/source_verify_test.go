@@ -71,8 +71,8 @@ func (s *healScene) replicated(rows int64, partitions int32) *events.Table {
 
 // loseChanges changes the source without any event: one row is new, two differ and three are gone.
 func (s *healScene) loseChanges() {
-	s.upstream.exec(`INSERT INTO docs VALUES (1000000, 0, NULL); UPDATE docs SET n = 7 WHERE id IN (4, 5); UPDATE docs SET body = NULL WHERE id = 5;
-		DELETE FROM docs WHERE id <= 3`)
+	s.upstream.exec(`INSERT INTO docs VALUES (1000000, 0, NULL); UPDATE docs SET n = 7 WHERE id IN (4, 5);
+		UPDATE docs SET body = NULL WHERE id = 5; DELETE FROM docs WHERE id <= 3`)
 }
 
 const (
@@ -91,7 +91,8 @@ func TestSourceComparisonFindsWhatTheTopicLacks(t *testing.T) {
 	if found := s.compare(1, lostChanges); !maps.Equal(found.DifferentColumns, map[string]int{"n": 2, "body": 1}) {
 		t.Errorf("the different columns are %v", found.DifferentColumns)
 	}
-	s.command("verify", "--source", "--idle", "--keys").Want(t, 1, "source: database ", "198 rows of public.docs compared in 3 columns, up to ",
+	s.command("verify", "--source", "--idle", "--keys").Want(t, 1, "source: database ",
+		"198 rows of public.docs compared in 3 columns, up to ",
 		`id="1000000": missing`, `id="5": different in ["n" "body"]`, `id="3": extra`, "compared for the group", "comparing, ")
 	s.wantRows(s.target.table("docs"), before...)
 
@@ -197,18 +198,31 @@ func TestSourceRepairNeverOverwritesANewerChange(t *testing.T) {
 	s.upstream.exec("UPDATE docs SET n = 1 WHERE id <= 3; INSERT INTO docs VALUES (11, 1, NULL)")
 	config, hold := s.holdingRepair()
 	command := harness.Start(t, nil, "verify", "--source", "--idle", "--repair", "-c", config.Write(t))
-	harness.Eventually(t, func() error {
-		if !hold.isReached.Load() {
-			return errors.New("the repair has not begun to write")
-		}
-		return nil
-	})
+	hold.await(t)
 	s.produce(s.commit("UPDATE docs SET n = 2 WHERE id = 1; DELETE FROM docs WHERE id IN (2, 11)",
 		table.Update(documentRow(1, 2)), table.Delete(documentRow(2, 0)), table.Delete(documentRow(11, 0)))...)
 	s.drain(0)
 	hold.release()
 	command.Result(t).Want(t, 0, "0 missing, 1 different, 0 extra; 1 repaired")
 	s.wantSource("docs")
+}
+
+func TestSourceRepairKeepsAMarkWhoseCauseComesAgain(t *testing.T) {
+	s := newHealScene(t)
+	insertNull := s.replacingNulls()
+	config, hold := s.holdingRepair()
+	delete(s.config, "source.url")
+	delete(s.config, "source.connector")
+	s.produce(insertNull(1)...)
+	s.run()
+	s.catchUp()
+	command := harness.Start(t, nil, "verify", "--source", "--idle", "--repair", "-c", config.Write(t))
+	hold.await(t)
+	s.produce(insertNull(2)...)
+	s.catchUp()
+	hold.release()
+	command.Result(t).Want(t, exitBlocked, "1 repaired", "suspect again")
+	s.wantMark("replace.null.with.default=false")
 }
 
 // repairHold passes requests on to the target, until a repair records itself. That is its last step before it writes rows.
@@ -225,6 +239,16 @@ func (h repairHold) Write(request []byte) (int, error) {
 		<-h.released.Done()
 	}
 	return h.server.Write(request)
+}
+
+func (h repairHold) await(t *testing.T) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if !h.isReached.Load() {
+			return errors.New("the repair has not begun to write")
+		}
+		return nil
+	})
 }
 
 // holdingRepair returns a config whose connections to the target pass through a hold.
@@ -300,7 +324,8 @@ func TestPostgresSourceRepairFreesAStaleUniqueValue(t *testing.T) {
 	table := s.replicated(10, 1)
 	s.target.exec("CREATE UNIQUE INDEX ON docs (body)")
 	// Without events, row 1 goes, and row 2 takes the value of row 3. Then a new row takes the value of row 1.
-	s.upstream.exec("DELETE FROM docs WHERE id = 1; UPDATE docs SET body = '%s' || id + 1 WHERE id = 2; UPDATE docs SET body = NULL WHERE id = 3", private)
+	s.upstream.exec(`DELETE FROM docs WHERE id = 1; UPDATE docs SET body = '%s3' WHERE id = 2;
+		UPDATE docs SET body = NULL WHERE id = 3`, private)
 	s.produce(s.commit(fmt.Sprintf("INSERT INTO docs VALUES (11, 0, '%s')", itemName(1)),
 		table.Create(events.Row{events.Int(11), events.Int(0), events.Text(itemName(1))}))...)
 	s.run()
@@ -382,7 +407,8 @@ func TestSourceKeysOfOtherSpellingsAreNotExtra(t *testing.T) {
 	if !onClickHouse {
 		s.target.exec("CREATE TABLE prices (code char(4), amount numeric(9,4), n int, PRIMARY KEY (code, amount))")
 	}
-	s.produce(s.commit("INSERT INTO prices SELECT 'a', id / 100.0, 0 FROM generate_series(100, 110) id", eachID(100, 110, func(id int64) *kgo.Record {
+	const prices = "INSERT INTO prices SELECT 'a', id / 100.0, 0 FROM generate_series(100, 110) id"
+	s.produce(s.commit(prices, eachID(100, 110, func(id int64) *kgo.Record {
 		return table.Create(events.Row{events.Text("a"), events.Decimal(id), events.Int(0)})
 	})...)...)
 	s.drain(0)

@@ -183,7 +183,8 @@ func (s state) moveSQL() string {
 
 // holdSQL locks one position wherever it stands. It must change one row.
 func (s state) holdSQL() string {
-	return `UPDATE ` + s.positions + ` SET target_table = coalesce($4, target_table) WHERE consumer_group = $1 AND topic = $2 AND partition = $3`
+	return `UPDATE ` + s.positions + ` SET target_table = coalesce($4, target_table)
+		WHERE consumer_group = $1 AND topic = $2 AND partition = $3`
 }
 
 // moveArguments are those of moveSQL, as text. table is nil where no rows go with the move.
