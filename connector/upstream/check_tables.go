@@ -148,11 +148,19 @@ func (s *survey) findOrigins() bool {
 }
 
 func (s *survey) refuseOtherSource(ctx context.Context, event change.SourceEvent) error {
-	err := refuseOtherDatabase(ctx, s.clients.Source, s.Server, event)
+	if err := s.Server.RefuseOther(event); err != nil {
+		return err
+	}
 	inDatabase := func(table source.LoggedTable) bool { return table.Name.Schema == event.Database }
-	if err == nil && s.Server.Kind != source.PostgreSQL && !slices.ContainsFunc(s.Catalog.Tables, inDatabase) {
+	if s.Server.Kind != source.PostgreSQL && !slices.ContainsFunc(s.Catalog.Tables, inDatabase) {
 		return change.Blocking(fmt.Sprintf("the events come from the database %q, of which source.url shows no table", event.Database),
 			source.CorrectURL+"  or grant its login SELECT on that database")
+	}
+	_, err := s.clients.Source.Contains(ctx, event)
+	// A standby cannot place such an event, which does not show that it is the wrong server.
+	if fault := change.Lasting(err); fault != nil && s.Server.IsStandby && (event.IsSnapshot || event.GTID == "") {
+		s.warn(fault.Cause, fault.Remedy)
+		return nil
 	}
 	return err
 }

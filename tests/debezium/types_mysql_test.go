@@ -92,6 +92,7 @@ func TestEveryMySQLTypeArrives(t *testing.T) {
 			r.config["target.table"] = "'{table}'"
 			harness.Drain(t, r.config)
 			r.config["source.url"] = source.ReaderURL(t)
+			harness.Command(t, r.config, "check").Want(t, 0, `arrives negative, in "shop.odd.id"`)
 			harness.Command(t, r.config, "verify", "--source", "--idle", "--repair", "--json").
 				Want(t, 1, `"missing": 1`, `"different": 0`, `"extra": 1`, `"repaired": 0`, "none is deleted")
 			if r.count(t, "odd WHERE id = -1") != 1 {
