@@ -17,7 +17,7 @@ func runCommand(configPath *string) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run",
 		Short: "Replicate until stopped",
-		Long: `Replicate until stopped. Outages are waited for, and blocked tables resume once they are mended.
+		Long: `Replicate until stopped. Outages are waited for, and blocked tables resume once they are fixed.
 On SIGTERM or Ctrl-C the worker writes what it holds, commits and leaves its group; a second signal ends it at once.
 
 With source.url it also repairs suspect tables from the source, and --drain waits for that.

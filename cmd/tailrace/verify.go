@@ -98,10 +98,10 @@ func errorOfVerified(report *verify.Report, repaired bool) error {
 	case wrong > 0 && repaired:
 		return fmt.Errorf("rows that could not be repaired: %d", wrong)
 	case wrong > 0 && deadLetters > 0:
-		return fmt.Errorf("rows that differ: %d\nhint:  mend what `tailrace dlq list` shows, and run `tailrace dlq replay`; "+
-			"`tailrace verify --repair` mends any others", wrong)
+		return fmt.Errorf("rows that differ: %d\nhint:  fix what `tailrace dlq list` shows, and run `tailrace dlq replay`; "+
+			"`tailrace verify --repair` fixes any others", wrong)
 	case wrong > 0:
-		return fmt.Errorf("rows that differ: %d\nhint:  `tailrace verify --repair` mends them; "+
+		return fmt.Errorf("rows that differ: %d\nhint:  `tailrace verify --repair` fixes them; "+
 			"a record that `offsets skip` has dropped is among them, and would be written", wrong)
 	case suspect > 0:
 		return fmt.Errorf("tables that are suspect: %d", suspect)
@@ -122,11 +122,11 @@ func describeVerified(report *verify.Report) string {
 			fmt.Fprintln(&text, indent("suspect: "+problem.String()))
 		}
 		if t.Problem == nil || t.Keys > 0 {
-			fmt.Fprintf(&text, "  %d keys judged, from %d records; they cover %d of the table's %d rows%s\n", t.Keys, t.Records,
+			fmt.Fprintf(&text, "  %d keys compared, from %d records; they cover %d of the table's %d rows%s\n", t.Keys, t.Records,
 				t.CoveredRows, t.TableRows, percent(t.CoveredRows, t.TableRows))
 		}
 		if t.SkippedKeys > 0 {
-			fmt.Fprintf(&text, "  %d keys not judged\n", t.SkippedKeys)
+			fmt.Fprintf(&text, "  %d keys not compared\n", t.SkippedKeys)
 		}
 		if t.Unapplied > 0 && t.Problem == nil {
 			fmt.Fprintf(&text, "  %d records beyond the stored positions not compared\n", t.Unapplied)

@@ -92,7 +92,7 @@ func checkName(name string) error {
 		return errors.New("has a space at one end, a line break or a control character; remove it")
 	}
 	if !utf8.ValidString(name) {
-		return errors.New("is not valid UTF-8; mend the variable or the file that it comes from")
+		return errors.New("is not valid UTF-8; fix the variable or the file that it comes from")
 	}
 	return nil
 }

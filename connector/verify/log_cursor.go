@@ -189,7 +189,7 @@ func (r *logCursor) hasTruncateBeyond(shorter *logCursor) bool {
 
 var (
 	errAfterUnreadable = change.Blocking("a later record of the key cannot be read",
-		"mend what keeps it from being read, or change the row at the source")
+		"fix what keeps it from being read, or change the row at the source")
 	errAroundTruncate = change.Blocking("the topic has a later truncate, which is in no order with other partitions",
 		"change the row at the source")
 )

@@ -45,7 +45,7 @@ func (t *topic) readKeys(ctx context.Context, from, ends map[int32]int64, visit 
 			return false, err
 		case fault != nil && b == nil:
 			cause := fmt.Sprintf("%s@%d does not tell which row it is about: %v", kafka.PartitionOf(record), record.Offset, fault)
-			return false, exit.Refuse(cause, "mend what keeps it from being read, or "+snapshotAfter)
+			return false, exit.Refuse(cause, "fix what keeps it from being read, or "+snapshotAfter)
 		}
 		return true, visit(record, r, b)
 	})

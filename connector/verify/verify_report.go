@@ -130,7 +130,7 @@ func (t *TopicReport) count(s *state) {
 		if isUnexplained(s.skipReason) {
 			t.unexplained++
 		}
-		t.note("some keys were not judged: " + s.skipReason.Error())
+		t.note("some keys were not compared: " + s.skipReason.Error())
 		return
 	}
 	t.Keys++

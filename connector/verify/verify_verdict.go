@@ -36,7 +36,7 @@ func (v *verification) checkDeadLetters(ctx context.Context) error {
 	if open > 0 {
 		v.report.Suspect = append(v.report.Suspect, report.Problem{
 			Cause:  fmt.Sprintf("the rows of %d dead letters are not known to be right", open),
-			Remedy: fmt.Sprintf("mend what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`", v.topic.name),
+			Remedy: fmt.Sprintf("fix what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`", v.topic.name),
 		})
 	}
 	return nil
@@ -114,7 +114,7 @@ func (v *verification) checkBacklog(ctx context.Context) error {
 		case state.Paused == "" && problem != nil && state.Position.NextOffset < now.StableOffsets[number]:
 			remedy := cmp.Or(problem.Remedy, "see `tailrace status`")
 			if v.report.Repaired > 0 {
-				remedy = "if the repair has mended that, verify again once a worker has gone on; otherwise " + remedy
+				remedy = "if the repair has fixed that, verify again once a worker has gone on; otherwise " + remedy
 			}
 			return change.Blocking(unchecked+", since the topic is blocked: "+problem.Cause, remedy)
 		}
@@ -132,7 +132,7 @@ func (v *verification) checkCoverage() error {
 	case r.Keys > 0:
 		return nil
 	case r.SkippedKeys > 0 || r.TableRows > 0 || len(v.cursor.expired) > 0:
-		return change.Blocking("no key could be judged, so nothing of the table was checked",
+		return change.Blocking("no key could be compared, so nothing of the table was checked",
 			"compare the table with the source yourself, or take a new snapshot (docs/snapshots.md)")
 	case r.Unapplied > 0:
 		return errNothingApplied

@@ -145,9 +145,9 @@ func repair(f *fault) bool {
 	if strings.Contains(result.Stdout+result.Stderr, "could not be resumed") {
 		f.resumeTopic(topic)
 	}
-	judged := strings.Contains(result.Stdout, "keys judged")
-	if !judged { // the next try would meet the same outage or block
-		f.t.Logf("no key was judged:\n%s", result.Stdout)
+	compared := strings.Contains(result.Stdout, "keys compared")
+	if !compared { // the next try would meet the same outage or block
+		f.t.Logf("no key was compared:\n%s", result.Stdout)
 		f.until(func() bool {
 			return f.serversAreUp() && !slices.ContainsFunc(f.active, func(other *fault) bool { return other.takes == "the operator" })
 		})
@@ -155,5 +155,5 @@ func repair(f *fault) bool {
 		f.run("offsets", "accept", f.orders.Topic())
 		f.last(30)
 	}
-	return judged
+	return compared
 }

@@ -23,7 +23,7 @@ func (s clickHouseScene) pasteAll(remedy string) {
 	s.target.Exec(s.t, statements...)
 }
 
-func TestClickHouseTableFindingsBlockUntilMended(t *testing.T) {
+func TestClickHouseTableFindingsBlockUntilFixed(t *testing.T) {
 	s := newClickHouseScene(t)
 	s.config["target.create"], s.config["target.evolve"], s.config["kafka.start_from"] = "false", "false", "earliest"
 	s.mapTables("soft*, deletes: soft", "clauses, create_with: PARTITION BY id % 2", "stamped, columns: {op: {from: $op}}")
@@ -161,7 +161,7 @@ func TestClickHouseDottedArraysTakeTheSuggestedNames(t *testing.T) {
 	s.settle(s.conclude())
 }
 
-func TestClickHouseReadOnlyStateBlocksUntilMended(t *testing.T) {
+func TestClickHouseReadOnlyStateBlocksUntilFixed(t *testing.T) {
 	t.Parallel()
 	for _, table := range []string{"tailrace_positions", "tailrace_feeders"} {
 		t.Run(table, func(t *testing.T) {

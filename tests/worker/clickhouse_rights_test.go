@@ -102,7 +102,7 @@ func TestClickHouseUserWithoutRightsIsLedToThem(t *testing.T) {
 	}
 }
 
-func TestClickHouseReadOnlyUserBlocksUntilMended(t *testing.T) {
+func TestClickHouseReadOnlyUserBlocksUntilFixed(t *testing.T) {
 	s := newRightsScene(t)
 	i := s.items("items", 1)
 	i.insert(0, 0, 2)
@@ -117,7 +117,7 @@ func TestClickHouseReadOnlyUserBlocksUntilMended(t *testing.T) {
 	i.check()
 }
 
-func TestClickHouseRowPolicyBlocksUntilMended(t *testing.T) {
+func TestClickHouseRowPolicyBlocksUntilFixed(t *testing.T) {
 	s := newRightsScene(t)
 	y := scenario{name: "articles"}
 	s.scenarioSet([]scenario{y})
@@ -150,7 +150,7 @@ func TestClickHouseFirstStartNamesAMissingSELECTOnce(t *testing.T) {
 }
 
 // Positions that a policy hides would pass for a first start.
-func TestClickHouseFilteredStateBlocksUntilMended(t *testing.T) {
+func TestClickHouseFilteredStateBlocksUntilFixed(t *testing.T) {
 	t.Parallel()
 	for _, table := range []string{"tailrace_positions", "tailrace_feeders"} {
 		t.Run(table, func(t *testing.T) {

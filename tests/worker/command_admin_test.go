@@ -66,7 +66,7 @@ func TestStatusShowsLagAndBlocks(t *testing.T) {
 	s.waitProblem(stuck.partition(0), true)
 	skip := "tailrace offsets skip " + stuck.Topic() + ":0:1"
 	s.command("status").Want(t, exitBlocked, "running workers: 1", "up to date", stuck.Topic()+"[0]@1", "hint:", skip)
-	judge := func(topics map[string]topicStatus) error {
+	compare := func(topics map[string]topicStatus) error {
 		f, b := topics[fine.Topic()], topics[stuck.Topic()]
 		got := fmt.Sprint(f.Table, " ", f.State, " ", f.LagRecords, f.LagSeconds, f.Partitions, " ", b.State,
 			" ", b.LagRecords, int(b.LagSeconds/3600), strings.Contains(b.Problem.Remedy, skip))
@@ -75,11 +75,11 @@ func TestStatusShowsLagAndBlocks(t *testing.T) {
 		}
 		return nil
 	}
-	must(t, judge(statusIn(t, s.command("status", "--json").Want(t, exitBlocked).Stdout)))
+	must(t, compare(statusIn(t, s.command("status", "--json").Want(t, exitBlocked).Stdout)))
 	harness.Eventually(t, func() error {
 		code, body := w.Get(t, "/status")
 		equal(t, "the answer to /status", code, http.StatusOK)
-		return judge(statusIn(t, body))
+		return compare(statusIn(t, body))
 	})
 
 	s.proxyTarget(relayAll).Away.Store(true)

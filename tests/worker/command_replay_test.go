@@ -55,7 +55,7 @@ func (s *scene) deadLetterBeforeAnUnchangedCell() *items {
 	return i
 }
 
-func TestReplayMendsACellThatALaterEventLeftUnchanged(t *testing.T) {
+func TestReplayFixesACellThatALaterEventLeftUnchanged(t *testing.T) {
 	s := newScene(t)
 	i := s.deadLetterBeforeAnUnchangedCell()
 	s.wantRows(i.table, "1|old|b")
@@ -226,7 +226,7 @@ func TestVerifyExplainsLettersAndSkips(t *testing.T) {
 	i.insert(0, 0, 2)
 	s.produce(i.truncated(1))
 	s.drain(0)
-	s.command("verify").Want(t, exitDiffers, "suspect: the rows of 1 dead letters", "1 keys not judged", "dead letters", "[0]@2")
+	s.command("verify").Want(t, exitDiffers, "suspect: the rows of 1 dead letters", "1 keys not compared", "dead letters", "[0]@2")
 
 	s.produce(i.refused(3), i.Delete(item(1, "")))
 	s.drain(0)

@@ -95,7 +95,7 @@ func TestVerifyRevivesNoKeyThatHasChangedItsPartition(t *testing.T) {
 	must(t, err)
 	must(t, deleted.Error())
 	v := s.verify(exitBlocked, "--repair")
-	equal(t, "the verdict, keys and unjudged keys", fmt.Sprint(v.Verdict, " ", v.Keys, v.Unjudged), "unverified 1 1")
+	equal(t, "the verdict, keys and uncompared keys", fmt.Sprint(v.Verdict, " ", v.Keys, v.Uncompared), "unverified 1 1")
 	i.check()
 }
 

@@ -67,10 +67,10 @@ func (l *timeline) wantSpared(exitCode int, why string, rows ...string) {
 	s.wantRows(l.table, rows...)
 	result := s.command("verify", "--repair")
 	s.wantRows(l.table, rows...)
-	result.Want(s.t, exitCode, "keys not judged", why)
+	result.Want(s.t, exitCode, "keys not compared", why)
 }
 
-func TestRepairDoesNotJudgeByTheLogBeforeAReset(t *testing.T) {
+func TestRepairDoesNotGoByTheLogBeforeAReset(t *testing.T) {
 	t.Parallel()
 	for name, keepsHistory := range map[string]bool{"with its history": true, "of an earlier release": false} {
 		t.Run(name, func(t *testing.T) {
@@ -303,7 +303,7 @@ func TestRepairDoesNotGoBackBeforeRecordsThatItCannotRead(t *testing.T) {
 	l.wantSpared(exitBlocked, "later records cannot be read", "1|new", "2|stays")
 }
 
-func TestReplayDoesNotJudgeByALetterFromBeforeAReset(t *testing.T) {
+func TestReplayDoesNotGoByALetterFromBeforeAReset(t *testing.T) {
 	s, i, fix := newDeadLetterScene(t, 1)
 	s.produce(i.refused(1))
 	i.insert(0, 2, 3)

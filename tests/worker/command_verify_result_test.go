@@ -20,7 +20,7 @@ func TestVerifyCallsNothingEqualThatItHasNotChecked(t *testing.T) {
 			s.command("verify").Want(s.t, 0, "equal")
 			i.insert(0, 3, 5)
 		}, "2 records beyond the stored positions were not compared, since the topic is paused"},
-		"no key left": {func(s *scene, i *items) { s.expire(i, 3) }, "no key could be judged"},
+		"no key left": {func(s *scene, i *items) { s.expire(i, 3) }, "no key could be compared"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -34,7 +34,7 @@ func TestVerifyCallsNothingEqualThatItHasNotChecked(t *testing.T) {
 	}
 }
 
-func TestRepairMendsTheRowThatAPausedUpdateLacks(t *testing.T) {
+func TestRepairFixesTheRowThatAPausedUpdateLacks(t *testing.T) {
 	s := newScene(t)
 	i := s.items("items", 1)
 	i.insert(0, 0, 3)

@@ -9,7 +9,7 @@ import (
 
 // In these tests a snapshot or a change of columns has outdated records that the log still has.
 
-func TestRepairDoesNotJudgeByTheLogBeforeASnapshot(t *testing.T) {
+func TestRepairDoesNotGoByTheLogBeforeASnapshot(t *testing.T) {
 	t.Run("into an emptied table", func(t *testing.T) {
 		s := newScene(t)
 		l := s.timeline(2)
@@ -74,7 +74,7 @@ func TestRepairUndoesNoSwapOfColumns(t *testing.T) {
 	s.wantRows(l.table, rows...)
 }
 
-func TestVerifyJudgesRowsFromBeforeADroppedColumn(t *testing.T) {
+func TestVerifyComparesRowsFromBeforeADroppedColumn(t *testing.T) {
 	s := newScene(t)
 	l := s.timeline(1)
 	l.produce(0, textShape("items", "name", "gone").Create(texts(1, "a", "x")), l.Create(item(2, "b")))
@@ -107,7 +107,7 @@ func TestPruneKeepsAMarkThatItsSnapshotGivesAgain(t *testing.T) {
 	s.wantRows(l.table, "1|7", "2|NULL")
 }
 
-func TestPruneKeepsAMarkThatNoSnapshotMends(t *testing.T) {
+func TestPruneKeepsAMarkThatNoSnapshotFixes(t *testing.T) {
 	s := newScene(t)
 	l := s.timeline(1)
 	with := textShape("items", "name", "computed")

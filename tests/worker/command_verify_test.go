@@ -21,7 +21,7 @@ const exitDiffers = 1
 type verified struct {
 	Topic, Verdict string
 	Keys           int64
-	Unjudged       int64 `json:"unjudged_keys"`
+	Uncompared     int64 `json:"unjudged_keys"`
 	Unreadable     int64 `json:"unreadable_records"`
 	CoveredRows    int64 `json:"covered_rows"`
 	TableRows      int64 `json:"table_rows"`
@@ -113,7 +113,7 @@ func TestVerifyFindsAndRepairs(t *testing.T) {
 	s.command("verify").Want(t, exitBlocked, "no stored position")
 	equal(t, "the state's existence", s.stateExists(), false)
 	s.drain(0)
-	s.command("verify").Want(t, 0, "20 keys judged, from 21 records; they cover 19 of the table's 19 rows (100%)",
+	s.command("verify").Want(t, 0, "20 keys compared, from 21 records; they cover 19 of the table's 19 rows (100%)",
 		"reading", "comparing", other.Topic())
 
 	s.tamper(i.table, "name = NULL", "id = 19")
@@ -215,7 +215,7 @@ func TestVerifyRepairsEveryKindOfTable(t *testing.T) {
 	}
 }
 
-func TestVerifyJudgesOnlyWhatTheLogTells(t *testing.T) {
+func TestVerifyComparesOnlyWhatTheLogTells(t *testing.T) {
 	s := newScene(t)
 	i := s.items("items", 1)
 	i.insert(0, 0, 4)
@@ -230,8 +230,8 @@ func TestVerifyJudgesOnlyWhatTheLogTells(t *testing.T) {
 
 	s.tamper(i.table, "name = 'unknown'", "id != 2")
 	v := s.verify(0, "--repair")
-	equal(t, "keys, unjudged keys, unreadable records, covered rows and all rows",
-		fmt.Sprint(v.Keys, v.Unjudged, v.Unreadable, v.CoveredRows, v.TableRows), "2 1 1 2 4")
+	equal(t, "keys, uncompared keys, unreadable records, covered rows and all rows",
+		fmt.Sprint(v.Keys, v.Uncompared, v.Unreadable, v.CoveredRows, v.TableRows), "2 1 1 2 4")
 	s.erase(i.table, "id IN (0, 2)")
 	s.command("verify", "--repair").Want(t, exitDiffers, "@2: missing; repaired", "@4: missing; not repaired",
 		"only as unchanged", "[0]@5", "could not be repaired: 1")
@@ -285,7 +285,7 @@ func TestVerifyAfterARewind(t *testing.T) {
 	s.drain(0)
 	s.command("offsets", "reset", i.Topic(), "--to", hourAgo.Add(time.Minute).Format(time.RFC3339)).Want(t, 0)
 	v := s.verify(0, "--repair")
-	equal(t, "the verdict, keys and unjudged keys", fmt.Sprint(v.Verdict, " ", v.Keys, v.Unjudged), "equal 1 1")
+	equal(t, "the verdict, keys and uncompared keys", fmt.Sprint(v.Verdict, " ", v.Keys, v.Uncompared), "equal 1 1")
 	i.check()
 }
 
@@ -333,7 +333,7 @@ func TestVerifyBesideARunningWorker(t *testing.T) {
 	stop := i.churn(0, 200)
 	for range 3 {
 		if v := s.verify(0); v.Keys < 2000 {
-			t.Errorf("only %d keys were judged", v.Keys)
+			t.Errorf("only %d keys were compared", v.Keys)
 		}
 	}
 	s.tamper(i.table, "name = 'x'", "id = 1000")
@@ -417,7 +417,7 @@ func TestClickHouseVerifyRowsAheadAndMovedKeys(t *testing.T) {
 	s.run()
 	s.waitHeld(1)
 	v := s.verify(0, "--repair")
-	equal(t, "the verdict, keys and unjudged keys", fmt.Sprint(v.Verdict, " ", v.Keys, v.Unjudged), "equal 1 1")
+	equal(t, "the verdict, keys and uncompared keys", fmt.Sprint(v.Verdict, " ", v.Keys, v.Uncompared), "equal 1 1")
 	s.wantRows(i.table, "1|moved", "2|ahead")
 
 	d.exec("INSERT INTO %s (id, name, _version) VALUES (1, 'by hand', 18446744073709551615)", i.table)

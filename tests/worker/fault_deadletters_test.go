@@ -154,7 +154,7 @@ func TestFloodOfLettersBlocksItsTopic(t *testing.T) {
 	s.wantDeadLetters(either([]string{"0@0", "0@1", "1@0", "1@1", "1@2", "0@0"}, []string{"1@0", "1@1", "1@2"})...)
 }
 
-func TestRecordAtTheLimitIsWrittenOnceItsCauseIsMended(t *testing.T) {
+func TestRecordAtTheLimitIsWrittenOnceItsCauseIsFixed(t *testing.T) {
 	s, i, fix := newDeadLetterScene(t, 1)
 	s.config["dead_letter.limit"] = "1"
 	s.produce(i.refused(1), i.refused(2))

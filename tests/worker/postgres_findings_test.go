@@ -41,7 +41,7 @@ func (s postgresScene) asPlainRole() (role string) {
 	return role
 }
 
-func TestPostgresTableFindingsBlockUntilMended(t *testing.T) {
+func TestPostgresTableFindingsBlockUntilFixed(t *testing.T) {
 	s := newPostgresScene(t)
 	s.config["target.create"] = "false"
 	s.config["tables"] = `[{topic: "shop.public.append*", mode: append}]`
@@ -175,7 +175,7 @@ func (s *scene) remedyFor(w *harness.Worker, cause string) string {
 	return remedy
 }
 
-func TestPostgresStateFindingsBlockUntilMended(t *testing.T) {
+func TestPostgresStateFindingsBlockUntilFixed(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ harm, cause, remedy string }{
 		"privilege": {"REVOKE UPDATE ON tailrace.positions FROM %q", "lacks UPDATE", "GRANT UPDATE"},

@@ -38,7 +38,7 @@ func (s postgresScene) pasteFirstWay(p harness.Partition, cause string) {
 	s.t.Fatalf("there is nothing to paste in: %s", problem)
 }
 
-func TestPostgresWriteFindingsBlockUntilMended(t *testing.T) {
+func TestPostgresWriteFindingsBlockUntilFixed(t *testing.T) {
 	s := newPostgresScene(t)
 	cases := map[string]struct{ harm, cause, remedy string }{
 		"unread":   {"REVOKE SELECT ON unread FROM $role", "lacks the privilege SELECT on", `GRANT SELECT ON "public"."unread"`},

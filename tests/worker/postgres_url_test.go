@@ -42,6 +42,6 @@ func TestPostgresRefusesOtherParametersByName(t *testing.T) {
 	// Only the server knows its own settings.
 	for name, value := range map[string]string{"currentSchema": "public", "work_mem": "plenty"} {
 		s.useParameters(name + "=" + value)
-		lacks(t, s.command("check").Want(t, exitBlocked, name, "remove it in target.url").Stdout, "mend the table")
+		lacks(t, s.command("check").Want(t, exitBlocked, name, "remove it in target.url").Stdout, "fix the table")
 	}
 }

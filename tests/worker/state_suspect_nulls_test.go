@@ -92,10 +92,10 @@ func TestColumnAtItsDefaultIsSuspectUnlessNullsAreKept(t *testing.T) {
 		"shown by another table": {{item(first, 1, inSnapshot, atDefault), stock}, {elsewhere(first), ""}},
 		"shown beforehand":       {{elsewhere(first), ""}, {item(first, 1, inSnapshot, atDefault), ""}},
 		"shown by a NULL":        {{item(first, 1, inSnapshot, atDefault), stock}, {item(first, 2, inSnapshot, nullInPrice), ""}},
-		"mended after the snapshot": {
+		"fixed after the snapshot": {
 			{item(first, 1, inSnapshot, atDefault), stock}, {item(second, 2, inSnapshot, atDefault), stock}, {elsewhere(second), stock},
 		},
-		"mended later, no headers": {
+		"fixed later, no headers": {
 			{item(unnamed, 1, streamedAsStock, atDefault), stock}, {item(unnamed, 2, streamedKeepingNulls, nullInPrice), stock},
 		},
 		"setting removed": {

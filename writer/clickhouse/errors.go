@@ -57,7 +57,7 @@ var errorRules = func() map[int32]errorRule {
 	add(errorRule{change.Blocked, "the table's engine does not keep one row for each key",
 		"use a ReplacingMergeTree, as `tailrace check` describes"}, 181)
 	add(errorRule{change.Blocked, "the server does not accept the statement",
-		"mend the table, or create_with; the server's log has the details"},
+		"fix the table, or create_with; the server's log has the details"},
 		8, 10, 15, 16, 36, 42, 43, 44, 46, 47, 48, 50, 53, 56, unknownTable, 62, 80, unknownDatabase, 115, 139, 169, 225, 344, 450, 455, 524)
 	add(errorRule{change.BadRecord, "the server refuses a value",
 		"change the column, default or view that refuses it; the server's log says which"},

@@ -46,8 +46,8 @@ const (
 	fixForeignKey = "it goes on once the other rows are written; " +
 		"if they never are, set `triggers: skip` under target, or drop the foreign key"
 	fixUniqueIndex = "it goes on once the other row gives the value up; " +
-		"if it never does, mend that row, make the constraint DEFERRABLE, or drop it"
-	fixTable = "mend the table; the server's log has the details"
+		"if it never does, fix that row, make the constraint DEFERRABLE, or drop it"
+	fixTable = "fix the table; the server's log has the details"
 )
 
 // errorRules is keyed by SQLSTATE, or by its class, which is its first two characters.
@@ -57,7 +57,7 @@ var errorRules = map[string]errorRule{
 	"21000":             {change.BadRecord, "two rows have keys that the server takes for one", "key the table as its source is keyed"},
 	"22":                {change.BadRecord, "the server refuses the value", fixValue},
 	"2200H":             {change.Blocked, "", "give the sequence room with ALTER SEQUENCE, and its column a wider type if need be"},
-	"23":                {change.Blocked, "a constraint is violated", "drop the constraint, or mend the rows that clash"},
+	"23":                {change.Blocked, "a constraint is violated", "drop the constraint, or fix the rows that clash"},
 	restrictViolation:   {change.Blocked, "a foreign key is violated", fixForeignKey},
 	notNullViolation:    {change.BadRecord, "the value is NULL where NULL is not allowed", fixValue},
 	foreignKeyViolation: {change.Blocked, "a foreign key is violated", fixForeignKey},
@@ -68,7 +68,7 @@ var errorRules = map[string]errorRule{
 	"25P04":             {class: change.Transient},
 	"25006":             {change.Blocked, "", "point target.url at the primary, or make the database writable"},
 	"27": {change.Blocked, "a trigger has changed a row that the same write changes",
-		"mend the trigger, or set `triggers: skip` under target"},
+		"fix the trigger, or set `triggers: skip` under target"},
 	"2D":    {change.Blocked, "a procedure ends the transaction", "take COMMIT and ROLLBACK out of it"},
 	"3F000": {change.Blocked, "", "create the schema"},
 	"40":    {class: change.Transient},
@@ -86,7 +86,7 @@ var errorRules = map[string]errorRule{
 	lockNotAvailable: {change.Transient, "another session holds a lock on the table or on its position", ""},
 	"57":             {class: change.Transient},
 	"58":             {class: change.Transient},
-	"P0":             {change.BadRecord, "a trigger or a function refuses the row", "mend it; the server's log has its message"},
+	"P0":             {change.BadRecord, "a trigger or a function refuses the row", "fix it; the server's log has its message"},
 }
 
 // classify gives an error its class, and strips it of row values. It is the one place that chooses a class.

@@ -118,7 +118,7 @@ func (t *target) explainSetup(statement string, err error) error {
 	if !ok || fault.Class == change.Transient {
 		return err
 	}
-	remedy := "mend the cause, and run setup again"
+	remedy := "fix the cause, and run setup again"
 	switch codeOf(err) {
 	case insufficientPrivilege:
 		remedy = "run setup as a user who may, with --role for the workers' role, or hand the output of `tailrace setup --print` to one"

@@ -40,7 +40,7 @@ func (b *blocks) faultOf(t *topic, err error) *change.Fault {
 func deadLetterLimit(topic string, limit int) *change.Fault {
 	return change.Blocking(
 		fmt.Sprintf("the record is bad, and the topic has had %d dead letters within an hour, which is dead_letter.limit", limit),
-		fmt.Sprintf("mend what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`  or raise dead_letter.limit"+
+		fmt.Sprintf("fix what `tailrace dlq list %[1]s` shows, and run `tailrace dlq replay %[1]s`  or raise dead_letter.limit"+
 			"  or wait until letters are an hour old", topic))
 }
 

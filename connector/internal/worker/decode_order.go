@@ -120,7 +120,7 @@ func (o *ordering) reportStoppedSibling(p *partition) {
 		state.problem = &observer.Problem{Partition: p.id, Offset: p.progress.taken.NextOffset, Table: p.topic.table(), Fault: change.Fault{
 			Class:  change.BadRecord,
 			Cause:  fmt.Sprintf("its keys may have moved here, so it waits for earlier records of partition %d, which has stopped", sibling.Number),
-			Remedy: fmt.Sprintf("mend what has stopped %s; `tailrace status` shows it", sibling),
+			Remedy: fmt.Sprintf("fix what has stopped %s; `tailrace status` shows it", sibling),
 		}}
 		if !wasReported {
 			o.blocks.logProblem(state.problem)

@@ -38,7 +38,7 @@ func (s *writeStage) recoveryFrom(write *plannedWrite, partitions []*partition, 
 		s.env.jobs.Succeeded(&t.writes.retry)
 		fault = &change.Fault{
 			Class: change.BadRecord, Reason: change.Unexplained, Cause: "the write keeps failing: " + err.Error(),
-			Remedy: "the server's log has the message; mend the trigger, view or setting that it names",
+			Remedy: "the server's log has the message; fix the trigger, view or setting that it names",
 		}
 	}
 	switch {

@@ -62,7 +62,7 @@ tests:
     promql_expr_test:
       - {expr: *fired, eval_time: 60m}
 
-  - name: a failover, an outage that holds nothing up, a block that is soon mended and other programs' faults are no trouble
+  - name: a failover, an outage that holds nothing up, a block that is soon fixed and other programs' faults are no trouble
     interval: 1m
     input_series:
       - {series: 'tailrace_waiting{job="a", server="target"}', values: 0 1x3 0x25}

@@ -126,7 +126,7 @@ func remedyOfOutage(cause error) string {
 		return "end the transaction that holds the lock"
 	}
 	if fault, answered := errors.AsType[*change.Fault](cause); answered && fault.Class != change.Redo {
-		return "mend what the server reports"
+		return "fix what the server reports"
 	}
 	return "check its address in the config"
 }
