@@ -34,6 +34,7 @@ type anyCapture interface {
 	WaitCaughtUp(testing.TB)
 	Pause(testing.TB)
 	Resume(testing.TB)
+	Reconfigure(testing.TB, map[string]string)
 	LoseLog(t testing.TB, meanwhile func())
 }
 

@@ -114,7 +114,9 @@ func testStockSource(t *testing.T, newSource func(*testing.T, string) *stockSour
 	// Each step has one way to prove that the connector has caught up, and builds on the last.
 	_ = t.Run("a later event", s.repairEachLoss) &&
 		t.Run("source.connector, and nothing is written", s.readWithoutWriting) &&
-		t.Run("no proof", s.repairNothingUnproven)
+		t.Run("no proof", s.repairNothingUnproven) &&
+		(s.postgres == nil || t.Run("the slot", s.proveBySlot)) &&
+		t.Run("a heartbeat", s.proveByHeartbeat)
 }
 
 func wantNoValue(t *testing.T, output string) {
@@ -227,4 +229,33 @@ func (s *stockScene) repairNothingUnproven(t *testing.T) {
 	})
 	s.Resume(t)
 	s.catchUp(t)
+}
+
+// repairWithoutEvents has no source.connector either.
+func (s *stockScene) repairWithoutEvents(t *testing.T) {
+	onEach(t, s.replicas, func(t *testing.T, r replica) {
+		r.editByHand(t, "edited")
+		want := findings{"edited": "repaired, 1 different, 1 extra, 2 repaired"}
+		r.withSource(s.reader, "").wantFindings(t, 0, want, "--repair", s.topic("edited"))
+		harness.Must(t, s.compare(t, r.target, "edited"))
+	})
+}
+
+// proveBySlot has the traffic move the slot, and sends its events to a topic that nothing links with the connector.
+func (s *stockScene) proveBySlot(t *testing.T) {
+	s.exec(t, "SELECT pg_drop_replication_slot('unused')")
+	s.Reconfigure(t, map[string]string{
+		"transforms": "aside", "transforms.aside.type": "org.apache.kafka.connect.transforms.RegexRouter",
+		"transforms.aside.regex": ".*traffic", "transforms.aside.replacement": harness.UniqueName("aside"),
+	})
+	s.catchUp(t)
+	s.keepWriting(t)
+	s.repairWithoutEvents(t)
+	s.exec(t, "SELECT pg_create_logical_replication_slot('unused', 'pgoutput')")
+}
+
+func (s *stockScene) proveByHeartbeat(t *testing.T) {
+	s.Reconfigure(t, map[string]string{"heartbeat.interval.ms": "300"})
+	s.catchUp(t)
+	s.repairWithoutEvents(t)
 }

@@ -3,6 +3,7 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"testing"
 )
@@ -42,6 +43,17 @@ func (c *connector) Pause(t testing.TB) { c.changeState(t, "pause", "PAUSED", 1)
 
 // Resume starts a paused or stopped connector again.
 func (c *connector) Resume(t testing.TB) { c.changeState(t, "resume", "RUNNING", 1) }
+
+// Reconfigure restarts the connector with more settings.
+func (c *connector) Reconfigure(t testing.TB, settings map[string]string) {
+	t.Helper()
+	var config map[string]string
+	Must(t, json.Unmarshal(c.ask(t, http.MethodGet, "config"), &config))
+	maps.Copy(config, settings)
+	c.changeState(t, "stop", "STOPPED", 0)
+	Must(t, c.connect.Create(t.Context(), c.Prefix, config))
+	c.Resume(t)
+}
 
 // startOver calls meanwhile while the connector is stopped, and has it forget its position.
 func (c *connector) startOver(t testing.TB, meanwhile func()) {
