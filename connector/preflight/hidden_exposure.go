@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -188,7 +189,22 @@ func (p *Checker) HasHidden(ctx context.Context, route writer.Route) (bool, erro
 // CheckExposure is for writes that do not go through [Checker.BindAt]. It blocks a shape that would expose a hidden column, and
 // otherwise returns the route with its hidden columns set. It writes nothing.
 func (p *Checker) CheckExposure(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Route, error) {
-	r, _, err := p.openReview(ctx, route, shape, SeenAt{Partition: anyPartition})
+	return p.checkExposureAt(ctx, route, shape, SeenAt{Partition: anyPartition})
+}
+
+// CheckSourceExposure is [Checker.CheckExposure] for the columns that the source has now, which are newer than any event's. It
+// also blocks if a hidden column may have been renamed there, or if a hiding rule matches nothing.
+func (p *Checker) CheckSourceExposure(ctx context.Context, route writer.Route, shape *change.Shape) (writer.Route, error) {
+	route, err := p.checkExposureAt(ctx, route, shape, SeenAt{Partition: anyPartition, Millis: math.MaxInt64})
+	if err != nil {
+		return route, err
+	}
+	unmatched, err := p.checkHidingRules(ctx, route.Topic, shape)
+	return route, cmp.Or(err, unmatched.Err())
+}
+
+func (p *Checker) checkExposureAt(ctx context.Context, route writer.Route, shape *change.Shape, seen SeenAt) (writer.Route, error) {
+	r, _, err := p.openReview(ctx, route, shape, seen)
 	if err == nil {
 		_, err = r.checkHidden(ctx)
 	}

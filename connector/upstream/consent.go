@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -49,22 +50,34 @@ func (o *Origin) Settings(ctx context.Context, c *clients.Clients) (connect.Sett
 
 // CheckConsent blocks unless a worker may copy the table's values from the source without being asked. The connector may
 // mask columns or filter rows that the source shows in full. So either source.connector must show that it does not, or an
-// operator must have repaired the table from the source before.
+// operator must have repaired the table from the source before. That does not cover a filter of rows which has come since.
 func (o *Origin) CheckConsent(ctx context.Context, c *clients.Clients) error {
 	given, err := notes.SourceConsents.Of(ctx, c.Notes, o.Topic, o.Table.Name.String())
-	if err != nil || len(given) > 0 {
+	if err != nil {
 		return err
 	}
 	filters, err := o.Filters(ctx, c)
 	switch {
 	case err != nil:
 		return err
+	case len(given) > 0:
+		return o.refuseNewFilters(filters, given[0].Body)
 	case len(filters) > 0:
 		return change.Blocking(fmt.Sprintf("the connector's %s may hide values that the source shows", filters[0].Setting),
 			"to read the source all the same, run "+RepairCommand(o.Topic)+" once")
 	case c.Connector == nil:
 		return change.Blocking("without source.connector it is not known whether the connector hides values that the source shows",
 			"if it hides none, run "+RepairCommand(o.Topic)+" once  or set source.connector")
+	}
+	return nil
+}
+
+func (o *Origin) refuseNewFilters(filters []connect.Filter, consent notes.SourceConsent) error {
+	for _, filter := range filters {
+		if filter.MayChangeRows() && !slices.Contains(consent.Filters, filter.Setting) {
+			return change.Blocking(fmt.Sprintf("the connector's %s is new, and may hide values that the source shows", filter.Setting),
+				"to read the source all the same, run `tailrace verify --source --repair --yes "+o.Topic+"` once")
+		}
 	}
 	return nil
 }

@@ -165,15 +165,22 @@ func (w *progressWait) hasNothingToSend(ctx context.Context) (bool, error) {
 	return err == nil && now.Position != "" && now.Position == w.moment.Position, err
 }
 
+var errUnknownLag = change.Blocking("source.url is a standby, and the topic's last records have no envelope to show that it has "+
+	"their changes", "point source.url at the primary")
+
 // AwaitVisible returns once reads of the source see every change that a topic has before some offsets. A standby may lag.
-func (p *Progress) AwaitVisible(ctx context.Context, topic string, logs []offsets.Log, before map[int32]int64) error {
-	ranges := map[offsets.Partition]kafka.Range{}
+func (p *Progress) AwaitVisible(ctx context.Context, origin *Origin, logs []offsets.Log, before map[int32]int64) error {
+	ranges, hasRecords := map[offsets.Partition]kafka.Range{}, false
 	for number, offset := range before {
-		ranges[offsets.Partition{Topic: topic, Number: number}] = Before(logs[number], offset)
+		ranges[offsets.Partition{Topic: origin.Topic, Number: number}] = Before(logs[number], offset)
+		hasRecords = hasRecords || offset > logs[number].StartOffset
 	}
 	events, err := LastEvents(ctx, p.Clients, ranges)
 	if err != nil {
 		return err
+	}
+	if origin.Server.IsStandby && hasRecords && len(events) == 0 {
+		return errUnknownLag
 	}
 	deadline := time.Now().Add(p.Wait)
 	newestFirst := slices.SortedFunc(maps.Values(events), func(a, b change.SourceEvent) int { return b.Time.Compare(a.Time) })

@@ -49,11 +49,13 @@
 //
 //	source           RunSource and Heal
 //	source_open      the source table, consent, and the blocks that a repair lifts
-//	source_columns   which columns are compared, and adding those that the table lacks
+//	source_columns   which columns are compared
+//	source_alter     adds and widens columns for a repair
 //	source_read      the source's rows, encoded for the table
 //	source_compare   finds missing and different rows
 //	source_spellings values that events spell in several ways
 //	source_extra     finds extra rows
+//	source_delete    counts extra rows, and deletes them if it may
 //	source_keyset    facts about many keys, in bounded memory
 //	source_confirm   differences that replication explains
 //	source_window    the records that workers had not applied

@@ -143,6 +143,9 @@ func (c *sourceCheck) run(ctx context.Context, name string) error {
 	if err := c.open(ctx, name); err != nil {
 		return err
 	}
+	if err := c.awaitSource(ctx); err != nil {
+		return err
+	}
 	if err := c.catchUp(ctx); err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/source/connect"
 )
 
-// openRows chooses the source's columns to compare, and matches them with the table's. A repair adds those that it lacks.
+// openRows chooses the source's columns to compare, and matches them with the table's. A repair alters the table to suit.
 func (c *sourceCheck) openRows(ctx context.Context, found *preflight.Topic, filters []connect.Filter) error {
 	events, version, err := c.operator.Checker.NewestShape(ctx, found)
 	if err != nil {
@@ -49,7 +49,7 @@ func (c *sourceCheck) openRows(ctx context.Context, found *preflight.Topic, filt
 			Remedy: "say what the events' values mean, with " + change.ColumnSetting(name, "type: ...") + ", and give the column that type",
 		})
 	}
-	if err := c.addColumns(ctx, events, version); err != nil {
+	if err := c.prepareRepair(ctx, events, version); err != nil {
 		return err
 	}
 	return c.attachRows(ctx)
@@ -91,7 +91,7 @@ func (c *sourceCheck) takesColumn(column source.Column, events *change.Shape, fi
 	filter := slices.IndexFunc(filters, func(f connect.Filter) bool { return slices.Contains(f.Columns, column.Name) })
 	switch {
 	case settings.Drop:
-		return isSent // the mapper does not read it
+		return true // the mapper does not read it
 	case filter >= 0:
 		c.report.note(fmt.Sprintf("the column %q was not compared, since %s applies to it", column.Name, filters[filter].Setting))
 	case column.IsForbidden:
@@ -117,75 +117,6 @@ func (c *sourceCheck) takesColumn(column source.Column, events *change.Shape, fi
 
 // wasAdded reports whether an operator's repair has added a column that no event had.
 func (c *sourceCheck) wasAdded(column string) bool { return slices.Contains(c.consent.Columns, column) }
-
-// lacking returns the names of a shape's columns that the table does not have.
-func (c *sourceCheck) lacking(shape *change.Shape) (names []string) {
-	for _, column := range shape.Columns {
-		if indexOf(c.topic.columns, column.Name) < 0 {
-			names = append(names, column.Name)
-		}
-	}
-	return names
-}
-
-// addColumns creates or alters the table as a worker would. It goes by the events where they have the columns.
-func (c *sourceCheck) addColumns(ctx context.Context, events *change.Shape, version uint64) error {
-	t, shape := c.topic, c.rows.mapper.Shape()
-	lacking := c.lacking(shape)
-	if len(lacking) == 0 || !c.repairs || c.healing != nil {
-		return nil
-	}
-	bindEvents := func() error {
-		_, _, err := c.operator.Checker.Bind(ctx, t.route, events, version)
-		return err
-	}
-	bindSource := func() error {
-		route, err := c.operator.Checker.CheckExposure(ctx, t.route, shape)
-		if err == nil {
-			err = c.noteAdded(ctx, c.lacking(shape))
-		}
-		if err == nil {
-			_, err = t.clients.Target.Writer.Bind(ctx, route, shape)
-		}
-		return err
-	}
-	steps := []func() error{bindSource}
-	if events != nil && slices.ContainsFunc(lacking, func(name string) bool { return indexOf(events.Columns, name) >= 0 }) {
-		steps = []func() error{bindEvents, bindSource}
-	}
-	hadTable := len(t.columns) > 0
-	for _, bind := range steps {
-		if len(c.lacking(shape)) == 0 {
-			break
-		}
-		err := bind()
-		if err != nil {
-			return err
-		}
-		t.columns, err = t.clients.Target.Catalog.Describe(ctx, t.route.Table)
-		if err != nil {
-			return err
-		}
-	}
-	if hadTable {
-		c.report.AddedColumns = append(c.report.AddedColumns, lacking...)
-	}
-	t.decoder.SetTarget(t.columns, t.route.Partitions)
-	return nil
-}
-
-// noteAdded runs before columns are added. They are empty until the repair has finished, so the table is suspect meanwhile.
-func (c *sourceCheck) noteAdded(ctx context.Context, added []string) error {
-	for _, column := range c.rows.mapper.Shape().Columns {
-		if slices.Contains(added, column.Name) {
-			c.consent.Columns = append(c.consent.Columns, cmp.Or(column.SourceName, column.Name))
-		}
-	}
-	if err := c.storeConsent(ctx); err != nil {
-		return err
-	}
-	return c.operator.Checker.MarkMissed(ctx, c.topic.name, fmt.Sprintf("a repair has added the columns %q, and has not filled them", added))
-}
 
 func (c *sourceCheck) attachRows(ctx context.Context) error {
 	if len(c.topic.columns) == 0 {

@@ -111,8 +111,9 @@ func (s *rowScan) checkpoint(last source.Key) error {
 	s.settledAt = time.Now()
 	settings := s.topic.clients.Config.TableFor(s.topic.name).DecoderOptions()
 	isHidden := func(index int) bool {
-		column := settings.Column(s.rows.table.Columns[index].Name)
-		return column.Drop || column.Pepper != nil
+		name := s.rows.table.Columns[index].Name
+		column := settings.Column(name)
+		return column.Drop || column.Pepper != nil || slices.Contains(s.rows.leftOut, name)
 	}
 	if s.report.Problem != nil || len(s.deferred.rows) > 0 || s.healing.Checkpoint == nil || slices.ContainsFunc(s.rows.table.Key, isHidden) {
 		return nil

@@ -79,6 +79,26 @@ func (c *sourceCheck) open(ctx context.Context, name string) error {
 	return err
 }
 
+// awaitSource waits until the source shows every change that the topic has. A standby may only then have a column that a
+// suspect mark is about, and the comparison must start again to include it.
+func (c *sourceCheck) awaitSource(ctx context.Context) error {
+	ends, err := c.topic.ends(ctx)
+	if err != nil {
+		return err
+	}
+	return retryOutage(ctx, func(ctx context.Context) error {
+		if err := c.progress.AwaitVisible(ctx, c.origin, c.topic.logs, ends); err != nil {
+			return err
+		}
+		table, err := c.topic.clients.Source.Describe(ctx, c.origin.Table.Name)
+		haveOneName := func(a, b source.Column) bool { return a.Name == b.Name }
+		if err == nil && (table == nil || !slices.EqualFunc(table.Columns, c.origin.Table.Columns, haveOneName)) {
+			return source.ErrAltered
+		}
+		return err
+	})
+}
+
 // refuseRepair lets the comparison go on, so that the report says what a repair would have done.
 func (c *sourceCheck) refuseRepair(why error) {
 	c.repairs = false
@@ -128,7 +148,7 @@ func (c *sourceCheck) checkConsent(ctx context.Context, filters []connect.Filter
 		return c.origin.CheckConsent(ctx, clients)
 	}
 	for _, filter := range filters {
-		if filter.Columns != nil || filter.OnlyFlattens {
+		if !filter.MayChangeRows() {
 			continue
 		}
 		cause := fmt.Sprintf("under %s, events may lack rows that the source has, or have other values", filter.Setting)
@@ -136,6 +156,9 @@ func (c *sourceCheck) checkConsent(ctx context.Context, filters []connect.Filter
 			c.refuseRepair(change.Blocking(cause, "to copy the source's rows as they are, add --yes"))
 		} else {
 			c.report.note(cause)
+		}
+		if !slices.Contains(c.consent.Filters, filter.Setting) {
+			c.consent.Filters = append(c.consent.Filters, filter.Setting)
 		}
 	}
 	if !c.repairs {

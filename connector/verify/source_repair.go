@@ -93,7 +93,7 @@ func (c *sourceCheck) tryWrite(ctx context.Context, w *window, rows []*sourceRow
 	}
 	var isOvertaken bool
 	guard := func(ctx context.Context) error {
-		err := w.advance(ctx)
+		err := w.advanceHolding(ctx)
 		if isOvertaken = err == nil && slices.ContainsFunc(rows, hasRecords); isOvertaken {
 			return writer.ErrStale
 		}
@@ -170,7 +170,9 @@ func (c *sourceCheck) count(ctx context.Context, rows []*sourceRow) error {
 			keys, err = b.table.KeyTexts(ctx, c.rows.keysOf(rows[:min(room, len(rows))]))
 			return err
 		})
-		if err != nil && change.Lasting(err) == nil {
+		if change.Lasting(err) != nil { // the target rejects one of the keys
+			keys = nil
+		} else if err != nil {
 			return err
 		}
 	}

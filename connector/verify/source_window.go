@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -24,6 +25,8 @@ type window struct {
 	rows map[string]*sourceRow
 	// byStoredKey says that the rows' keys are spelt as the table stores them, and not as events do.
 	byStoredKey bool
+	// holdsPositions says that workers cannot write now, so it is no use waiting for them.
+	holdsPositions bool
 }
 
 // keyRecords is what a window has found for one key.
@@ -46,6 +49,9 @@ func (c *sourceCheck) openWindow(ctx context.Context) (*window, error) {
 			return err
 		}
 		t.stored = t.positionsIn(all)
+		if len(t.stored) == 0 {
+			return writer.ErrStale
+		}
 		reflected := map[int32]int64{}
 		for index, log := range t.logs {
 			number, position := int32(index), t.stored[int32(index)]
@@ -55,7 +61,7 @@ func (c *sourceCheck) openWindow(ctx context.Context) (*window, error) {
 			}
 			reflected[number] = min(max(w.read[number], position.FloorOffset), log.EndOffset)
 		}
-		return c.progress.AwaitVisible(ctx, t.name, t.logs, reflected)
+		return c.progress.AwaitVisible(ctx, c.origin, t.logs, reflected)
 	})
 }
 
@@ -75,6 +81,18 @@ func (w *window) advance(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// holdTimeout bounds how long workers wait for a repair's look at the log.
+const holdTimeout = 5 * time.Second
+
+// advanceHolding is advance for a write that holds the topic's positions.
+func (w *window) advanceHolding(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, holdTimeout)
+	defer cancel()
+	w.holdsPositions = true
+	defer func() { w.holdsPositions = false }()
+	return w.advance(ctx)
 }
 
 // explain notes a record of a row's key. The record's binding is nil if only its key can be read.
@@ -159,6 +177,9 @@ func (w *window) take(ctx context.Context, record *kgo.Record, spelling *speller
 
 // startAgainAfter has the comparison start again once workers have passed a record.
 func (w *window) startAgainAfter(ctx context.Context, record recordID) error {
+	if w.holdsPositions {
+		return writer.ErrStale // the next attempt begins by waiting for them
+	}
 	arrived, err := w.check.awaitWorkers(ctx, map[int32]int64{record.Partition: record.Offset + 1})
 	switch {
 	case err != nil:

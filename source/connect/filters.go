@@ -19,6 +19,9 @@ type Filter struct {
 	OnlyFlattens bool
 }
 
+// MayChangeRows reports whether the filter can keep back or change anything, and not only some columns.
+func (f Filter) MayChangeRows() bool { return f.Columns == nil && !f.OnlyFlattens }
+
 // Flattener is the transform that takes a row out of its envelope.
 const Flattener = "io.debezium.transforms.ExtractNewRecordState"
 

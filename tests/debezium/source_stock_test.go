@@ -255,7 +255,8 @@ func (s *stockScene) proveBySlot(t *testing.T) {
 }
 
 func (s *stockScene) proveByHeartbeat(t *testing.T) {
-	s.Reconfigure(t, map[string]string{"heartbeat.interval.ms": "300"})
+	// An idle MySQL connector sends a heartbeat only when its server does, which is every 48 seconds by default.
+	s.Reconfigure(t, map[string]string{"heartbeat.interval.ms": "300", "connect.keep.alive.interval.ms": "5000"})
 	s.catchUp(t)
 	s.repairWithoutEvents(t)
 }

@@ -225,8 +225,9 @@ func TestSourceRepairKeepsAMarkWhoseCauseComesAgain(t *testing.T) {
 	s.wantMark("replace.null.with.default=false")
 }
 
-// repairHold passes requests on to the target, until a repair records itself. That is its last step before it writes rows.
+// repairHold passes requests on to the target, until one names a kind of note.
 type repairHold struct {
+	note      string
 	server    io.Writer
 	isReached *atomic.Bool
 	released  context.Context
@@ -234,7 +235,7 @@ type repairHold struct {
 }
 
 func (h repairHold) Write(request []byte) (int, error) {
-	if bytes.Contains(request, []byte("source_repair")) {
+	if bytes.Contains(request, []byte(h.note)) {
 		h.isReached.Store(true)
 		<-h.released.Done()
 	}
@@ -245,19 +246,22 @@ func (h repairHold) await(t *testing.T) {
 	t.Helper()
 	harness.Eventually(t, func() error {
 		if !h.isReached.Load() {
-			return errors.New("the repair has not begun to write")
+			return errors.New("the repair has not reached the hold")
 		}
 		return nil
 	})
 }
 
-// holdingRepair returns a config whose connections to the target pass through a hold.
-func (s *healScene) holdingRepair() (harness.Config, repairHold) {
-	hold := repairHold{isReached: &atomic.Bool{}}
+// holdingRepair holds a repair when it records itself. That is its last step before it writes rows.
+func (s *healScene) holdingRepair() (harness.Config, repairHold) { return s.holdingAt("source_repair") }
+
+// holdingAt returns a config whose connections to the target pass through a hold.
+func (s *healScene) holdingAt(note string) (harness.Config, repairHold) {
+	hold := repairHold{note: note, isReached: &atomic.Bool{}}
 	hold.released, hold.release = context.WithCancel(s.t.Context())
 	_, address := s.target.proxied(relayAll)
 	address.Host = harness.NewProxy(s.t, address.Host, func(client, server net.Conn) {
-		go relayAll(repairHold{server, hold.isReached, hold.released, nil}, client)
+		go relayAll(repairHold{note, server, hold.isReached, hold.released, nil}, client)
 		relayAll(client, server)
 	}).Address
 	config := maps.Clone(s.config)
@@ -392,10 +396,17 @@ func TestSourceValueThatTheTableCannotHoldIsReported(t *testing.T) {
 	s := newHealScene(t)
 	s.replicated(5, 1)
 	s.upstream.exec("ALTER TABLE docs ALTER n TYPE bigint; UPDATE docs SET n = 1 + (id - 1) * 5000000000 WHERE id <= 2")
+	s.config["target.evolve"] = "false"
 	found := s.compare(1, "differs: 0 missing, 2 different, 0 extra, 0 unconfirmed, 1 repaired", "--repair")
 	holds(t, found.Problem.Cause, `column "n"`, "out of range")
 	s.paste(found.Problem.Remedy)
 	s.compare(0, "repaired: 0 missing, 1 different, 0 extra, 0 unconfirmed, 1 repaired", "--repair")
+	s.wantSource("docs")
+
+	delete(s.config, "target.evolve")
+	s.upstream.exec("ALTER TABLE docs ALTER n TYPE numeric(24,2); UPDATE docs SET n = 0.25 WHERE id = 3")
+	found = s.compare(0, "repaired: 0 missing, 1 different, 0 extra, 0 unconfirmed, 1 repaired", "--repair")
+	holds(t, strings.Join(found.Notes, "\n"), `"n" was widened`)
 	s.wantSource("docs")
 }
 
@@ -415,4 +426,62 @@ func TestSourceKeysOfOtherSpellingsAreNotExtra(t *testing.T) {
 	s.upstream.exec("DELETE FROM prices WHERE amount = 1.1")
 	s.compare(0, "repaired: 0 missing, 0 different, 1 extra, 0 unconfirmed, 1 repaired", "--repair")
 	equal(t, "rows", len(s.target.rows(s.target.table("prices"))), 10)
+}
+
+func TestTableThatARepairCreatedFollowsTheSourcesTypes(t *testing.T) {
+	t.Parallel()
+	for name, expired := range map[string]int64{"from events": 1, "from the source": 2} {
+		t.Run(name, func(t *testing.T) {
+			s := newHealScene(t)
+			table := s.documents("docs", 1)
+			s.upstream.exec("ALTER TABLE docs ALTER body TYPE varchar(40)")
+			s.fill(table, 1, 2)
+			s.expire(&items{Table: table}, expired)
+			s.compare(0, "repaired: 2 missing, 0 different, 0 extra, 0 unconfirmed, 2 repaired", "--repair")
+			s.wantLayout("docs", "id bigint, n integer, body character varying(40)")
+
+			long := strings.Repeat("x", 60)
+			s.upstream.exec("ALTER TABLE docs ALTER body TYPE varchar(80)")
+			s.produce(s.commit("INSERT INTO docs VALUES (3, 0, '"+long+"')",
+				table.Create(events.Row{events.Int(3), events.Int(0), events.Text(long)}))...)
+			s.drain(0)
+			s.wantSource("docs")
+		})
+	}
+}
+
+func TestPostgresSourceKeyThatTheTargetRejectsIsReported(t *testing.T) {
+	t.Parallel()
+	s := newHealSceneOn(newSceneOn(t, newPostgres(t)))
+	table := s.source(events.NewTable("shop.public.marks", []string{"code"}, events.TextColumn("code"), events.IntegerColumn("n")), 1)
+	s.upstream.exec("%s", table.CreateSQL(table.Name()))
+	s.target.exec("CREATE TABLE marks (code pg_lsn PRIMARY KEY, n int)")
+	s.mapTables("marks, deletes: ignore")
+	s.produce(s.commit("INSERT INTO marks VALUES ('0/1', 0), ('other', 0)", table.Create(events.Row{events.Text("0/1"), events.Int(0)}))...)
+	s.drain(0)
+	s.compare(1, "differs: 1 missing, 0 different, 0 extra, 0 unconfirmed, 0 repaired", "--keys")
+}
+
+// The repair is first in line for the positions when a truncate arrives, so the worker cannot apply that until it lets go.
+func TestPostgresSourceRepairDoesNotHoldUpATruncate(t *testing.T) {
+	t.Parallel()
+	target := newPostgres(t)
+	s := newHealSceneOn(newSceneOn(t, target))
+	table := s.replicated(5, 1)
+	s.run()
+	s.fill(table, 6, 6)
+	s.catchUp()
+	s.upstream.exec("UPDATE docs SET n = 1")
+	lock, err := target.Pool.Begin(t.Context())
+	must(t, err)
+	defer func() { _ = lock.Rollback(context.Background()) }()
+	_, err = lock.Exec(t.Context(), "SELECT FROM tailrace.positions FOR UPDATE")
+	must(t, err)
+	command := harness.Start(t, nil, "verify", "--source", "--idle", "--repair", "--wait", "8s", "-c", s.config.Write(t))
+	waitUntilTrue(t, target.Database, `SELECT EXISTS (SELECT FROM pg_stat_activity
+		WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%SET target_table = coalesce($4%')`)
+	s.produce(s.commit("TRUNCATE docs; "+insertDocuments(table, 7, 7), table.Truncate(), table.Create(documentRow(7, 0)))...)
+	must(t, lock.Rollback(t.Context()))
+	command.Result(t).Want(t, 0)
+	s.wantSource("docs")
 }

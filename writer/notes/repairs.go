@@ -8,6 +8,8 @@ type SourceConsent struct {
 	At time.Time `json:"at"`
 	// Columns are those that a repair has added although no event had them.
 	Columns []string `json:"columns,omitempty"`
+	// Filters are the connector's settings that may keep rows back, and that the operator has overridden.
+	Filters []string `json:"filters,omitempty"`
 }
 
 // SourceConsents has a note for each topic.

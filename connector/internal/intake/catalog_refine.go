@@ -1,11 +1,13 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
 	"slices"
 
+	"github.com/tailrace-cdc/tailrace/connector/clients"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/source"
@@ -49,6 +51,22 @@ func (c *catalog) Refine(ctx context.Context, request decode.RefineRequest) (map
 		refined[name] = *t.Type()
 	}
 	return refined, nil
+}
+
+// FollowTypes has workers follow the source's types of some of the events' columns, which something other than a worker is
+// about to add. They would otherwise take those for columns that were written without the catalog.
+func FollowTypes(ctx context.Context, c *clients.Clients, topic string, table *source.Table, columns []change.Column) error {
+	var types []notes.Note[notes.ColumnType]
+	for _, column := range columns {
+		name, sent := cmp.Or(column.SourceName, column.Name), cmp.Or(column.Unhashed, &column)
+		if at := table.ColumnIndex(name); at >= 0 && !column.Added && table.Columns[at].Type.Kind == sent.Type.Kind {
+			types = append(types, notes.Note[notes.ColumnType]{Topic: topic, Name: name, Body: eventType(&table.Columns[at])})
+		}
+	}
+	if types == nil {
+		return nil
+	}
+	return notes.RefinedTypes.Put(ctx, c.Notes, types...)
 }
 
 // currentTypes returns the types of those columns that have not been altered since an event.

@@ -13,6 +13,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/connector/upstream"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/source"
+	"github.com/tailrace-cdc/tailrace/source/connect"
 )
 
 // originTimeout is how long a source that hangs holds up a record which can do without it.
@@ -29,6 +30,7 @@ var (
 type lookup struct {
 	database source.Database
 	origin   *upstream.Origin
+	filters  []connect.Filter
 	shape    *change.Shape
 	// newest is the latest of the records' events.
 	newest change.SourceEvent
@@ -55,7 +57,14 @@ func newLookup(ctx context.Context, c *clients.Clients, topic string, shape *cha
 	if !origin.HasEnvelopes && origin.Server.IsStandby {
 		return nil, change.Blocking("it is a standby, and the record has no position to show that the standby has its change", "")
 	}
-	return &lookup{database: c.Source, origin: origin, shape: shape, newest: event}, origin.CheckLookups(ctx, c)
+	if err := origin.CheckLookups(ctx, c); err != nil {
+		return nil, err
+	}
+	filters, err := origin.Filters(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return &lookup{database: c.Source, origin: origin, filters: filters, shape: shape, newest: event}, nil
 }
 
 func (l *lookup) suits(c *change.Change, event change.SourceEvent) bool {
@@ -89,6 +98,11 @@ func (l *lookup) findColumn(column *change.Column) (int, error) {
 	index := table.ColumnIndex(name)
 	if index < 0 || table.Columns[index].IsForbidden {
 		return 0, change.Blocking(fmt.Sprintf("it has no column %q that this login may read", name), "")
+	}
+	for _, filter := range l.filters {
+		if slices.Contains(filter.Columns, name) {
+			return 0, change.Blocking(fmt.Sprintf("the connector's %s applies to the column %q", filter.Setting, name), "")
+		}
 	}
 	return index, nil
 }
