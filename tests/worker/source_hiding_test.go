@@ -50,3 +50,12 @@ func TestConsentDoesNotCoverAValueThatTheConnectorCuts(t *testing.T) {
 	holds(t, s.drain(exitBlocked), "column.truncate.to.40.chars applies to the column")
 	s.wantSelected("docs", "id", "1")
 }
+
+func TestSourceRepairKeepsTheColumnsThatItDoesNotRead(t *testing.T) {
+	s := newHealScene(t)
+	s.settings.Store("column.truncate.to.40.chars", "public.docs.body")
+	s.replicated(3, 1)
+	s.upstream.exec("UPDATE docs SET n = 1 WHERE id = 2")
+	s.compare(0, "repaired: 0 missing, 1 different, 0 extra, 0 unconfirmed, 1 repaired", "--repair")
+	s.wantSource("docs")
+}
