@@ -26,6 +26,10 @@ type Stream struct {
 	// afterDelete is the offset that follows the last delete, where its tombstone is.
 	afterDelete int64
 
+	// catalog is for records without a schema. typesVersion is the refinement's, as it was when the plans above were compiled.
+	catalog      catalogState
+	typesVersion int
+
 	json    jsonwire.Reader
 	hashers []*hasher // one for each pepper
 	topic   []byte
@@ -79,7 +83,7 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 	if s.keepsBefore != d.keepsBefore {
 		*s = Stream{decoder: d, keepsBefore: true, transactions: s.transactions}
 	}
-	e, err := s.readEvent(record, &c.Arena)
+	e, err := s.readTypedEvent(record, &c.Arena)
 	if err != nil || e.op == nil {
 		return err
 	}
@@ -99,6 +103,9 @@ func (s *Stream) decode(record *kgo.Record, version uint64, c *change.Change) er
 func (s *Stream) decodeRow(record *kgo.Record, version uint64, e *event, c *change.Change) error {
 	keyPlan, key, err := s.readKey(record, &c.Arena)
 	if err != nil {
+		return err
+	}
+	if err := s.refine(record, e, keyPlan); err != nil {
 		return err
 	}
 	if e.tombstone {
@@ -121,6 +128,9 @@ func (s *Stream) decodeRow(record *kgo.Record, version uint64, e *event, c *chan
 	}
 	c.Shape, c.Origin.KeyFormat = s.shape.table, s.shape.keyFormat
 	if err := s.fill(c, e, key); err != nil {
+		return err
+	}
+	if err := s.checkBounds(record, c); err != nil {
 		return err
 	}
 	if s.decoder.findsSuspicions() {

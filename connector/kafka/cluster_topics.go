@@ -62,6 +62,20 @@ func (c *Cluster) TopicsNamed(ctx context.Context, names []string) (map[string]*
 	return c.describe(ctx, request, func(name string) bool { return slices.Contains(names, name) })
 }
 
+// Topic describes one topic, which must exist.
+func (c *Cluster) Topic(ctx context.Context, name string) (*Topic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
+	topics, err := c.describe(ctx, request, func(string) bool { return true })
+	switch {
+	case err != nil:
+		return nil, err
+	case topics[name] == nil:
+		return nil, fmt.Errorf("topic %s: %w", name, kerr.UnknownTopicOrPartition)
+	}
+	return topics[name], topics[name].Err
+}
+
 // TopicsWhere describes the topics that the login may see and that a function chooses, whether or not the config asks for them.
 func (c *Cluster) TopicsWhere(ctx context.Context, chooses func(name string) bool) (map[string]*Topic, error) {
 	return c.describe(ctx, kmsg.NewPtrMetadataRequest(), chooses)

@@ -96,6 +96,8 @@ func (r sourceRun) repairRefused(ctx context.Context, reports []*SourceTopicRepo
 type HealOptions struct {
 	Topic string
 	Spill *spill.Store
+	// Marks are those that the repair is for. It clears no others.
+	Marks []notes.Mark
 	// After, if not nil, is a key that Checkpoint has been given. The rows up to it are not compared again.
 	After source.Key
 	// Checkpoint is called now and then with a key up to which every row has been made equal. It is never given a key with a
@@ -134,6 +136,9 @@ type sourceCheck struct {
 	rows   *sourceReader
 	// consent is what an operator has allowed before.
 	consent notes.SourceConsent
+	// marks are the suspect marks that stood when the repair began, and beganAt the ends of the log then.
+	marks   []notes.Mark
+	beganAt []int64
 	// repairs is false if a repair has not been asked for, or has been refused.
 	repairs bool
 	// awaited has the offsets that workers must reach for so many differences, which records explain, to be gone.
@@ -163,6 +168,9 @@ func (c *sourceCheck) run(ctx context.Context, name string) error {
 	if err := c.open(ctx, name); err != nil {
 		return err
 	}
+	if err := c.awaitSource(ctx); err != nil {
+		return err
+	}
 	if err := c.catchUp(ctx); err != nil {
 		return err
 	}
@@ -172,10 +180,8 @@ func (c *sourceCheck) run(ctx context.Context, name string) error {
 	if err := c.confirm(ctx, c.deferred.take(), lastTry); err != nil {
 		return err
 	}
-	if arrived, err := c.awaitWorkers(ctx, c.awaited); err != nil {
+	if err := c.awaitExplained(ctx); err != nil {
 		return err
-	} else if !arrived {
-		c.report.addUnconfirmed(c.awaiting, errNotApplied)
 	}
 	moment, err := c.topic.clients.Source.Now(ctx)
 	if err != nil {

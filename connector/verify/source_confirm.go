@@ -35,7 +35,8 @@ const firstTry, lastTry attempt = false, true
 var (
 	errNotApplied = change.Blocking("rows have records that no worker has applied, so they could not be compared",
 		"see `tailrace status`, and try again when a worker has caught up")
-	errKeepsChanging = change.Blocking("rows kept changing, and their records never had the source's values", "try again, and see `tailrace check`")
+	errKeepsChanging = change.Blocking("rows kept changing, and their records never had the source's values",
+		"try again, and see `tailrace check`")
 )
 
 // confirm settles candidates: each is counted, and repaired if that was asked for, unless replication explains it.
@@ -148,6 +149,32 @@ func (c *sourceCheck) awaitConnector(ctx context.Context, rows int64) (proved bo
 func (c *sourceCheck) await(record recordID) {
 	c.awaited[record.Partition] = max(c.awaited[record.Partition], record.Offset+1)
 	c.awaiting++
+}
+
+var errDropped = change.Blocking("records were skipped or became dead letters during the comparison, and rows that differed relied on them",
+	"compare again")
+
+// awaitExplained waits for the records that explain differences. It counts those as unconfirmed unless the records are written.
+func (c *sourceCheck) awaitExplained(ctx context.Context) error {
+	arrived, err := c.awaitWorkers(ctx, c.awaited)
+	if err != nil || c.awaiting == 0 {
+		return err
+	}
+	if !arrived {
+		c.report.addUnconfirmed(c.awaiting, errNotApplied)
+		return nil
+	}
+	before := c.topic.unapplied
+	if err := retryOutage(ctx, c.topic.loadHistory); err != nil {
+		return err
+	}
+	for record := range c.topic.unapplied {
+		if !before[record] && record.Offset < c.awaited[record.Partition] {
+			c.report.addUnconfirmed(c.awaiting, errDropped)
+			break
+		}
+	}
+	return nil
 }
 
 // catchUp gives workers time to apply the topic's backlog, each of whose keys would look different.

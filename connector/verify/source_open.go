@@ -21,7 +21,8 @@ import (
 const byYourself = "compare it with the source yourself"
 
 var (
-	errAppends     = change.Blocking("the topic is in append mode, so its table holds events, and not the source's rows", "use `tailrace verify`")
+	errAppends = change.Blocking("the topic is in append mode, so its table holds events, and not the source's rows",
+		"use `tailrace verify`")
 	errNoSourceKey = change.Blocking("the source table has no primary key, so it cannot be read in short transactions", "give it one")
 )
 
@@ -69,8 +70,33 @@ func (c *sourceCheck) open(ctx context.Context, name string) error {
 	if err := c.openRows(ctx, found, filters); err != nil {
 		return err
 	}
-	c.topic.history.marks, err = c.topic.clients.Notes.Marks(ctx, name) // with those that opening has raised
+	if c.healing != nil {
+		c.marks = c.healing.Marks
+		return nil
+	}
+	c.beganAt = found.Kafka.StableOffsets
+	c.marks, err = c.topic.clients.Notes.Marks(ctx, name) // with those that opening has raised
 	return err
+}
+
+// awaitSource waits until the source shows every change that the topic has. A standby may only then have a column that a
+// suspect mark is about, and the comparison must start again to include it.
+func (c *sourceCheck) awaitSource(ctx context.Context) error {
+	ends, err := c.topic.ends(ctx)
+	if err != nil {
+		return err
+	}
+	return retryOutage(ctx, func(ctx context.Context) error {
+		if err := c.progress.AwaitVisible(ctx, c.origin, c.topic.logs, ends); err != nil {
+			return err
+		}
+		table, err := c.topic.clients.Source.Describe(ctx, c.origin.Table.Name)
+		haveOneName := func(a, b source.Column) bool { return a.Name == b.Name }
+		if err == nil && (table == nil || !slices.EqualFunc(table.Columns, c.origin.Table.Columns, haveOneName)) {
+			return source.ErrAltered
+		}
+		return err
+	})
 }
 
 // refuseRepair lets the comparison go on, so that the report says what a repair would have done.
@@ -122,7 +148,7 @@ func (c *sourceCheck) checkConsent(ctx context.Context, filters []connect.Filter
 		return c.origin.CheckConsent(ctx, clients)
 	}
 	for _, filter := range filters {
-		if filter.Columns != nil || filter.OnlyFlattens {
+		if !filter.MayChangeRows() {
 			continue
 		}
 		cause := fmt.Sprintf("under %s, events may lack rows that the source has, or have other values", filter.Setting)
@@ -130,6 +156,9 @@ func (c *sourceCheck) checkConsent(ctx context.Context, filters []connect.Filter
 			c.refuseRepair(change.Blocking(cause, "to copy the source's rows as they are, add --yes"))
 		} else {
 			c.report.note(cause)
+		}
+		if !slices.Contains(c.consent.Filters, filter.Setting) {
+			c.consent.Filters = append(c.consent.Filters, filter.Setting)
 		}
 	}
 	if !c.repairs {
@@ -194,10 +223,24 @@ func (c *sourceCheck) clearMarks(ctx context.Context) error {
 	cleared, err := c.topic.clients.Notes.Clear(ctx, c.topic.name, func(mark notes.Mark) bool {
 		stood := func(old notes.Mark) bool { return old.ID() == mark.ID() && old.Since.Equal(mark.Since) }
 		isCompared := !slices.Contains(c.rows.leftOut, mark.Column)
-		return mark.Kind.EndsWithRewrite() && isCompared && slices.ContainsFunc(c.topic.history.marks, stood)
+		return mark.Kind.EndsWithRepair() && isCompared && slices.ContainsFunc(c.marks, stood)
 	})
+	// A worker that heals rechecks by itself, so that it can resume that too.
+	if err != nil || len(cleared) == 0 || c.healing != nil {
+		return err
+	}
+	if slices.ContainsFunc(cleared, func(mark notes.Mark) bool { return mark.Kind.ShowsInRows() }) {
+		if err := Recheck(ctx, c.operator, c.topic.name, c.beganAt); err != nil {
+			return err
+		}
+	}
+	standing, err := c.topic.clients.Notes.Marks(ctx, c.topic.name)
 	for _, mark := range cleared {
-		r.note("no longer suspect: " + mark.Cause)
+		if slices.ContainsFunc(standing, func(other notes.Mark) bool { return other.ID() == mark.ID() }) {
+			r.addProblem(change.Blocking("the table is suspect again, from records that came during the repair: "+mark.Cause, mark.Remedy))
+		} else {
+			r.note("no longer suspect: " + mark.Cause)
+		}
 	}
 	return err
 }

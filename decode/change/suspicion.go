@@ -30,6 +30,7 @@ const (
 	SnapshotOverRows SuspicionKind = "snapshot_over_rows"
 	LostCreate       SuspicionKind = "lost_create"
 	DeletedTopic     SuspicionKind = "deleted_topic"
+	ChangedEncoding  SuspicionKind = "changed_encoding"
 	// PartialTransaction is one that was released, or whose event came after it was applied.
 	PartialTransaction SuspicionKind = "partial_transaction"
 )

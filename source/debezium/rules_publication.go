@@ -41,9 +41,7 @@ func (s *Setup) publicationProblems() []Problem {
 	p := publications[0]
 	alter := "ALTER PUBLICATION " + s.quote(p.Name)
 	problems := slices.Concat(s.partitions(p), s.generatedColumns(&p))
-	omitted := slices.DeleteFunc(slices.Clone(p.Omits), func(operation string) bool {
-		return operation == "truncate" && !slices.ContainsFunc(s.Tables, func(t Table) bool { return !t.IgnoresTruncates })
-	})
+	omitted := slices.DeleteFunc(slices.Clone(p.Omits), func(operation string) bool { return operation == "truncate" && !s.wantsTruncates() })
 	if len(omitted) > 0 {
 		problems = append(problems, Problem{
 			Cause: fmt.Sprintf("the publication %q leaves out %ss", p.Name, strings.Join(omitted, "s and ")),
@@ -71,7 +69,7 @@ func (s *Setup) publicationProblems() []Problem {
 
 func (s *Setup) unpublished(p source.Publication, t Table) Problem {
 	problem := Problem{Table: t.Name, Cause: fmt.Sprintf("the publication %q lacks %q, so its changes are not sent", p.Name, t.Name)}
-	if obstacle := s.publishingObstacle(t.Name); obstacle != "" {
+	if obstacle := s.publishingObstacle(t); obstacle != "" {
 		problem.Advice = obstacle + t.orLeaveOut()
 		return problem
 	}
@@ -83,7 +81,7 @@ func (s *Setup) unpublished(p source.Publication, t Table) Problem {
 func (s *Setup) missingPublication() Problem {
 	var statements, tables []string
 	for _, t := range s.Tables {
-		if !t.IsUnlogged && s.table(t.Root) == nil && s.publishingObstacle(t.Name) == "" {
+		if !t.IsUnlogged && s.table(t.Root) == nil && s.publishingObstacle(t) == "" {
 			statements, tables = append(statements, s.identityFix(t).SQL...), append(tables, "ONLY "+s.quoteTable(t.Name))
 		}
 	}

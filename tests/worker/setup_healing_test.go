@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/json"
@@ -9,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/tests/events"
@@ -33,6 +32,8 @@ type healScene struct {
 	isAway atomic.Bool
 	// settings are the connector's.
 	settings sync.Map
+	// task, if set, is the JSON of its task's status.
+	task atomic.Pointer[string]
 }
 
 func newHealScene(t *testing.T) *healScene { return newHealSceneOn(newScene(t)) }
@@ -51,7 +52,7 @@ func newHealSceneOn(base *scene) *healScene {
 	s.settings.Store("topic.prefix", "shop")
 	connect := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/status") {
-			_, _ = io.WriteString(w, `{"connector":{"state":"RUNNING"},"tasks":[{"state":"RUNNING"}]}`)
+			_, _ = fmt.Fprintf(w, `{"connector":{"state":"RUNNING"},"tasks":[%s]}`, *cmp.Or(s.task.Load(), new(`{"state":"RUNNING"}`)))
 			return
 		}
 		settings := map[string]any{}
@@ -105,9 +106,6 @@ func (s *healScene) fill(table *events.Table, first, last int64) {
 	})...)...)
 }
 
-var madeUpPosition = regexp.MustCompile(`"txId":\d+,"lsn":\d+`)
-
-// commit runs statements at the source, and gives their events that database's name and position.
 func (s *healScene) commit(statements string, records ...*kgo.Record) []*kgo.Record {
 	s.t.Helper()
 	must(s.t, s.tryCommit(statements, records))
@@ -115,21 +113,7 @@ func (s *healScene) commit(statements string, records ...*kgo.Record) []*kgo.Rec
 }
 
 func (s *healScene) tryCommit(statements string, records []*kgo.Record) error {
-	var database, position string
-	err := pgx.BeginFunc(s.t.Context(), s.upstream.Pool, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(s.t.Context(), statements); err != nil {
-			return err
-		}
-		return tx.QueryRow(s.t.Context(), `SELECT format('"db":"%s"', current_database()),
-			format('"txId":%s,"lsn":%s', pg_current_xact_id(), pg_current_wal_insert_lsn() - '0/1')`).Scan(&database, &position)
-	})
-	for _, record := range records {
-		if record.Value != nil {
-			value := strings.Replace(string(record.Value), `"db":"shop"`, database, 1)
-			record.Value = []byte(madeUpPosition.ReplaceAllLiteralString(value, position))
-		}
-	}
-	return err
+	return harness.Commit(s.t.Context(), s.upstream.Database, statements, records)
 }
 
 // keepStreaming changes a table that is not replicated, until the test ends. Its events prove that the connector has passed a read.

@@ -71,8 +71,8 @@ func (s *healScene) replicated(rows int64, partitions int32) *events.Table {
 
 // loseChanges changes the source without any event: one row is new, two differ and three are gone.
 func (s *healScene) loseChanges() {
-	s.upstream.exec(`INSERT INTO docs VALUES (1000000, 0, NULL); UPDATE docs SET n = 7 WHERE id IN (4, 5); UPDATE docs SET body = NULL WHERE id = 5;
-		DELETE FROM docs WHERE id <= 3`)
+	s.upstream.exec(`INSERT INTO docs VALUES (1000000, 0, NULL); UPDATE docs SET n = 7 WHERE id IN (4, 5);
+		UPDATE docs SET body = NULL WHERE id = 5; DELETE FROM docs WHERE id <= 3`)
 }
 
 const (
@@ -91,7 +91,8 @@ func TestSourceComparisonFindsWhatTheTopicLacks(t *testing.T) {
 	if found := s.compare(1, lostChanges); !maps.Equal(found.DifferentColumns, map[string]int{"n": 2, "body": 1}) {
 		t.Errorf("the different columns are %v", found.DifferentColumns)
 	}
-	s.command("verify", "--source", "--idle", "--keys").Want(t, 1, "source: database ", "198 rows of public.docs compared in 3 columns, up to ",
+	s.command("verify", "--source", "--idle", "--keys").Want(t, 1, "source: database ",
+		"198 rows of public.docs compared in 3 columns, up to ",
 		`id="1000000": missing`, `id="5": different in ["n" "body"]`, `id="3": extra`, "compared for the group", "comparing, ")
 	s.wantRows(s.target.table("docs"), before...)
 
@@ -197,12 +198,7 @@ func TestSourceRepairNeverOverwritesANewerChange(t *testing.T) {
 	s.upstream.exec("UPDATE docs SET n = 1 WHERE id <= 3; INSERT INTO docs VALUES (11, 1, NULL)")
 	config, hold := s.holdingRepair()
 	command := harness.Start(t, nil, "verify", "--source", "--idle", "--repair", "-c", config.Write(t))
-	harness.Eventually(t, func() error {
-		if !hold.isReached.Load() {
-			return errors.New("the repair has not begun to write")
-		}
-		return nil
-	})
+	hold.await(t)
 	s.produce(s.commit("UPDATE docs SET n = 2 WHERE id = 1; DELETE FROM docs WHERE id IN (2, 11)",
 		table.Update(documentRow(1, 2)), table.Delete(documentRow(2, 0)), table.Delete(documentRow(11, 0)))...)
 	s.drain(0)
@@ -211,8 +207,27 @@ func TestSourceRepairNeverOverwritesANewerChange(t *testing.T) {
 	s.wantSource("docs")
 }
 
-// repairHold passes requests on to the target, until a repair records itself. That is its last step before it writes rows.
+func TestSourceRepairKeepsAMarkWhoseCauseComesAgain(t *testing.T) {
+	s := newHealScene(t)
+	insertNull := s.replacingNulls()
+	config, hold := s.holdingRepair()
+	delete(s.config, "source.url")
+	delete(s.config, "source.connector")
+	s.produce(insertNull(1)...)
+	s.run()
+	s.catchUp()
+	command := harness.Start(t, nil, "verify", "--source", "--idle", "--repair", "-c", config.Write(t))
+	hold.await(t)
+	s.produce(insertNull(2)...)
+	s.catchUp()
+	hold.release()
+	command.Result(t).Want(t, exitBlocked, "1 repaired", "suspect again")
+	s.wantMark("replace.null.with.default=false")
+}
+
+// repairHold passes requests on to the target, until one names a kind of note.
 type repairHold struct {
+	note      string
 	server    io.Writer
 	isReached *atomic.Bool
 	released  context.Context
@@ -220,20 +235,33 @@ type repairHold struct {
 }
 
 func (h repairHold) Write(request []byte) (int, error) {
-	if bytes.Contains(request, []byte("source_repair")) {
+	if bytes.Contains(request, []byte(h.note)) {
 		h.isReached.Store(true)
 		<-h.released.Done()
 	}
 	return h.server.Write(request)
 }
 
-// holdingRepair returns a config whose connections to the target pass through a hold.
-func (s *healScene) holdingRepair() (harness.Config, repairHold) {
-	hold := repairHold{isReached: &atomic.Bool{}}
+func (h repairHold) await(t *testing.T) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if !h.isReached.Load() {
+			return errors.New("the repair has not reached the hold")
+		}
+		return nil
+	})
+}
+
+// holdingRepair holds a repair when it records itself. That is its last step before it writes rows.
+func (s *healScene) holdingRepair() (harness.Config, repairHold) { return s.holdingAt("source_repair") }
+
+// holdingAt returns a config whose connections to the target pass through a hold.
+func (s *healScene) holdingAt(note string) (harness.Config, repairHold) {
+	hold := repairHold{note: note, isReached: &atomic.Bool{}}
 	hold.released, hold.release = context.WithCancel(s.t.Context())
 	_, address := s.target.proxied(relayAll)
 	address.Host = harness.NewProxy(s.t, address.Host, func(client, server net.Conn) {
-		go relayAll(repairHold{server, hold.isReached, hold.released, nil}, client)
+		go relayAll(repairHold{note, server, hold.isReached, hold.released, nil}, client)
 		relayAll(client, server)
 	}).Address
 	config := maps.Clone(s.config)
@@ -300,7 +328,8 @@ func TestPostgresSourceRepairFreesAStaleUniqueValue(t *testing.T) {
 	table := s.replicated(10, 1)
 	s.target.exec("CREATE UNIQUE INDEX ON docs (body)")
 	// Without events, row 1 goes, and row 2 takes the value of row 3. Then a new row takes the value of row 1.
-	s.upstream.exec("DELETE FROM docs WHERE id = 1; UPDATE docs SET body = '%s' || id + 1 WHERE id = 2; UPDATE docs SET body = NULL WHERE id = 3", private)
+	s.upstream.exec(`DELETE FROM docs WHERE id = 1; UPDATE docs SET body = '%s3' WHERE id = 2;
+		UPDATE docs SET body = NULL WHERE id = 3`, private)
 	s.produce(s.commit(fmt.Sprintf("INSERT INTO docs VALUES (11, 0, '%s')", itemName(1)),
 		table.Create(events.Row{events.Int(11), events.Int(0), events.Text(itemName(1))}))...)
 	s.run()
@@ -367,10 +396,17 @@ func TestSourceValueThatTheTableCannotHoldIsReported(t *testing.T) {
 	s := newHealScene(t)
 	s.replicated(5, 1)
 	s.upstream.exec("ALTER TABLE docs ALTER n TYPE bigint; UPDATE docs SET n = 1 + (id - 1) * 5000000000 WHERE id <= 2")
+	s.config["target.evolve"] = "false"
 	found := s.compare(1, "differs: 0 missing, 2 different, 0 extra, 0 unconfirmed, 1 repaired", "--repair")
 	holds(t, found.Problem.Cause, `column "n"`, "out of range")
 	s.paste(found.Problem.Remedy)
 	s.compare(0, "repaired: 0 missing, 1 different, 0 extra, 0 unconfirmed, 1 repaired", "--repair")
+	s.wantSource("docs")
+
+	delete(s.config, "target.evolve")
+	s.upstream.exec("ALTER TABLE docs ALTER n TYPE numeric(24,2); UPDATE docs SET n = 0.25 WHERE id = 3")
+	found = s.compare(0, "repaired: 0 missing, 1 different, 0 extra, 0 unconfirmed, 1 repaired", "--repair")
+	holds(t, strings.Join(found.Notes, "\n"), `"n" was widened`)
 	s.wantSource("docs")
 }
 
@@ -382,11 +418,70 @@ func TestSourceKeysOfOtherSpellingsAreNotExtra(t *testing.T) {
 	if !onClickHouse {
 		s.target.exec("CREATE TABLE prices (code char(4), amount numeric(9,4), n int, PRIMARY KEY (code, amount))")
 	}
-	s.produce(s.commit("INSERT INTO prices SELECT 'a', id / 100.0, 0 FROM generate_series(100, 110) id", eachID(100, 110, func(id int64) *kgo.Record {
+	const prices = "INSERT INTO prices SELECT 'a', id / 100.0, 0 FROM generate_series(100, 110) id"
+	s.produce(s.commit(prices, eachID(100, 110, func(id int64) *kgo.Record {
 		return table.Create(events.Row{events.Text("a"), events.Decimal(id), events.Int(0)})
 	})...)...)
 	s.drain(0)
 	s.upstream.exec("DELETE FROM prices WHERE amount = 1.1")
 	s.compare(0, "repaired: 0 missing, 0 different, 1 extra, 0 unconfirmed, 1 repaired", "--repair")
 	equal(t, "rows", len(s.target.rows(s.target.table("prices"))), 10)
+}
+
+func TestTableThatARepairCreatedFollowsTheSourcesTypes(t *testing.T) {
+	t.Parallel()
+	for name, expired := range map[string]int64{"from events": 1, "from the source": 2} {
+		t.Run(name, func(t *testing.T) {
+			s := newHealScene(t)
+			table := s.documents("docs", 1)
+			s.upstream.exec("ALTER TABLE docs ALTER body TYPE varchar(40)")
+			s.fill(table, 1, 2)
+			s.expire(&items{Table: table}, expired)
+			s.compare(0, "repaired: 2 missing, 0 different, 0 extra, 0 unconfirmed, 2 repaired", "--repair")
+			s.wantLayout("docs", "id bigint, n integer, body character varying(40)")
+
+			long := strings.Repeat("x", 60)
+			s.upstream.exec("ALTER TABLE docs ALTER body TYPE varchar(80)")
+			s.produce(s.commit("INSERT INTO docs VALUES (3, 0, '"+long+"')",
+				table.Create(events.Row{events.Int(3), events.Int(0), events.Text(long)}))...)
+			s.drain(0)
+			s.wantSource("docs")
+		})
+	}
+}
+
+func TestPostgresSourceKeyThatTheTargetRejectsIsReported(t *testing.T) {
+	t.Parallel()
+	s := newHealSceneOn(newSceneOn(t, newPostgres(t)))
+	table := s.source(events.NewTable("shop.public.marks", []string{"code"}, events.TextColumn("code"), events.IntegerColumn("n")), 1)
+	s.upstream.exec("%s", table.CreateSQL(table.Name()))
+	s.target.exec("CREATE TABLE marks (code pg_lsn PRIMARY KEY, n int)")
+	s.mapTables("marks, deletes: ignore")
+	s.produce(s.commit("INSERT INTO marks VALUES ('0/1', 0), ('other', 0)", table.Create(events.Row{events.Text("0/1"), events.Int(0)}))...)
+	s.drain(0)
+	s.compare(1, "differs: 1 missing, 0 different, 0 extra, 0 unconfirmed, 0 repaired", "--keys")
+}
+
+// The repair is first in line for the positions when a truncate arrives, so the worker cannot apply that until it lets go.
+func TestPostgresSourceRepairDoesNotHoldUpATruncate(t *testing.T) {
+	t.Parallel()
+	target := newPostgres(t)
+	s := newHealSceneOn(newSceneOn(t, target))
+	table := s.replicated(5, 1)
+	s.run()
+	s.fill(table, 6, 6)
+	s.catchUp()
+	s.upstream.exec("UPDATE docs SET n = 1")
+	lock, err := target.Pool.Begin(t.Context())
+	must(t, err)
+	defer func() { _ = lock.Rollback(context.Background()) }()
+	_, err = lock.Exec(t.Context(), "SELECT FROM tailrace.positions FOR UPDATE")
+	must(t, err)
+	command := harness.Start(t, nil, "verify", "--source", "--idle", "--repair", "--wait", "8s", "-c", s.config.Write(t))
+	waitUntilTrue(t, target.Database, `SELECT EXISTS (SELECT FROM pg_stat_activity
+		WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%SET target_table = coalesce($4%')`)
+	s.produce(s.commit("TRUNCATE docs; "+insertDocuments(table, 7, 7), table.Truncate(), table.Create(documentRow(7, 0)))...)
+	must(t, lock.Rollback(t.Context()))
+	command.Result(t).Want(t, 0)
+	s.wantSource("docs")
 }

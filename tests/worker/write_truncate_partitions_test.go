@@ -56,7 +56,7 @@ func TestTruncateSparesLaterRowsAndRemovesLateOnes(t *testing.T) {
 	s.drain(0)
 	check()
 
-	lacks(t, s.command("verify").Want(t, 0).Stdout, "not judged")
+	lacks(t, s.command("verify").Want(t, 0).Stdout, "keys were not compared")
 	s.target.insertItem(hard.table, 3, "back")
 	s.erase(hard.table, "id = 6")
 	if !onClickHouse { // where a row that is inserted by hand has no version, and stays deleted

@@ -108,5 +108,5 @@ func TestTruncatesInARandomOrder(t *testing.T) {
 			s.wantSelected("soft", "id, name, _deleted::int AS gone", soft.rows(true)...)
 		}
 	}
-	lacks(t, s.command("verify").Want(t, 0).Stdout, "not judged")
+	lacks(t, s.command("verify").Want(t, 0).Stdout, "keys were not compared")
 }

@@ -28,6 +28,7 @@ func NewDecoder(c *clients.Clients, topic string, purpose Purpose) *decode.Decod
 	options.InferTypes = options.InferTypes || purpose != ToCheck
 	options.FindsSuspicions, options.ReadsSourceEvents = purpose == ToPrune, true
 	options.ReadsTransactions = purpose == ToCheck
+	addCatalog(&options, c, topic, purpose == ToCheck)
 	return decode.New(options)
 }
 
@@ -43,6 +44,7 @@ func NewClearDecoder(c *clients.Clients, route writer.Route, columns []change.Co
 	}
 	// The type of a column of hashes says nothing of the source's values.
 	isHashed := func(column change.Column) bool { return hiding(settings.SourceName(column.Name)).Pepper != nil }
+	addCatalog(&options, c, route.Topic, false)
 	decoder := decode.New(options)
 	decoder.SetTarget(slices.DeleteFunc(slices.Clone(columns), isHashed), route.Partitions)
 	return decoder
@@ -52,6 +54,7 @@ func NewClearDecoder(c *clients.Clients, route writer.Route, columns []change.Co
 func NewWorkerDecoder(c *clients.Clients, topic string, warn func(column, message string)) *decode.Decoder {
 	options := decoderOptions(c, topic, true)
 	options.Warn, options.ReadsTransactions = warn, c.Config.Target.AppliesTransactions()
+	addCatalog(&options, c, topic, false)
 	return decode.New(options)
 }
 
