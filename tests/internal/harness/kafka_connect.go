@@ -76,6 +76,10 @@ func (c *Connect) serve(ctx context.Context, options ConnectOptions) error {
 	if err != nil {
 		return err
 	}
+	return c.start(ctx)
+}
+
+func (c *Connect) start(ctx context.Context) error {
 	if err := c.jvm.start(ctx, "org.apache.kafka.connect.cli.ConnectStandalone", propertiesFile); err != nil {
 		return err
 	}

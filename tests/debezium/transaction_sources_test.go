@@ -1,0 +1,119 @@
+package debezium_test
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
+)
+
+var allBinlogs = flag.Bool("all-binlogs", false, "also run the bank on MySQL without GTIDs, and with cascades that send no events")
+
+func TestBankIsWholeInAvro(t *testing.T) {
+	t.Parallel()
+	registry, settings := harness.NewRegistry(t, nil), []string{}
+	for name, value := range registry.ConverterSettings(true) {
+		settings = append(settings, name+"="+value)
+	}
+	r := openLedger(t, postgresSource(t), 2).captureWithSignals(t, settings...)
+	r.config["schema_registry.url"] = strconv.Quote(registry.URL)
+	r.wantWholeThenSnapshots(t)
+}
+
+func TestBankIsWholeFromABinlog(t *testing.T) {
+	t.Parallel()
+	servers := map[string]func(*testing.T) *harness.MySQL{
+		"MariaDB": func(t *testing.T) *harness.MySQL { return harness.NewMariaDB(t) },
+		"MySQL":   func(t *testing.T) *harness.MySQL { return harness.NewMySQL(t) }, // which logs what its cascades change
+	}
+	if *allBinlogs {
+		servers["no GTIDs"] = func(t *testing.T) *harness.MySQL {
+			return harness.NewMySQL(t, "--gtid-mode=OFF", "--innodb-native-foreign-keys=ON")
+		}
+	}
+	for name, start := range servers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			openLedger(t, binlogSource(t, start(t)), 1).captureWithSignals(t).wantWholeThenSnapshots(t)
+		})
+	}
+}
+
+func (l *ledger) captureWithSignals(t *testing.T, settings ...string) *ledgerRun {
+	return l.capture(t, harness.SharedConnect(t), append(settings, "heartbeat.interval.ms=300",
+		"signal.data.collection="+l.source.schema+".debezium_signal", "incremental.snapshot.chunk.size=50",
+		"notification.enabled.channels=sink", "notification.sink.topic.name="+harness.UniqueName("notifications"))...)
+}
+
+// wantWholeThenSnapshots audits the target through a truncate and restarts. Nothing is promised during the snapshots that follow, but
+// that they pass and leave the tables equal.
+func (r *ledgerRun) wantWholeThenSnapshots(t *testing.T) {
+	whole, worker := startAuditor(t, r.target, ledgerInvariants, auditPause), harness.Run(t, r.config)
+	restartWorker := func() {
+		worker.Kill(t)
+		worker = harness.Run(t, r.config)
+	}
+	for range *bankRounds {
+		for _, step := range []func(){func() {}, func() { r.truncate(t) }, func() { r.restartConnector(t) }, restartWorker} {
+			step()
+			r.waitApplied(t)
+			whole.waitStates(t, r.connector, 10)
+		}
+	}
+	whole.wantNoneBroken(t)
+
+	for _, kind := range []string{"incremental", "blocking"} {
+		r.signalSnapshot(t, kind)
+		r.waitApplied(t)
+	}
+	r.wantEqualAtEnd(t)
+}
+
+// signalSnapshot returns once Debezium says that it has sent all tables again.
+func (r *ledgerRun) signalSnapshot(t *testing.T, kind string) {
+	t.Helper()
+	var tables []string
+	for _, table := range ledgerTables {
+		tables = append(tables, r.source.schema+"."+table)
+	}
+	request, err := json.Marshal(map[string]any{"type": kind, "data-collections": tables})
+	harness.Must(t, err)
+	before := r.completedSnapshots(t)
+	harness.Must(t, r.source.exec(fmt.Sprintf("INSERT INTO debezium_signal VALUES ('%s', 'execute-snapshot', '%s')", kind, request)))
+	r.connector.Eventually(t, func() error {
+		if r.completedSnapshots(t) == before {
+			return fmt.Errorf("the %s snapshot is not over", kind)
+		}
+		return nil
+	})
+}
+
+func (r *ledgerRun) completedSnapshots(t *testing.T) (count int) {
+	broker, topic := harness.Kafka(t), r.connector.Setting("notification.sink.topic.name")
+	var unread int64
+	for _, end := range broker.EndOffsets(t, topic) {
+		unread += end
+	}
+	client := broker.Client(t, kgo.ConsumeTopics(topic))
+	defer client.Close()
+	for unread > 0 {
+		fetches := client.PollFetches(t.Context())
+		harness.Must(t, fetches.Err())
+		for record := range fetches.RecordsAll() {
+			unread--
+			if snapshotCompleted.Match(record.Value) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// snapshotCompleted finds the notification's type in JSON and in Avro, and not TABLE_SCAN_COMPLETED.
+var snapshotCompleted = regexp.MustCompile(`[^_]COMPLETED`)
