@@ -30,16 +30,7 @@ const fullRateRounds = 15
 func openBank(t *testing.T) *bank {
 	t.Helper()
 	b := &bank{source: pgtest.NewDatabase(t), broker: harness.Kafka(t)}
-	programs, err := localpg.Find(t.Context(), 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	pgbench := func(args ...string) error {
-		if output, err := programs.Command(t.Context(), "pgbench", append(args, b.source.URL)...).CombinedOutput(); err != nil {
-			return fmt.Errorf("pgbench: %w\n%s", err, output)
-		}
-		return nil
-	}
+	pgbench := pgbenchOn(t, b.source)
 	if err := pgbench("--initialize", "--quiet"); err != nil {
 		t.Fatal(err)
 	}
@@ -66,6 +57,18 @@ func openBank(t *testing.T) *bank {
 	}
 	b.replicas = newReplicas(t, b.capture.Topic("public.*"))
 	return b
+}
+
+// pgbenchOn returns a function that runs pgbench.
+func pgbenchOn(t *testing.T, source *pgtest.Database) func(args ...string) error {
+	programs, err := localpg.Find(t.Context(), 0)
+	harness.Must(t, err)
+	return func(args ...string) error {
+		if output, err := programs.Command(t.Context(), "pgbench", append(args, source.URL)...).CombinedOutput(); err != nil {
+			return fmt.Errorf("pgbench: %w\n%s", err, output)
+		}
+		return nil
+	}
 }
 
 // repeat calls step over and over in the background. The function it returns lets the current call finish.
