@@ -1,7 +1,6 @@
 package debezium_test
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -34,7 +33,7 @@ func (l *ledger) capture(t *testing.T, connect *harness.Connect, settings ...str
 	r := &ledgerRun{ledger: l, target: newLedgerTarget(t)}
 	r.connector = l.source.captureAsPrinted(t, connect, connectorSettings(append(settings, "poll.interval.ms=20")...))
 	r.config = l.source.transactionConfig(t, r.connector.Prefix, r.target.URL)
-	r.config["kafka.session_timeout"] = "3s"
+	r.config["kafka.session_timeout"], r.config["target.schema"] = "3s", "public"
 	return r
 }
 
@@ -62,14 +61,16 @@ func (r *ledgerRun) restartConnector(t *testing.T) {
 	r.setKeysStay(false)
 }
 
-// wantEqualAtEnd ends the traffic, and wants no table to differ or to be suspect.
-func (r *ledgerRun) wantEqualAtEnd(t *testing.T) {
+// wantEqualAtEnd ends the traffic, and wants no table to differ or to be suspect, except for a second snapshot.
+func (r *ledgerRun) wantEqualAtEnd(t *testing.T, hasSnapshots bool) {
 	t.Helper()
 	r.close(t)
 	source := r.source.inPostgres(t, ledgerSchema(t), ledgerTables...)
 	r.connector.Eventually(t, func() error { return harness.Compare(t, source, r.target, ledgerTables...) })
-	if status := harness.Command(t, r.config, "status").Want(t, 0).Stdout; strings.Contains(status, "suspect") {
-		t.Errorf("a table is suspect:\n%s", status)
+	for line := range strings.Lines(harness.Command(t, r.config, "status").Want(t, 0).Stdout) {
+		if strings.Contains(line, "is suspect:") && !(hasSnapshots && strings.Contains(line, "a snapshot began")) {
+			t.Error(line)
+		}
 	}
 	t.Logf("%d transactions", r.commits.Load())
 }
@@ -150,7 +151,7 @@ func TestBankIsWholeWhileConnectAndWorkersFail(t *testing.T) {
 		}
 	}
 	t.Logf("each of %d faults has struck %d times", len(faults), rounds)
-	r.wantEqualAtEnd(t)
+	r.wantEqualAtEnd(t, false)
 	whole.wantNoneBroken(t)
 }
 
@@ -163,8 +164,8 @@ func (r *ledgerRun) wantBrokenInTableMode(t *testing.T) {
 	// A contract that table mode has lost would stay lost, and every later snapshot would count.
 	parts := startAuditor(t, target, strings.Replace(ledgerInvariants, "WHERE contract", "WHERE false AND contract", 1), auditPause)
 	r.connector.Eventually(t, func() error {
-		if seen := parts.seen(); seen.broken == 0 || seen.snapshots < *bankSnapshots/10 {
-			return errors.New("table mode has broken no invariant")
+		if seen := parts.seen(); seen.broken == 0 || seen.snapshots-seen.broken < *bankSnapshots/10 {
+			return fmt.Errorf("table mode has broken %d of %d snapshots, want some but not all", seen.broken, seen.snapshots)
 		}
 		return nil
 	})

@@ -72,7 +72,7 @@ func (r *ledgerRun) wantWholeThenSnapshots(t *testing.T) {
 		r.signalSnapshot(t, kind)
 		r.waitApplied(t)
 	}
-	r.wantEqualAtEnd(t)
+	r.wantEqualAtEnd(t, true)
 }
 
 // signalSnapshot returns once Debezium says that it has sent all tables again.
