@@ -33,7 +33,7 @@ func (l *ledger) capture(t *testing.T, connect *harness.Connect, settings ...str
 	r := &ledgerRun{ledger: l, target: newLedgerTarget(t)}
 	r.connector = l.source.captureAsPrinted(t, connect, connectorSettings(append(settings, "poll.interval.ms=20")...))
 	r.config = l.source.transactionConfig(t, r.connector.Prefix, r.target.URL)
-	r.config["kafka.session_timeout"], r.config["target.schema"] = "3s", "public"
+	r.config["kafka.session_timeout"], r.config["target.table"] = "3s", `"public.{table}"`
 	return r
 }
 
