@@ -63,7 +63,7 @@ func (a *auditor) seen() audit {
 }
 
 // waitStates returns once the auditor has seen the target move so many times more.
-func (a *auditor) waitStates(t *testing.T, connector *harness.Connector, more int) {
+func (a *auditor) waitStates(t *testing.T, connector *harness.PrintedConnector, more int) {
 	t.Helper()
 	enough := a.seen().states + more
 	connector.Eventually(t, func() error {

@@ -34,7 +34,7 @@ type ledger struct {
 	lastNumber, commits atomic.Int64
 	// Clerks share turn. Whoever has it alone has no transaction under way.
 	turn      sync.RWMutex
-	keysStay  bool
+	allowed   operations
 	stopClerk []func()
 }
 
@@ -91,10 +91,19 @@ func (l *ledger) truncate(t *testing.T) {
 		"BEGIN; UPDATE accounts SET opening = NULL; TRUNCATE entries; UPDATE accounts SET opening = balance; COMMIT"))
 }
 
-func (l *ledger) setKeysStay(stay bool) {
+// operations says what clerks may do besides inserts and updates.
+type operations int
+
+const (
+	everything operations = iota
+	cascadingDeletes
+	noCascades
+)
+
+func (l *ledger) allow(allowed operations) {
 	l.turn.Lock()
 	defer l.turn.Unlock()
-	l.keysStay = stay
+	l.allowed = allowed
 }
 
 // A clerk has accounts and orders of its own, so clerks never wait for each other.
@@ -136,11 +145,12 @@ func (c *clerk) operate() {
 	switch draw := c.random.IntN(100); {
 	case len(c.orders) < 5 || (draw < 45 && len(c.orders) < 15):
 		c.placeOrder()
+	case c.allowed == noCascades:
 	case draw < 70:
 		c.cancelOrder()
 	case draw < 75:
 		c.closeAccount()
-	case c.keysStay:
+	case c.allowed == cascadingDeletes:
 	case draw < 85:
 		c.renumberAccount()
 	default:

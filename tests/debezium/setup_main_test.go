@@ -3,12 +3,13 @@
 //
 // A file's prefix says what it covers:
 //
-//	setup_   no tests: the two targets, pgbench's tables, and a proxy that plays a ClickHouse replica
+//	setup_   no tests: the two targets, pgbench's tables, a bank and its auditor, and a proxy that plays a ClickHouse replica
 //	types_   every type of each source, under each of Debezium's modes
 //	rows_    keys, order, unchanged TOAST values, and what makes a table suspect
 //	schema_  changes to the source's tables
 //	source_  comparing with the source, and repairing from it
 //	fault_   killed workers, a restarted broker, a lost quorum
+//	transaction_  whole transactions under foreign keys: a bank from each source, and pgbench
 //	deploy_  whole set-ups from the manual: Compose, PgBouncer, a migration from the JDBC sink
 package debezium_test
 

@@ -2,11 +2,9 @@ package debezium_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -77,31 +75,21 @@ func (s sourceServer) transactionConfig(t *testing.T, prefix, targetURL string) 
 }
 
 // captureAsPrinted runs the SQL that `tailrace source` prints, and then a connector with its config and these settings. The tables'
-// topics get three partitions.
-func (s sourceServer) captureAsPrinted(t *testing.T, connect *harness.Connect, settings map[string]string) *harness.Connector {
+// topics get three partitions. A nil connect stands for the shared one.
+func (s sourceServer) captureAsPrinted(t *testing.T, connect *harness.Connect, settings map[string]string) *harness.PrintedConnector {
 	t.Helper()
-	prefix, password := harness.UniqueName("source"), harness.UniqueName("password")
-	config := s.transactionConfig(t, prefix, "postgres://127.0.0.1/unused")
+	config := s.transactionConfig(t, harness.UniqueName("source"), "postgres://127.0.0.1/unused")
 	config["source.url"] = strconv.Quote(s.url)
-	var printed struct {
-		SQL    []string
-		Config map[string]string
-	}
-	harness.Must(t, json.Unmarshal([]byte(harness.Command(t, config, "source", "--json").Want(t, 0).Stdout), &printed))
-	for _, statement := range printed.SQL {
-		harness.Must(t, s.exec(strings.ReplaceAll(statement, "<PASSWORD>", "'"+password+"'")))
-	}
-	user := printed.Config["database.user"]
+	printed := harness.PrintSource(t, config)
+	harness.Must(t, s.exec(printed.SQL))
+	user := printed.Settings["database.user"]
 	if s.postgres != nil {
-		t.Cleanup(func() {
-			harness.DropSlot(t, s.postgres, printed.Config["slot.name"])
-			s.postgres.Exec(t, fmt.Sprintf("DROP OWNED BY %s; DROP ROLE %[1]s", user))
-		})
+		t.Cleanup(func() { s.postgres.Exec(t, fmt.Sprintf("DROP OWNED BY %s; DROP ROLE %[1]s", user)) })
 	}
 	if signals := settings["signal.data.collection"]; signals != "" {
 		harness.Must(t, s.exec("GRANT INSERT ON "+signals+" TO "+user))
 	}
-	printed.Config["database.password"], printed.Config["topic.creation.default.partitions"] = password, "3"
-	maps.Copy(printed.Config, settings)
-	return connect.Run(t, printed.Config)
+	printed.Connect, printed.Settings["topic.creation.default.partitions"] = connect, "3"
+	maps.Copy(printed.Settings, settings)
+	return printed.Start(t, s.postgres)
 }

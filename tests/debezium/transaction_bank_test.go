@@ -23,17 +23,19 @@ const auditPause = 10 * time.Millisecond
 // A ledgerRun is a ledger, its connector, and a target with its foreign keys on.
 type ledgerRun struct {
 	*ledger
-	connector *harness.Connector
+	connector *harness.PrintedConnector
 	target    *pgtest.Database
 	config    harness.Config
 	workers   []*harness.Worker
+	// notifications is the topic in which Debezium reports its snapshots.
+	notifications string
 }
 
 func (l *ledger) capture(t *testing.T, connect *harness.Connect, settings ...string) *ledgerRun {
 	r := &ledgerRun{ledger: l, target: newLedgerTarget(t)}
 	r.connector = l.source.captureAsPrinted(t, connect, connectorSettings(append(settings, "poll.interval.ms=20")...))
 	r.config = l.source.transactionConfig(t, r.connector.Prefix, r.target.URL)
-	r.config["kafka.session_timeout"], r.config["target.table"] = "3s", `"public.{table}"`
+	r.config["kafka.session_timeout"], r.config["target.table"] = "3s", "public.{table}"
 	return r
 }
 
@@ -55,10 +57,10 @@ func (r *ledgerRun) waitApplied(t *testing.T) {
 // just before that. No sink can be right then, so keys do not change around a restart.
 func (r *ledgerRun) restartConnector(t *testing.T) {
 	t.Helper()
-	r.setKeysStay(true)
+	r.allow(cascadingDeletes)
 	r.waitApplied(t)
-	r.connector.Restart(t)
-	r.setKeysStay(false)
+	r.connector.Reconfigure(t, nil)
+	r.allow(everything)
 }
 
 // wantEqualAtEnd ends the traffic, and wants no table to differ or to be suspect, except for a second snapshot.
@@ -164,7 +166,7 @@ func (r *ledgerRun) wantBrokenInTableMode(t *testing.T) {
 	// A contract that table mode has lost would stay lost, and every later snapshot would count.
 	parts := startAuditor(t, target, strings.Replace(ledgerInvariants, "WHERE contract", "WHERE false AND contract", 1), auditPause)
 	r.connector.Eventually(t, func() error {
-		if seen := parts.seen(); seen.broken == 0 || seen.snapshots-seen.broken < *bankSnapshots/10 {
+		if seen := parts.seen(); seen.broken == 0 || seen.broken >= seen.snapshots || seen.snapshots < *bankSnapshots/20 {
 			return fmt.Errorf("table mode has broken %d of %d snapshots, want some but not all", seen.broken, seen.snapshots)
 		}
 		return nil

@@ -36,7 +36,7 @@ func TestPgbenchSumsAgreeAtEveryRead(t *testing.T) {
 	trade := func() error { return pgbench("--no-vacuum", "--client=2", "--transactions=25", "--rate=50") }
 	harness.Must(t, trade())
 	stopTraffic := repeat(t, trade)
-	connector := source.captureAsPrinted(t, harness.SharedConnect(t), nil)
+	connector := source.captureAsPrinted(t, nil, nil)
 
 	harness.Kafka(t).EndOffsets(t, connector.Topic("transaction")) // the snapshot is over, so setup finds all tables
 	config := asPlainRole(t, target, source.transactionConfig(t, connector.Prefix, target.URL))

@@ -46,9 +46,12 @@ func TestBankIsWholeFromABinlog(t *testing.T) {
 }
 
 func (l *ledger) captureWithSignals(t *testing.T, settings ...string) *ledgerRun {
-	return l.capture(t, harness.SharedConnect(t), append(settings, "heartbeat.interval.ms=300",
+	notifications := harness.UniqueName("notifications")
+	r := l.capture(t, nil, append(settings, "heartbeat.interval.ms=300",
 		"signal.data.collection="+l.source.schema+".debezium_signal", "incremental.snapshot.chunk.size=50",
-		"notification.enabled.channels=sink", "notification.sink.topic.name="+harness.UniqueName("notifications"))...)
+		"notification.enabled.channels=sink", "notification.sink.topic.name="+notifications)...)
+	r.notifications = notifications
+	return r
 }
 
 // wantWholeThenSnapshots audits the target through a truncate and restarts. Nothing is promised during the snapshots that follow, but
@@ -95,7 +98,7 @@ func (r *ledgerRun) signalSnapshot(t *testing.T, kind string) {
 }
 
 func (r *ledgerRun) completedSnapshots(t *testing.T) (count int) {
-	broker, topic := harness.Kafka(t), r.connector.Setting("notification.sink.topic.name")
+	broker, topic := harness.Kafka(t), r.notifications
 	var unread int64
 	for _, end := range broker.EndOffsets(t, topic) {
 		unread += end

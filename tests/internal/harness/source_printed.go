@@ -18,6 +18,8 @@ type Printed struct {
 	SQL      string
 	Settings map[string]string
 	Notes    string
+	// Connect is where the connector runs, or nil for the shared worker.
+	Connect *Connect
 }
 
 // PrintSource runs `tailrace source`, and takes its text apart as a reader would.
@@ -37,7 +39,10 @@ type PrintedConnector struct{ connector }
 // Start runs the connector until the test ends. The source is nil unless it is PostgreSQL, whose slot must then be dropped.
 func (p Printed) Start(t testing.TB, source *pgtest.Database) *PrintedConnector {
 	t.Helper()
-	c := &PrintedConnector{newConnector(t)}
+	c := &PrintedConnector{connector{connect: p.Connect}}
+	if p.Connect == nil {
+		c.connector = newConnector(t)
+	}
 	c.Prefix = p.Settings["topic.prefix"]
 	if source != nil {
 		t.Cleanup(func() { dropSlot(t, source, p.Settings["slot.name"]) })
