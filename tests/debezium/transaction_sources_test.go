@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,7 +14,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
-var allBinlogs = flag.Bool("all-binlogs", false, "also run the bank on MySQL without GTIDs, and with cascades that send no events")
+var withoutGTIDs = flag.Bool("bank-without-gtids", false, "also run the bank on a MySQL without GTIDs")
 
 func TestBankIsWholeInAvro(t *testing.T) {
 	t.Parallel()
@@ -23,26 +24,34 @@ func TestBankIsWholeInAvro(t *testing.T) {
 	}
 	r := openLedger(t, postgresSource(t), 2).captureWithSignals(t, settings...)
 	r.config["schema_registry.url"] = strconv.Quote(registry.URL)
-	r.wantWholeThenSnapshots(t)
+	r.wantWholeThenSnapshots(t, everything)
 }
 
-func TestBankIsWholeFromABinlog(t *testing.T) {
+func TestBankIsWholeFromMariaDB(t *testing.T) {
 	t.Parallel()
-	servers := map[string]func(*testing.T) *harness.MySQL{
-		"MariaDB": func(t *testing.T) *harness.MySQL { return harness.NewMariaDB(t) },
-		"MySQL":   func(t *testing.T) *harness.MySQL { return harness.NewMySQL(t) }, // which logs what its cascades change
+	openLedger(t, binlogSource(t, harness.NewMariaDB(t)), 1).captureWithSignals(t).wantWholeThenSnapshots(t, noCascades)
+}
+
+// MySQL 9.6 logs what its cascades change, so the target's keys have no actions.
+func TestBankIsWholeFromMySQL(t *testing.T) {
+	t.Parallel()
+	if *withoutGTIDs {
+		t.Run("without GTIDs", testBankWithoutGTIDs)
 	}
-	if *allBinlogs {
-		servers["no GTIDs"] = func(t *testing.T) *harness.MySQL {
-			return harness.NewMySQL(t, "--gtid-mode=OFF", "--innodb-native-foreign-keys=ON")
-		}
-	}
-	for name, start := range servers {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			openLedger(t, binlogSource(t, start(t)), 1).captureWithSignals(t).wantWholeThenSnapshots(t)
-		})
-	}
+	r := openLedger(t, binlogSource(t, harness.NewMySQL(t)), 1).captureWithSignals(t)
+	r.target.Exec(t, "DROP TABLE accounts, entries, orders, items, debezium_signal;"+
+		strings.ReplaceAll(ledgerSchema(t), "ON DELETE CASCADE ON UPDATE CASCADE", ""))
+	r.wantWholeThenSnapshots(t, everything)
+}
+
+// Here the cascades send no events, and the first snapshot is loaded as the manual says for a large one.
+func testBankWithoutGTIDs(t *testing.T) {
+	server := harness.NewMySQL(t, "--gtid-mode=OFF", "--innodb-native-foreign-keys=ON")
+	r := openLedger(t, binlogSource(t, server), 1).captureWithSignals(t, "snapshot.mode=initial_only")
+	r.waitSnapshots(t, 1)
+	loadLargeSnapshot(t, r.target, r.config)
+	r.connector.Reconfigure(t, map[string]string{"snapshot.mode": "initial"})
+	r.wantWholeThenSnapshots(t, noCascades)
 }
 
 func (l *ledger) captureWithSignals(t *testing.T, settings ...string) *ledgerRun {
@@ -55,8 +64,8 @@ func (l *ledger) captureWithSignals(t *testing.T, settings ...string) *ledgerRun
 }
 
 // wantWholeThenSnapshots audits the target through a truncate and restarts. Nothing is promised during the snapshots that follow, but
-// that they pass and leave the tables equal.
-func (r *ledgerRun) wantWholeThenSnapshots(t *testing.T) {
+// that they pass and leave the tables equal. Cascades that send no events would leave a snapshot's rows out of date.
+func (r *ledgerRun) wantWholeThenSnapshots(t *testing.T, duringSnapshots operations) {
 	whole, worker := startAuditor(t, r.target, ledgerInvariants, auditPause), harness.Run(t, r.config)
 	restartWorker := func() {
 		worker.Kill(t)
@@ -71,10 +80,12 @@ func (r *ledgerRun) wantWholeThenSnapshots(t *testing.T) {
 	}
 	whole.wantNoneBroken(t)
 
+	r.allow(duringSnapshots)
 	for _, kind := range []string{"incremental", "blocking"} {
 		r.signalSnapshot(t, kind)
 		r.waitApplied(t)
 	}
+	r.allow(everything)
 	r.wantEqualAtEnd(t, true)
 }
 
@@ -89,9 +100,14 @@ func (r *ledgerRun) signalSnapshot(t *testing.T, kind string) {
 	harness.Must(t, err)
 	before := r.completedSnapshots(t)
 	harness.Must(t, r.source.exec(fmt.Sprintf("INSERT INTO debezium_signal VALUES ('%s', 'execute-snapshot', '%s')", kind, request)))
+	r.waitSnapshots(t, before+1)
+}
+
+func (r *ledgerRun) waitSnapshots(t *testing.T, count int) {
+	t.Helper()
 	r.connector.Eventually(t, func() error {
-		if r.completedSnapshots(t) == before {
-			return fmt.Errorf("the %s snapshot is not over", kind)
+		if completed := r.completedSnapshots(t); completed < count {
+			return fmt.Errorf("%d snapshots are over, want %d", completed, count)
 		}
 		return nil
 	})

@@ -72,7 +72,7 @@ func (s *session) own(p *partition, u *unit, at *arrival) {
 		if bytes.Equal(s.intake.Change.Origin.Snapshot, []byte("last")) {
 			s.queue.endSnapshots(p.lastMillis)
 		}
-	case unmarked:
+	case unmarked, chunkOfSnapshot:
 	}
 }
 

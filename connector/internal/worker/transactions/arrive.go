@@ -62,9 +62,12 @@ func (s *session) place(p *partition, record *kgo.Record, at *arrival) decoding.
 	at.hasPlace = p.job.Stream().Place(place)
 	newID := func() string { return recordID(record) }
 	switch {
-	case !at.hasPlace, c.Origin.IsIncremental():
+	case !at.hasPlace:
 	case string(place.Prefix) != s.Prefix:
 		return decoding.Refused{Fault: errTwoConnectors}
+	case c.Origin.IsIncremental():
+		at.owner = s.queue.chunkAt(place.Position, p.lastMillis, newID)
+		at.owner.endMillis = max(at.owner.endMillis, p.lastMillis)
 	case c.Event == change.Snapshotted:
 		at.owner = s.queue.other(snapshot, p.lastMillis, string(c.Origin.Snapshot) == "first", newID)
 	case len(place.ID) == 0 && c.Event == change.Truncated && place.IsBinlog:

@@ -92,7 +92,7 @@ func (c *chooser) next() *unit {
 // precedes is for a unit that is no transaction.
 func (u *unit) precedes(other *unit) bool {
 	switch {
-	case u.kind == truncate && other.commit.Commit != 0 && u.commit.Commit != 0 && u.commit.Domain == other.commit.Domain:
+	case other.commit.Commit != 0 && u.commit.Commit != 0 && u.commit.Domain == other.commit.Domain:
 		return u.commit.Commit < other.commit.Commit
 	case other.kind == transaction:
 		return u.firstMillis <= other.endMillis
@@ -130,8 +130,12 @@ func (c *chooser) include(u *unit) bool {
 	for _, span := range u.spans {
 		for p := span.partition; p.chosen <= span.lastRun; {
 			p.chosen++
-			if owner := p.pending.at(p.chosen - 1).owner; owner != nil && !c.include(owner) {
+			owner := p.pending.at(p.chosen - 1).owner
+			if owner != nil && !c.include(owner) {
 				return false
+			}
+			if owner != nil && owner.kind != transaction && u.number != 0 { // an event of u follows it
+				owner.placedAfter = min(owner.placedAfter, u.number-1)
 			}
 		}
 	}

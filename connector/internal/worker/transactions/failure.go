@@ -80,7 +80,7 @@ func (s *session) refuse(p *plan, fault *change.Fault, inTable *writer.TableFaul
 	w, id := &s.writes, ""
 	s.jobs.Succeeded(&w.task.Retry)
 	var owner *unit
-	if len(p.cut.units) > 0 {
+	if len(p.cut.units) > 1 || (len(p.cut.units) == 1 && p.cut.units[0].kind != chunkOfSnapshot) {
 		owner = p.cut.units[0]
 		id = owner.id
 	}
@@ -117,6 +117,9 @@ func (s *session) refuse(p *plan, fault *change.Fault, inTable *writer.TableFaul
 	if owner != nil {
 		problem.Fault.Cause = fmt.Sprintf("%s cannot be written: %s", owner, problem.Fault.Cause)
 	}
+	if fault.Reason == change.ConstraintConflict && slices.ContainsFunc(p.steps, isKeyChange) && (inTable == nil || !inTable.Unique) {
+		problem.Fault.Remedy = ifCascadesAreLogged + "  or " + problem.Fault.Remedy
+	}
 	if isAboutRows {
 		problem.Fault.Remedy = withRelease(problem.Fault.Remedy, id, "the rows that are refused")
 	}
@@ -126,6 +129,15 @@ func (s *session) refuse(p *plan, fault *change.Fault, inTable *writer.TableFaul
 	w.task.Retry.At, s.mostEvents = s.now().Add(retryPause(w.attempts)), 0
 	s.logProblem(problem)
 	s.Metrics.Retry(fault.Class)
+}
+
+// ifCascadesAreLogged is for a source that logs the children's changes before their parent's. No event says that it does.
+const ifCascadesAreLogged = "if the source logs what its cascades change, as MySQL 9.6 does, add the target's foreign keys again " +
+	"without ON DELETE and ON UPDATE actions"
+
+func isKeyChange(step writer.Step) bool {
+	_, is := step.(writer.ChangeKey)
+	return is
 }
 
 func retryPause(attempts int) time.Duration { return time.Duration(min(attempts, 5)) * time.Second }

@@ -50,6 +50,7 @@ func (s *session) setHead(head *unit, canWrite bool) {
 func (u *unit) String() string {
 	return [...]string{
 		transaction: "transaction ", snapshot: "the snapshot with ", unmarked: "the run of events from ", truncate: "the truncate at ",
+		chunkOfSnapshot: "the incremental snapshot's rows from ",
 	}[u.kind] + u.id
 }
 

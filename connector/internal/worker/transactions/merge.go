@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"math"
+	"slices"
 
 	"github.com/tailrace-cdc/tailrace/spill"
 )
@@ -17,11 +18,10 @@ type cursor struct {
 	log    *spill.Log
 	reader *spill.Reader
 
-	// The head of the next entry, and the number of the transaction that it is written with.
+	// The head of the next entry, and its rank: the number of the transaction that it is written with, and its place in that.
 	entry              entry
 	keyBytes, rowBytes int
-	number             uint64
-	change             uint64
+	rank               [4]uint64
 }
 
 // advance reads the next entry's head, and reports whether there is one.
@@ -40,13 +40,13 @@ func (c *cursor) advance() (bool, error) {
 	}
 	var err error
 	c.keyBytes, c.rowBytes, err = c.entry.readHead(c.reader, c.at)
-	switch u := r.owner; {
-	case u == nil || u.kind == snapshot: // it follows the entry before it at once
-		c.number, c.change = 0, 0
-	case u.number == 0:
-		c.number, c.change = u.placedAfter, math.MaxUint64
-	default:
-		c.number, c.change = u.number, c.entry.change
+	switch u, e := r.owner, &c.entry; {
+	case u != nil && u.number != 0 && e.totalOrder != 0:
+		c.rank = [4]uint64{u.number, e.change, 0, e.totalOrder}
+	case u != nil && u.number == 0 && u.placedAfter >= c.rank[0]:
+		c.rank = [4]uint64{u.placedAfter, math.MaxUint64, e.change, e.totalOrder}
+	default: // it follows the entry before it, and the other half if that is of a key change
+		c.rank[3] = math.MaxUint64
 	}
 	return true, err
 }
@@ -57,8 +57,7 @@ func (h cursors) Len() int      { return len(h) }
 func (h cursors) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h cursors) Less(i, j int) bool {
 	a, b := h[i], h[j]
-	return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.change, b.change), cmp.Compare(a.entry.change, b.entry.change),
-		cmp.Compare(a.entry.totalOrder, b.entry.totalOrder), cmp.Compare(a.entry.version, b.entry.version)) < 0
+	return cmp.Or(slices.Compare(a.rank[:], b.rank[:]), cmp.Compare(a.entry.version, b.entry.version)) < 0
 }
 
 // Push is never called, since all cursors are there from the start.

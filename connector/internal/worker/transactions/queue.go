@@ -56,6 +56,8 @@ const (
 	unmarked
 	// truncate is one of MariaDB's, which is in no transaction.
 	truncate
+	// chunkOfSnapshot is rows that an incremental snapshot has sent at one place in the source's log. It may be split.
+	chunkOfSnapshot
 )
 
 // span says that a unit has events in a partition, up to the run with an index.
@@ -137,13 +139,13 @@ func (u *unit) hasAllEvents() bool {
 // transaction, and counts the rest anew.
 func (u *unit) goesOn() bool { return u.hasEnd && u.lastChange > u.commit.Commit }
 
-// isSingleEvent reports whether dropping one event would drop the whole transaction, and so not split it.
-func (u *unit) isSingleEvent() bool {
+// mayLoseEvent reports whether one event can be dropped without splitting a transaction.
+func (u *unit) mayLoseEvent() bool {
 	var expected int64
 	for _, t := range u.tables {
 		expected += t.expected
 	}
-	return u.hasEnd && expected == 1
+	return u.kind == chunkOfSnapshot || (u.hasEnd && expected == 1)
 }
 
 // queue has the units that have not been applied.
@@ -184,6 +186,19 @@ func (q *queue) other(kind unitKind, millis int64, begins bool, newID func() str
 		}
 	}
 	u := &unit{kind: kind, id: newID(), firstMillis: millis}
+	q.others = append(q.others, u)
+	return u
+}
+
+// chunkAt returns the unit for a row of an incremental snapshot. One lasts a second at most, so that it ends on an idle source too.
+func (q *queue) chunkAt(position change.LogPosition, millis int64, newID func() string) *unit {
+	position.Change = 0
+	for _, u := range slices.Backward(q.others) {
+		if u.kind == chunkOfSnapshot && !u.isSealed && u.commit == position && u.firstMillis/1000 == millis/1000 {
+			return u
+		}
+	}
+	u := &unit{kind: chunkOfSnapshot, id: newID(), firstMillis: millis, commit: position}
 	q.others = append(q.others, u)
 	return u
 }

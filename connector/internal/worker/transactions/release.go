@@ -27,7 +27,7 @@ func (s *session) dropIfAllowed(ctx context.Context, p *partition, record *kgo.R
 		return errReadAgain
 	}
 	isReleased, becomesLetter := s.holds.released[at.releaseID(record)], decoding.ShouldDeadLetter(s.clients.Config, fault)
-	splits := at.owner == nil && !at.hasPlace || at.owner != nil && !at.owner.isSingleEvent()
+	splits := at.owner == nil && !at.hasPlace || at.owner != nil && !at.owner.mayLoseEvent()
 	if fault.Class != change.BadRecord || !(isReleased || (becomesLetter && !splits)) {
 		return fault
 	}
