@@ -25,7 +25,7 @@ LINTER := $(CACHE)/golangci-lint-2.12.2/bin/golangci-lint
 ACTIONLINT := $(CACHE)/actionlint-1.7.12/bin/actionlint
 HELM := $(CACHE)/dist-helm-4.2.0/bin/helm
 
-.PHONY: build dist demo chaos rollout verify-pgbench lint bench bench-memory leaks
+.PHONY: build dist demo chaos bank rollout verify-pgbench lint bench bench-memory leaks
 .PHONY: test test-suites test-worker-nicely test-worker test-worker-clickhouse test-old-postgres test-quick test-binary
 
 build:
@@ -72,6 +72,9 @@ chaos:
 
 verify-pgbench:
 	go test -count 1 -timeout 0 -v ./tests/debezium -run TwoWorkersReplicatePgbench -verifications 20
+
+bank:
+	go test -count 1 -timeout 0 -v $(TESTFLAGS) ./tests/debezium -run 'BankIsWhole|PgbenchSums' -bank-rounds 8 -bank-snapshots 20000 -bank-without-gtids
 
 # One target at a time, since this is a measurement.
 rollout:
