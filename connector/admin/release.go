@@ -31,7 +31,8 @@ func (o Operator) Release(ctx context.Context, id string) error {
 	if len(releases) == 0 {
 		return exit.Refuse(fmt.Sprintf("no worker has reported that %q is held", id), "copy the command from `tailrace status`")
 	}
-	expired, err := o.Clients.Target.Notes.List(ctx, writer.NoteFilter{Kind: string(notes.Releases), StoredBefore: time.Now().Add(-notes.ReleaseLife)})
+	old := writer.NoteFilter{Kind: string(notes.Releases), StoredBefore: time.Now().Add(-notes.ReleaseLife)}
+	expired, err := o.Clients.Target.Notes.List(ctx, old)
 	if err == nil {
 		err = o.Clients.Target.Notes.Remove(ctx, expired)
 	}

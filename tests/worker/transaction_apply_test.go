@@ -72,9 +72,11 @@ func TestPostgresTransactionsKeepTheTablesSettings(t *testing.T) {
 	first := s.placeOrder(1)
 	s.deliver(first[:3], first[1:], s.placeOrder(2))
 	s.drain(0)
-	wider := s.orders.Altered([]string{"id"}, events.BigintColumn("id"), events.TextColumn("note").Nullable(), events.IntegerColumn("n").Nullable())
+	wider := s.orders.Altered([]string{"id"},
+		events.BigintColumn("id"), events.TextColumn("note").Nullable(), events.IntegerColumn("n").Nullable())
 	s.deliver(first, s.log.Commit(s.orders.Delete(item(1, "")), s.orders.Create(item(3, "c")), s.orders.Delete(item(3, ""))),
-		s.log.Commit(append(s.orders.UpdateKey(item(2, ""), item(4, placeholderText)), wider.Update(append(item(4, placeholderText), events.Int(5))))...))
+		s.log.Commit(append(s.orders.UpdateKey(item(2, ""), item(4, placeholderText)),
+			wider.Update(append(item(4, placeholderText), events.Int(5))))...))
 	s.drain(0)
 	s.wantRows("orders", "1|"+private+"|t|NULL", "2|"+private+"|t|NULL", "3|c|t|NULL", "4|"+private+"|f|5")
 	s.wantSelected("lines", "id, _op", "1|c", "2|c")
@@ -131,7 +133,8 @@ func TestPostgresEachConnectorHasItsOwnTransactions(t *testing.T) {
 	s := newShopScene(t, "")
 	s.config["kafka.topics"] = `["shop.public.*", "blog.public.*"]`
 	blog := events.NewLog("blog")
-	posts := s.source(events.NewTable("blog.public.posts", []string{"id"}, events.BigintColumn("id"), events.TextColumn("name")), shopPartitions)
+	posts := s.source(events.NewTable("blog.public.posts", []string{"id"}, events.BigintColumn("id"), events.TextColumn("name")),
+		shopPartitions)
 	s.broker.CreateTopic(t, blog.Topic(), 1)
 	s.deliver(s.placeOrder(1)[:3], blog.Commit(posts.Create(item(1, "first"))))
 	s.run()

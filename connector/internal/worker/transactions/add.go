@@ -15,8 +15,11 @@ import (
 // add counts the decoded record, and stores its entries. The binding is nil unless it changes a row.
 func (s *session) add(p *partition, record *kgo.Record, after offsets.Position, binding *decoding.Binding, at *arrival) {
 	c, owner := &s.intake.Change, at.owner
-	if owner != nil && owner.kind == transaction {
-		owner.eventsOf(s.tableOf(p)).add(at.place.TableOrder)
+	if owner != nil {
+		// Snapshots too show which tables the topics carry.
+		if table := s.tableOf(p); owner.kind == transaction {
+			owner.eventsOf(table).add(at.place.TableOrder)
+		}
 	}
 	if at.isRepeat {
 		owner = nil

@@ -87,7 +87,8 @@ func (s *session) isApplied(place *change.EventPlace) bool {
 }
 
 func isAfter(position, other change.LogPosition) bool {
-	return position.Domain != other.Domain || cmp.Or(cmp.Compare(position.Commit, other.Commit), cmp.Compare(position.Change, other.Change)) > 0
+	return position.Domain != other.Domain ||
+		cmp.Or(cmp.Compare(position.Commit, other.Commit), cmp.Compare(position.Change, other.Change)) > 0
 }
 
 // placeInTransaction tells repeats from new events. A partition gets its events in the source's order, so one is a repeat if

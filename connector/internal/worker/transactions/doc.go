@@ -1,11 +1,20 @@
-// The frame:
+// Package transactions applies whole source transactions, for `consistency: transaction`.
+//
+// One [Pipeline] reads all partitions of one connector, and its transaction topic. Each event is encoded as in table mode, and
+// then waits in its partition's log. A transaction is complete once its END has come, and as many events as that counts. A cut
+// is the complete transactions at the head of the queue. It is folded to one change for each key, and written in one
+// transaction of the target, together with the positions.
+//
+// A pipeline runs on one goroutine. Only its writes and its looks at the servers run beside it, as jobs.
+//
+// The loop and its state:
 //
 //	directory.go    which connector a topic belongs to      pipeline.go    starts a session, and another if that must end
 //	session.go      the loop                                open.go        the stored state, and topics as they appear
 //	refresh.go      what others have changed                partition.go   a topic and a partition
 //	status.go       what the observer sees; commits to Kafka
 //
-// The way of an event:
+// The steps that an event goes through:
 //
 //	steer.go        which partitions are fetched; spilling  read.go        decoding, and what that needs
 //	arrive.go       its transaction; repeats                add.go         counting and storing it

@@ -187,7 +187,8 @@ func (s *session) describeHold(u *unit) *change.Fault {
 		}
 	}
 	if !u.hasEnd {
-		return change.Blocking(fmt.Sprintf("%s has had %s, and its END has not come", u, strings.Join(counts, ", ")), withRelease(wait, u.id, "it"))
+		return change.Blocking(fmt.Sprintf("%s has had %s, and its END has not come", u, strings.Join(counts, ", ")),
+			withRelease(wait, u.id, "it"))
 	}
 	return change.Blocking(fmt.Sprintf("%s has had only %s", u, strings.Join(counts, ", ")), withRelease(wait, u.id, "the rest"))
 }

@@ -85,7 +85,8 @@ func (s *session) decode(ctx context.Context, p *partition, records []*kgo.Recor
 
 // provide does what a record needs, or else stops its partition for a while.
 func (s *session) provide(ctx context.Context, p *partition, record *kgo.Record, stop decoding.Stop, at *arrival) {
-	what, err := "table "+p.topic.route.Table.String(), error(nil)
+	what := "table " + p.topic.route.Table.String()
+	var err error
 	shortContext, cancel := context.WithTimeout(ctx, jobs.Timeout)
 	defer cancel()
 	switch stop := stop.(type) {

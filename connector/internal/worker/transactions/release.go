@@ -28,7 +28,8 @@ func (s *session) dropIfAllowed(ctx context.Context, p *partition, record *kgo.R
 	}
 	isReleased, becomesLetter := s.holds.released[at.releaseID(record)], decoding.ShouldDeadLetter(s.clients.Config, fault)
 	splits := at.owner == nil && !at.hasPlace || at.owner != nil && !at.owner.mayLoseEvent()
-	if fault.Class != change.BadRecord || !(isReleased || (becomesLetter && !splits)) {
+	mayDrop := isReleased || (becomesLetter && !splits)
+	if fault.Class != change.BadRecord || !mayDrop {
 		return fault
 	}
 	after := p.job.Taken.After(record.Offset, record.LeaderEpoch, record.Timestamp.UnixMilli())
@@ -84,7 +85,8 @@ func (s *session) marksFor(p *plan) map[string][]change.Suspicion {
 	marks := map[string][]change.Suspicion{}
 	for t, record := range p.lostCreates {
 		marks[t.name()] = append(marks[t.name()], change.Suspicion{
-			Kind: change.LostCreate, Incident: change.RecordIncident(record.Partition, record.Offset), Remedy: change.SnapshotRemedy(t.name()),
+			Kind: change.LostCreate, Incident: change.RecordIncident(record.Partition, record.Offset),
+		Remedy: change.SnapshotRemedy(t.name()),
 			Cause: fmt.Sprintf("%s[%d]@%d deletes a row to change its key, and its transaction has no event for the new key",
 				t.name(), record.Partition, record.Offset),
 		})
@@ -140,7 +142,8 @@ func (s *session) markLate(t *topic, record *kgo.Record) decoding.Stop {
 
 // noteSkip stores that a record is dropped, as `offsets skip` does.
 func (s *session) noteSkip(ctx context.Context, p *partition, record *kgo.Record, after offsets.Position) error {
-	entry := notes.HistoryEntry{Action: notes.Skip, At: time.Now(), TopicID: after.TopicID, Offsets: map[int32]int64{p.id.Number: record.Offset}}
+	skipped := map[int32]int64{p.id.Number: record.Offset}
+	entry := notes.HistoryEntry{Action: notes.Skip, At: time.Now(), TopicID: after.TopicID, Offsets: skipped}
 	if err := s.clients.Notes.Record(ctx, p.id.Topic, entry); err != nil {
 		return err
 	}

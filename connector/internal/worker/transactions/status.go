@@ -71,7 +71,7 @@ func (s *session) commit(isUrgent bool) {
 // problemOf returns why a partition does not move, or nil. Its own record's problem counts once all before that is written.
 func (s *session) problemOf(p *partition) *observer.Problem {
 	held := s.holds.problem
-	if p.stored.NextOffset >= p.endOffset {
+	if p.stored.NextOffset >= p.endOffset && s.pendingBytes > 0 { // if no event has come at all, any table may lack one
 		held = nil
 	}
 	if held != nil && (p.problem == nil || held.Partition == p.id) {

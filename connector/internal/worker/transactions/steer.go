@@ -83,11 +83,11 @@ func (s *session) retryRecord(p *partition) {
 // isNeeded reports whether the unit that the queue waits for may have more events in a partition.
 func (s *session) isNeeded(p *partition) bool {
 	head, last := s.holds.head, p.lastOwner
-	if s.writes.task.Running && s.writes.isFull {
+	if w := &s.writes; (w.task.Running && w.isFull) || w.problem != nil || w.task.Retry.Failing() {
 		return false // there is more to write without any
 	}
 	if head == nil || last == nil || last == head || len(p.pending.runs) == 0 || last.isSealed {
-		return !s.writes.task.Running && s.writes.problem == nil && !s.writes.task.Retry.Failing()
+		return !s.writes.task.Running
 	}
 	isLater := last.number == 0 || last.number > head.number
 	return !isLater || p.lastMillis <= head.endMillis

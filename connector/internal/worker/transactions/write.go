@@ -118,7 +118,8 @@ func (s *session) newWrite(p *plan) *write {
 	put := writer.PutNotes{Replaces: s.appliedBody}
 	put.Notes = []writer.Note{{Topic: s.boundaryTopic(), Kind: string(notes.Transactions), Name: notes.Applied, Body: w.body}}
 	for t, note := range w.topics {
-		put.Notes = append(put.Notes, writer.Note{Topic: t.name(), Kind: string(notes.TransactionEvents), Name: notes.Applied, Body: encodeNote(note)})
+		put.Notes = append(put.Notes,
+			writer.Note{Topic: t.name(), Kind: string(notes.TransactionEvents), Name: notes.Applied, Body: encodeNote(note)})
 	}
 	w.batch.Steps = append([]writer.Step{put}, p.steps...)
 	return w
