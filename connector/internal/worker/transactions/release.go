@@ -86,7 +86,7 @@ func (s *session) marksFor(p *plan) map[string][]change.Suspicion {
 	for t, record := range p.lostCreates {
 		marks[t.name()] = append(marks[t.name()], change.Suspicion{
 			Kind: change.LostCreate, Incident: change.RecordIncident(record.Partition, record.Offset),
-		Remedy: change.SnapshotRemedy(t.name()),
+			Remedy: change.SnapshotRemedy(t.name()),
 			Cause: fmt.Sprintf("%s[%d]@%d deletes a row to change its key, and its transaction has no event for the new key",
 				t.name(), record.Partition, record.Offset),
 		})
