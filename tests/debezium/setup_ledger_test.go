@@ -184,7 +184,8 @@ func (c *clerk) placeOrder() {
 		price := 1 + c.random.Int64N(100)
 		items, order.total = append(items, fmt.Sprintf("(%d, %d, %d)", order.id, line, price)), order.total+price
 	}
-	c.add("INSERT INTO orders VALUES (%d, %d, %d); INSERT INTO items VALUES %s", order.id, order.account, order.total, strings.Join(items, ", "))
+	c.add("INSERT INTO orders VALUES (%d, %d, %d)", order.id, order.account, order.total)
+	c.add("INSERT INTO items VALUES %s", strings.Join(items, ", "))
 	c.book(order.account, -order.total)
 	c.orders = append(c.orders, order)
 }

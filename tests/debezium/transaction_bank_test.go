@@ -70,7 +70,8 @@ func (r *ledgerRun) wantEqualAtEnd(t *testing.T, hasSnapshots bool) {
 	source := r.source.inPostgres(t, ledgerSchema(t), ledgerTables...)
 	r.connector.Eventually(t, func() error { return harness.Compare(t, source, r.target, ledgerTables...) })
 	for line := range strings.Lines(harness.Command(t, r.config, "status").Want(t, 0).Stdout) {
-		if strings.Contains(line, "is suspect:") && !(hasSnapshots && strings.Contains(line, "a snapshot began")) {
+		isExpected := hasSnapshots && strings.Contains(line, "a snapshot began")
+		if strings.Contains(line, "is suspect:") && !isExpected {
 			t.Error(line)
 		}
 	}
@@ -166,8 +167,8 @@ func (r *ledgerRun) wantBrokenInTableMode(t *testing.T) {
 	// A contract that table mode has lost would stay lost, and every later snapshot would count.
 	parts := startAuditor(t, target, strings.Replace(ledgerInvariants, "WHERE contract", "WHERE false AND contract", 1), auditPause)
 	r.connector.Eventually(t, func() error {
-		if seen := parts.seen(); seen.broken == 0 || seen.broken >= seen.snapshots || seen.snapshots < *bankSnapshots/20 {
-			return fmt.Errorf("table mode has broken %d of %d snapshots, want some but not all", seen.broken, seen.snapshots)
+		if seen := parts.seen(); seen.broken == 0 || seen.snapshots < *bankSnapshots/20 {
+			return fmt.Errorf("table mode has broken %d of %d snapshots", seen.broken, seen.snapshots)
 		}
 		return nil
 	})

@@ -10,7 +10,8 @@ import (
 // NewConnect starts a worker with Debezium for PostgreSQL for one test alone, which may freeze and kill it.
 func NewConnect(t testing.TB, settings map[string]string) *Connect {
 	t.Helper()
-	connect, err := StartConnect(t.Context(), ConnectOptions{Brokers: Kafka(t).Addresses, Plugins: []Jars{DebeziumPostgres}, Settings: settings})
+	options := ConnectOptions{Brokers: Kafka(t).Addresses, Plugins: []Jars{DebeziumPostgres}, Settings: settings}
+	connect, err := StartConnect(t.Context(), options)
 	Must(t, err)
 	t.Cleanup(func() { Must(t, connect.Close()) })
 	return connect
