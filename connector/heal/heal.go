@@ -19,8 +19,10 @@ import (
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/admin"
+	"github.com/tailrace-cdc/tailrace/connector/internal/intake"
 	"github.com/tailrace-cdc/tailrace/connector/monitor"
 	"github.com/tailrace-cdc/tailrace/connector/upstream"
+	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/spill"
 	"github.com/tailrace-cdc/tailrace/writer"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
@@ -43,11 +45,12 @@ type Options struct {
 // Healer is safe for concurrent use. Only Close blocks.
 type Healer struct {
 	options Options
-	// jobs belongs to the loop, and is by topic.
-	jobs   map[string]*job
-	wake   chan struct{}
-	stop   context.CancelFunc
-	closed chan struct{}
+	// jobs, which is by topic, and assumed belong to the loop.
+	jobs    map[string]*job
+	assumed intake.AssumedTypes
+	wake    chan struct{}
+	stop    context.CancelFunc
+	closed  chan struct{}
 
 	mu     sync.Mutex
 	topics []string
@@ -61,6 +64,9 @@ type Healer struct {
 // Start starts a healer without topics, which must be closed.
 func Start(ctx context.Context, options Options) *Healer {
 	h := &Healer{options: options, jobs: map[string]*job{}, wake: make(chan struct{}, 1), closed: make(chan struct{})}
+	h.assumed = intake.AssumedTypes{Clients: options.Operator.Clients, Warn: func(topic string, mark change.Suspicion) {
+		options.Log.Warn("the table is suspect: "+mark.Cause+"; `tailrace status` shows the remedy", "topic", topic, "column", mark.Column)
+	}}
 	ctx, h.stop = context.WithCancel(ctx)
 	go h.run(ctx)
 	return h
@@ -129,7 +135,7 @@ func (h *Healer) round(ctx context.Context, topics []string, wantedAt time.Time)
 	if len(topics) == 0 {
 		return false
 	}
-	marks, healings, err := h.readNotes(ctx)
+	marks, healings, err := h.readNotes(ctx, topics)
 	if err != nil {
 		return false // the worker reads the same table, and reports what is wrong with it
 	}
@@ -150,9 +156,12 @@ func (h *Healer) round(ctx context.Context, topics []string, wantedAt time.Time)
 	return isBusy
 }
 
-func (h *Healer) readNotes(ctx context.Context) (map[string][]notes.Mark, map[string]notes.Healing, error) {
+func (h *Healer) readNotes(ctx context.Context, topics []string) (map[string][]notes.Mark, map[string]notes.Healing, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	if err := h.assumed.Check(ctx, topics); err != nil {
+		h.options.Log.Debug("the types that were assumed cannot be checked yet", "cause", err)
+	}
 	store := h.options.Operator.Clients.Notes
 	marks, err := store.AllMarks(ctx, "")
 	if err != nil {

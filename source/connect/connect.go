@@ -78,7 +78,8 @@ func get[T Settings | Status](ctx context.Context, c *Connector, path string) (a
 	switch response.StatusCode {
 	case http.StatusOK:
 	case http.StatusNotFound:
-		return answer, change.Blocking("Kafka Connect has no connector at source.connector", "correct the name that ends the URL")
+		return answer, change.Blocking("Kafka Connect has no connector at source.connector",
+			"create the connector, or correct the name that ends the URL")
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return answer, change.Blocking("Kafka Connect refuses the login in source.connector", "write it as https://USER:PASSWORD@HOST/...")
 	default:

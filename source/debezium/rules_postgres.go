@@ -26,6 +26,9 @@ func (s *Setup) logProblems() []Problem {
 	return s.slotProblems()
 }
 
+// createAgain gets rid of a connector's offsets, which a new slot does not reach back to.
+const createAgain = "create the connector again under another name, with the same topic.prefix (docs/source.md#after-a-lost-slot)"
+
 // slotProblems looks at all of the database's slots, unless the connector names its own.
 func (s *Setup) slotProblems() (problems []Problem) {
 	slots, missing := s.Slots, "the source has no logical replication slot"
@@ -36,7 +39,7 @@ func (s *Setup) slotProblems() (problems []Problem) {
 	if len(slots) == 0 {
 		return []Problem{{
 			Cause:  missing + ", so its changes are not kept for a connector",
-			Advice: "start the connector; or, if it runs, point source.url at the server that it reads",
+			Advice: "start the connector; if it has run before, " + createAgain + "; if it runs, point source.url at the server that it reads",
 		}}
 	}
 	for _, slot := range slots {
@@ -46,7 +49,7 @@ func (s *Setup) slotProblems() (problems []Problem) {
 				Cause:  fmt.Sprintf("the replication slot %q is lost: the source has removed changes that were not read", slot.Name),
 				Stops:  !slices.ContainsFunc(slots, func(other source.Slot) bool { return !other.IsLost }),
 				SQL:    []string{"SELECT pg_drop_replication_slot('" + slot.Name + "')"}, // such a name has only letters, digits and _
-				Advice: "create its connector again, under another name and with the same topic.prefix",
+				Advice: createAgain,
 			})
 		case !slot.IsActive:
 			problems = append(problems, Problem{

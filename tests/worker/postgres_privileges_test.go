@@ -194,7 +194,7 @@ func TestPostgresThroughPgBouncer(t *testing.T) {
 	lacks(t, w.Log(t), `"level":"ERROR"`)
 
 	// Whoever gets one of the pooler's sessions next finds it as it was.
-	client := pgtest.Connect(t, pooler.URL+"&default_query_exec_mode=exec")
+	client := pgtest.Connect(t, pooler.URL)
 	replicationRole := "origin"
 	if !s.target.grantsParameters() {
 		replicationRole = "replica"
@@ -202,7 +202,8 @@ func TestPostgresThroughPgBouncer(t *testing.T) {
 	for range 6 {
 		equal(t, "the session",
 			pgtest.Value[string](t, client, `SELECT concat_ws(' ', current_setting('session_replication_role'), current_setting('enable_seqscan'),
-			current_setting('search_path'), (SELECT count(*) FROM pg_prepared_statements), to_regclass('tailrace_staging'))`),
+			current_setting('search_path'), (SELECT count(*) FROM pg_prepared_statements), to_regclass('tailrace_staging'))`,
+				pgx.QueryExecModeExec), // two round trips could reach two sessions
 			replicationRole+` on "$user", public 0`)
 	}
 }

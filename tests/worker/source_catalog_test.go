@@ -266,6 +266,27 @@ func TestEachEventKeepsItsScaleWhenTheSourceIsAltered(t *testing.T) {
 	s.command("verify", goods.topic()).Want(t, 0, "(100%)")
 }
 
+func TestTypeThatChangedDuringAnOutageIsNoticedWithoutAnotherRecord(t *testing.T) {
+	s := newHealScene(t)
+	delete(s.config, "source.connector") // so that no worker repairs what it has misread
+	const columns = "id integer PRIMARY KEY, price numeric(6,2)"
+	altered, same := s.bare("altered", columns), s.bare("same", columns)
+	altered.add(1, "19.99", `"price":"B88="`)
+	same.add(1, "19.99", `"price":"B88="`)
+	s.drain(0)
+
+	s.isAway.Store(true)
+	altered.alter("ALTER price TYPE numeric(8,4)")
+	altered.add(2, "7.0001", `"price":`+packed(70001))
+	same.add(2, "700.01", `"price":`+packed(70001))
+	s.drain(0)
+	s.wantNoMark()
+
+	s.isAway.Store(false)
+	s.drain(0)
+	s.wantMarks("from decimal(6,2) (sent as base64) to decimal(8,4)", "healing from the source is waiting")
+}
+
 func TestEncodingsAreNeverGuessed(t *testing.T) {
 	s := newHealScene(t)
 	connector := s.config["source.connector"]

@@ -20,6 +20,10 @@ type CatalogTypes struct {
 // Catalogs are named by their partition and table.
 const Catalogs Kind[CatalogTypes] = "catalog"
 
+// Assumptions has a note, named like one of [Catalogs], while records have been read by its types unchecked. It holds where the
+// last of them came from.
+const Assumptions Kind[change.SourceEvent] = "assumed_types"
+
 // TypeSpan is a column's type from an offset up to the next span.
 type TypeSpan struct {
 	Offset int64      `json:"offset"`

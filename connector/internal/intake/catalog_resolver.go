@@ -39,6 +39,8 @@ type tableNote struct {
 	isDirty  bool
 	// marks are to be stored before the note is.
 	marks []change.Suspicion
+	// assumedFor is an event that is about to be read without the catalog, or nil.
+	assumedFor *change.SourceEvent
 }
 
 func (c *catalog) NewResolver() decode.Resolver { return (&resolver{catalog: c}).resolve }
@@ -171,6 +173,14 @@ func (r *resolver) noteOf(table string) *tableNote {
 }
 
 func (r *resolver) store(ctx context.Context, note *tableNote) error {
+	name := fmt.Sprintf("%d:%s", note.Partition, note.Table)
+	if r.applies && note.assumedFor != nil {
+		assumption := notes.Note[change.SourceEvent]{Topic: r.topic, Name: name, Body: *note.assumedFor}
+		if err := notes.Assumptions.Put(ctx, r.clients.Notes, assumption); err != nil {
+			return err
+		}
+		note.assumedFor = nil
+	}
 	if !r.applies || !note.isDirty {
 		return nil
 	}
@@ -182,7 +192,6 @@ func (r *resolver) store(ctx context.Context, note *tableNote) error {
 		r.warn(mark.Column, "the table is suspect: "+mark.Cause+"; `tailrace status` shows the remedy")
 	}
 	note.marks = nil
-	name := fmt.Sprintf("%d:%s", note.Partition, note.Table)
 	err = notes.Catalogs.Put(ctx, r.clients.Notes, notes.Note[notes.CatalogTypes]{Topic: r.topic, Name: name, Body: note.CatalogTypes})
 	note.isDirty = err != nil
 	return err

@@ -146,6 +146,9 @@ func (r *resolution) compareWithCatalog(ctx context.Context, name string) error 
 	case r.look.err != nil:
 		r.warn("", "the source's catalog cannot be read, so events are read by the types that it last had")
 	}
+	if r.look.err != nil {
+		r.note.assumedFor = &r.question.Event
+	}
 	return nil
 }
 
@@ -185,14 +188,14 @@ func (r *resolution) follow(name string, last, current notes.TypeSpan) {
 		current.Offset = r.question.Offset
 	}
 	if current.Unproven && !last.Unproven {
-		r.note.marks = append(r.note.marks, r.retyped(name, &last, &current))
+		r.note.marks = append(r.note.marks, retyped(r.topic, name, &last, &current))
 	}
 	r.note.put(name, current)
 }
 
-func (r *resolution) retyped(name string, from, to *notes.TypeSpan) change.Suspicion {
+func retyped(topic, name string, from, to *notes.TypeSpan) change.Suspicion {
 	return change.Suspicion{
-		Kind: change.ChangedEncoding, Column: name, Incident: describeSpan(to), Remedy: change.SnapshotRemedy(r.topic),
+		Kind: change.ChangedEncoding, Column: name, Incident: describeSpan(to), Remedy: change.SnapshotRemedy(topic),
 		Cause: fmt.Sprintf("it has changed at the source from %s to %s, and events without a schema do not show when",
 			describeSpan(from), describeSpan(to)),
 	}

@@ -17,6 +17,7 @@
 //	catalog_spans     the offsets for which a type holds
 //	catalog_encoding  what values show of their encoding
 //	catalog_proof     whether an event is as new as a type
+//	catalog_assumed   checking, after an outage, the types that were assumed during it
 //	catalog_refine    what the catalog adds to a schema
 package intake
 
