@@ -191,6 +191,19 @@ func TestSourceComparisonLeavesRowsToTheirRecords(t *testing.T) {
 	s.wantSource("docs")
 }
 
+func TestSourceComparisonDoesNotRelyOnARecordThatIsSkipped(t *testing.T) {
+	s := newHealScene(t)
+	table := s.replicated(10, 1)
+	s.upstream.exec("UPDATE docs SET n = 1 WHERE id = 1")
+	s.produce(s.commit("UPDATE docs SET n = 1 WHERE id = 9", table.Update(documentRow(9, 1)))...)
+	config, hold := s.holdingRepair()
+	command := harness.Start(t, nil, "verify", "--source", "--idle", "--repair", "-c", config.Write(t))
+	hold.await(t)
+	s.command("offsets", "skip", table.Topic()+":0:10").Want(t, 0)
+	hold.release()
+	command.Result(t).Want(t, exitBlocked, "rows that differed relied on them")
+}
+
 // The repair's write is held until a worker has applied a newer change to the same rows.
 func TestSourceRepairNeverOverwritesANewerChange(t *testing.T) {
 	s := newHealScene(t)
