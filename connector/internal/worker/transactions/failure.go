@@ -90,7 +90,7 @@ func (s *session) refuse(p *plan, fault *change.Fault, inTable *writer.TableFaul
 	switch {
 	case !isAboutRows || !maySplit:
 	case p.entries > 1:
-		s.mostEvents, w.isUnfolded = p.entries/2, false
+		s.mostEvents, w.isUnfolded = (p.entries+1)/2, false
 		return
 	case s.nullValue(p, fault):
 		return

@@ -49,6 +49,8 @@ type plan struct {
 	// missing are records whose unchanged values no row has. lostCreates are key changes that have only their first half.
 	missing     map[offsets.Partition][]int64
 	lostCreates map[*topic]change.RecordID
+	// cascadingHalf is a first half that is written as a delete, and so sets off actions that the source has not run. It may be nil.
+	cascadingHalf *heldEntry
 
 	tallies map[*topic]*tally
 	entries int
@@ -90,7 +92,10 @@ func (s *session) newPlan(ctx context.Context, c *cut, isUnfolded bool, mostEntr
 		if mostEntries > 0 {
 			after := from.stored
 			after.NextOffset, after.LeaderEpoch, after.LastVersion = e.offset+1, e.leaderEpoch, e.version
-			if isCutShort = p.entries >= mostEntries && reached[from] != after; isCutShort {
+			// The halves of a key change stay together, until they are all that is left.
+			isFull := p.entries >= mostEntries || (e.half == change.OldKeyHalf && p.entries > 0 && p.entries+1 == mostEntries)
+			isCutShort = isFull && reached[from] != after
+			if isCutShort {
 				return false, nil
 			}
 			reached[from] = after
@@ -206,6 +211,9 @@ func (p *plan) takeOldHalf(ctx context.Context) error {
 	p.oldHalf = nil
 	if old.owner != nil && old.owner.hasAllEvents() && !old.owner.isUncounted && p.reached == nil {
 		p.lostCreates[old.from.topic] = change.RecordID{Partition: old.partition, Offset: old.offset}
+	}
+	if setsOffActions(old.from.topic, &old.entry, old.owner) {
+		p.cascadingHalf = old
 	}
 	return p.add(ctx, old.from.topic, &old.entry, old.owner)
 }

@@ -91,6 +91,14 @@ func (s *session) marksFor(p *plan) map[string][]change.Suspicion {
 				t.name(), record.Partition, record.Offset),
 		})
 	}
+	for name, t := range s.topics { // the actions can reach any table
+		if half := p.cascadingHalf; half != nil && len(t.columns) > 0 {
+			marks[name] = append(marks[name], change.Suspicion{
+				Kind: change.PartialTransaction, Incident: half.recordID(), Remedy: change.SnapshotRemedy(name),
+				Cause: half.recordID() + " is half of a key change, and was applied as a delete, which can cascade to this table",
+			})
+		}
+	}
 	for _, u := range p.cut.units {
 		if !s.holds.released[u.id] || u.hasAllEvents() {
 			continue
