@@ -60,9 +60,10 @@ type Referred interface {
 type TableFault struct {
 	Err   error
 	Topic string
-	// Table may be nil, unless the reason is [change.MissingRows]. Missing then has up to 1,024 indexes into the Partial list
-	// of the entry with that very Table, in the first step that has such rows.
-	Table   Table
+	// Table may be nil.
+	Table Table
+	// If the reason is [change.MissingRows], Partial is the list that has such rows, and Missing has up to 1,024 indexes into it.
+	Partial *chunk.List
 	Missing []int
 	// Unique says that a unique or exclusion constraint is violated, or that two keys are one to the server. A write with
 	// less folding may avoid that.

@@ -27,6 +27,8 @@ const (
 type input struct {
 	table *table
 	kind  inputKind
+	// rows are read from list.
+	list  *chunk.List
 	rows  rowSource
 	bytes int64
 	// columns number the fields of the rows, and wires give their types.
@@ -40,7 +42,7 @@ type input struct {
 func (t *table) inputsOf(net writer.NetRows) (inputs []*input, err error) {
 	add := func(kind inputKind, from *chunk.List, rows rowSource, columns []int, wires []wireType) {
 		if rows.Len() > 0 {
-			inputs = append(inputs, &input{table: t, kind: kind, rows: rows, bytes: from.Bytes(), columns: columns, wires: wires})
+			inputs = append(inputs, &input{table: t, kind: kind, list: from, rows: rows, bytes: from.Bytes(), columns: columns, wires: wires})
 		}
 	}
 	addPartial := func(kind inputKind, from *chunk.List) {

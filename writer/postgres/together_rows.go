@@ -187,6 +187,7 @@ func (in *input) requireStored(ctx context.Context, p *pipeline) error {
 		fault := in.table.fault(&change.Fault{
 			Class: change.Redo, Reason: change.MissingRows, Missing: &change.Records{}, Cause: "rows with unchanged cells have no stored row",
 		})
+		fault.Partial = in.list
 		for _, row := range result.Rows {
 			fault.Missing = append(fault.Missing, int(binary.BigEndian.Uint32(row[0])))
 		}

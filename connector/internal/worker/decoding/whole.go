@@ -54,6 +54,10 @@ func (j *Job) EncodeIf(reader *intake.Reader, record *kgo.Record, after offsets.
 	if stop != nil {
 		return nil, stop
 	}
+	// Table mode may have applied a truncate before this partition had caught up. After a rewind, the truncate is read again.
+	if record.Offset >= after.FloorOffset {
+		j.applyTruncates(record)
+	}
 	return j.encodeRow(binding, seen)
 }
 

@@ -37,7 +37,9 @@ func (s *session) add(p *partition, record *kgo.Record, after offsets.Position, 
 	}
 	e := entry{event: c.Event, partition: record.Partition, leaderEpoch: record.LeaderEpoch, offset: record.Offset, version: after.LastVersion}
 	if owner != nil && owner.kind == transaction {
-		e.change, e.totalOrder = at.place.Position.Change, uint64(at.place.TotalOrder)
+		e.change, e.order = at.place.Position.Change, uint64(at.place.TotalOrder)
+	} else if owner != nil && owner.kind == unmarked {
+		e.change, e.order = at.place.Position.Change, at.place.Position.Commit
 	}
 	if c.Event == change.Truncated && !at.isRepeat && isAfter(at.place.Position, p.topic.truncatedAt) {
 		p.topic.truncatedAt = at.place.Position

@@ -165,7 +165,7 @@ func (s *session) tableOf(p *partition) string {
 		p.rawTable = string(schema) + "." + string(origin.Table)
 		p.table = p.rawTable
 		_ = json.Unmarshal([]byte(`"`+p.rawTable+`"`), &p.table) // a name from JSON still has its escapes, and one from Avro stays as it is
-		s.queue.expected[p.table] = true
+		s.noteCarried(p.table)
 	}
 	return p.table
 }

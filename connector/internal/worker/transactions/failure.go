@@ -34,8 +34,6 @@ func (s *session) failed(ctx context.Context, p *plan, err error, timedOut bool)
 		s.findMissing(ctx, p, inTable)
 	case reason == change.Stale, errors.Is(err, spill.ErrUnreadable):
 		s.end(err)
-	case errors.Is(err, errMovedTooLate):
-		s.refuse(p, &w.conflict, nil)
 	case fault == nil:
 		s.jobs.Record(&w.task.Retry, "the target", err)
 		if timedOut {
@@ -45,7 +43,7 @@ func (s *session) failed(ctx context.Context, p *plan, err error, timedOut bool)
 		s.jobs.Succeeded(&w.task.Retry)
 		w.mostSteps, w.takesAll, w.isUnfolded = p.cut.steps/2, false, false
 	case inTable != nil && inTable.Unique && !p.isUnfolded:
-		w.isUnfolded, w.conflict, w.mostSteps = true, *fault, 1
+		w.isUnfolded, w.mostSteps = true, 1
 	default:
 		s.refuse(p, fault, inTable)
 	}
@@ -86,11 +84,11 @@ func (s *session) refuse(p *plan, fault *change.Fault, inTable *writer.TableFaul
 	}
 	isAboutRows := fault.Class == change.BadRecord || fault.Reason == change.ConstraintConflict
 	becomesLetter := decoding.ShouldDeadLetter(s.clients.Config, fault)
-	maySplit := s.holds.released[id] || owner == nil || p.entries == 1
+	maySplit := s.holds.released[id] || owner == nil || p.events == 1
 	switch {
 	case !isAboutRows || !maySplit:
-	case p.entries > 1:
-		s.mostEvents, w.isUnfolded = (p.entries+1)/2, false
+	case p.events > 1:
+		s.mostEvents, w.isUnfolded = (p.events+1)/2, false
 		return
 	case s.nullValue(p, fault):
 		return

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
 )
 
@@ -41,10 +42,13 @@ func (c *cursor) advance() (bool, error) {
 	var err error
 	c.keyBytes, c.rowBytes, err = c.entry.readHead(c.reader, c.at)
 	switch u, e := r.owner, &c.entry; {
-	case u != nil && u.number != 0 && e.totalOrder != 0:
-		c.rank = [4]uint64{u.number, e.change, 0, e.totalOrder}
+	case u != nil && u.number != 0 && e.order != 0:
+		c.rank = [4]uint64{u.number, e.change, 0, e.order}
 	case u != nil && u.number == 0 && u.placedAfter >= c.rank[0]:
-		c.rank = [4]uint64{u.placedAfter, math.MaxUint64, e.change, e.totalOrder}
+		c.rank = [4]uint64{u.placedAfter, math.MaxUint64}
+		if u.kind == transaction { // released without its END
+			c.rank[2], c.rank[3] = e.change, e.order
+		}
 	default: // it follows the entry before it, and the other half if that is of a key change
 		c.rank[3] = math.MaxUint64
 	}
@@ -56,8 +60,13 @@ type cursors []*cursor
 func (h cursors) Len() int      { return len(h) }
 func (h cursors) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h cursors) Less(i, j int) bool {
-	a, b := h[i], h[j]
-	return cmp.Or(slices.Compare(a.rank[:], b.rank[:]), cmp.Compare(a.entry.version, b.entry.version)) < 0
+	if order := slices.Compare(h[i].rank[:], h[j].rank[:]); order != 0 {
+		return order < 0
+	}
+	// Timestamps keep Debezium's repeats after the originals. Within a millisecond, the source's position decides.
+	a, b := &h[i].entry, &h[j].entry
+	return cmp.Or(cmp.Compare(offsets.MillisOf(a.version), offsets.MillisOf(b.version)), cmp.Compare(a.order, b.order),
+		cmp.Compare(a.change, b.change), cmp.Compare(a.half, b.half), cmp.Compare(a.version, b.version)) < 0
 }
 
 // Push is never called, since all cursors are there from the start.

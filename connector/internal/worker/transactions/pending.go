@@ -15,8 +15,9 @@ type entry struct {
 	event   change.Event
 	half    change.KeyChange
 	binding uint16
-	// change and totalOrder give its place in its transaction. They are 0 for an event that is in none.
-	change, totalOrder uint64
+	// change is its place in the source's log. order is its number in its transaction or, for an event without transaction metadata,
+	// the commit of its [change.LogPosition]. Both are 0 for any other event.
+	change, order uint64
 	// The record's coordinates, and the version that it has.
 	partition, leaderEpoch int32
 	offset                 int64
@@ -41,14 +42,14 @@ const headBytes = 53
 func (e *entry) size() int64 { return int64(headBytes + len(e.key) + len(e.row)) }
 
 func (e *entry) appendTo(log *spill.Log) {
-	order := binary.LittleEndian
+	endian := binary.LittleEndian
 	var room [headBytes]byte
-	head := order.AppendUint16(append(room[:0], byte(e.action), byte(e.event), byte(e.half)), e.binding)
-	for _, word := range [...]uint64{e.change, e.totalOrder, uint64(e.offset), e.version} {
-		head = order.AppendUint64(head, word)
+	head := endian.AppendUint16(append(room[:0], byte(e.action), byte(e.event), byte(e.half)), e.binding)
+	for _, word := range [...]uint64{e.change, e.order, uint64(e.offset), e.version} {
+		head = endian.AppendUint64(head, word)
 	}
 	for _, word := range [...]uint32{uint32(e.partition), uint32(e.leaderEpoch), uint32(len(e.key)), uint32(len(e.row))} {
-		head = order.AppendUint32(head, word)
+		head = endian.AppendUint32(head, word)
 	}
 	log.Append(head)
 	log.Append(e.key)
@@ -61,13 +62,13 @@ func (e *entry) readHead(reader *spill.Reader, at int64) (keyBytes, rowBytes int
 	if err != nil {
 		return 0, 0, err
 	}
-	order := binary.LittleEndian
+	endian := binary.LittleEndian
 	*e = entry{
-		action: action(head[0]), event: change.Event(head[1]), half: change.KeyChange(head[2]), binding: order.Uint16(head[3:]),
-		change: order.Uint64(head[5:]), totalOrder: order.Uint64(head[13:]), offset: int64(order.Uint64(head[21:])),
-		version: order.Uint64(head[29:]), partition: int32(order.Uint32(head[37:])), leaderEpoch: int32(order.Uint32(head[41:])),
+		action: action(head[0]), event: change.Event(head[1]), half: change.KeyChange(head[2]), binding: endian.Uint16(head[3:]),
+		change: endian.Uint64(head[5:]), order: endian.Uint64(head[13:]), offset: int64(endian.Uint64(head[21:])),
+		version: endian.Uint64(head[29:]), partition: int32(endian.Uint32(head[37:])), leaderEpoch: int32(endian.Uint32(head[41:])),
 	}
-	return int(order.Uint32(head[45:])), int(order.Uint32(head[49:])), nil
+	return int(endian.Uint32(head[45:])), int(endian.Uint32(head[49:])), nil
 }
 
 // readBody reads the key and the row, which are valid until the reader is used again.

@@ -4,8 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
+	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
@@ -41,6 +46,13 @@ type plan struct {
 	parts      uint64
 	topicCosts map[*topic]int64
 	movingKeys map[string]bool
+	// oldKeys are those that values are taken from. planned has the rows that earlier statements leave under them, which the target
+	// does not have yet.
+	oldKeys      map[string]bool
+	planned      map[topicKey]*foldedRow
+	plannedBytes int64
+	// isLast says that the statement which is being finished has no other after it.
+	isLast bool
 
 	lists     []*chunk.List
 	listBytes int64
@@ -53,11 +65,17 @@ type plan struct {
 	cascadingHalf *heldEntry
 
 	tallies map[*topic]*tally
-	entries int
-	// reached is set if the plan has only the first of the cut's entries. It has the position after them in each partition.
+	// events counts the records that have an entry. One that changes a configured key has two.
+	events int
+	// reached is set if the plan has only the first of the cut's events. It has the position after them in each partition.
 	reached map[*partition]offsets.Position
-	// first is the cut's first entry, without its key and row.
+	// first is the last entry of the cut's first event, without its key and row.
 	first heldEntry
+}
+
+type topicKey struct {
+	topic *topic
+	key   string
 }
 
 type heldEntry struct {
@@ -77,8 +95,8 @@ type tally struct {
 	rows, bytes int64
 }
 
-// newPlan takes at most so many entries, unless that is 0. The plan must be closed, even with an error.
-func (s *session) newPlan(ctx context.Context, c *cut, isUnfolded bool, mostEntries int) (*plan, error) {
+// newPlan takes at most so many events, unless that is 0. The plan must be closed, even with an error.
+func (s *session) newPlan(ctx context.Context, c *cut, isUnfolded bool, mostEvents int) (*plan, error) {
 	p := &plan{
 		session: s, cut: c, isUnfolded: isUnfolded, origins: map[*chunk.List]*chunk.List{}, tallies: map[*topic]*tally{},
 		missing: map[offsets.Partition][]int64{}, lostCreates: map[*topic]change.RecordID{},
@@ -89,11 +107,11 @@ func (s *session) newPlan(ctx context.Context, c *cut, isUnfolded bool, mostEntr
 	}
 	reached, isCutShort := map[*partition]offsets.Position{}, false
 	err := c.each(func(from *partition, e *entry, owner *unit) (bool, error) {
-		if mostEntries > 0 {
+		if mostEvents > 0 {
 			after := from.stored
 			after.NextOffset, after.LeaderEpoch, after.LastVersion = e.offset+1, e.leaderEpoch, e.version
 			// The halves of a key change stay together, until they are all that is left.
-			isFull := p.entries >= mostEntries || (e.half == change.OldKeyHalf && p.entries > 0 && p.entries+1 == mostEntries)
+			isFull := p.events >= mostEvents || (e.half == change.OldKeyHalf && p.events > 0 && p.events+1 == mostEvents)
 			isCutShort = isFull && reached[from] != after
 			if isCutShort {
 				return false, nil
@@ -110,31 +128,37 @@ func (s *session) newPlan(ctx context.Context, c *cut, isUnfolded bool, mostEntr
 		err = p.takeOldHalf(ctx)
 	}
 	if err == nil {
+		p.isLast = true
 		err = p.endStatement(ctx)
 	}
 	return p, err
 }
 
-// divide chooses the number of folds, and finds the keys that must share one.
+// divide chooses the number of folds, and finds the keys between which values pass.
 func (p *plan) divide() error {
-	if p.cut.cost <= p.foldBudget() || p.isUnfolded || p.clients.Config.Spill.Threshold < 0 {
+	needsParts := p.cut.cost > p.foldBudget() && !p.isUnfolded && p.clients.Config.Spill.Threshold >= 0
+	if !needsParts && !slices.ContainsFunc(p.cut.units, func(u *unit) bool { return u.carriesValues }) {
 		return nil
 	}
 	p.topicCosts, p.movingKeys = map[*topic]int64{}, map[string]bool{}
+	p.oldKeys, p.planned = map[string]bool{}, map[topicKey]*foldedRow{}
 	var oldKey []byte
 	var movingBytes int64
 	return p.cut.each(func(from *partition, e *entry, owner *unit) (bool, error) {
-		p.topicCosts[from.topic] += e.size() + foldedRowBytes
-		p.parts = max(p.parts, 2, p.partsOf(from.topic))
+		if needsParts {
+			p.topicCosts[from.topic] += e.size() + foldedRowBytes
+			p.parts = max(p.parts, 2, p.partsOf(from.topic))
+		}
 		switch {
 		case owner == nil || !owner.carriesValues:
 		case e.half == change.OldKeyHalf:
 			oldKey = append(oldKey[:0], e.key...)
 		case e.half == change.NewKeyHalf && chunk.Step{Row: e.row}.IsPartial():
-			p.movingKeys[string(oldKey)], p.movingKeys[string(e.key)] = true, true
+			key := string(oldKey)
+			p.oldKeys[key], p.movingKeys[key], p.movingKeys[string(e.key)] = true, true, true
 			movingBytes += e.size() + 2*foldedRowBytes
 		}
-		if movingBytes > 2*p.foldBudget() {
+		if needsParts && movingBytes > 2*p.foldBudget() {
 			return false, errTooLittleMemory
 		}
 		return true, nil
@@ -146,9 +170,11 @@ var errTooLittleMemory = errors.New("the transaction needs more memory")
 func (p *plan) partsOf(t *topic) uint64 { return uint64(p.topicCosts[t]/(p.foldBudget()*3/4) + 1) }
 
 func (p *plan) count(from *partition, e *entry, owner *unit) {
-	if p.entries++; p.entries == 1 {
-		p.first = heldEntry{*e, from, owner}
+	if p.events == 0 || (p.events == 1 && from == p.first.from && e.offset == p.first.offset) {
+		p.events, p.first = 1, heldEntry{*e, from, owner}
 		p.first.key, p.first.row = nil, nil
+	} else if e.event != change.NoEvent || e.half != change.NewKeyHalf {
+		p.events++
 	}
 	t := p.tallies[from.topic]
 	if t == nil {
@@ -234,8 +260,35 @@ func (p *plan) add(ctx context.Context, t *topic, e *entry, owner *unit) error {
 	move := writer.Move{Partition: offsets.Partition{Topic: t.name(), Number: e.partition}, To: offsets.Position{NextOffset: e.offset + 1}}
 	step, err := p.Services.Checker.TruncateStep(ctx, t.route, string(e.key), move)
 	p.current.truncates = append(p.current.truncates, step)
+	if err == nil && (owner == nil || owner.kind != transaction || owner.isUncounted) {
+		err = p.requireNoLaterRows(ctx, t, e)
+	}
 	if err != nil {
 		return &writer.TableFault{Err: err, Topic: t.name()}
+	}
+	return nil
+}
+
+// requireNoLaterRows refuses a truncate that table mode has passed in another partition, since it would delete the rows from there.
+// A partition of which this mode has applied a change is in the source's order again.
+func (p *plan) requireNoLaterRows(ctx context.Context, t *topic, truncate *entry) error {
+	mayBeAhead := slices.DeleteFunc(slices.Clone(t.partitions), func(other *partition) bool {
+		number := other.id.Number
+		return number == truncate.partition || other.stored.NextOffset == 0 || t.note.Partitions[number].High != change.LogPosition{}
+	})
+	if len(mayBeAhead) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, jobs.Timeout)
+	defer cancel()
+	firstLater, err := p.clients.Kafka.OffsetsAt(ctx, t.name(), time.UnixMilli(offsets.MillisOf(truncate.version)))
+	if err != nil {
+		return err
+	}
+	for _, other := range mayBeAhead {
+		if offset, isListed := firstLater[other.id.Number]; isListed && offset < other.stored.NextOffset {
+			return change.Blocking(fmt.Sprintf("it has a truncate, and %s has already applied records from after it", other.id), viaTableMode)
+		}
 	}
 	return nil
 }
@@ -258,7 +311,8 @@ func (p *plan) endStatement(ctx context.Context) error {
 	p.current = p.newStatement()
 	step, err := s.finish(ctx)
 	p.steps = append(p.steps, step)
-	if err == nil && int64(len(p.lists))*statementBytes/3 > 2*p.foldBudget()+int64(len(p.topics))*2*statementBytes {
+	maps.Copy(p.planned, s.planned)
+	if err == nil && int64(len(p.lists))*statementBytes/3+p.plannedBytes > 2*p.foldBudget()+int64(len(p.topics))*2*statementBytes {
 		return errTooLittleMemory
 	}
 	return err

@@ -33,6 +33,8 @@ type unit struct {
 	// lastChange is the furthest place that an event has in PostgreSQL's log.
 	lastChange uint64
 	tables     []tableEvents
+	// unexpected are its END's counts for the tables that no topic is known to carry.
+	unexpected []change.TableCount
 	spans      []span
 	events     int
 	// cost estimates the memory that its fold takes.
@@ -122,11 +124,19 @@ func (t *tableEvents) arrived() (count int64) {
 	return count
 }
 
-// expect takes an END's counts, for the tables that are replicated.
+// logicalMessages starts the name under which an END counts PostgreSQL's logical messages, as if they were a table's events.
+const logicalMessages = "io.debezium.connector.postgresql.LogicalDecodingMessage"
+
+// expect takes an END's counts. A repeated END may have lower ones.
 func (u *unit) expect(counts []change.TableCount, isReplicated func(table string) bool) {
 	for _, count := range counts {
-		if isReplicated(count.Table) {
-			u.eventsOf(count.Table).expected = count.Events
+		switch {
+		case strings.HasPrefix(count.Table, logicalMessages):
+		case isReplicated(count.Table):
+			events := u.eventsOf(count.Table)
+			events.expected = max(events.expected, count.Events)
+		default:
+			u.unexpected = append(u.unexpected, count)
 		}
 	}
 }
@@ -255,6 +265,19 @@ func (s *session) expects(table string) bool {
 		s.queue.expected[table] = expected
 	}
 	return expected
+}
+
+// noteCarried is for a table of which a topic has had an event. The ENDs that were read before may have counted others.
+func (s *session) noteCarried(table string) {
+	if s.queue.expected[table] {
+		return
+	}
+	s.queue.expected[table] = true
+	for _, u := range s.queue.ended {
+		counts := u.unexpected
+		u.unexpected = nil
+		u.expect(counts, s.expects)
+	}
 }
 
 // topicOf returns the topic that Debezium gives a table, if the config asks for it.

@@ -11,7 +11,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/spill"
 	"github.com/tailrace-cdc/tailrace/writer"
-	"github.com/tailrace-cdc/tailrace/writer/chunk"
 )
 
 // statement gathers the entries that become one [writer.Together]. Those of a large cut are first partitioned by the hash of
@@ -25,6 +24,8 @@ type statement struct {
 	heldBytes int64
 	rows      map[*decoding.Binding]*writer.NetRows
 	order     []*decoding.Binding
+	// planned is what the statement adds to the plan's, once it is finished.
+	planned map[topicKey]*foldedRow
 }
 
 type part struct {
@@ -131,12 +132,12 @@ func foldLog(t *topic, log *spill.Log) (*fold, error) {
 func (s *statement) takeFold(ctx context.Context, f *fold) error {
 	rows := f.sorted()
 	for len(rows) > 0 {
-		count, err := s.plan.fillMoved(ctx, rows)
+		count, err := s.plan.fillMoved(ctx, f.topic, rows)
 		if err != nil {
 			return err
 		}
 		for _, row := range rows[:count] {
-			if err := s.takeRow(f.topic, row); err != nil {
+			if err := errors.Join(s.keepForKeyChange(f.topic, *row), s.takeRow(f.topic, row)); err != nil {
 				return err
 			}
 			row.row = nil // a large row that has been filled in need not stay in memory
@@ -144,6 +145,38 @@ func (s *statement) takeFold(ctx context.Context, f *fold) error {
 		rows = rows[count:]
 	}
 	return nil
+}
+
+// keepForKeyChange keeps a row whose values a change of key in a later statement may need.
+func (s *statement) keepForKeyChange(t *topic, row foldedRow) (err error) {
+	p := s.plan
+	if p.isLast || !p.oldKeys[row.key] || row.onlyMarked {
+		return nil
+	}
+	if row.storedUnder == nil {
+		err = p.fillFromPlanned(t, &row, row.key)
+	}
+	if p.plannedBytes += int64(len(row.row)) + foldedRowBytes; p.plannedBytes > 2*p.foldBudget()+int64(len(row.row)) {
+		return errTooLittleMemory
+	}
+	if s.planned == nil {
+		s.planned = map[topicKey]*foldedRow{}
+	}
+	s.planned[topicKey{t, row.key}] = &row
+	return err
+}
+
+// fillFromPlanned takes a row's unchanged cells from the row that earlier statements leave under a key.
+func (p *plan) fillFromPlanned(t *topic, row *foldedRow, key string) (err error) {
+	earlier := p.planned[topicKey{t, key}]
+	switch {
+	case earlier == nil || !row.isPartial():
+	case earlier.row == nil || earlier.isMarked:
+		row.isOrphan = true
+	default:
+		row.row, err = overlay(row.row, row.binding, earlier.row, earlier.binding, false)
+	}
+	return err
 }
 
 func (s *statement) takeRow(t *topic, row *foldedRow) error {
@@ -178,16 +211,20 @@ func (s *statement) takeRow(t *topic, row *foldedRow) error {
 // movedAtOnce is how many stored rows are read in one query. They have large values.
 const movedAtOnce = 64
 
-var errMovedTooLate = errors.New("a row that changes its key needs values that an earlier statement may have changed")
-
-// fillMoved takes the unchanged cells of rows that have changed their keys from the rows that are stored under the old keys. It
-// returns how many of the first rows are ready.
-func (p *plan) fillMoved(ctx context.Context, rows []*foldedRow) (count int, err error) {
+// fillMoved takes the unchanged cells of rows that have changed their keys from the rows under the old keys: those of earlier
+// statements, and then the stored ones. It returns how many of the first rows are ready.
+func (p *plan) fillMoved(ctx context.Context, t *topic, rows []*foldedRow) (count int, err error) {
 	var moved []*foldedRow
 	var keys [][]byte
 	for ; count < len(rows) && len(moved) < movedAtOnce; count++ {
 		row := rows[count]
-		if row.storedUnder == nil || row.isOrphan || !row.isPartial() {
+		if row.storedUnder == nil || row.isOrphan {
+			continue
+		}
+		if err := p.fillFromPlanned(t, row, string(row.storedUnder)); err != nil {
+			return 0, err
+		}
+		if row.isOrphan || !row.isPartial() {
 			continue
 		}
 		if len(moved) > 0 && row.binding != moved[0].binding {
@@ -197,9 +234,6 @@ func (p *plan) fillMoved(ctx context.Context, rows []*foldedRow) (count int, err
 	}
 	if len(moved) == 0 {
 		return count, nil
-	}
-	if p.isUnfolded && len(p.steps) > 0 {
-		return 0, errMovedTooLate
 	}
 	binding := moved[0].binding
 	table, _ := binding.Table.(writer.Comparer) // only the user's own statements have none
@@ -216,20 +250,10 @@ func (p *plan) fillMoved(ctx context.Context, rows []*foldedRow) (count int, err
 	return count, err
 }
 
-// originsOf returns the records that have left out the values of the rows which a fault names. Only a cut's first statement for
-// a table can lack rows: after a truncate all its rows are new, and an unfolded cut has been tried folded.
+// originsOf returns the records that have left out the values of the rows which a fault names.
 func (p *plan) originsOf(fault *writer.TableFault) (origins []change.RecordID, err error) {
-	var partial *chunk.List
-	for _, step := range slices.Backward(p.steps) {
-		together, _ := step.(writer.Together)
-		for _, rows := range together.Tables {
-			if rows.Table == fault.Table && rows.Partial.Len() > slices.Max(fault.Missing) {
-				partial = rows.Partial
-			}
-		}
-	}
 	for _, index := range slices.Sorted(slices.Values(fault.Missing)) {
-		origin, err := p.origins[partial].Fields(index)
+		origin, err := p.origins[fault.Partial].Fields(index)
 		if err != nil {
 			return nil, err
 		}

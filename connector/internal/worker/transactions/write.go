@@ -31,9 +31,7 @@ type writes struct {
 	// mostSteps, if not 0, limits the next cut after a failure. takesAll lifts the limit on its size instead.
 	mostSteps            int
 	takesAll, isUnfolded bool
-	// conflict is what has led to an unfolded cut.
-	conflict           change.Fault
-	timeouts, refusals int
+	timeouts, refusals   int
 	// problem is why the unit at the head of the queue cannot be written, or nil.
 	problem  *observer.Problem
 	attempts int
