@@ -22,8 +22,8 @@ func (s *shopScene) deliverAt(at time.Time, records ...[]*kgo.Record) {
 	s.produce(all...)
 }
 
-// moveOrder changes an order's key, and leaves its note out as unchanged.
-func (s *shopScene) moveOrder(from, to int64) []*kgo.Record {
+// changeOrderKey changes an order's key, and leaves its note out as unchanged.
+func (s *shopScene) changeOrderKey(from, to int64) []*kgo.Record {
 	return s.orders.UpdateKey(item(from, ""), item(to, placeholderText))
 }
 
@@ -35,10 +35,10 @@ func TestPostgresKeyChangeAfterAnotherTablesTruncateKeepsTheNewestValue(t *testi
 	s := newShopScene(t, "")
 	s.deliver(s.log.Commit(s.orders.Create(item(1, "old"))))
 	s.drain(0)
-	s.deliver(s.log.Commit(append([]*kgo.Record{s.orders.Update(item(1, "new")), s.lines.Truncate()}, s.moveOrder(1, 2)...)...))
+	s.deliver(s.log.Commit(append([]*kgo.Record{s.orders.Update(item(1, "new")), s.lines.Truncate()}, s.changeOrderKey(1, 2)...)...))
 	s.drain(0)
 	s.wantState("2=new / ")
-	s.deliver(s.log.Commit(slices.Concat(s.moveOrder(2, 3), []*kgo.Record{s.lines.Truncate()}, s.moveOrder(3, 4))...))
+	s.deliver(s.log.Commit(slices.Concat(s.changeOrderKey(2, 3), []*kgo.Record{s.lines.Truncate()}, s.changeOrderKey(3, 4))...))
 	s.drain(0)
 	s.wantState("4=new / ")
 }
@@ -58,7 +58,7 @@ func TestPostgresEventsWithoutMetadataKeepTheSourcesOrder(t *testing.T) {
 	s.target.exec("ALTER TABLE lines DROP CONSTRAINT lines_order_id_fkey")
 	records := slices.Concat(s.createOrders(7, 12), []*kgo.Record{s.orders.Truncate()}, s.createOrders(1, 6))
 	for id := range int64(6) {
-		records = append(records, s.moveOrder(id+1, id+21)...)
+		records = append(records, s.changeOrderKey(id+1, id+21)...)
 	}
 	s.deliverAt(time.Now(), s.log.WithoutMetadata(records...))
 	s.deliver(s.placeOrder(30))
