@@ -44,11 +44,10 @@ func startAuditor(t *testing.T, target *pgtest.Database, query string, pause tim
 		if broken != "" && a.firstBroken == "" {
 			a.firstBroken = fmt.Sprintf("after progress %d: %s", a.progress, broken)
 		}
-		if progress == nil {
-			return nil
+		if progress != nil || broken != "" {
+			a.snapshots++
 		}
-		a.snapshots++
-		if *progress != a.progress {
+		if progress != nil && *progress != a.progress {
 			a.states, a.progress = a.states+1, *progress
 		}
 		return nil

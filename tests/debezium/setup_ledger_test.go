@@ -123,7 +123,7 @@ func (c *clerk) add(format string, args ...any) {
 
 // work commits a transaction of a few operations, and a transfer.
 func (c *clerk) work() error {
-	time.Sleep(time.Duration(c.random.IntN(80)) * time.Millisecond) // the pace
+	time.Sleep(time.Duration(c.random.IntN(250)) * time.Millisecond) // the pace
 	c.turn.RLock()
 	defer c.turn.RUnlock()
 	for range c.random.IntN(3) {

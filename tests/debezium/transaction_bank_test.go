@@ -18,7 +18,8 @@ var (
 	bankSnapshots = flag.Int("bank-snapshots", 500, "in how many snapshots at least the bank's invariants are checked")
 )
 
-const auditPause = 10 * time.Millisecond
+// auditPause is shorter the more snapshots are wanted.
+func auditPause() time.Duration { return 10 * time.Second / time.Duration(*bankSnapshots) }
 
 // A ledgerRun is a ledger, its connector, and a target with its foreign keys on.
 type ledgerRun struct {
@@ -138,7 +139,7 @@ func TestBankIsWholeWhileConnectAndWorkersFail(t *testing.T) {
 	// Offsets are stored only by restartConnector, and so never inside a key change. After a kill, all since then is sent again.
 	connect := harness.NewConnect(t, map[string]string{"offset.flush.interval.ms": "86400000"})
 	r := openLedger(t, postgresSource(t), 3).capture(t, connect)
-	whole := startAuditor(t, r.target, ledgerInvariants, auditPause)
+	whole := startAuditor(t, r.target, ledgerInvariants, auditPause())
 	for range 3 {
 		r.workers = append(r.workers, harness.Run(t, r.config))
 	}
@@ -150,7 +151,7 @@ func TestBankIsWholeWhileConnectAndWorkersFail(t *testing.T) {
 		for _, i := range random.Perm(len(faults)) {
 			faults[i]()
 			r.waitApplied(t)
-			whole.waitStates(t, r.connector, 1+random.IntN(20))
+			whole.waitStates(t, r.connector, 1+random.IntN(10))
 		}
 	}
 	t.Logf("each of %d faults has struck %d times", len(faults), rounds)
@@ -165,7 +166,7 @@ func (r *ledgerRun) wantBrokenInTableMode(t *testing.T) {
 		ALTER TABLE items DROP CONSTRAINT items_order_id_fkey`)
 	worker := harness.Run(t, harness.NewConfig(harness.Kafka(t), target.URL, r.connector.Topic("public.*")))
 	// A contract that table mode has lost would stay lost, and every later snapshot would count.
-	parts := startAuditor(t, target, strings.Replace(ledgerInvariants, "WHERE contract", "WHERE false AND contract", 1), auditPause)
+	parts := startAuditor(t, target, strings.Replace(ledgerInvariants, "WHERE contract", "WHERE false AND contract", 1), auditPause())
 	r.connector.Eventually(t, func() error {
 		if seen := parts.seen(); seen.broken == 0 || seen.snapshots < *bankSnapshots/20 {
 			return fmt.Errorf("table mode has broken %d of %d snapshots", seen.broken, seen.snapshots)

@@ -66,7 +66,7 @@ func (l *ledger) captureWithSignals(t *testing.T, settings ...string) *ledgerRun
 // wantWholeThenSnapshots audits the target through a truncate and restarts. Nothing is promised during the snapshots that follow, but
 // that they pass and leave the tables equal. Cascades that send no events would leave a snapshot's rows out of date.
 func (r *ledgerRun) wantWholeThenSnapshots(t *testing.T, duringSnapshots operations) {
-	whole, worker := startAuditor(t, r.target, ledgerInvariants, auditPause), harness.Run(t, r.config)
+	whole, worker := startAuditor(t, r.target, ledgerInvariants, auditPause()), harness.Run(t, r.config)
 	restartWorker := func() {
 		worker.Kill(t)
 		worker = harness.Run(t, r.config)

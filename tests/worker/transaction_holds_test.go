@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
 	"slices"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-cdc/tailrace/tests/events"
+	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
 func TestPostgresIncompleteTransactionIsHeldUntilReleased(t *testing.T) {
@@ -171,4 +173,26 @@ func TestPostgresSwappedEventsOfABinlogAreNoRepeats(t *testing.T) {
 	s.deliver(records)
 	s.drain(0)
 	s.wantState("1 2 3 4 5 6 7 8 9 / ")
+}
+
+// After a kill, Debezium sends earlier transactions again before it completes the one that waits.
+func TestPostgresRepeatsDoNotEndAHold(t *testing.T) {
+	s := newShopScene(t, "")
+	first, second := s.placeOrder(1), s.placeOrder(2)
+	s.deliver(first, second[:1], second[2:])
+	w := s.run()
+	w.WaitLog(t, "transactions held")
+	s.deliver(first)
+	harness.Eventually(t, func() error {
+		stored := s.broker.Committed(t, s.config.Group())
+		for id, end := range s.broker.EndOffsets(t, s.orders.Topic()) {
+			if stored[id] < end {
+				return fmt.Errorf("%v has not passed the repeat", id)
+			}
+		}
+		return nil
+	})
+	lacks(t, w.Log(t), "resumed")
+	s.deliver(second)
+	w.WaitLog(t, "resumed")
 }

@@ -177,7 +177,8 @@ func (s *session) logProblem(problem *observer.Problem) {
 }
 
 func (s *session) logResumed() {
-	if len(s.logged) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(s.partitions)), (*partition).hasStopped) {
+	isHeld := s.holds.head != nil && s.now().Sub(s.holds.since) > holdAfter // a write has only passed over repeats
+	if len(s.logged) == 0 || isHeld || slices.ContainsFunc(slices.Collect(maps.Values(s.partitions)), (*partition).hasStopped) {
 		return
 	}
 	clear(s.logged)
