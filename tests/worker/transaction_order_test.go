@@ -3,6 +3,7 @@ package worker_test
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -164,4 +165,19 @@ func TestPostgresReleaseDropsARefusedEventThatChangesAConfiguredKey(t *testing.T
 	s.drain(0)
 	s.wantState("2 / ")
 	s.wantRows("tags", "1|a")
+}
+
+// The replayed delete would cascade to the line of the order that has since taken the key.
+func TestPostgresRewoundDeleteCascadesToNoLaterRow(t *testing.T) {
+	s := newShopScene(t, "ON DELETE CASCADE")
+	s.log = events.NewMariaDBLog("shop")
+	s.deliver(s.placeOrder(1), s.log.Commit(s.orders.Delete(item(1, ""))), s.placeOrder(1))
+	s.drain(0)
+	s.command("offsets", "reset", s.orders.Topic(), "--to", "earliest").Want(t, 0)
+	_, command, _ := strings.Cut(finalError(t, s.drain(exitBlocked)), "`tailrace ")
+	command, _, _ = strings.Cut(command, "`")
+	s.wantState("1 / 1>1")
+	s.command(strings.Fields(command)...).Want(t, 0)
+	s.drain(0)
+	s.wantState("1 / 1>1")
 }

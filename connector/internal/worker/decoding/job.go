@@ -89,12 +89,12 @@ func (j *Job) Run(reader *intake.Reader) {
 		j.Count++
 	}
 	if j.Count > 0 {
-		go recycle(fetched[:j.Count])
+		go Recycle(fetched[:j.Count])
 	}
 }
 
-// recycle gives records' memory back to the Kafka client. The client zeroes it, which would slow the job by 6%.
-func recycle(records []*kgo.Record) {
+// Recycle gives records' memory back to the Kafka client. The client zeroes it, which would slow the job by 6%.
+func Recycle(records []*kgo.Record) {
 	for _, record := range records {
 		if record != nil {
 			record.Recycle()

@@ -28,4 +28,5 @@
 //
 //	failure.go      what follows a failed write             holds.go       why nothing moves
 //	release.go      going on without a part, and the suspect marks for that
+//	ahead.go        truncates and deletes that could remove rows from after them
 package transactions

@@ -101,12 +101,10 @@ func (s *session) readUpTo(h horizon) int64 {
 	return millis
 }
 
-// unendedSnapshotMillis returns when a snapshot began whose end has not been seen although its rows have stopped, or 0.
-func (s *session) unendedSnapshotMillis() int64 {
-	if head := s.holds.head; head != nil && head.kind == snapshot && head.endMillis == 0 && s.now().Sub(s.holds.since) > refreshSoon {
-		return head.firstMillis
-	}
-	return 0
+// awaitsSnapshotEnd reports whether a snapshot's rows have stopped although its end has not been seen.
+func (s *session) awaitsSnapshotEnd() bool {
+	head := s.holds.head
+	return head != nil && head.kind == snapshot && head.endMillis == 0 && s.now().Sub(s.holds.since) > refreshSoon
 }
 
 // findSnapshotEnd looks at the connector's other topics, since a snapshot's last row may be in a table that is not replicated.

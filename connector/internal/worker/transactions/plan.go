@@ -4,13 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/internal/worker/decoding"
-	"github.com/tailrace-cdc/tailrace/connector/internal/worker/jobs"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/spill"
@@ -246,6 +243,11 @@ func (p *plan) takeOldHalf(ctx context.Context) error {
 
 // add starts a new statement if the entry needs one.
 func (p *plan) add(ctx context.Context, t *topic, e *entry, owner *unit) error {
+	if e.action == remove && e.offset < t.partitions[e.partition].stored.FloorOffset && hasActions(t.bindings[e.binding]) {
+		if err := p.requireNoLaterTables(t, e); err != nil {
+			return err
+		}
+	}
 	s, isDelete := p.current, setsOffActions(t, e, owner)
 	follows := s.hasRows() && (e.action == empty || isDelete != p.onlyDeletes || (p.isUnfolded && p.needsOwnStatement(t, e)))
 	if follows || (e.action != empty && len(s.truncates) > 0) {
@@ -265,30 +267,6 @@ func (p *plan) add(ctx context.Context, t *topic, e *entry, owner *unit) error {
 	}
 	if err != nil {
 		return &writer.TableFault{Err: err, Topic: t.name()}
-	}
-	return nil
-}
-
-// requireNoLaterRows refuses a truncate that table mode has passed in another partition, since it would delete the rows from there.
-// A partition of which this mode has applied a change is in the source's order again.
-func (p *plan) requireNoLaterRows(ctx context.Context, t *topic, truncate *entry) error {
-	mayBeAhead := slices.DeleteFunc(slices.Clone(t.partitions), func(other *partition) bool {
-		number := other.id.Number
-		return number == truncate.partition || other.stored.NextOffset == 0 || t.note.Partitions[number].High != change.LogPosition{}
-	})
-	if len(mayBeAhead) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, jobs.Timeout)
-	defer cancel()
-	firstLater, err := p.clients.Kafka.OffsetsAt(ctx, t.name(), time.UnixMilli(offsets.MillisOf(truncate.version)))
-	if err != nil {
-		return err
-	}
-	for _, other := range mayBeAhead {
-		if offset, isListed := firstLater[other.id.Number]; isListed && offset < other.stored.NextOffset {
-			return change.Blocking(fmt.Sprintf("it has a truncate, and %s has already applied records from after it", other.id), viaTableMode)
-		}
 	}
 	return nil
 }

@@ -52,14 +52,7 @@ func (s *session) takePartition(ctx context.Context, topic string, topicID [16]b
 		p.endOffset, p.stableOffset = fetched.HighWatermark, fetched.LastStableOffset
 		s.decode(ctx, p, fetched.Records)
 	}
-	go recycle(fetched.Records)
-}
-
-// recycle gives records' memory back to the Kafka client, which zeroes it.
-func recycle(records []*kgo.Record) {
-	for _, record := range records {
-		record.Recycle()
-	}
+	go decoding.Recycle(fetched.Records)
 }
 
 func (s *session) decode(ctx context.Context, p *partition, records []*kgo.Record) {

@@ -29,7 +29,7 @@ func (s *session) refresh() {
 			idle[p] = p.stored
 		}
 	}
-	unended := s.unendedSnapshotMillis()
+	awaitsSnapshotEnd := s.awaitsSnapshotEnd()
 	s.horizons.askedAt = s.now()
 	s.jobs.Start(&s.refreshing, loadTimeout, func(ctx context.Context) func() {
 		var routine routineLook
@@ -41,7 +41,7 @@ func (s *session) refresh() {
 			routine, err = s.lookAtTarget(ctx)
 		}
 		var snapshotEnd int64
-		if err == nil && unended > 0 {
+		if err == nil && awaitsSnapshotEnd {
 			snapshotEnd, err = s.findSnapshotEnd(ctx)
 		}
 		return func() {

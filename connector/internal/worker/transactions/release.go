@@ -133,7 +133,8 @@ func (s *session) topicsOf(u *unit) (topics []string) {
 // markLate asks for a topic's table to be marked suspect, before a record that has come too late is added.
 func (s *session) markLate(t *topic, record *kgo.Record) decoding.Stop {
 	suspicion := change.Suspicion{
-		Kind: change.PartialTransaction, Incident: change.RecordIncident(record.Partition, record.Offset), Remedy: change.SnapshotRemedy(t.name()),
+		Kind: change.PartialTransaction, Incident: change.RecordIncident(record.Partition, record.Offset),
+		Remedy: change.SnapshotRemedy(t.name()),
 		Cause: fmt.Sprintf("%s@%d has come after its transaction was applied", offsets.Partition{Topic: t.name(), Number: record.Partition},
 			record.Offset),
 	}
