@@ -74,7 +74,7 @@ verify-pgbench:
 	go test -count 1 -timeout 0 -v ./tests/debezium -run TwoWorkersReplicatePgbench -verifications 20
 
 bank:
-	go test -count 1 -timeout 0 -v $(TESTFLAGS) ./tests/debezium -run 'BankIsWhole|PgbenchSums' -bank-rounds 4 -bank-snapshots 20000 -bank-without-gtids
+	go test -count 1 -timeout 0 -v $(TESTFLAGS) ./tests/debezium -run 'BankIsWhole|PgbenchSums' -bank-rounds 4 -bank-snapshots 20000 -bank-mysql
 
 # One target at a time, since this is a measurement.
 rollout:

@@ -14,7 +14,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/tests/internal/harness"
 )
 
-var withoutGTIDs = flag.Bool("bank-without-gtids", false, "also run the bank on a MySQL without GTIDs")
+var onMySQL = flag.Bool("bank-mysql", false, "also run the bank on MySQL, with GTIDs and without")
 
 func TestBankIsWholeInAvro(t *testing.T) {
 	t.Parallel()
@@ -27,17 +27,21 @@ func TestBankIsWholeInAvro(t *testing.T) {
 	r.wantWholeThenSnapshots(t, everything)
 }
 
-func TestBankIsWholeFromMariaDB(t *testing.T) {
+func TestBankIsWholeFromABinlog(t *testing.T) {
 	t.Parallel()
+	t.Run("MariaDB", testBankOnMariaDB)
+	if *onMySQL {
+		t.Run("MySQL", testBankOnMySQL)
+		t.Run("MySQL without GTIDs", testBankWithoutGTIDs)
+	}
+}
+
+func testBankOnMariaDB(t *testing.T) {
 	openLedger(t, binlogSource(t, harness.NewMariaDB(t)), 1).captureWithSignals(t).wantWholeThenSnapshots(t, noCascades)
 }
 
 // MySQL 9.6 logs what its cascades change, so the target's keys have no actions.
-func TestBankIsWholeFromMySQL(t *testing.T) {
-	t.Parallel()
-	if *withoutGTIDs {
-		t.Run("without GTIDs", testBankWithoutGTIDs)
-	}
+func testBankOnMySQL(t *testing.T) {
 	r := openLedger(t, binlogSource(t, harness.NewMySQL(t)), 1).captureWithSignals(t)
 	r.target.Exec(t, "DROP TABLE accounts, entries, orders, items, debezium_signal;"+
 		strings.ReplaceAll(ledgerSchema(t), "ON DELETE CASCADE ON UPDATE CASCADE", ""))
