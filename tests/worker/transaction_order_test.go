@@ -2,6 +2,8 @@ package worker_test
 
 import (
 	"bytes"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -180,4 +182,25 @@ func TestPostgresRewoundDeleteCascadesToNoLaterRow(t *testing.T) {
 	s.command(strings.Fields(command)...).Want(t, 0)
 	s.drain(0)
 	s.wantState("1 / 1>1")
+}
+
+// The rows of one COPY share an LSN. After a restart inside their transaction, they can also have the numbers of earlier events.
+func TestPostgresRenumberedRowsOfOneCopyAreAllAppended(t *testing.T) {
+	const rows = 9
+	s := newShopScene(t, "")
+	s.target.exec("DROP TABLE lines, orders")
+	s.mapTables("orders, mode: append")
+	tx := s.log.Begin()
+	begin, before, copied := tx.BeginRecord(), tx.AddAll(s.createOrders(1, rows)...), tx.AddAll(s.createOrders(rows+1, 2*rows)...)
+	lsn, numbers := regexp.MustCompile(`"lsn":\d+`), regexp.MustCompile(`"total_order":\d+,"data_collection_order":\d+`)
+	shared := lsn.Find(copied[0].Value)
+	for i, record := range copied {
+		renumbered := fmt.Appendf(nil, `"total_order":%d,"data_collection_order":%[1]d`, i+1)
+		record.Value = numbers.ReplaceAll(lsn.ReplaceAll(record.Value, shared), renumbered)
+	}
+	end := tx.End()
+	end.Value = bytes.ReplaceAll(end.Value, fmt.Append(nil, `"event_count":`, 2*rows), fmt.Append(nil, `"event_count":`, rows))
+	s.deliver([]*kgo.Record{begin}, before, []*kgo.Record{begin}, copied, copied, []*kgo.Record{end})
+	s.drain(0)
+	s.wantSelected("orders", "count(*), count(DISTINCT id) AS ids", "18|18")
 }

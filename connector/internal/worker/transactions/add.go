@@ -67,7 +67,7 @@ func (s *session) own(p *partition, u *unit, at *arrival) {
 	u.lastMillis, u.isBinlog, p.lastOwner = max(u.lastMillis, p.lastMillis), at.place.IsBinlog, u
 	switch u.kind {
 	case transaction:
-		u.sourceMillis, p.lastTransaction = max(u.sourceMillis, at.place.Millis), u
+		u.sourceMillis, p.lastTransaction, p.lastOrder = max(u.sourceMillis, at.place.Millis), u, at.place.TotalOrder
 		if !u.isBinlog {
 			u.lastChange = max(u.lastChange, at.place.Position.Change)
 		}

@@ -115,8 +115,10 @@ func (s *session) placeInTransaction(p *partition, record *kgo.Record, at *arriv
 	if u.spanIn(p) != nil {
 		// A binlog's events keep their numbers, and can be swapped during a blocking snapshot. PostgreSQL's keep their order.
 		position, hasCome := place.Position.Change, u.eventsOf(s.tableOf(p)).has(place.TableOrder)
+		// After a restart, a new event can have the number of an earlier one. But numbers grow among those that share a position.
+		isSame := position == p.high.Change && hasCome && (place.IsBinlog || place.TotalOrder <= p.lastOrder)
 		at.isRepeat = p.lastTransaction != u || (position < p.high.Change && (hasCome || !place.IsBinlog)) ||
-			(position == p.high.Change && hasCome && p.topic.route.Mode == change.AppendMode)
+			(isSame && p.topic.route.Mode == change.AppendMode)
 	}
 	return nil
 }

@@ -37,6 +37,8 @@ type partition struct {
 	lastOwner, lastTransaction *unit
 	high                       change.LogPosition
 	lastMillis                 int64
+	// lastOrder is the number of the last event in lastTransaction, which is the last owner that is a transaction.
+	lastOrder int64
 	// table is the source table of the last event, as an END names it, and rawTable as the event does.
 	table, rawTable string
 	// chosen is the index of the first run that the last cut has not looked at.
