@@ -34,7 +34,7 @@ func (j *job) repair(ctx context.Context) {
 	case result.Problem != nil:
 		j.countRepair()
 		if !result.NeedsYes {
-			result.Problem.Remedy += "; then run " + upstream.RepairCommand(j.topic)
+			result.Problem.Remedy += "  then run " + upstream.RepairCommand(j.topic)
 		}
 		j.stop(ctx, *result.Problem)
 	default:

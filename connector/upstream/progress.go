@@ -67,7 +67,7 @@ type progressWait struct {
 	moment source.Moment
 	// ends are those of the connector's partitions at the last poll.
 	ends map[offsets.Partition]kafka.Range
-	// lastEvent is when a record last arrived, other than a heartbeat, and lastHeartbeat when one of those did.
+	// lastEvent is when a table's record last arrived, and lastHeartbeat when a heartbeat did.
 	lastEvent, lastHeartbeat time.Time
 	hasHeartbeats            bool
 }
@@ -116,6 +116,7 @@ func (w *progressWait) hasLaterEvent(ctx context.Context) (bool, error) {
 		case before == nil || end.To == before[id].To:
 		case w.isHeartbeat(id.Topic):
 			w.lastHeartbeat = time.Now()
+		case id.Topic == w.origin.Prefix+".transaction", id.Topic == w.origin.Prefix+".message": // a heartbeat's query keeps these busy
 		default:
 			w.lastEvent = time.Now()
 			if len(grown) < partitionsPerPoll {

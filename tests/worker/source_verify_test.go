@@ -178,6 +178,24 @@ func TestSourceDifferenceNeedsTheConnectorToHavePassed(t *testing.T) {
 	s.wantSource("docs")
 }
 
+// A heartbeat's query makes such transactions.
+func TestTransactionsWithoutRowsDoNotHideThatAConnectorIsIdle(t *testing.T) {
+	s := newHealScene(t)
+	s.replicated(10, 1)
+	s.loseChanges()
+	log := events.NewLog("shop")
+	s.broker.CreateTopic(t, log.Topic(), 1)
+	command := harness.Start(t, nil, "verify", "--source", "--json", "--wait", "30s", "-c", s.config.Write(t))
+	harness.Eventually(t, func() error {
+		s.produce(log.Commit()...)
+		if command.Running() {
+			return fmt.Errorf("%s is still waiting", command)
+		}
+		return nil
+	})
+	equal(t, "the result", onlyCompared(t, command.Result(t).Want(t, exitDiffers)).String(), lostChanges)
+}
+
 func TestSourceComparisonLeavesRowsToTheirRecords(t *testing.T) {
 	s := newHealScene(t)
 	table := s.replicated(10, 1)

@@ -26,6 +26,9 @@ func (s *transactionStep) explain(ctx context.Context, err error) error {
 		fault.Err = s.target.explainStaging(ctx)
 		return fault
 	case known:
+		if stale := s.target.try(ctx, s.requireUnaltered); change.ReasonOf(stale) == change.Stale {
+			return stale // the cause may have been fixed
+		}
 	case server == nil:
 		return s.target.classify(err)
 	case server.Code == lockNotAvailable:

@@ -144,7 +144,8 @@ func (s *sweep) markUnlessCreated(ctx context.Context, half notes.KeyChangeHalf)
 	if err != nil {
 		return err
 	}
-	if len(done) > 0 { // Debezium has repeated the delete
+	// Debezium has repeated the delete, or the mode has been switched to one that stores no note of a create.
+	if len(done) > 0 || s.clients.Config.Target.AppliesTransactions() {
 		return notes.KeyChangeHalves.Remove(ctx, store, s.topic, half.Name())
 	}
 	err = s.checker.MarkSuspect(ctx, s.topic, half.At, change.Suspicion{

@@ -20,7 +20,7 @@ import (
 //   - A truncate removes the rows before it.
 //   - A binlog has no events for the rows that a foreign key's action changes. So the target's own key must do the same, at
 //     the same point: a delete from a table that others refer to stands alone, and so does a change of its key.
-//   - Rows that swap their unique values need the values in between. A cut is unfolded only after that has failed.
+//   - Rows that swap their unique values, or their keys, need the values in between. A cut is unfolded only after that has failed.
 
 // statementBytes estimates the memory of a statement's lists.
 const statementBytes = 48 << 10
@@ -209,6 +209,11 @@ func (p *plan) take(ctx context.Context, from *partition, e *entry, owner *unit)
 		p.oldHalf, p.paired = nil, old
 	case isPair && e.half == change.NewKeyHalf:
 		p.oldHalf, p.paired = nil, old
+		if p.isUnfolded && p.reusesKey(t, e) {
+			if err := p.endStatement(ctx); err != nil {
+				return err
+			}
+		}
 		if err := p.add(ctx, t, &old.entry, old.owner); err != nil {
 			return err
 		}
@@ -278,7 +283,15 @@ func (p *plan) needsOwnStatement(t *topic, e *entry) bool {
 		return false
 	}
 	earlier := f.rows[string(e.key)]
-	return (earlier != nil && earlier.row != nil) || chunk.Step{Row: e.row}.IsPartial() || p.current.heldBytes > p.foldBudget()
+	return (earlier != nil && earlier.row != nil) || p.reusesKey(t, e) || chunk.Step{Row: e.row}.IsPartial() ||
+		p.current.heldBytes > p.foldBudget()
+}
+
+// reusesKey reports whether the current statement has deleted an entry's key, and may end before the entry. Folded, the two are an
+// update, so the deleted row would keep its unique values meanwhile. A delete by itself could cascade to rows that follow a key change.
+func (p *plan) reusesKey(t *topic, e *entry) bool {
+	f := p.current.folds[t]
+	return f != nil && f.rows[string(e.key)] != nil && !hasActions(t.bindings[e.binding])
 }
 
 func (p *plan) endStatement(ctx context.Context) error {
