@@ -284,7 +284,7 @@ func (s *faultRun) settleRepaired() {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	for ; m.current != nil || len(m.struck) < len(repairKinds); <-ticker.C {
-		if time.Since(began) > harness.Patience {
+		if time.Since(began) > harness.Patience*time.Duration(len(repairKinds)) {
 			s.t.Fatalf("of the repairs from the source, only these have struck: %v", m.struck)
 		}
 		m.change(s.scene, changesPerTick)

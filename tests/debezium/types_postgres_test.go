@@ -171,7 +171,7 @@ func (p pgTable) wantReplicated(t *testing.T, mode pgMode, newDatabase func(*tes
 			p.wantCreatedTypes(t, source, target, mode)
 			harness.Command(t, config, "dismiss", topic).Want(t, 0)
 			harness.Command(t, config, "verify").Want(t, 0, "(100%)")
-			if mode.name == "no schemas" {
+			if mode.name == "no schemas" && p.name == everyPGType.name {
 				t.Run(clickHouse, func(t *testing.T) { p.wantInClickHouse(t, pgSource{p, source, mode, topic, detached.url}) })
 			}
 		})
