@@ -45,6 +45,8 @@ type partition struct {
 	chosen int
 
 	isFetching bool
+	// bytesWhenPaused is the memory that its pending events had when it was last fetched.
+	bytesWhenPaused int64
 	// A partition that has stopped at a record is read again from there at retryAt, which is otherwise zero. problem is nil if it
 	// only waits. It stays until the record has passed.
 	retryAt  time.Time

@@ -48,7 +48,6 @@ func (s *session) steer() {
 		}
 		*isFetching = wanted
 	}
-	hasRoom := s.pendingBytes < s.pendingBudget()
 	for _, p := range s.partitions {
 		if p.isBoundaries || p.topic.problem != nil {
 			continue
@@ -57,16 +56,29 @@ func (s *session) steer() {
 			s.retryRecord(p)
 			seeks[p.id] = p.job.Taken
 		}
-		set(p.id, &p.isFetching, p.retryAt.IsZero() && !s.holds.isOutOfRoom && (hasRoom || s.isNeeded(p)))
+		set(p.id, &p.isFetching, p.retryAt.IsZero() && !s.holds.isOutOfRoom && (s.hasRoomFor(p) || s.isNeeded(p)))
 	}
 	if l := &s.boundaries; l.stream != nil {
-		set(l.id, &l.isFetching, l.problem == nil && len(s.queue.ended) < maxEnded)
+		// A pause throws away what is on its way, so pauses should be few.
+		hasEnough := !l.isFetching && len(s.queue.ended) > maxEnded/2 && s.now().Sub(s.writes.lastAt) < time.Second
+		set(l.id, &l.isFetching, l.problem == nil && len(s.queue.ended) < maxEnded && !hasEnough)
 	}
 	s.reader.Pause(pause)
 	if len(seeks) > 0 {
 		s.reader.Seek(seeks)
 	}
 	s.reader.Resume(resume)
+}
+
+// hasRoomFor stops only the partitions that are ahead, and those for long, since a pause throws away what is on its way.
+func (s *session) hasRoomFor(p *partition) bool {
+	budget, own := s.pendingBudget(), p.pending.spillableBytes()
+	if !p.isFetching {
+		return s.pendingBytes < budget && own <= p.bytesWhenPaused/2
+	}
+	p.bytesWhenPaused = own
+	isAhead := own*int64(len(s.partitions)) > s.pendingBytes
+	return s.pendingBytes < budget/2 || (s.pendingBytes < budget && !isAhead)
 }
 
 // retryRecord forgets what was known of a stopped partition's table and record, since somebody may have fixed that.
