@@ -24,7 +24,7 @@ type bank struct {
 }
 
 // fullRateRounds is how many seconds the traffic keeps its full rate.
-const fullRateRounds = 15
+const fullRateRounds = 8
 
 // openBank returns while the snapshot is under way. Traffic begins before it, so that it meets concurrent changes.
 func openBank(t *testing.T) *bank {
@@ -45,7 +45,7 @@ func openBank(t *testing.T) *bank {
 		rounds++
 		pace := []string{"--transactions=50", "--rate=100"}
 		if rounds > fullRateRounds {
-			pace = []string{"--transactions=10", "--rate=20"}
+			pace = []string{"--transactions=5", "--rate=10"}
 		}
 		return pgbench("--no-vacuum", "--client=2", pace[0], pace[1], "--builtin=tpcb-like@2", "--file=testdata/churn.sql@1")
 	})

@@ -154,16 +154,21 @@ func (r replica) startPair(t *testing.T) []*harness.Worker {
 // waitAtEnd waits until all records of the replica's topics are stored. It fails only if the positions stand still.
 func (r replica) waitAtEnd(t *testing.T, topics ...string) {
 	t.Helper()
-	var end int64
-	for _, offset := range r.broker.EndOffsets(t, topics...) {
-		end += offset
+	ends := r.broker.EndOffsets(t, topics...)
+	unapplied := func() (count int64) {
+		stored, err := r.readPositions(t.Context(), r.config.Group())
+		harness.Must(t, err)
+		for partition, end := range ends {
+			count += max(end-stored[partition], 0)
+		}
+		return count
 	}
-	for stored := r.stored(t); stored < end; {
-		before := stored
+	for left := unapplied(); left > 0; {
+		before := left
 		harness.Eventually(t, func() error {
-			stored = r.stored(t)
-			if stored == before {
-				return fmt.Errorf("%s: %d of %d records are stored", r.kind, stored, end)
+			left = unapplied()
+			if left == before {
+				return fmt.Errorf("%s: %d records are not applied", r.kind, left)
 			}
 			return nil
 		})
