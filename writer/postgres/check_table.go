@@ -165,6 +165,7 @@ func (t *target) checkSkipPrivilege(ctx context.Context) (change.Findings, error
 		return nil, err
 	}
 	grant, err := t.skippingGrant(ctx, "")
+	t.renewSessions()
 	return change.Findings{block("`triggers: skip` sets session_replication_role, and the role lacks the privilege", grant+";")}, err
 }
 

@@ -178,9 +178,7 @@ func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
 	if err != nil || !readOnly {
 		return found.findings(), t.classify(err)
 	}
-	if t.settings.Pool == nil {
-		t.pool.Reset() // a session keeps its server and its defaults, so only a new one can see the remedy
-	}
+	t.renewSessions()
 	finding := blockOn("", "the server is a standby", "point target.url at the primary, or promote this server: SELECT pg_promote();")
 	if !standby {
 		finding = blockOn("", "the database is read-only, by default_transaction_read_only",
@@ -188,4 +186,11 @@ func (t *target) CheckState(ctx context.Context) (change.Findings, error) {
 				quote(found.role), quote(database)))
 	}
 	return append(change.Findings{finding}, found.findings()...), nil
+}
+
+// renewSessions lets a remedy be seen, since a session keeps its server and its defaults. A caller's pool is left alone.
+func (t *target) renewSessions() {
+	if t.settings.Pool == nil {
+		t.pool.Reset()
+	}
 }
