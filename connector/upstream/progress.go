@@ -14,12 +14,13 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
 	"github.com/tailrace-cdc/tailrace/source"
+	"github.com/tailrace-cdc/tailrace/source/debezium"
 )
 
 const (
 	progressPoll = 200 * time.Millisecond
-	// inFlight is how long records that the connector has sent earlier, to other partitions, may take to arrive.
-	inFlight = 500 * time.Millisecond
+	// InFlight is how long records that the connector has sent earlier, to other partitions, may take to arrive.
+	InFlight = 500 * time.Millisecond
 	// A live connector that sends nothing for this long has nothing to send. It gets less time if the source's log has not grown.
 	silenceWhileBusy, silenceWhileStill = 10 * time.Second, 3 * time.Second
 	// partitionsPerPoll bounds what one poll reads, however many topics the connector has.
@@ -116,7 +117,8 @@ func (w *progressWait) hasLaterEvent(ctx context.Context) (bool, error) {
 		case before == nil || end.To == before[id].To:
 		case w.isHeartbeat(id.Topic):
 			w.lastHeartbeat = time.Now()
-		case id.Topic == w.origin.Prefix+".transaction", id.Topic == w.origin.Prefix+".message": // a heartbeat's query keeps these busy
+		case id.Topic == debezium.TransactionTopic(w.origin.Prefix), id.Topic == w.origin.Prefix+".message":
+			// A heartbeat's query keeps these busy.
 		default:
 			w.lastEvent = time.Now()
 			if len(grown) < partitionsPerPoll {
@@ -130,7 +132,7 @@ func (w *progressWait) hasLaterEvent(ctx context.Context) (bool, error) {
 	}
 	switch {
 	case slices.ContainsFunc(slices.Collect(maps.Values(events)), isLater):
-		return true, retry.Sleep(ctx, inFlight)
+		return true, retry.Sleep(ctx, InFlight)
 	case change.Lasting(err) != nil: // the login need not be allowed to read other topics
 		return false, nil
 	}
@@ -143,7 +145,7 @@ var errNoSignOfLife = change.Blocking("no event has arrived since the source was
 func (w *progressWait) hasNothingToSend(ctx context.Context) (bool, error) {
 	silence := time.Since(w.lastEvent)
 	if w.IsIdle || silence < silenceWhileStill {
-		return w.IsIdle && silence > inFlight, nil
+		return w.IsIdle && silence > InFlight, nil
 	}
 	isAlive := w.lastHeartbeat.After(w.lastEvent)
 	if w.Clients.Connector != nil {

@@ -156,8 +156,7 @@ func (r replica) waitAtEnd(t *testing.T, topics ...string) {
 	t.Helper()
 	ends := r.broker.EndOffsets(t, topics...)
 	unapplied := func() (count int64) {
-		stored, err := r.readPositions(t.Context(), r.config.Group())
-		harness.Must(t, err)
+		stored := r.positions(t)
 		for partition, end := range ends {
 			count += max(end-stored[partition], 0)
 		}

@@ -42,13 +42,7 @@ func TestFrozenWorkerWritesNoRowFromBeforeATruncate(t *testing.T) {
 	frozen := s.run()
 	s.catchUp()
 
-	var release func()
-	switch d := s.target.(type) {
-	case *postgresTarget:
-		release = d.begin("SELECT FROM tailrace.positions FOR UPDATE")
-	case *clickHouseTarget:
-		release = d.gateway.holdFirst(func(r request) bool { return r.insertsInto(i.table) })
-	}
+	release := i.holdBeforeWrite()
 	old := i.Create(item(2, "old"))
 	truncate := sentTo(0, i.Truncate())
 	i.insert(1, 3, 4)

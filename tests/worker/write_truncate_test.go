@@ -45,6 +45,17 @@ func TestTruncateIsReplayed(t *testing.T) {
 	s.wantRows(i.table, "2|second life", "3|after")
 }
 
+// holdBeforeWrite stops the next write before it has changed any row.
+func (i *items) holdBeforeWrite() (release func()) {
+	switch d := i.scene.target.(type) {
+	case *postgresTarget:
+		release = d.begin("SELECT FROM tailrace.positions FOR UPDATE")
+	case *clickHouseTarget:
+		release = d.gateway.holdFirst(func(r request) bool { return r.insertsInto(i.table) })
+	}
+	return release
+}
+
 func TestFrozenWorkersTruncateChangesNothing(t *testing.T) {
 	s := newScene(t)
 	s.config["kafka.session_timeout"] = "4s"
@@ -53,13 +64,7 @@ func TestFrozenWorkersTruncateChangesNothing(t *testing.T) {
 	frozen := s.run()
 	s.catchUp()
 
-	var release func()
-	switch d := s.target.(type) {
-	case *postgresTarget:
-		release = d.begin("SELECT FROM tailrace.positions FOR UPDATE")
-	case *clickHouseTarget:
-		release = d.gateway.holdFirst(func(r request) bool { return r.insertsInto(i.table) })
-	}
+	release := i.holdBeforeWrite()
 	s.produce(i.Truncate())
 	s.waitHeld(1)
 	frozen.Signal(t, syscall.SIGSTOP)

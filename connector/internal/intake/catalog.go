@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tailrace-cdc/tailrace/connector/clients"
+	"github.com/tailrace-cdc/tailrace/connector/internal/retry"
 	"github.com/tailrace-cdc/tailrace/connector/kafka"
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
@@ -112,7 +113,7 @@ func (c *catalog) lookAfter(ctx context.Context, partition int32, offset int64, 
 		if rest > 0 && offset < last.endOffset(partition) {
 			return last, nil
 		}
-		if err := pause(ctx, rest); err != nil {
+		if err := retry.Sleep(ctx, rest); err != nil {
 			return nil, err
 		}
 	}
@@ -166,18 +167,9 @@ func (c *catalog) describe(ctx context.Context, event change.SourceEvent) (*sour
 			return nil, err
 		case contains:
 			return c.clients.Source.Describe(ctx, source.NameOf(event))
-		case pause(ctx, replayPoll) != nil:
+		case retry.Sleep(ctx, replayPoll) != nil:
 			return nil, errBehind
 		}
-	}
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

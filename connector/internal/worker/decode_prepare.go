@@ -14,13 +14,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/writer"
 )
 
-const (
-	// bindTimeout leaves time to widen a column, which can rewrite its table.
-	bindTimeout = 24 * time.Hour
-	// olderRecordsPause is how long a record whose shape has come too early lets older records be bound and written.
-	olderRecordsPause = 500 * time.Millisecond
-)
-
 // preparer runs the jobs that a record waits for: it fetches schemas, binds shapes to tables and stores notes.
 type preparer struct {
 	env         *env
@@ -43,7 +36,7 @@ func (r *preparer) prepare(p *partition, stop decoding.Stop) {
 	case decoding.NeedsNote:
 		r.start(p, &p.topic.noting, jobs.Timeout, "the notes of "+p.id.Topic, stop.Store)
 	case decoding.NeedsBinding:
-		r.start(p, &p.topic.binding, bindTimeout, "table "+p.topic.table(), r.binding(p, stop))
+		r.start(p, &p.topic.binding, jobs.BindTimeout, "table "+p.topic.table(), r.binding(p, stop))
 	}
 }
 
@@ -86,7 +79,7 @@ func (r *preparer) binding(p *partition, need decoding.NeedsBinding) preparation
 			return func() {
 				r.tableChecks.logFindings(t, change.Findings{{Cause: err.Error()}})
 				if p.restarts == restarts {
-					p.notBefore = r.env.now().Add(olderRecordsPause)
+					p.notBefore = r.env.now().Add(jobs.OlderRecordsPause)
 				}
 			}, nil
 		case err != nil:

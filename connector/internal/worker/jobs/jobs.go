@@ -13,8 +13,14 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode/change"
 )
 
-// Timeout is the deadline of a job that has no reason for another.
-const Timeout = 30 * time.Second
+const (
+	// Timeout is the deadline of a job that has no reason for another.
+	Timeout = 30 * time.Second
+	// BindTimeout leaves time to widen a column, which can rewrite its table.
+	BindTimeout = 24 * time.Hour
+	// OlderRecordsPause is how long a record whose shape has come too early lets older records be bound and written.
+	OlderRecordsPause = 500 * time.Millisecond
+)
 
 // Job must not touch its owner's state. The callback that it returns may.
 type Job func(context.Context) (callback func())

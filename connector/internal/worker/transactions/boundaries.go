@@ -15,6 +15,7 @@ import (
 	"github.com/tailrace-cdc/tailrace/decode"
 	"github.com/tailrace-cdc/tailrace/decode/change"
 	"github.com/tailrace-cdc/tailrace/offsets"
+	"github.com/tailrace-cdc/tailrace/source/debezium"
 	"github.com/tailrace-cdc/tailrace/writer/notes"
 )
 
@@ -49,7 +50,7 @@ type begin struct {
 	isRepeated bool
 }
 
-func (s *session) boundaryTopic() string { return s.Prefix + ".transaction" }
+func (s *session) boundaryTopic() string { return debezium.TransactionTopic(s.Prefix) }
 
 // resumeOffset is where reading must start again once every transaction that has ended is applied.
 func (l *boundaryLog) resumeOffset() int64 {

@@ -19,9 +19,6 @@ import (
 // Some units cannot be counted, such as a snapshot. Such a unit is complete once every partition has been read past its end.
 // A partition shows that by a later record. For a quiet one, a horizon does: the ends of all logs, taken after a record was seen.
 
-// grace is how long records that the connector has sent earlier, to other partitions, may take to arrive.
-const grace = 500 * time.Millisecond
-
 // horizon says that every record up to a timestamp lies before some offsets.
 type horizon struct {
 	millis   int64
@@ -30,7 +27,7 @@ type horizon struct {
 }
 
 type horizons struct {
-	// quick was taken at once, and careful after the grace.
+	// quick was taken at once, and careful after a grace of [upstream.InFlight].
 	quick, careful horizon
 	askedAt        time.Time
 }
@@ -39,7 +36,7 @@ func (h horizon) awaitGrace(ctx context.Context) error {
 	if !h.hasGrace {
 		return nil
 	}
-	return retry.Sleep(ctx, grace)
+	return retry.Sleep(ctx, upstream.InFlight)
 }
 
 // wantedHorizon returns the horizon to take next, without its ends, and whether the head of the queue is waiting for it.

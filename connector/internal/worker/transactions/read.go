@@ -17,13 +17,6 @@ import (
 	"github.com/tailrace-cdc/tailrace/offsets"
 )
 
-const (
-	// bindTimeout leaves time to widen a column, which can rewrite its table.
-	bindTimeout = 24 * time.Hour
-	// olderRecordsPause is how long a record whose shape has come too early lets older records be written.
-	olderRecordsPause = 500 * time.Millisecond
-)
-
 // take decodes what has been fetched.
 func (s *session) take(ctx context.Context, fetches kgo.Fetches) {
 	for _, fetch := range fetches {
@@ -103,7 +96,7 @@ func (s *session) provide(ctx context.Context, p *partition, record *kgo.Record,
 	case ctx.Err() != nil:
 	case errors.Is(err, preflight.ErrOlderRecordsPending):
 		s.logFindings(p.topic, change.Findings{{Cause: err.Error()}})
-		p.retryAt = s.now().Add(olderRecordsPause)
+		p.retryAt = s.now().Add(jobs.OlderRecordsPause)
 	case errors.Is(err, errReadAgain):
 		s.end(err)
 	case fault != nil:
@@ -120,7 +113,7 @@ func (s *session) bind(ctx context.Context, t *topic, need decoding.NeedsBinding
 	if len(t.bindings) == math.MaxUint16 {
 		return errReadAgain
 	}
-	ctx, cancel := context.WithTimeout(ctx, bindTimeout)
+	ctx, cancel := context.WithTimeout(ctx, jobs.BindTimeout)
 	defer cancel()
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()

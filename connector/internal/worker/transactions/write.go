@@ -63,7 +63,7 @@ func (s *session) startWrite(ctx context.Context) {
 	if !s.isDue(c) {
 		return
 	}
-	planContext, cancel := context.WithTimeout(ctx, bindTimeout)
+	planContext, cancel := context.WithTimeout(ctx, jobs.BindTimeout)
 	defer cancel()
 	p, err := s.newPlan(planContext, c, w.isUnfolded, s.mostEvents)
 	s.jobs.Now = time.Now()
