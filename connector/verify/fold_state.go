@@ -192,18 +192,18 @@ func (s *state) differsIn(column string) bool {
 
 func (s *state) differs() bool { return s.skipReason == nil && s.kind() != "" }
 
-// stateList is a list of states that tracks their memory.
-type stateList struct {
-	states []*state
-	bytes  int
+// sizedList is a list that tracks its items' memory.
+type sizedList[T interface{ size() int }] struct {
+	items []T
+	bytes int
 }
 
-func (p *stateList) add(s *state) { p.states, p.bytes = append(p.states, s), p.bytes+s.size() }
+func (l *sizedList[T]) add(item T) { l.items, l.bytes = append(l.items, item), l.bytes+item.size() }
 
-func (p *stateList) take() []*state {
-	states := p.states
-	*p = stateList{}
-	return states
+func (l *sizedList[T]) take() []T {
+	items := l.items
+	*l = sizedList[T]{}
+	return items
 }
 
 // filter returns a new list of the states that pass a test.

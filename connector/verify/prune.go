@@ -87,7 +87,7 @@ type pruning struct {
 	// binding is that of the last row since the time.
 	binding *binding
 	// stale are the stale rows that have yet to be deleted.
-	stale stateList
+	stale sizedList[*state]
 	// evidence has, for each suspicion, the timestamp of the last record since the time that raises it.
 	evidence map[change.Suspicion]time.Time
 }

@@ -147,7 +147,7 @@ type sourceCheck struct {
 	// stalled says that workers have been waited for in vain.
 	stalled bool
 	// deferred are rows to try again at the end, since the repair of another may let them through.
-	deferred rowList
+	deferred sizedList[*sourceRow]
 }
 
 func (r sourceRun) compare(ctx context.Context, name string) (*SourceTopicReport, error) {

@@ -32,7 +32,7 @@ type rowScan struct {
 	visitKeys keyVisitor
 	inFlight  []comparedPage
 	// candidates have differed once, which replication may explain.
-	candidates rowList
+	candidates sizedList[*sourceRow]
 	// settledAt is when the last checkpoint was due.
 	settledAt time.Time
 }
@@ -105,7 +105,7 @@ func (s *rowScan) take(ctx context.Context, rows []*sourceRow) error {
 
 // checkpoint tells a worker that heals how far every row is equal.
 func (s *rowScan) checkpoint(last source.Key) error {
-	if s.healing == nil || len(s.candidates.rows) > 0 || time.Since(s.settledAt) < checkpointInterval {
+	if s.healing == nil || len(s.candidates.items) > 0 || time.Since(s.settledAt) < checkpointInterval {
 		return nil
 	}
 	s.settledAt = time.Now()
@@ -115,7 +115,7 @@ func (s *rowScan) checkpoint(last source.Key) error {
 		column := settings.Column(name)
 		return column.Drop || column.Pepper != nil || slices.Contains(s.rows.leftOut, name)
 	}
-	if s.report.Problem != nil || len(s.deferred.rows) > 0 || s.healing.Checkpoint == nil || slices.ContainsFunc(s.rows.table.Key, isHidden) {
+	if s.report.Problem != nil || len(s.deferred.items) > 0 || s.healing.Checkpoint == nil || slices.ContainsFunc(s.rows.table.Key, isHidden) {
 		return nil
 	}
 	return s.healing.Checkpoint(last)

@@ -38,7 +38,7 @@ func (e *extraSearch) prepareDeletes(ctx context.Context, extra int64) error {
 }
 
 func (e *extraSearch) settleSuspects(ctx context.Context) error {
-	var unrecorded, recorded rowList
+	var unrecorded, recorded sizedList[*sourceRow]
 	from := maps.Clone(e.window.read)
 	flush := func() error {
 		e.window.read = maps.Clone(from) // these rows have not been watched since then

@@ -56,20 +56,6 @@ func (r *sourceRow) kind() Kind {
 
 func (r *sourceRow) isEqual() bool { return r.kind() == "" }
 
-// rowList is a list of rows that tracks their memory.
-type rowList struct {
-	rows  []*sourceRow
-	bytes int
-}
-
-func (l *rowList) add(r *sourceRow) { l.rows, l.bytes = append(l.rows, r), l.bytes+r.size() }
-
-func (l *rowList) take() []*sourceRow {
-	rows := l.rows
-	*l = rowList{}
-	return rows
-}
-
 // A page starts small, since rows may be large, and then takes as many rows as fit its share of the memory.
 const firstPageRows, maxPageRows = 64, 20_000
 
@@ -103,13 +89,13 @@ func (r *sourceReader) eachPage(ctx context.Context, after source.Key, keysOnly 
 		}
 		page, err := r.read(ctx, source.Query{After: after, Limit: limit}, keysOnly)
 		isCut := errors.Is(err, errPageFull)
-		if (err != nil && !isCut) || len(page.rows) == 0 {
+		if (err != nil && !isCut) || len(page.items) == 0 {
 			return err
 		}
-		isLast := !isCut && len(page.rows) < limit
-		after = page.rows[len(page.rows)-1].sourceKey
-		r.pageRows = min(r.pageBytes()/(page.bytes/len(page.rows))+1, 16*r.pageRows, maxPageRows)
-		if err := take(page.rows); err != nil || isLast {
+		isLast := !isCut && len(page.items) < limit
+		after = page.items[len(page.items)-1].sourceKey
+		r.pageRows = min(r.pageBytes()/(page.bytes/len(page.items))+1, 16*r.pageRows, maxPageRows)
+		if err := take(page.items); err != nil || isLast {
 			return err
 		}
 	}
@@ -126,7 +112,7 @@ func (r *sourceReader) reread(ctx context.Context, rows []*sourceRow) (fresh []*
 		if err != nil {
 			return nil, err
 		}
-		for _, row := range page.rows {
+		for _, row := range page.items {
 			before := earlier[string(row.Key)]
 			row.hasChanged = before == nil || !r.binding.agree(before.Row, row.Row)
 			if row.Key != nil {
@@ -141,7 +127,7 @@ func (r *sourceReader) reread(ctx context.Context, rows []*sourceRow) (fresh []*
 }
 
 // read runs one query. With keysOnly it reads no other value, and the rows are deletes.
-func (r *sourceReader) read(ctx context.Context, query source.Query, keysOnly bool) (page rowList, err error) {
+func (r *sourceReader) read(ctx context.Context, query source.Query, keysOnly bool) (page sizedList[*sourceRow], err error) {
 	query.Table, query.Columns = r.table, r.columns
 	var keyCells []int
 	if keysOnly {
@@ -152,7 +138,7 @@ func (r *sourceReader) read(ctx context.Context, query source.Query, keysOnly bo
 	}
 	cells, isCut := make([]change.Cell, len(r.columns)), false
 	err = retryOutage(ctx, func(ctx context.Context) error {
-		page = rowList{}
+		page = sizedList[*sourceRow]{}
 		err := r.topic.clients.Source.Read(ctx, query, func(row source.Row) error {
 			if keysOnly {
 				row.Cells = spread(cells, row.Cells, keyCells)

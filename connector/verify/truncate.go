@@ -67,7 +67,7 @@ type truncation struct {
 	from map[int32]int64
 	// binding is that of the last row that was read, or nil.
 	binding *binding
-	stale   stateList
+	stale   sizedList[*state]
 }
 
 // fence is done once for each truncate. Otherwise two of them could keep restarting each other's partitions.

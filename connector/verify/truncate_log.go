@@ -141,7 +141,7 @@ func (t *truncation) refuseExpired(ctx context.Context, partition int32, hasEarl
 
 // readLaterKeys calls visit with the key of each row after the truncate, spelt as the table stores it.
 func (t *truncation) readLaterKeys(ctx context.Context, from, ends map[int32]int64, visit func(*state) error) error {
-	var list stateList
+	var list sizedList[*state]
 	flush := func() error {
 		states := list.take()
 		stored, err := t.topic.storedSpellings(ctx, t.binding, keysOf(states))
@@ -162,7 +162,7 @@ func (t *truncation) readLaterKeys(ctx context.Context, from, ends map[int32]int
 		}
 		return true, flush()
 	})
-	if err != nil || len(list.states) == 0 {
+	if err != nil || len(list.items) == 0 {
 		return err
 	}
 	return flush()

@@ -24,7 +24,7 @@ type verification struct {
 	// newest is the state with the highest version that has a row.
 	newest *state
 	// waiting states have yet to be compared. unconfirmed ones have differed once, which a running worker may explain.
-	waiting, unconfirmed stateList
+	waiting, unconfirmed sizedList[*state]
 }
 
 // newReport returns an empty report. v is the previous attempt or nil, and the report mentions any rows that it repaired.
